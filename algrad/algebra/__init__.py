@@ -1,0 +1,1 @@
+"""The vocabulary that every interpreter shares: operations, values, sizes and programs."""

@@ -1,0 +1,119 @@
+"""Errors that show the user's line, the facts and a way out."""
+
+import ast
+import linecache
+import os
+import sys
+from collections.abc import Sequence
+from itertools import islice
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+_LIBRARIES = frozenset({"algrad", "numpy", "scipy", "optree", "opt_einsum", "array_api_compat"})
+_BETWEEN = _LIBRARIES | {"contextlib", "functools"}
+
+
+class Location(NamedTuple):
+    """A place in the user's code."""
+
+    code: CodeType
+    lineno: int
+    offset: int  # of the instruction, which tells the expression within the line
+
+    @property
+    def filename(self) -> str:
+        return self.code.co_filename
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.filename, self.lineno).strip()
+
+    def operands(self) -> list[str]:
+        """The source of the two sides, where the expression here is a binary operator."""
+        first, last, start, stop = next(islice(self.code.co_positions(), self.offset // 2, None))
+        if first is None or first != last:
+            return []
+        try:
+            source = linecache.getline(self.filename, first).encode()[start:stop].decode()
+            node = ast.parse(source).body[0]
+        except (SyntaxError, IndexError, ValueError):
+            return []
+        if isinstance(node, ast.AugAssign):
+            return [ast.unparse(node.target), ast.unparse(node.value)]
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.BinOp):
+            return [ast.unparse(node.value.left), ast.unparse(node.value.right)]
+        return []
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.filename)}:{self.lineno}   {self.text}".rstrip()
+
+
+def user_frame() -> FrameType | None:
+    """The innermost frame that belongs to neither algrad nor a library that it works through."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _BETWEEN:
+        frame = frame.f_back
+    return frame
+
+
+def user_location() -> Location | None:
+    """Where the user's code is now."""
+    frame = user_frame()
+    return frame and Location(frame.f_code, frame.f_lineno, frame.f_lasti)
+
+
+class AlgradError(Exception):
+    """What happened (`reason`), where (`location`), to what (`operands`) and what to do."""
+
+    def __init__(self, reason: str, advice: str = "") -> None:
+        super().__init__(reason, advice)
+        self.reason, self.advice = reason, advice
+        self.location = user_location()
+        self.operands: Sequence[str] = ()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Code objects do not pickle, so an error from a worker process travels as its text.
+        return type(self), (str(self),), {"location": None}
+
+    def __str__(self) -> str:
+        lines = [self.reason]
+        if self.location:
+            lines.append(f"  {self.location}")
+        names = self.location.operands() if self.location and self.operands else []
+        if len(names) != len(self.operands):
+            names = [f"operand {i + 1}" for i in range(len(self.operands))]
+        width = max(map(len, names), default=0)
+        lines += [f"    {name:{width}}   {text}" for name, text in zip(names, self.operands)]
+        if self.advice:
+            lines.append(f"  {self.advice}")
+        return "\n".join(lines)
+
+
+class ShapeError(AlgradError, ValueError):
+    """The shapes of an operation's arguments do not fit.
+
+    >>> import algrad as ag, numpy as np
+    >>> ag.Eval().matmul(np.ones((2, 3)), np.ones((2, 3)))  # doctest: +IGNORE_EXCEPTION_DETAIL
+    Traceback (most recent call last):
+    ShapeError: matmul needs equal inner sizes, but 3 is not 2
+    """
+
+
+class IndexShapeError(ShapeError, IndexError):
+    """An index does not fit its array; NumPy's callers expect an IndexError."""
+
+
+class UsageError(AlgradError, TypeError):
+    """The code asks for something that would lose a derivative or has no meaning here."""
+
+
+class ArgumentError(AlgradError, ValueError):
+    """An argument has the right type and an impossible value."""
+
+
+class UnsupportedError(UsageError, NotImplementedError):
+    """A function, keyword or rule that algrad, or one algebra, does not have."""
+
+
+class NeedsDataError(UsageError):
+    """The code needs the contents of a value that has only a shape."""

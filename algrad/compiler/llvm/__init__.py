@@ -1,0 +1,1 @@
+"""LLVM IR as text, and what it takes to run it."""
