@@ -1,0 +1,208 @@
+"""Emits the loops around the tiles: one task of a plan, and the sum of staged results."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from algrad.compiler.llvm.ir import (
+    BOOL,
+    Element,
+    Function,
+    Operand,
+    Register,
+    minimum,
+    offset,
+    select,
+    store,
+)
+from algrad.compiler.llvm.products import tiles, zeros
+from algrad.compiler.llvm.products.matrices import Matrix, Piece, pieces
+from algrad.compiler.llvm.products.packing import pack
+from algrad.compiler.llvm.products.plan import Plan, Tile, ceil_div
+from algrad.compiler.llvm.products.problem import Problem, Strides
+
+
+@dataclass(frozen=True)
+class Range:
+    """One of the parts, of at most `size` each, into which an axis is cut."""
+
+    start: Register
+    length: Register
+
+    @staticmethod
+    def part(index: Register, size: int, total: int) -> "Range":
+        f, start = index.function, index * size
+        if size >= total:
+            return Range(f.constant(0), f.constant(total))
+        return Range(start, minimum(total - start, size) if total % size else f.constant(size))
+
+
+@dataclass(frozen=True)
+class Task:
+    """Writes the body of a task. `c` is the scratch memory if the plan is staged."""
+
+    f: Function
+    plan: Plan
+    element: Element
+    accumulate: bool
+    zero_wins: bool
+
+    def emit(self, a: Register, b: Register, c: Register, index: Register) -> None:
+        plan, p = self.plan, self.plan.problem
+        group, split, down, across = unravel(index, plan.grid)
+        matrices, terms = (
+            Range.part(group, plan.matrices, p.count),
+            Range.part(split, plan.span, p.k),
+        )
+        rows, columns = Range.part(down, plan.rows, p.m), Range.part(across, plan.columns, p.n)
+        with steps(matrices.length) as matrix:
+            matrix = matrices.start + matrix
+            left, right, result = operands(p, self.element, matrix, a, b, c)
+            if plan.staged:
+                result = stage(plan, self.element, c, matrix, split)
+            left, right = left.at(0, terms.start), right.at(terms.start, columns.start)
+            self._span(left, right, result.at(0, columns.start), rows, columns.length, terms.length)
+
+    def _span(
+        self, a: Matrix, b: Matrix, c: Matrix, rows: Range, width: Register, length: Register
+    ) -> None:
+        f, plan = self.f, self.plan
+        always_adds = self.accumulate and not plan.staged
+        with steps(length, plan.depth, most=plan.span) as term:
+            depth = length if plan.depth >= plan.span else minimum(length - term, plan.depth)
+            if length.number is not None and length.number % plan.depth == 0:
+                depth = f.constant(plan.depth)
+            adds = f.constant(True, BOOL) if always_adds else term != 0
+            b = self._packed(b.at(term), depth, width) if plan.packs else b.at(term)
+            self._block(a.at(0, term), b, c, rows, width, depth, adds)
+
+    def _packed(self, b: Matrix, depth: Register, width: Register) -> Matrix:
+        lanes = self.plan.tile.lanes
+        stride = ceil_div(self.plan.columns, lanes) * lanes
+        room = self.f.alloca(self.element, self.plan.depth * stride)
+        packed = Matrix(room, self.element, Strides(stride, 1))
+        pack(b, packed, depth, width, self.plan.problem.n)
+        return packed
+
+    def _block(
+        self,
+        a: Matrix,
+        b: Matrix,
+        c: Matrix,
+        rows: Range,
+        width: Register,
+        depth: Register,
+        adds: Register,
+    ) -> None:
+        f, p, tile = self.f, self.plan.problem, self.plan.tile
+        repeated, rest = -p.m % tile.rows, p.n % tile.columns
+        with steps(rows.length, tile.rows) as strip:
+            row = rows.start + strip
+            shifted = row > p.m - tile.rows if repeated else f.constant(False, BOOL)
+            row = select(shifted, p.m - tile.rows, row)
+            a, c = a.at(row), c.at(row)
+            whole = width - width % tile.columns if rest else width
+            with steps(whole, tile.columns, most=None if rest else self.plan.columns) as column:
+                to = tiles.Destination(c.at(0, column), adds, shifted, repeated)
+                self._tile(tile, a, b.at(0, column), depth, to)
+            if rest:
+                with f.when(whole != width):
+                    to = tiles.Destination(c.at(0, whole), adds, shifted, repeated)
+                    self._tile(replace(tile, columns=rest), a, b.at(0, whole), depth, to)
+
+    def _tile(
+        self, tile: Tile, a: Matrix, b: Matrix, depth: Register, to: tiles.Destination
+    ) -> None:
+        sums = tiles.multiply(self.plan, tile, a, b, depth)
+
+        def write() -> list[Register]:
+            to.write(tile, sums)
+            return []
+
+        def redo() -> list[Register]:
+            done = select(to.shifted, to.repeated, 0)
+            zeros.redo(
+                a.at(done), b, to.c.at(done), (tile.rows - done, tile.columns, depth), to.adds
+            )
+            return []
+
+        if self.zero_wins:
+            self.f.choose(tiles.any_nan(sums), redo, write, rare=True)
+        else:
+            write()
+
+
+def add_stages(
+    plan: Plan, element: Element, scratch: Register, c: Register, accumulate: bool
+) -> None:
+    """Add up the results of the spans, always in the same order, and put the totals in `c`."""
+    f, p = c.function, plan.problem
+    lanes = f.module.target.lanes(element.bits) if p.c.column == 1 else 1
+    with steps(f.constant(p.count)) as matrix, steps(f.constant(p.m)) as row:
+        result = operands(p, element, matrix, c, c, c)[2].at(row)
+        first = stage(plan, element, scratch, matrix, f.constant(0)).at(row)
+        size = p.m * first.strides.row
+
+        def add(piece: Piece, column: Operand) -> None:
+            source, target = first.at(0, column).address, result.at(0, column).address
+            with f.loop(1, plan.splits, carried=[piece.load(source, element)]) as split:
+                split.carry(split.carried[0] + piece.load(source, element, split.index * size))
+            (total,) = split.results
+            piece.store(target, total + piece.load(target, element) if accumulate else total)
+
+        with f.loop(0, p.n - p.n % lanes, lanes) as loop:
+            add(Piece(0, lanes, lanes), loop.index)
+        for piece in pieces(p.n % lanes, lanes):
+            add(piece, p.n - piece.size)
+
+
+def clear(p: Problem, element: Element, c: Register) -> None:
+    """Write the result of an empty sum."""
+    f = c.function
+    with f.loop(0, p.count) as matrix, f.loop(0, p.m) as row, f.loop(0, p.n) as column:
+        result = operands(p, element, matrix.index, c, c, c)[2]
+        store(result.at(row.index, column.index).address, f.constant(0, element))
+
+
+def operands(p: Problem, element: Element, matrix: Register, *addresses: Register) -> list[Matrix]:
+    """`a`, `b` and `c` at a flat index of the batch."""
+    indices = unravel(matrix, [axis.size for axis in p.batch])
+    matrices = []
+    for which, (address, strides) in enumerate(zip(addresses, (p.a, p.b, p.c)), 1):
+        at = sum(index * axis[which] for index, axis in zip(indices, p.batch))
+        matrices.append(Matrix(offset(address, at, element), element, strides))
+    return matrices
+
+
+def stage(
+    plan: Plan, element: Element, scratch: Register, matrix: Register, split: Register
+) -> Matrix:
+    """Where one span of one matrix leaves its result."""
+    p = plan.problem
+    return Matrix(scratch, element, Strides(p.n, 1)).at((matrix * plan.splits + split) * p.m)
+
+
+def unravel(index: Register, sizes: Sequence[int]) -> list[Register]:
+    """As `np.unravel_index`."""
+    indices = []
+    for axis in reversed(range(len(sizes))):
+        if sizes[axis] == 1:
+            indices.append(index.like(0))
+        elif math.prod(sizes[:axis]) == 1:
+            indices.append(index)
+        else:
+            index, position = divmod(index, sizes[axis])
+            indices.append(position)
+    return indices[::-1]
+
+
+@contextmanager
+def steps(stop: Register, step: int = 1, most: int | None = None) -> Iterator[Register]:
+    """A loop from 0, or none if `stop`, which is positive and at `most` that, allows one pass."""
+    bound = most if stop.number is None else stop.number
+    if bound is not None and bound <= step:
+        yield stop.like(0)
+    else:
+        with stop.function.loop(0, stop, step) as loop:
+            yield loop.index

@@ -1,0 +1,95 @@
+"""Copies a block of `b` into aligned, contiguous rows, which is how tiles read it fastest."""
+
+from collections.abc import Callable
+
+from algrad.compiler.llvm.ir import (
+    I64,
+    PTR,
+    Element,
+    Function,
+    Operand,
+    Register,
+    load,
+    offset,
+    store,
+)
+from algrad.compiler.llvm.products.matrices import Matrix
+
+_PARAMETERS = {
+    "source": PTR,
+    "target": PTR,
+    "rows": I64,
+    "columns": I64,
+    "row_stride": I64,
+    "column_stride": I64,
+    "target_stride": I64,
+}
+
+
+def pack(source: Matrix, target: Matrix, rows: Register, columns: Register, n: int) -> None:
+    """`target[:rows, :columns] = source[:rows, :columns]`, in a matrix of `n` columns.
+
+    The copying functions take their strides as arguments, so a module's products share them.
+    """
+    f, element = rows.function, source.element
+    lanes, group = f.module.target.lanes(element.bits), 128 // element.bits
+    vectorised = source.strides.column == 1 or source.strides.row == 1
+
+    def copy(body: Callable[[Function, Element], None], *block: Operand) -> None:
+        top, left, bottom, right = block
+        name = f"product.{body.__name__.strip('_')}.{element}"
+        if name not in f.module.functions:
+            body(f.module.function(name, _PARAMETERS), element)
+        corners = source.at(top, left).address, target.at(top, left).address
+        f.call(name, [*corners, bottom - top, right - left, *source.strides, target.strides.row])
+
+    if not vectorised or n < lanes:
+        copy(_copy_entries, 0, 0, rows, columns)
+        return
+    wide = columns & -lanes
+    if source.strides.column == 1:
+        copy(_copy_rows, 0, 0, rows, wide)
+    else:
+        deep = rows & -group
+        copy(_copy_columns, 0, 0, deep, wide)
+        if deep.number is None or deep.number != rows.number:
+            copy(_copy_entries, deep, 0, rows, wide)
+    if n % lanes:
+        copy(_copy_entries, 0, wide, rows, columns)
+
+
+def _copy_entries(f: Function, element: Element) -> None:
+    with f.loop(0, f["rows"]) as row, f.loop(0, f["columns"]) as column:
+        at = row.index * f["row_stride"] + column.index * f["column_stride"]
+        entry = load(f["source"], element, at)
+        store(f["target"], entry, row.index * f["target_stride"] + column.index)
+
+
+def _copy_rows(f: Function, element: Element) -> None:
+    lanes = f.module.target.lanes(element.bits)
+    with f.loop(0, f["rows"]) as row, f.loop(0, f["columns"], lanes) as column:
+        vector = load(f["source"], element, row.index * f["row_stride"] + column.index, lanes)
+        store(f["target"], vector, row.index * f["target_stride"] + column.index)
+
+
+def _copy_columns(f: Function, element: Element) -> None:
+    """Transpose squares of 128 bits a side, one in each part of a vector, where that is cheap."""
+    lanes, group = f.module.target.lanes(element.bits), 128 // element.bits
+    half = group // 2
+    low = [s + i // 2 + i % 2 * lanes for s in range(0, lanes, group) for i in range(group)]
+    high = [lane + half for lane in low]
+    with f.loop(0, f["columns"], lanes) as column, f.loop(0, f["rows"], group) as row:
+        corner = offset(f["source"], column.index * f["column_stride"] + row.index, element)
+        parts = [load(corner, element, j * f["column_stride"], group) for j in range(lanes)]
+        vectors = [_joined(parts[j::group]) for j in range(group)]
+        for _ in range(group.bit_length() - 1):
+            pairs = zip(vectors[:half], vectors[half:])
+            vectors = [x.shuffle(picks, y) for x, y in pairs for picks in (low, high)]
+        for i, vector in enumerate(vectors):
+            store(f["target"], vector, (row.index + i) * f["target_stride"] + column.index)
+
+
+def _joined(vectors: list[Register]) -> Register:
+    while len(vectors) > 1:
+        vectors = [x.shuffle(range(2 * x.lanes), y) for x, y in zip(vectors[::2], vectors[1::2])]
+    return vectors[0]

@@ -1,0 +1,214 @@
+"""Chooses how a product is done: its register tile, its cache blocks and its tasks.
+
+Whatever decides the order of a sum follows from the problem and the processor alone, so that the
+number of threads never changes a result. Costs are rough counts of cycles on one core.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from algrad.compiler.llvm.products.problem import Problem
+from algrad.compiler.llvm.targets import Target
+
+IN_FLIGHT = 8  # Independent sums that keep two multiply-add units of four cycles busy.
+MOST_ROWS = 12  # More would evict each other from a set of the first cache.
+LONGEST_SUM = 256  # Terms added one after another, which bounds the rounding error.
+PANEL_BYTES = 32 << 10  # Of `b`, reused by every tile of a block: it should fit the first cache.
+BLOCK_BYTES = 512 << 10  # Of `a`, reused for every panel: it should fit the second cache.
+BYTES_PER_CYCLE = 24  # From the second cache.
+TASK_CYCLES = 6000  # The least that is worth sending to another thread.
+TASKS_PER_THREAD = 4  # So that the others can make up for a thread that comes late.
+MOST_SPLITS = 64
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A block of `c` that is summed in registers.
+
+    Its vectors usually lie along the rows of `b` and `c`, and meet single entries of `a`. In a
+    tile of `dots` they lie along the sum, and are added up across their lanes at the end.
+    """
+
+    rows: int
+    columns: int
+    lanes: int
+    dots: bool
+
+    @property
+    def vectors(self) -> int:
+        """The vectors of `b` that one step loads."""
+        return self.columns if self.dots else ceil_div(self.columns, self.lanes)
+
+    @property
+    def sums(self) -> int:
+        return self.rows * self.vectors
+
+    @property
+    def step(self) -> int:
+        """The terms that one step adds to each entry."""
+        return self.lanes if self.dots else 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A task does `matrices` of the batch, and in each one block of `c` over one `span` of the sum.
+
+    It goes through its span `depth` terms at a time, first copying that block of `b` if `packs`.
+    A `staged` plan writes the result of each span to scratch, to be added into `c` afterwards.
+    """
+
+    problem: Problem
+    transposed: bool  # Whether `problem` is the transpose of the one that was posed.
+    tile: Tile
+    unroll: int
+    chains: int  # The unrolled steps take turns among this many sets of sums.
+    staged: bool
+    span: int
+    depth: int
+    matrices: int
+    rows: int
+    columns: int
+    packs: bool = False
+    threaded: bool = False
+
+    @property
+    def splits(self) -> int:
+        return ceil_div(self.problem.k, self.span)
+
+    @property
+    def grid(self) -> tuple[int, int, int, int]:
+        """The tasks along the batch, the sum, the rows and the columns."""
+        p = self.problem
+        groups = ceil_div(p.count, self.matrices)
+        return groups, self.splits, ceil_div(p.m, self.rows), ceil_div(p.n, self.columns)
+
+
+def plan(problem: Problem, target: Target, threads: int | None) -> Plan:
+    """The best way found for a problem with no size of zero. `threads` is None for serial code."""
+    options = [(p, tile) for p in (problem, problem.transposed()) for tile in _tiles(p, target)]
+    p, tile = min(options, key=lambda option: _cost(*option))
+    cycles = max(_cost(p, tile), _bytes(p) / BYTES_PER_CYCLE)
+    worthwhile = max(1, int(cycles / TASK_CYCLES)) if threads else 1
+    unroll, chains = _unrolling(p, tile)
+    stride = unroll * tile.step
+    span = _part(p.k, _splits(p, worthwhile), stride)
+    depth = _part(span, ceil_div(span, _deepest(p, tile, chains)), stride)
+    staged = span < p.k or p.c.column != 1
+    tasks = min(worthwhile, TASKS_PER_THREAD * threads) if threads and threads > 1 else 1
+    whole = Plan(p, p is not problem, tile, unroll, chains, staged, span, depth, p.count, p.m, p.n)
+    return _blocked(whole, tasks)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+def _part(size: int, parts: int, unit: int) -> int:
+    """The size, in whole units, of at most this many parts that are as equal as can be."""
+    return ceil_div(ceil_div(size, unit), parts) * unit
+
+
+def _bytes(p: Problem) -> int:
+    return p.count * (p.m * p.k + p.k * p.n + p.m * p.n) * p.itemsize
+
+
+def _tiles(p: Problem, target: Target) -> Iterator[Tile]:
+    """Every tile that fits the problem and the registers."""
+    lanes = target.lanes(8 * p.itemsize)
+    registers = target.vector_registers - (0 if target.has_fma else 1)
+    shapes = [
+        (min(p.n, v * lanes), lanes, False) for v in range(1, min(8, ceil_div(p.n, lanes)) + 1)
+    ]
+    if p.b.row == 1 and p.k > 1:
+        short = min(lanes, power_of_two(p.k))
+        shapes += [(columns, short, True) for columns in {min(p.n, c) for c in (1, 2, 4, 8)}]
+    for columns, width, dots in shapes:
+        vectors = Tile(1, columns, width, dots).vectors
+        masks = (p.k if dots else columns) % width != 0 and target.vector_bytes == 32
+        most = max(1, (registers - vectors - 1 - masks) // vectors)
+        for rows in range(1, min(most, MOST_ROWS, p.m) + 1):
+            yield Tile(rows, columns, width, dots)
+
+
+def _cost(p: Problem, tile: Tile) -> float:
+    whole, rest = divmod(p.n, tile.columns)
+    strip, code = whole * _tile_cost(p, tile), tile.sums
+    if rest:
+        edge = replace(tile, columns=rest)
+        strip, code = strip + _tile_cost(p, edge), code + edge.sums
+    cycles = ceil_div(p.m, tile.rows) * strip
+    if p.b.column != 1 and not tile.dots:
+        shuffled = p.b.row == 1 and p.n >= tile.lanes
+        cycles += p.k * p.n * (5 / tile.lanes if shuffled else 1.5) + 40
+    if p.c.column != 1:
+        cycles += 2 * p.m * p.n + 10
+    return p.count * cycles + 2 * code  # Between near equals, the one that compiles sooner.
+
+
+def _tile_cost(p: Problem, tile: Tile) -> float:
+    gathers = tile.lanes if tile.dots and p.a.column != 1 else 1
+    loads = tile.rows * gathers + 2 * tile.vectors  # A vector often straddles two cache lines.
+    step = max(tile.sums / 2, loads / 2, 4 / _chains(p, tile)) + (loads + 2) / 10
+    across = 2 * tile.sums + 4 * tile.rows if tile.dots else 0
+    return ceil_div(p.k, tile.step) * step + across + tile.sums + 10
+
+
+def _chains(p: Problem, tile: Tile) -> int:
+    return max(1, min(IN_FLIGHT // tile.sums, 4, p.k // (8 * tile.step)))
+
+
+def _unrolling(p: Problem, tile: Tile) -> tuple[int, int]:
+    steps, chains = ceil_div(p.k, tile.step), _chains(p, tile)
+    return (steps, 1) if steps <= 4 and steps * tile.sums <= 32 else (chains, chains)
+
+
+def _splits(p: Problem, worthwhile: int) -> int:
+    """Cut a long sum so that threads share no operands, while the partial results stay small."""
+    most = min(worthwhile // p.count, MOST_SPLITS // p.count, p.k * (p.m + p.n) // (8 * p.m * p.n))
+    if p.b.row == 1 and p.a.column == 1 and max(p.m, p.n) >= 64:
+        return 1  # Both operands lie along the sum, and whole rows are the better share.
+    most = min(most, p.k // 64)
+    return power_of_two(most + 1) // 2 if most > 1 else 1
+
+
+def _deepest(p: Problem, tile: Tile, chains: int) -> int:
+    if not tile.dots and p.m <= tile.rows and p.b.column == 1 and p.n > 2 * tile.columns:
+        return 32  # Each row of `b` is a stream, read once, and prefetchers follow only so many.
+    return LONGEST_SUM * chains * tile.step
+
+
+def _blocked(plan: Plan, tasks: int) -> Plan:
+    """Cut a plan into blocks that fit the caches, and further until there are enough tasks."""
+    p, tile = plan.problem, plan.tile
+    must_pack = p.b.column != 1 and not tile.dots
+    panels, strips = ceil_div(p.n, tile.columns), ceil_div(p.m, tile.rows)
+    across = down = 1
+    if strips > 1 or must_pack:
+        fitting = max(1, PANEL_BYTES // (plan.depth * tile.columns * p.itemsize))
+        across = ceil_div(panels, fitting)
+    if across > 1:
+        down = ceil_div(p.m, max(256, BLOCK_BYTES // (plan.span * p.itemsize)))
+
+    matrices = ceil_div(p.count, tasks)
+    each = ceil_div(tasks, p.count * plan.splits)
+    if across * down < each:
+        if p.m >= p.n // across:
+            down = min(strips, ceil_div(each, across))
+        across = min(panels, max(across, ceil_div(each, down)))
+    if p.count > 1 and across * down > 1:
+        matrices = 1  # So that the blocks of one matrix follow each other.
+
+    rows, columns = _part(p.m, down, tile.rows), _part(p.n, across, tile.columns)
+    pays = not tile.dots and tile.vectors > 1 and rows >= 16 * tile.rows and p.k > 1
+    return replace(
+        plan,
+        matrices=matrices,
+        rows=rows,
+        columns=columns,
+        packs=must_pack or pays,
+        threaded=tasks > 1,
+    )
