@@ -61,7 +61,16 @@ def array(dtype, batch, rows, columns, layout):
         return array(dtype, batch, columns, rows, "N" if layout == "T" else "H").mT
     if layout == "H":
         return array(dtype, (*batch[:-1], rows), batch[-1], columns, "N").swapaxes(-2, -3)
-    return np.random.default_rng(0).random((*batch, rows, columns), dtype)
+    numbers = np.random.default_rng(0).random((*batch, rows, columns), dtype)
+    result = aligned(numbers.nbytes).view(dtype).reshape(numbers.shape)
+    result[...] = numbers
+    return result
+
+
+def aligned(size):
+    """Bytes that start on a cache line, as a compiled program's buffers do."""
+    memory = np.empty(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size]
 
 
 def operands(dtype, batch, m, n, k, layouts):
@@ -87,8 +96,8 @@ def ours(a, b, c, target, threads):
     code = compile(module)
     compiling = time.perf_counter() - start
     repeat = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(code.address("repeat"))
-    scratch = np.empty(callee.scratch_bytes + 64, np.uint8)
-    addresses = [x.ctypes.data for x in (a, b, c, scratch[-scratch.ctypes.data % 64 :])]
+    scratch = aligned(callee.scratch_bytes)
+    addresses = [x.ctypes.data for x in (a, b, c, scratch)]
     return best(lambda repeats: repeat(*addresses, repeats)), 1e3 * compiling
 
 

@@ -117,3 +117,11 @@ class UnsupportedError(UsageError, NotImplementedError):
 
 class NeedsDataError(UsageError):
     """The code needs the contents of a value that has only a shape."""
+
+
+class SpentError(AlgradError, RuntimeError):
+    """A Tensor's history is gone, or was never recorded."""
+
+
+class NonFiniteError(AlgradError, FloatingPointError):
+    """A computation that was asked to stay finite did not."""

@@ -9,12 +9,12 @@
 >>> ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(code.address("square"))(3.0)
 9.0
 
-No optimisation pass runs: the IR goes straight to code generation. The object file is linked
-into one JIT that the process shares, and everything else that LLVM built is freed at once.
+No optimisation pass runs: the IR goes straight to code generation, and all that LLVM built on the
+way is freed once the code is loaded. Above level 0 the time grows with the square of the length
+of a straight run of instructions, so a run of many thousands belongs in a `quick` function.
 """
 
-import itertools
-import threading
+import weakref
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -24,16 +24,16 @@ from algrad.compiler.llvm.targets import Target, host
 
 __all__ = ["Code", "Target", "assembly", "compile", "host"]
 
-_library_numbers = itertools.count()
-_starting = threading.Lock()
-
 
 class Code:
     """Machine code in memory. Its addresses are valid only while this object is alive."""
 
-    def __init__(self, library: llvm.ResourceTracker, jit: llvm.LLJIT) -> None:
-        self._library = library
-        self._jit = jit
+    def __init__(self, library: llvm.JITLibraryBuilder) -> None:
+        # A JIT never forgets a library, so each has its own. JITLink keeps code and constants
+        # together, which the small code model needs.
+        jit = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+        self._library = library.link(jit, "algrad")
+        weakref.finalize(self, _unload, self._library, jit).atexit = False
 
     def address(self, name: str) -> int:
         """Where a function of the module starts."""
@@ -43,26 +43,32 @@ class Code:
 def compile(module: Module, level: int = 1) -> Code:
     """Generate and load code. Level 0 is soonest, and `function(quick=True)` always gets it."""
     library = llvm.JITLibraryBuilder().add_current_process()
-    with llvm.create_context() as context, _parse(module, context) as parsed:
-        library.add_object_img(_machine(module.target, level).emit_object(parsed))
+    # The `optnone` attribute saves none of the time, so quick functions get an object file apart.
+    for quick in sorted({function.quick for function in module.functions.values()}):
+        text, machine = module.text(quick), _machine(module.target, 0 if quick else level)
+        with llvm.create_context() as context, _parse(text, machine, context) as parsed:
+            library.add_object_img(machine.emit_object(parsed))
     for name in module.functions:
         library.export_symbol(name)
     for name, address in module.symbols.items():
         library.import_symbol(name, address)
-    with _starting:
-        jit = _jit()
-    return Code(library.link(jit, f"algrad{next(_library_numbers)}"), jit)
+    return Code(library)
 
 
 def assembly(module: Module, level: int = 1) -> str:
-    """The machine code that `compile` would load, as text."""
-    with llvm.create_context() as context, _parse(module, context) as parsed:
-        return str(_machine(module.target, level).emit_assembly(parsed))
+    """The machine code for a module, as text."""
+    machine = _machine(module.target, level)
+    with llvm.create_context() as context, _parse(module.text(), machine, context) as parsed:
+        return str(machine.emit_assembly(parsed))
 
 
-def _parse(module: Module, context: llvm.ContextRef) -> llvm.ModuleRef:
-    layout = _machine(module.target, 0).target_data
-    parsed = llvm.parse_assembly(f'target datalayout = "{layout}"\n{module.text()}', context)
+def _unload(library: llvm.ResourceTracker, jit: llvm.LLJIT) -> None:
+    library.close()
+    jit.close()
+
+
+def _parse(text: str, machine: llvm.TargetMachine, context: llvm.ContextRef) -> llvm.ModuleRef:
+    parsed = llvm.parse_assembly(f'target datalayout = "{machine.target_data}"\n{text}', context)
     try:
         parsed.verify()  # Code generation would abort the process on broken IR.
     except RuntimeError:
@@ -79,11 +85,3 @@ def _machine(target: Target, level: int) -> llvm.TargetMachine:
     return llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=level, reloc="pic", codemodel="small"
     )
-
-
-@cache
-def _jit() -> llvm.LLJIT:
-    # JITLink keeps code and constants together, which the small code model needs.
-    jit = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
-    jit._owned = True  # Never disposed: code may be dropped, or running, as the process exits.
-    return jit

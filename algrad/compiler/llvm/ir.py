@@ -96,12 +96,15 @@ class Module:
         text = f"[{len(items)} x {stored}] [{', '.join(items)}]"
         return self._tables.setdefault(text, f"table.{len(self._tables)}")
 
-    def text(self) -> str:
-        """The module as LLVM reads it."""
+    def text(self, quick: bool | None = None) -> str:
+        """The module as LLVM reads it. With `quick`, functions of the other sort are declared."""
         parts = [f'target triple = "{self.target.triple}"']
         parts += [f"@{n} = private constant {text}, align 64" for text, n in self._tables.items()]
         parts += [text for name, text in self.declarations.items() if name not in self.functions]
-        parts += [function.text() for function in self.functions.values()]
+        parts += [
+            f.text() if quick in (None, f.quick) else f"declare {f.signature()}"
+            for f in self.functions.values()
+        ]
         return "\n".join(parts)
 
 
@@ -147,15 +150,18 @@ class Function:
     def __getitem__(self, name: str) -> Register:
         return self._named[name]
 
-    def text(self) -> str:
-        """The definition as LLVM reads it."""
+    def signature(self) -> str:
+        """The result, name and parameters as LLVM reads them."""
         result = "void" if self.returns is None else self.returns[0].spell(self.returns[1])
         parameters = ", ".join(
             f"ptr noalias {p.name}" if self._noalias and p.type == "ptr" else str(p)
             for p in self.parameters
         )
-        attributes = "nounwind noinline optnone" if self.quick else "nounwind"
-        head = f'define {result} @"{self.name}"({parameters}) {attributes} {{\nentry.0:'
+        return f'{result} @"{self.name}"({parameters}) nounwind'
+
+    def text(self) -> str:
+        """The definition as LLVM reads it."""
+        head = f"define {self.signature()} {{\nentry.0:"
         last = "ret void" if self.returns is None else "unreachable"
         return "\n".join([head, *self._allocas, *self._lines, f"  {last}\n}}"])
 

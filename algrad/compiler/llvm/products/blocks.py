@@ -114,6 +114,10 @@ class Task:
     def _tile(
         self, tile: Tile, a: Matrix, b: Matrix, depth: Register, to: tiles.Destination
     ) -> None:
+        if tiles.PF[1]:
+            for r in range(tile.rows):
+                for j in range(0, tile.columns, 64 // self.element.bytes):
+                    tiles.prefetch(to.c.at(r, j).address, tiles.PF[1])
         sums = tiles.multiply(self.plan, tile, a, b, depth)
 
         def write() -> list[Register]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from algrad.compiler.llvm.ir import BOOL, Element, Operand, Register, gather, load, offset, store
+from algrad.compiler.llvm.ir import BOOL, PTR, Element, Operand, Register, gather, load, offset, store
 from algrad.compiler.llvm.products.plan import power_of_two
 from algrad.compiler.llvm.products.problem import Strides
 
@@ -57,6 +57,14 @@ class Piece(NamedTuple):
 
     def _mask(self, address: Register) -> Register:
         return address.function.vector([lane < self.size for lane in range(self.lanes)], BOOL)
+
+
+def opaque(address: Register) -> Register:
+    """The same address, hidden from LLVM's strength reduction of loops.
+
+    That pass takes a third of the time to compile a product, and finds nothing to improve.
+    """
+    return address.function.assign(f"freeze {address}", PTR)
 
 
 def pieces(count: int, lanes: int) -> list[Piece]:

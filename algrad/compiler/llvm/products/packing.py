@@ -1,6 +1,7 @@
 """Copies a block of `b` into aligned, contiguous rows, which is how tiles read it fastest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from algrad.compiler.llvm.ir import (
     I64,
@@ -13,7 +14,7 @@ from algrad.compiler.llvm.ir import (
     offset,
     store,
 )
-from algrad.compiler.llvm.products.matrices import Matrix
+from algrad.compiler.llvm.products.matrices import Matrix, opaque
 
 _PARAMETERS = {
     "source": PTR,
@@ -59,17 +60,14 @@ def pack(source: Matrix, target: Matrix, rows: Register, columns: Register, n: i
 
 
 def _copy_entries(f: Function, element: Element) -> None:
-    with f.loop(0, f["rows"]) as row, f.loop(0, f["columns"]) as column:
-        at = row.index * f["row_stride"] + column.index * f["column_stride"]
-        entry = load(f["source"], element, at)
-        store(f["target"], entry, row.index * f["target_stride"] + column.index)
+    with _cells(f, element, 1, 1) as (source, target):
+        store(target, load(source, element))
 
 
 def _copy_rows(f: Function, element: Element) -> None:
     lanes = f.module.target.lanes(element.bits)
-    with f.loop(0, f["rows"]) as row, f.loop(0, f["columns"], lanes) as column:
-        vector = load(f["source"], element, row.index * f["row_stride"] + column.index, lanes)
-        store(f["target"], vector, row.index * f["target_stride"] + column.index)
+    with _cells(f, element, 1, lanes) as (source, target):
+        store(target, load(source, element, lanes=lanes))
 
 
 def _copy_columns(f: Function, element: Element) -> None:
@@ -78,15 +76,43 @@ def _copy_columns(f: Function, element: Element) -> None:
     half = group // 2
     low = [s + i // 2 + i % 2 * lanes for s in range(0, lanes, group) for i in range(group)]
     high = [lane + half for lane in low]
-    with f.loop(0, f["columns"], lanes) as column, f.loop(0, f["rows"], group) as row:
-        corner = offset(f["source"], column.index * f["column_stride"] + row.index, element)
-        parts = [load(corner, element, j * f["column_stride"], group) for j in range(lanes)]
+    with _cells(f, element, group, lanes, downwards=True) as (source, target):
+        parts = []
+        for _ in range(lanes):
+            parts.append(load(source, element, lanes=group))
+            source = offset(source, f["column_stride"], element)
         vectors = [_joined(parts[j::group]) for j in range(group)]
         for _ in range(group.bit_length() - 1):
             pairs = zip(vectors[:half], vectors[half:])
             vectors = [x.shuffle(picks, y) for x, y in pairs for picks in (low, high)]
         for i, vector in enumerate(vectors):
-            store(f["target"], vector, (row.index + i) * f["target_stride"] + column.index)
+            store(target, vector, i * f["target_stride"])
+
+
+@contextmanager
+def _cells(
+    f: Function, element: Element, height: int, width: int, downwards: bool = False
+) -> Iterator[list[Register]]:
+    """Visit the block in cells of one size, by their corners in the source and in the target."""
+    rows = f["rows"], height, (f["row_stride"], f["target_stride"])
+    columns = f["columns"], width, (f["column_stride"], f.constant(1))
+    outer, inner = (columns, rows) if downwards else (rows, columns)
+    with (
+        _walk([f["source"], f["target"]], element, *outer) as edges,
+        _walk(edges, element, *inner) as corners,
+    ):
+        yield corners
+
+
+@contextmanager
+def _walk(
+    starts: list[Register], element: Element, count: Register, step: int, strides: Sequence[Register]
+) -> Iterator[list[Register]]:
+    distances = [stride * step for stride in strides]
+    with count.function.loop(0, count, step, starts) as loop:
+        addresses = [opaque(address) for address in loop.carried]
+        yield addresses
+        loop.carry(*(offset(*move, element) for move in zip(addresses, distances)))
 
 
 def _joined(vectors: list[Register]) -> Register:

@@ -4,8 +4,8 @@ import functools
 import operator
 from dataclasses import dataclass
 
-from algrad.compiler.llvm.ir import BOOL, Register, fma, reduce, select
-from algrad.compiler.llvm.products.matrices import Matrix, Piece, pieces
+from algrad.compiler.llvm.ir import BOOL, I32, Register, fma, reduce, select
+from algrad.compiler.llvm.products.matrices import Matrix, Piece, opaque, pieces
 from algrad.compiler.llvm.products.plan import Plan, Tile, power_of_two
 
 Sums = list[Register]
@@ -23,8 +23,11 @@ def multiply(plan: Plan, tile: Tile, a: Matrix, b: Matrix, depth: Register) -> S
     elif plan.problem.k > stride:
         with f.loop(stride, depth + 1, stride, [a.address, b.address, *sums]) as loop:
             a_address, b_address, *current = loop.carried
-            here, there = a.moved(a_address), b.moved(b_address)
+            here, there = a.moved(opaque(a_address)), b.moved(opaque(b_address))
             current = _steps(tile, here, there, stride, current)
+            if PF[0] and plan.problem.a.row == 1 and plan.problem.m > tile.rows and not tile.dots:
+                for s in range(stride):
+                    prefetch(here.at(tile.rows + 64 // a.element.bytes, s).address, PF[0])
             loop.carry(here.at(0, stride).address, there.at(stride, 0).address, *current)
         sums = loop.results[2:]
 
@@ -39,6 +42,14 @@ def multiply(plan: Plan, tile: Tile, a: Matrix, b: Matrix, depth: Register) -> S
 
     sums = [_total(sums[i :: tile.sums]) for i in range(tile.sums)]
     return _across_lanes(tile, sums) if tile.dots else sums
+
+
+PF = [0, 0]
+
+
+def prefetch(address, level):
+    f = address.function
+    f.call("llvm.prefetch.p0", [address, *(f.constant(n, I32) for n in (0, level, 1))])
 
 
 def row_pieces(tile: Tile) -> list[Piece]:

@@ -1,0 +1,136 @@
+"""What is known of an array without its contents: shape, dtype and weakness."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from algrad.algebra.constraints import broadcast_size
+from algrad.algebra.errors import ShapeError, UsageError
+from algrad.algebra.sizes import Dim, Shape
+
+# Each algebra chooses what its values are: ndarrays, Fractions, intervals, formulas.
+Data: TypeAlias = Any
+# A module with the Array API's functions, such as `numpy`.
+Namespace: TypeAlias = Any
+DType: TypeAlias = np.dtype[Any]
+Axes: TypeAlias = int | Sequence[int] | None
+
+BOOL, INT, FLOAT, COMPLEX = map(np.dtype, (bool, np.int64, float, complex))
+
+
+@dataclass(slots=True, unsafe_hash=True, repr=False)
+class ArrayType:
+    """The shape and dtype of an array.
+
+    A Python scalar is `weak`: as in NumPy 2, it takes the precision of the array that it meets.
+
+    >>> ArrayType((2, 3), np.dtype("float32"))
+    float32[2 3]
+    """
+
+    shape: Shape
+    dtype: DType
+    weak: bool = False
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> Dim:
+        """The number of elements."""
+        return count(self.shape)
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}[{' '.join(str(n).replace(' ', '') for n in self.shape)}]"
+
+
+WEAK_TYPES: dict[type, ArrayType] = {
+    bool: ArrayType((), BOOL, True),
+    int: ArrayType((), INT, True),
+    float: ArrayType((), FLOAT, True),
+    complex: ArrayType((), COMPLEX, True),
+}
+
+
+def shape_of(x: Data) -> Shape:
+    """The shape of any algebra's value; one that has no `shape` is a scalar."""
+    return tuple(getattr(x, "shape", ()))
+
+
+def dtype_of(x: Data) -> DType:
+    """The NumPy dtype of any algebra's value; numbers of other kinds count as float64."""
+    dtype = getattr(x, "dtype", None)
+    if isinstance(dtype, np.dtype):
+        if dtype.kind not in "biufcO":
+            raise UsageError(f"algrad computes with numbers, not with arrays of {dtype}")
+        return FLOAT if dtype.kind == "O" else dtype if dtype.isnative else dtype.newbyteorder()
+    if dtype is not None:  # of another array library, which prints as "torch.float32"
+        return np.dtype(str(dtype).rpartition(".")[2])
+    return WEAK_TYPES[type(x)].dtype if type(x) in WEAK_TYPES else FLOAT
+
+
+def is_weak(x: Data) -> bool:
+    return type(x) in WEAK_TYPES or getattr(x, "weak", False)
+
+
+def type_of(x: Data) -> ArrayType:
+    """The type of any algebra's value."""
+    return WEAK_TYPES.get(type(x)) or ArrayType(shape_of(x), dtype_of(x), is_weak(x))
+
+
+def is_inexact(x: Data) -> bool:
+    """Whether `x` is floating or complex, and so can have a derivative."""
+    return dtype_of(x).kind in "fc"
+
+
+def sample(of: ArrayType) -> Data:
+    """A tiny stand-in that NumPy promotes as it would a value of this type."""
+    return of.dtype.type(1).item() if of.weak else np.ones(1, of.dtype)
+
+
+def result_dtype(*xs: Data) -> DType:
+    """NumPy 2's common dtype of values or types."""
+    return np.result_type(*(sample(type_of(x)) for x in xs))
+
+
+def count(shape: Iterable[Dim]) -> Dim:
+    return math.prod(shape)  # type: ignore[arg-type]
+
+
+def broadcast_shapes(*shapes: Shape, name: str = "broadcasting") -> Shape:
+    result = shapes[0]
+    for shape in shapes[1:]:
+        if shape and shape != result:
+            complaint = f"{name} needs sizes that are equal or 1, but {{a}} is not {{b}}"
+            rank = max(len(shape), len(result))
+            pairs = zip(padded(result, rank), padded(shape, rank))
+            result = tuple(broadcast_size(a, b, complaint) for a, b in pairs)
+    return result
+
+
+def padded(shape: Shape, rank: int) -> Shape:
+    """`shape` with leading 1s, as broadcasting sees it."""
+    return (1,) * (rank - len(shape)) + shape
+
+
+def normal_axis(axis: int, ndim: int) -> int:
+    if not -ndim <= axis < ndim:
+        raise ShapeError(f"there is no axis {axis} in an array with {ndim} axes")
+    return axis.__index__() % ndim
+
+
+def normal_axes(axes: Axes, ndim: int) -> tuple[int, ...]:
+    """Non-negative axes in the order given; None means all."""
+    if axes is None:
+        return tuple(range(ndim))
+    if not isinstance(axes, Iterable):
+        return (normal_axis(axes, ndim),)
+    normal = tuple(normal_axis(axis, ndim) for axis in axes)
+    if len(set(normal)) != len(normal):
+        raise ShapeError(f"an axis is named twice in {tuple(axes)}")
+    return normal

@@ -1,0 +1,74 @@
+"""Who can see an ndarray's memory: when it may be reused, and when it must be copied."""
+
+from sys import getrefcount
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data
+from algrad.algebra.dispatch import frozen, is_value
+
+
+def exclusive(holder: object, slot: str) -> bool:
+    """Whether the array in `holder`'s `slot` is reachable only through it, in every layer.
+
+    This reads CPython's reference counts, as NumPy does to reuse temporaries: one is the
+    holder's, and one is the argument's. A view counts, since it refers to its base.
+    """
+    if getrefcount(getattr(holder, slot)) != 2:
+        return False
+    x = getattr(holder, slot)
+    if not is_value(x):
+        return type(x) is np.ndarray and x.base is None and x.flags.writeable
+    return layers_exclusive(x)
+
+
+def layers_exclusive(value: Data) -> bool:
+    has_tangent = isinstance(value._link, np.ndarray) or is_value(value._link)
+    return exclusive(value, "_data") and (not has_tangent or exclusive(value, "_link"))
+
+
+class Snapshots:
+    """Copies of the caller's arrays, so that what was saved survives the caller's later writes.
+
+    An array that comes again unchanged gets the copy that it got before.
+    """
+
+    def __init__(self) -> None:
+        self._copies: WeakValueDictionary[object, Data] = WeakValueDictionary()
+
+    def take(self, x: Data) -> Data:
+        if type(x) is not np.ndarray:
+            return frozen(x) if is_value(x) else x
+        if x.size <= 128:  # cheaper to copy than to look up
+            return x.copy()
+        if _is_immutable(x):
+            return x
+        if 0 in x.strides and (compact := without_repeats(x)).size < x.size:
+            return np.broadcast_to(self.take(compact), x.shape)
+        key = x.__array_interface__["data"][0], x.shape, x.strides, x.dtype
+        copy = self._copies.get(key)
+        if copy is None or not same_bits(copy, x):
+            self._copies[key] = copy = x.copy(order="K")
+        return copy
+
+
+def without_repeats(x: Data) -> Data:
+    """An ndarray with each broadcast axis cut down to one element."""
+    return x[(*(slice(0, 1) if stride == 0 else slice(None) for stride in x.strides), ...)]
+
+
+def same_bits(a: Data, b: Data) -> bool:
+    """Unlike `==`, this finds NaN equal to itself and tells -0.0 from 0.0."""
+    bits = f"u{a.itemsize}" if a.itemsize in (1, 2, 4, 8) and a.dtype != object else None
+    return bool((a.view(bits) == b.view(bits)).all() if bits else a.tobytes() == b.tobytes())
+
+
+def _is_immutable(x: Data) -> bool:
+    # An array that owns its memory may have older views that can still write to it, but whoever
+    # locks an array says that it will not change.
+    while isinstance(x, np.ndarray) and not x.flags.writeable:
+        if x.base is None:
+            return True
+        x = x.base
+    return isinstance(x, bytes) or type(x).__name__ == "mmap" and memoryview(x).readonly

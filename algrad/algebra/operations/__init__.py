@@ -1,0 +1,1 @@
+"""The primitive operations, a family to a file."""

@@ -1,0 +1,153 @@
+"""Exponentials, logarithms, roots, and circular and hyperbolic functions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, Namespace
+from algrad.algebra.operation import RESULT, Args, Elementwise
+from algrad.algebra.operations.arithmetic import Subtract, may_hold_nan
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+class Exp(Elementwise):
+    reads = ((RESULT,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return y
+
+
+class Expm1(Elementwise):
+    reads = ((0,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        # y + 1 loses every digit for very negative x.
+        return g.exp(x)
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.subtract(g.exp(x), 1)
+
+
+class Log(Elementwise):
+    reads = ((0,),)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.chain_divide(t, args[0])
+
+
+class Log1p(Elementwise):
+    reads = ((0,),)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.chain_divide(t, g.add(1, args[0]))
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.log(g.add(1, x))
+
+
+class Sqrt(Elementwise):
+    reads = ((RESULT,),)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.chain_divide(t, g.multiply(2, y))
+
+
+class Sin(Elementwise):
+    reads = ((0,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.cos(x)
+
+
+class Cos(Elementwise):
+    reads = ((0,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.negative(g.sin(x))
+
+
+class Sinh(Elementwise):
+    reads = ((0,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.cosh(x)
+
+
+class Cosh(Elementwise):
+    reads = ((0,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.sinh(x)
+
+
+class Tanh(Elementwise):
+    reads = ((0,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        # 1 - y**2 loses every digit in the tails.
+        return g.bind(SECH2, x)
+
+
+class Sech2(Elementwise):
+    """The slope of tanh."""
+
+    reads = ((0, RESULT),)
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        with np.errstate(over="ignore", under="ignore"):
+            y = 1 / xp.cosh(x)
+            y *= y
+            return y
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.multiply(g.multiply(-2, y), g.tanh(x))
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.subtract(1, g.square(g.tanh(x)))
+
+
+class Sigmoid(Elementwise):
+    reads = ((0, RESULT),)
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        with np.errstate(over="ignore"):
+            return 1 / (1 + xp.exp(-1.0 * x))
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        # y * (1 - y) loses every digit for large x.
+        return g.multiply(y, g.sigmoid(g.negative(x)))
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.reciprocal(g.add(1, g.exp(g.negative(x))))
+
+
+class Logaddexp(Elementwise):
+    reads = (0, 1), (0, 1)
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        # exp(x - y) is 1, not 1/2, for equal arguments so large that y rounds to them.
+        return g.sigmoid(g.bind(GAP, args[i], args[1 - i]))
+
+    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+        return g.log(g.add(g.exp(a), g.exp(b)))
+
+
+class Gap(Subtract):
+    """A difference that is zero between equal infinities."""
+
+    def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
+        with np.errstate(invalid="ignore"):
+            y = xp.subtract(a, b)
+        return xp.where(a == b, xp.zeros_like(y), y) if may_hold_nan(xp, y) else y
+
+    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+        return g.subtract(a, b)
+
+
+EXP, EXPM1, LOG, LOG1P, SQRT = Exp(), Expm1(), Log(), Log1p(), Sqrt()
+SIN, COS, SINH, COSH, TANH, SECH2 = Sin(), Cos(), Sinh(), Cosh(), Tanh(), Sech2()
+SIGMOID, LOGADDEXP, GAP = Sigmoid(), Logaddexp(), Gap()

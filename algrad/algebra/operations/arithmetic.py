@@ -1,0 +1,178 @@
+"""Sums, products, quotients and powers."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algrad.algebra.arraytype import WEAK_TYPES, Data, Namespace, dtype_of
+from algrad.algebra.operation import RESULT, Args, Elementwise
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+# Python's operators are the fastest way to NumPy's scalars, and keep Python's own scalars weak.
+
+
+class Add(Elementwise):
+    reads = ()
+
+    def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
+        return a + b
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return t
+
+
+class Subtract(Elementwise):
+    reads = ()
+
+    def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
+        return a - b
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.negative(t) if i else t
+
+
+class Negative(Elementwise):
+    reads = ()
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        return -x
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.negative(t)
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.multiply(-1, x)
+
+
+class Multiply(Elementwise):
+    reads = (1,), (0,)
+
+    def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
+        return a * b
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        return args[1 - i]
+
+
+class Divide(Elementwise):
+    reads = (1,), (1, RESULT)
+
+    def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
+        if type(a) in WEAK_TYPES and type(b) in WEAK_TYPES:
+            return np.divide(a, b).item()  # an infinity, not ZeroDivisionError
+        return a / b
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        # The textbook's b**2 overflows long before the derivative does.
+        quotient = g.chain_divide(t, args[1])
+        return g.negative(g.chain(quotient, y)) if i else quotient
+
+
+class Chain(Multiply):
+    """The product of the chain rule, in which zero times anything is zero."""
+
+    def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
+        y = a * b
+        if _is_ordinary(b) or not may_hold_nan(xp, y):
+            return y
+        return _zero_where(xp, (a == 0) | (b == 0), y)
+
+    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+        return g.multiply(a, b)
+
+
+class ChainDivide(Divide):
+    """`chain(a, 1 / b)` with a single rounding."""
+
+    def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
+        y = super().evaluate(xp, a, b)
+        if _is_ordinary(b) or not may_hold_nan(xp, y):
+            return y
+        return _zero_where(xp, (a == 0) | (abs(b) == math.inf), y)
+
+    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+        return g.divide(a, b)
+
+
+class Square(Elementwise):
+    reads = ((0,),)
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        return x * x
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.multiply(2, x)
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.multiply(x, x)
+
+
+class Reciprocal(Elementwise):
+    reads = ((RESULT,),)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.negative(g.chain(g.chain(t, y), y))
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.divide(1, x)
+
+
+class Pow(Elementwise):
+    reads = (0, 1), (0, RESULT)
+
+    def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
+        if type(a) in WEAK_TYPES and type(b) in WEAK_TYPES:
+            return np.power(a, b).item()  # NaN for a negative base, not a complex number
+        return a**b
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        # `chain` gives x**0 the slope 0 at x = 0, and 0**p the slope 0 in p.
+        a, b = args
+        if i == 1:
+            return g.chain(y, g.log(g.astype(a, dtype_of(y))))
+        if type(b) in WEAK_TYPES:
+            return g.chain(g.pow(a, b - 1), b)
+        b = g.astype(b, dtype_of(y))
+        return g.chain(g.pow(a, g.subtract(b, 1)), b)
+
+
+class FloorDivide(Elementwise):
+    differentiable = False
+
+
+class Remainder(Elementwise):
+    reads = (), (0, 1)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.negative(g.chain(t, g.bind(FLOOR_DIVIDE, *args))) if i else t
+
+
+def may_hold_nan(xp: Namespace, y: Data) -> bool:
+    """A quick look. Asking another device would wait for it, so there the answer is yes."""
+    if xp is not np:
+        return True
+    if type(y) is np.ndarray:
+        # Both of these pass a NaN on, without the array of flags that `isnan` makes.
+        y = np.vdot(y, y) if y.size < 4096 else y.max()
+    return bool(y != y)
+
+
+def _is_ordinary(x: Data) -> bool:
+    return type(x) in (int, float) and 0 < abs(x) < math.inf
+
+
+def _zero_where(xp: Namespace, condition: Data, y: Data) -> Data:
+    if type(y) in WEAK_TYPES:
+        return type(y)(0) if condition else y
+    return xp.where(condition, xp.zeros_like(y), y)
+
+
+ADD, SUBTRACT, NEGATIVE, MULTIPLY, DIVIDE = Add(), Subtract(), Negative(), Multiply(), Divide()
+CHAIN, CHAIN_DIVIDE = Chain(), ChainDivide()
+SQUARE, RECIPROCAL, POW = Square(), Reciprocal(), Pow()
+FLOOR_DIVIDE, REMAINDER = FloorDivide(), Remainder()

@@ -1,0 +1,74 @@
+"""Changes of dtype, the parts of a complex number, and values cut off from their history."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algrad.algebra.arraytype import ArrayType, Data, DType, Namespace
+from algrad.algebra.operation import Args, Elementwise
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+# Both modes fit what a rule returns to the dtype that is due, and keep the real part where that is
+# real. So a real function of a complex argument has a complex slope s, meaning dy = Re(s dz).
+
+
+@dataclass(unsafe_hash=True)
+class Astype(Elementwise):
+    dtype: DType
+    reads = ()
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        if xp is not np:
+            return xp.astype(x, getattr(xp, self.dtype.name))
+        return x.astype(self.dtype) if isinstance(x, np.ndarray | np.generic) else self.dtype.type(x)
+
+    def infer(self, x: ArrayType) -> ArrayType:
+        return ArrayType(x.shape, self.dtype)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return t
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        """An algebra with one kind of number has no precisions to change between."""
+        if self.dtype.kind != "f":
+            return NotImplemented
+        return g.where(x, 1, 0) if g.type_of(x).dtype.kind == "b" else g.constant(x)
+
+
+class Real(Elementwise):
+    reads = ()
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return t
+
+
+class Imag(Elementwise):
+    reads = ()
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return -1j
+
+
+class Conj(Elementwise):
+    reads = ()
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.conj(t)
+
+
+class StopGradient(Elementwise):
+    differentiable = False
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        return x
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return x
+
+
+REAL, IMAG, CONJ, STOP_GRADIENT = Real(), Imag(), Conj(), StopGradient()

@@ -1,0 +1,132 @@
+"""Operations that combine the elements along axes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from algrad.algebra.arraytype import BOOL, INT, ArrayType, Data, DType, Namespace, dtype_of, shape_of
+from algrad.algebra.constraints import at_most
+from algrad.algebra.operation import RESULT, Args, Flags, Linear, Operation
+from algrad.algebra.sizes import Shape
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+@dataclass(unsafe_hash=True)
+class Reduction(Operation):
+    """`axes` are sorted and not negative."""
+
+    axes: tuple[int, ...]
+    keepdims: bool = False
+
+    ufunc: ClassVar[np.ufunc]
+    has_identity: ClassVar[bool] = True
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        if xp is np:  # without the layers of Python that `np.sum` has
+            return self.ufunc.reduce(x, self.axes, keepdims=self.keepdims)
+        return getattr(xp, self.name)(x, axis=self.axes, keepdims=self.keepdims)
+
+    def result_dtype(self, dtype: DType) -> DType:
+        result: DType = self.ufunc.reduce(np.ones(1, dtype)).dtype
+        return result
+
+    def infer(self, x: ArrayType) -> ArrayType:
+        if not self.has_identity:
+            for axis in self.axes:
+                complaint = f"{self.name} needs an element, but axis {axis} has {{b}}"
+                at_most(1, x.shape[axis], complaint)
+        if self.keepdims:
+            return ArrayType(self.kept_shape(x), self.result_dtype(x.dtype))
+        shape = tuple(n for axis, n in enumerate(x.shape) if axis not in self.axes)
+        return ArrayType(shape, self.result_dtype(x.dtype))
+
+    def kept_shape(self, x: Data) -> Shape:
+        return tuple(1 if axis in self.axes else n for axis, n in enumerate(shape_of(x)))
+
+    def restored(self, g: Algebra, y: Data, x: Data) -> Data:
+        """Something shaped like the result, ready to broadcast against `x`."""
+        leading = not self.axes or self.axes[-1] == len(self.axes) - 1
+        return y if self.keepdims or leading else g.reshape(y, self.kept_shape(x))
+
+    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+        return g.bind(replace(self, axes=tuple(axis + 1 for axis in self.axes)), *args)
+
+
+class Sum(Reduction, Linear):
+    ufunc = np.add
+
+    def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
+        return g.broadcast_to(self.restored(g, cotangent, x), shape_of(x))
+
+
+class Extreme(Reduction):
+    """The elements that tie for the extreme share its derivative equally."""
+
+    has_identity = False
+    reads = ((0, RESULT),)
+
+    def loses(self, g: Algebra, x: Data, y: Data) -> Data:
+        raise NotImplementedError
+
+    def _winners(self, g: Algebra, x: Data, y: Data) -> tuple[Data, Data]:
+        # Where the extreme is NaN nothing loses and nothing wins, so the derivative is not finite.
+        y = self.restored(g, y, x)
+        ties = g.astype(g.equal(x, y), dtype_of(y))
+        return self.loses(g, x, y), g.bind(Sum(self.axes, self.keepdims), ties)
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        loses, winners = self._winners(g, args[0], y)
+        share = self.restored(g, g.chain_divide(cotangent, winners), args[0])
+        return (g.where(loses, 0, share),)
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        loses, winners = self._winners(g, args[0], y)
+        total = g.bind(Sum(self.axes, self.keepdims), g.where(loses, 0, tangents[0]))
+        return g.chain_divide(total, winners)
+
+
+class Max(Extreme):
+    ufunc = np.maximum
+
+    def loses(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.less(x, y)
+
+
+class Min(Extreme):
+    ufunc = np.minimum
+
+    def loses(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.less(y, x)
+
+
+class Any(Reduction):
+    ufunc = np.logical_or
+    differentiable = False
+
+    def result_dtype(self, dtype: DType) -> DType:
+        return BOOL
+
+
+class All(Any):
+    ufunc = np.logical_and
+
+
+class Argmax(Reduction):
+    """Over one axis."""
+
+    differentiable = False
+    has_identity = False
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        return getattr(xp, self.name)(x, axis=self.axes[0], keepdims=self.keepdims)
+
+    def result_dtype(self, dtype: DType) -> DType:
+        return INT
+
+
+class Argmin(Argmax): ...

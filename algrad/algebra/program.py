@@ -1,0 +1,98 @@
+"""A straight-line program: what tracing records, and what the compiler reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algrad.algebra.arraytype import ArrayType, Data, type_of
+from algrad.algebra.errors import Location
+from algrad.algebra.operation import Args, Operation
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+class Var:
+    """An input of a program, or a result of one instruction."""
+
+    __slots__ = ("dtype", "shape", "type", "weak")
+
+    def __init__(self, of: ArrayType) -> None:
+        self.type, self.shape, self.dtype, self.weak = of, of.shape, of.dtype, of.weak
+
+
+@dataclass(slots=True, eq=False)
+class Instruction:
+    op: Operation
+    args: Args  # each a Var or a constant
+    results: tuple[Var, ...]
+    several: bool = False  # whether the operation gives a tuple
+    location: Location | None = None
+
+    @property
+    def variables(self) -> Iterator[Var]:
+        return (x for x in self.args if type(x) is Var)
+
+
+@dataclass(eq=False, repr=False)
+class Program:
+    inputs: list[Var]
+    instructions: list[Instruction]
+    outputs: list[Data]  # each a Var or a constant
+
+    @cached_property
+    def last_uses(self) -> list[list[Var]]:
+        """For each instruction, the variables that nothing needs after it."""
+        needed = {x for x in self.outputs if type(x) is Var}
+        dying = []
+        for instruction in reversed(self.instructions):
+            touched = dict.fromkeys((*instruction.variables, *instruction.results))
+            dying.append([x for x in touched if x not in needed])
+            needed.update(touched)
+        return dying[::-1]
+
+    def run(self, g: Algebra, *args: Data) -> list[Data]:
+        """The outputs, with each instruction bound in `g`."""
+        values: dict[Var, Data] = dict(zip(self.inputs, args, strict=True))
+        for instruction, dying in zip(self.instructions, self.last_uses):
+            y = g.bind(instruction.op, *[values[x] if type(x) is Var else x for x in instruction.args])
+            values.update(zip(instruction.results, y if instruction.several else (y,)))
+            for x in dying:
+                del values[x]
+        return [values[x] if type(x) is Var else x for x in self.outputs]
+
+    @property
+    def output_types(self) -> list[ArrayType]:
+        return [type_of(x) for x in self.outputs]
+
+    def namer(self) -> Callable[[Data], str]:
+        """A function that gives each variable a short name, and shows a constant."""
+        names: dict[Var, str] = {x: f"x{i}" for i, x in enumerate(self.inputs)}
+
+        def name(x: Data) -> str:
+            if type(x) is Var:
+                return names.setdefault(x, f"v{len(names) - len(self.inputs)}")
+            return f"constant {type_of(x)}" if np.ndim(x) else str(x)
+
+        return name
+
+    def __repr__(self) -> str:
+        name = self.namer()
+        lines = [f"program({', '.join(f'{name(x)}: {x.type}' for x in self.inputs)}):"]
+        for instruction in self.instructions:
+            results = ", ".join(f"{name(x)}: {x.type}" for x in instruction.results)
+            args = ", ".join(map(name, instruction.args))
+            lines += f"{results} = {describe(instruction.op)}({args})".splitlines()
+        lines.append(f"return {', '.join(map(name, self.outputs))}")
+        return "\n  ".join(lines)
+
+
+def describe(op: Operation) -> str:
+    """An operation's name, with its parameters in brackets."""
+    parameters = repr(op).partition("(")[2][:-1]
+    return f"{op.name}[{parameters}]" if parameters else op.name

@@ -1,0 +1,157 @@
+"""Any of NumPy's index expressions, in terms of slices, gathers and scatters."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, dtype_of, shape_of
+from algrad.algebra.constraints import unify
+from algrad.algebra.dispatch import is_value
+from algrad.algebra.errors import IndexShapeError, UsageError
+from algrad.algebra.indices import (
+    Basic, basic_index, is_basic, position, selected_shape, spelled_out, whole,
+)
+from algrad.algebra.operations.indexing import NONZERO, Gather, Scatter, Slice, Update
+from algrad.algebra.operations.layout import Permute, check_broadcasts
+from algrad.algebra.sizes import Shape
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+class Plan(NamedTuple):
+    """Slice by `region`, bring the indexed axes together by `order`, and gather from `axis`."""
+
+    region: Basic | None
+    order: Permute | None
+    axis: int
+    indices: list[Data]
+
+    def source(self, g: Algebra, x: Data) -> Data:
+        x = x if self.region is None else g.bind(Slice(self.region), x)
+        return x if self.order is None else g.bind(self.order, x)
+
+
+def entries_of(key: Data) -> tuple[Data, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def read(g: Algebra, x: Data, key: Data) -> Data:
+    entries = entries_of(key)
+    if all(map(is_basic, entries)):
+        return g.bind(Slice(basic_index(entries, shape_of(x))), x)
+    plan = _plan(g, [_entry(g, entry) for entry in entries], shape_of(x))
+    return g.bind(Gather(plan.axis), plan.source(g, x), *plan.indices)
+
+
+def write(g: Algebra, x: Data, key: Data, v: Data, add: bool = False, reuse: bool = False) -> Data:
+    """`x` after `x[key] = v`, or after `np.add.at`; with `reuse`, in `x`'s own buffer."""
+    entries = entries_of(key)
+    if all(map(is_basic, entries)):
+        index = basic_index(entries, shape_of(x))
+        v = assignable(g, v, x, len(selected_shape(index)))
+        return g.bind(Update(index, add=add, in_place=reuse), x, v)
+    converted, v = [_entry(g, entry) for entry in entries], assignable(g, v, x)
+    if not add and (masked := _write_by_mask(g, x, converted, v)) is not None:
+        return masked
+    plan = _plan(g, converted, shape_of(x))
+    source = plan.source(g, x)
+    rank = len(shape_of(source)) - len(plan.indices) + max(len(shape_of(i)) for i in plan.indices)
+    scatter = Scatter(plan.axis, add=add, in_place=reuse and source is x)
+    y = g.bind(scatter, source, assignable(g, v, x, rank), *plan.indices)
+    y = y if plan.order is None else g.bind(plan.order.inverse, y)
+    return y if plan.region is None else g.bind(Update(plan.region), x, y)
+
+
+def assignable(g: Algebra, v: Data, x: Data, rank: int | None = None) -> Data:
+    """`v` in `x`'s dtype, and without the surplus leading 1s that NumPy's assignment forgives."""
+    v = g.asarray(v)
+    if dtype_of(v).kind == "c" and dtype_of(x).kind not in "cb":
+        raise UsageError(
+            "writing complex numbers into a real array would drop their imaginary parts",
+            "Make the array complex, or write np.real of them.",
+        )
+    shape = shape_of(v)
+    while rank is not None and len(shape) > rank and shape[0] == 1:
+        shape = shape[1:]
+    if len(shape) != len(shape_of(v)):
+        v = g.reshape(v, shape)
+    return v if dtype_of(v) == dtype_of(x) and is_value(v) else g.astype(v, dtype_of(x))
+
+
+def _entry(g: Algebra, entry: Data) -> Data:
+    if is_basic(entry):
+        return entry
+    if isinstance(entry, list | tuple) and not entry:
+        return np.zeros(0, int)
+    entry = np.asarray(entry) if isinstance(entry, bool) else g.asarray(entry)
+    if dtype_of(entry).kind not in "biu":
+        raise IndexShapeError(f"an index must be of integers or booleans, not of {dtype_of(entry)}")
+    return entry
+
+
+def _is_mask(entry: Data) -> bool:
+    return not is_basic(entry) and dtype_of(entry).kind == "b"
+
+
+def _check_mask(mask: Data, sizes: Shape) -> None:
+    complaint = "a boolean index must match the axes that it covers, but {a} is not {b}"
+    for m, n in zip(shape_of(mask), sizes):
+        unify(m, n, complaint, error=IndexShapeError)
+
+
+def _write_by_mask(g: Algebra, x: Data, entries: list[Data], v: Data) -> Data:
+    """`x[mask] = v` as a `where`, which needs no contents, if every hit gets the same `v`."""
+    masks = [entry for entry in entries if _is_mask(entry)]
+    others = [entry for entry in entries if not _is_mask(entry)]
+    if len(masks) != 1 or not all(e is ... or (type(e) is slice and e == slice(None)) for e in others):
+        return None
+    shape, mask = shape_of(x), masks[0]
+    spelled = [entry for entry in spelled_out(entries, len(shape)) if entry is not ...]
+    first = next(axis for axis, entry in enumerate(spelled) if entry is mask)
+    after = shape[first + len(shape_of(mask)) :]
+    if len(shape_of(v)) > len(after):
+        return None
+    _check_mask(mask, shape[first:])
+    check_broadcasts(shape_of(v), after, "assignment")
+    return g.where(g.reshape(mask, shape_of(mask) + (1,) * len(after)), v, x)
+
+
+def _plan(g: Algebra, entries: list[Data], shape: Shape) -> Plan:
+    basic: list[Data] = []  # an entry for each axis of the region
+    indices: dict[int, Data] = {}  # by axis of the region
+    places = []
+    for place, entry in enumerate(spelled_out(entries, len(shape))):
+        axis = sum(e is not None for e in basic)
+        if entry is ...:
+            continue
+        if entry is None or type(entry) is slice:
+            basic.append(entry)
+            continue
+        places.append(place)
+        if _is_mask(entry):
+            _check_mask(entry, shape[axis:])
+            for hits in g.bind(NONZERO, entry if shape_of(entry) else g.reshape(entry, 1)):
+                indices[len(basic)] = hits
+                basic.append(slice(None) if shape_of(entry) else None)
+        else:
+            indices[len(basic)] = _in_range(entry, shape, axis)
+            basic.append(slice(None))
+    region = basic_index(basic, shape)
+    kept = None if region == whole(shape) else region
+    if places[-1] - places[0] == len(places) - 1:
+        return Plan(kept, None, min(indices), list(indices.values()))
+    # NumPy puts the result's index axes first when the index arrays do not stand together.
+    order = (*indices, *(axis for axis in range(len(basic)) if axis not in indices))
+    return Plan(kept, Permute(order), 0, list(indices.values()))
+
+
+def _in_range(entry: Data, shape: Shape, axis: int) -> Data:
+    if is_basic(entry):
+        return position(entry, shape[axis], axis)
+    if isinstance(entry, np.ndarray) and entry.size:
+        position(entry.min(), shape[axis], axis)
+        position(entry.max(), shape[axis], axis)
+    return entry

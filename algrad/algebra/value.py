@@ -1,0 +1,274 @@
+"""The value that a model sees in place of an ndarray."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from algrad.algebra import seams, views
+from algrad.algebra.arrays import resolved_shape
+from algrad.algebra.arraytype import Data, count, type_of
+from algrad.algebra.dispatch import frozen, is_value, refreshed
+from algrad.algebra.errors import ShapeError, UsageError
+from algrad.algebra.operators import Operators
+from algrad.algebra.sizes import Dim
+
+
+def _method(function: Callable[..., Data]) -> Callable[..., Data]:
+    """The ndarray method that does what one of NumPy's functions does."""
+
+    def method(self: Value, *args: Data, **options: Data) -> Data:
+        return function(self, *args, **options)
+
+    method.__name__, method.__doc__ = function.__name__, f"As `numpy.{function.__name__}`."
+    return method
+
+
+class Value(Operators):
+    """An array that belongs to an algebra. It has ndarray's operators and methods, and answers
+    NumPy's functions. Algebras and transforms make values; you need the class only to annotate.
+    """
+
+    __slots__ = ()
+    __array_priority__ = 1000
+    __pandas_priority__ = 5000
+    _remembers_roots: ClassVar[bool] = True
+
+    @property
+    def data(self) -> Data:
+        """The contents, as the algebra underneath has them."""
+        data = refreshed(self)._data
+        return frozen(data) if is_value(data) else read_only(data)
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> Dim:
+        """The number of elements."""
+        return count(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> Dim:
+        """The bytes in all elements."""
+        return self.size * self.itemsize
+
+    @property
+    def device(self) -> Data:
+        """Where the contents are."""
+        return getattr(self._data, "device", "cpu")
+
+    @property
+    def T(self) -> Data:
+        """A view with the axes reversed."""
+        return views.permuted(self, tuple(reversed(range(self.ndim))))
+
+    @property
+    def mT(self) -> Data:
+        """A view with the last two axes swapped."""
+        return np.swapaxes(self, -1, -2)
+
+    @property
+    def real(self) -> Data:
+        """A view of the real part."""
+        return views.complex_part(self, "real") if self.dtype.kind == "c" else self
+
+    @real.setter
+    def real(self, v: Data) -> None:
+        self.real[...] = v
+
+    @property
+    def imag(self) -> Data:
+        """A view of the imaginary part."""
+        if self.dtype.kind == "c":
+            return views.complex_part(self, "imag")
+        return views.read_only_view(self, np.zeros_like)
+
+    @imag.setter
+    def imag(self, v: Data) -> None:
+        self.imag[...] = v
+
+    def reshape(self, *shape: Data, **options: Data) -> Data:
+        """As `numpy.reshape`; the sizes may be given one by one."""
+        target = shape[0] if len(shape) == 1 else shape
+        if options:
+            return np.reshape(self, target, **options)
+        return views.reshaped(self, resolved_shape(target, self.shape))
+
+    def transpose(self, *axes: Data) -> Data:
+        """As `numpy.transpose`; the axes may be given one by one."""
+        one = len(axes) == 1 and not isinstance(axes[0], int)
+        return np.transpose(self, axes[0] if one else axes or None)
+
+    def flatten(self, order: Data = "C") -> Data:
+        """A copy with one axis."""
+        return np.ravel(self, order).copy()
+
+    def copy(self, order: str = "C") -> Data:
+        """The same contents, out of reach of writes to this value."""
+        copy = frozen(self)
+        if order == "C" and not views.is_scalar(self):
+            copy._origin = views.CONTIGUOUS
+        return copy
+
+    def astype(self, dtype: Data, *, copy: bool = True) -> Data:
+        """The contents in another dtype. A cast to integers has no derivative."""
+        result = self.algebra.astype(self, dtype)
+        return frozen(self) if result is self and copy else result
+
+    def fill(self, v: Data) -> None:
+        """Set every element."""
+        self[...] = v
+
+    def sort(self, *args: Data, **options: Data) -> None:
+        """Sort in place."""
+        views.store(self, np.sort(self, *args, **options))
+
+    def item(self, *index: int) -> Data:
+        """One element as a Python number; refused where that would drop a derivative."""
+        if not index:
+            self._check_single("x.item()")
+        return np.asarray(self._contents("x.item()", True)).item(*index)
+
+    def tolist(self) -> Data:
+        """Nested lists of Python numbers; refused where that would drop a derivative."""
+        return np.asarray(self._contents("x.tolist()", True)).tolist()
+
+    def to_device(self, device: Data, /, *, stream: None = None) -> Data:
+        """The value itself, which must be on `device` already."""
+        if device != self.device:
+            raise UsageError("a value cannot change device", "Move the array before the call.")
+        return self
+
+    all = _method(np.all)
+    any = _method(np.any)
+    argmax = _method(np.argmax)
+    argmin = _method(np.argmin)
+    argsort = _method(np.argsort)
+    clip = _method(np.clip)
+    conj = conjugate = _method(np.conjugate)
+    cumprod = _method(np.cumprod)
+    cumsum = _method(np.cumsum)
+    diagonal = _method(np.diagonal)
+    dot = _method(np.dot)
+    max = _method(np.max)
+    mean = _method(np.mean)
+    min = _method(np.min)
+    nonzero = _method(np.nonzero)
+    prod = _method(np.prod)
+    ravel = _method(np.ravel)
+    repeat = _method(np.repeat)
+    round = _method(np.round)
+    searchsorted = _method(np.searchsorted)
+    squeeze = _method(np.squeeze)
+    std = _method(np.std)
+    sum = _method(np.sum)
+    swapaxes = _method(np.swapaxes)
+    take = _method(np.take)
+    trace = _method(np.trace)
+    var = _method(np.var)
+
+    __getitem__ = views.select
+
+    def __setitem__(self, key: Data, v: Data) -> None:
+        views.assign(self, key, v)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise UsageError("a scalar has no len()")
+        return operator.index(self.shape[0])
+
+    def __iter__(self) -> Iterator[Data]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, item: Data) -> bool:
+        return bool(np.any(self == item))
+
+    def __copy__(self) -> Data:
+        return frozen(self)
+
+    def __deepcopy__(self, memo: object) -> Data:
+        return frozen(self)
+
+    def __reduce__(self) -> Data:
+        return np.asarray, (self._contents("pickling", True),)
+
+    def _contents(self, use: str, drops_derivative: bool) -> Data:
+        """What is under all the layers, if each of them allows this `use`."""
+        x: Data = self
+        while is_value(x):
+            x = refreshed(x).algebra._reveal(x, use, drops_derivative)
+        return x
+
+    def _check_single(self, use: str) -> None:
+        if self.size != 1:
+            raise ShapeError(
+                f"{use} needs one element, but this is {type_of(self)}",
+                "Reduce it first, with sum, any or all, or pick one element.",
+            )
+
+    def _number(self, use: str, drops_derivative: bool) -> Data:
+        contents = self._contents(use, drops_derivative)
+        self._check_single(use)
+        return contents[(0,) * self.ndim] if self.shape else contents
+
+    def __bool__(self) -> bool:
+        return bool(self._number("a Python branch (if, while, and, or)", False))
+
+    def __int__(self) -> int:
+        return int(self._number("int(x)", False))
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu" or self.shape:
+            raise UsageError(f"only an integer scalar can be a size or a position, not {self!r}")
+        return operator.index(self._number("a size, or an index into a list or ndarray,", False))
+
+    def __float__(self) -> float:
+        return float(self._number("float(x)", True))
+
+    def __complex__(self) -> complex:
+        return complex(self._number("complex(x)", True))
+
+    def __round__(self, digits: int | None = None) -> Data:
+        return round(self._number("round(x)", False)) if digits is None else np.round(self, digits)
+
+    def __array__(self, dtype: Data = None, copy: bool | None = None) -> Data:
+        array = np.array(self._contents("conversion to an ndarray", True), dtype, copy=copy)
+        return array if copy else read_only(array)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Data, **options: Data) -> Data:
+        return seams.array_ufunc(ufunc, method, args, options)
+
+    def __array_function__(self, function: Data, types: Data, args: Data, options: Data) -> Data:
+        return seams.array_function(function, args, options)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Data:
+        return seams.array_namespace()
+
+    def __format__(self, spec: str) -> str:
+        return format(self._number("formatting", False), spec) if spec else str(self)
+
+    def __repr__(self) -> str:
+        data = self._data
+        while is_value(data):
+            data = data._data
+        known = not self.algebra._stages and isinstance(data, np.ndarray | np.generic | float)
+        contents = f" {np.array2string(np.asarray(data), threshold=20)}" if known else ""
+        return f"<{type(self.algebra).__name__} {type_of(self)}{contents}>"
+
+
+def read_only(data: Data) -> Data:
+    if isinstance(data, np.ndarray):
+        data = data.view()
+        data.flags.writeable = False
+    return data

@@ -1,0 +1,313 @@
+"""Views and writes. Contents never change: a write points the handle, and its base, at new ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import copy_context
+from dataclasses import dataclass
+from itertools import count
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algrad.algebra import subscripts
+from algrad.algebra.arraytype import Data, dtype_of, shape_of
+from algrad.algebra.buffers import layers_exclusive
+from algrad.algebra.dispatch import Origin, frozen, is_value, refreshed
+from algrad.algebra.errors import Location, UsageError, user_location
+from algrad.algebra.indices import Basic, Span, basic_index, composed, is_basic, selected_shape
+from algrad.algebra.operations.indexing import Slice, Update
+from algrad.algebra.operations.layout import Permute, Reshape, check_broadcasts
+from algrad.algebra.sizes import Shape
+
+if TYPE_CHECKING:
+    from algrad.algebra.value import Value
+
+_ticks = count(1)
+_last_write = 0  # anywhere: while it stands, no view need look at its base
+
+
+class Argument(Origin):
+    """Of an array that a transform was given. Its caller would never see a write."""
+
+
+class Contiguous(Origin):
+    """Of an array that NumPy would certainly lay out in row-major order."""
+
+
+ARGUMENT, CONTIGUOUS = Argument(), Contiguous()
+
+
+@dataclass
+class Clouded(Origin):
+    """Of an array that a write may or may not have reached, depending on memory layout."""
+
+    write: Location | None
+
+    def refresh(self, value: Value) -> None:
+        raise UsageError(
+            "whether this array sees an earlier write depends on NumPy's memory layout, as "
+            "reshape and ravel give sometimes a view and sometimes a copy",
+            (f"The write: {self.write}\n  " if self.write else "")
+            + "Write to the array itself, or call .copy() on the reshaped one.",
+        )
+
+
+class View(Origin):
+    """A function of another handle, `base`, that follows writes to it. This kind is read-only."""
+
+    __slots__ = ("base", "checked", "context", "seen", "step")
+
+    def __init__(self, base: Value, step: Data) -> None:
+        self.base, self.step = base, step
+        self.seen, self.checked = base._version, _last_write
+        self.context = copy_context()  # so that a later read is tracked just as the first was
+
+    def read(self) -> Data:
+        return self.step(self.base)
+
+    def write(self, view: Value, content: Data) -> None:
+        raise UsageError("this view is read-only, as it is in NumPy", "Write to a .copy() of it.")
+
+    def refresh(self, value: Value) -> None:
+        if self.checked == _last_write:
+            return
+        now, chain, origin = _last_write, [], value._origin
+        while isinstance(origin, View) and origin.checked != now:
+            chain.append((value, origin))
+            value, origin = origin.base, origin.base._origin
+        refreshed(value)
+        for value, view in reversed(chain):
+            if view.seen != view.base._version:
+                _repoint(value, view.context.copy().run(view.read))
+                value._version += 1
+                view.seen = view.base._version
+            view.checked = now
+
+
+class Sliced(View):
+    def read(self) -> Data:
+        return _sliced(self.base, self.step)
+
+    def write(self, view: Value, content: Data) -> None:
+        _update(self.base, self.step, content)
+
+
+class Indexed(View):
+    """By an integer whose contents are not known yet."""
+
+    def read(self) -> Data:
+        return subscripts.read(self.base.algebra, self.base, self.step)
+
+    def write(self, view: Value, content: Data) -> None:
+        assign(self.base, self.step, content)
+
+
+class Permuted(View):
+    def read(self) -> Data:
+        return self.base.algebra.bind(self.step, self.base)
+
+    def write(self, view: Value, content: Data) -> None:
+        overwrite(self.base, view.algebra.bind(self.step.inverse, content))
+
+
+class Reshaped(View):
+    """A view in NumPy only where the layout allows. If that is unknown, the other side clouds."""
+
+    def read(self) -> Data:
+        if not self.is_certain():
+            Clouded(None).refresh(self.base)
+        return self.base.algebra.bind(self.step, self.base)
+
+    def write(self, view: Value, content: Data) -> None:
+        if self.is_certain():
+            return overwrite(self.base, view.algebra.bind(Reshape(self.base.shape), content))
+        root = _root(self.base)
+        _check_write(root)
+        # Most often the base was a temporary, and nobody will look.
+        root._origin, view._origin = Clouded(user_location()), None
+        overwrite(view, content)
+
+    def is_certain(self) -> bool:
+        def solid(shape: Shape) -> Shape:
+            return tuple(n for n in shape if n != 1)
+
+        if len(solid(self.base.shape)) <= 1 or solid(self.base.shape) == solid(self.step.shape):
+            return True
+        return _is_contiguous(self.base)
+
+
+class Part(View):
+    """The real or imaginary part of a complex array."""
+
+    def read(self) -> Data:
+        return getattr(self.base.algebra, self.step)(self.base)
+
+    def write(self, view: Value, content: Data) -> None:
+        z = self.base
+        real, imag = (content, z.imag) if self.step == "real" else (z.real, content)
+        overwrite(z, z.algebra.astype(real + 1j * imag, z.dtype))
+
+
+def _root(value: Value) -> Value:
+    while isinstance(value._origin, View):
+        value = value._origin.base
+    return value
+
+
+def _is_contiguous(value: Value) -> bool:
+    origin = value._origin
+    if isinstance(origin, Sliced):
+        # Whole rows, one after another.
+        taken = [(e, n) for e, n in zip((e for e in origin.step if e is not None), origin.base.shape)]
+        spans = [i for i, (entry, _) in enumerate(taken) if isinstance(entry, Span)]
+        first = spans[0] if spans else len(taken)
+        rows = all(entry == Span(0, 1, n) for entry, n in taken[first + 1 :])
+        return rows and (not spans or taken[first][0].step == 1) and _is_contiguous(origin.base)
+    if isinstance(origin, Reshaped):
+        return _is_contiguous(origin.base)
+    return origin is CONTIGUOUS or (len(value.shape) <= 1 and not isinstance(origin, View))
+
+
+def _viewing(kind: type[View], base: Value, step: Data, content: Data) -> Data:
+    if is_value(content):
+        content = frozen(content) if content is base else content
+        content._origin = kind(base, step)
+    return content
+
+
+def read_only_view(base: Data, function: Callable[[Data], Data]) -> Data:
+    """`function(base)`, where NumPy gives a view that cannot be written to."""
+    content = function(base)
+    return _viewing(View, base, function, content) if is_value(base) else content
+
+
+def permuted(base: Value, axes: tuple[int, ...]) -> Data:
+    return _viewing(Permuted, base, Permute(axes), base.algebra.permute_dims(base, axes))
+
+
+def reshaped(base: Value, shape: Shape) -> Data:
+    content = base.algebra.reshape(base, shape)
+    if is_scalar(base):
+        return base.algebra.copy(content)
+    return _viewing(Reshaped, base, Reshape(shape), content)
+
+
+def complex_part(base: Value, part: str) -> Data:
+    content = getattr(base.algebra, part)(base)
+    return content if is_scalar(base) else _viewing(Part, base, part, content)
+
+
+def is_scalar(x: Data) -> bool:
+    """Whether NumPy would have a scalar here, on which `+=` rebinds, and not a 0-d array."""
+    if not is_value(x):
+        return not isinstance(x, np.ndarray) and not shape_of(x)
+    return not x.shape and not isinstance(x._origin, View | Argument | Contiguous)
+
+
+def select(value: Value, key: Data) -> Data:
+    """`value[key]`."""
+    entries = subscripts.entries_of(key)
+    if not all(map(is_basic, entries)):
+        content = subscripts.read(value.algebra, value, entries)
+        if shape_of(content) and all(is_basic(e) or (is_value(e) and not e.shape) for e in entries):
+            return _viewing(Indexed, value, tuple(map(value.algebra.copy, entries)), content)
+        return content
+    index = basic_index(entries, value.shape)
+    if isinstance(value._origin, View) and value._origin.checked != _last_write:
+        value, index = _toward_root(value, index)  # spares a stale view its refresh
+    content = _sliced(value, index)
+    if not content.shape and ... not in entries:
+        return content
+    return _viewing(Sliced, value, index, content)
+
+
+def _sliced(value: Value, index: Basic) -> Data:
+    # A slice that some rule saves would pin the whole buffer, and each write would copy that.
+    return value.algebra.bind(Slice(index, value._version > 0), value)
+
+
+def _toward_root(value: Value, index: Basic) -> tuple[Value, Basic]:
+    """The same elements in the same order, as an index into the furthest base that allows it."""
+    while True:
+        origin = value._origin
+        if isinstance(origin, Sliced) and (merged := composed(origin.step, index)) is not None:
+            value, index = origin.base, merged
+        elif isinstance(origin, Permuted) and None not in index and len(selected_shape(index)) < 2:
+            value, index = origin.base, tuple(index[axis] for axis in origin.step.inverse.axes)
+        else:
+            return value, index
+
+
+def assign(value: Value, key: Data, v: Data, add: bool = False) -> None:
+    """`value[key] = v`, or `np.add.at(value, key, v)`."""
+    entries = subscripts.entries_of(key)
+    if all(map(is_basic, entries)) and not add:
+        return _update(value, basic_index(entries, value.shape), v)
+    reuse = _may_reuse(value, v)
+    overwrite(value, subscripts.write(value.algebra, value, entries, v, add, reuse))
+
+
+def _update(value: Value, index: Basic, v: Data) -> None:
+    v = subscripts.assignable(value.algebra, v, value, len(selected_shape(index)))
+    value, index = _toward_root(value, index)
+    op = Update(index, in_place=_may_reuse(value, v))
+    overwrite(value, value.algebra.bind(op, value, v))
+
+
+def _may_reuse(value: Value, v: Data) -> bool:
+    _check_write(value)
+    if is_value(v):
+        refreshed(v)  # it may be about to become a view of the buffer
+    return v is not value and value._origin in (None, CONTIGUOUS) and layers_exclusive(value)
+
+
+def store(value: Value, result: Data) -> Value:
+    """Put a ufunc's result into its `out`, as `+=` does."""
+    if not np.can_cast(dtype_of(result), value.dtype, "same_kind"):
+        raise UsageError(
+            f"a result of {dtype_of(result)} cannot be written into an array of {value.dtype}",
+            "Write y = y + v, or make the array with the wider dtype.",
+        )
+    check_broadcasts(shape_of(result), value.shape, "writing in place")
+    g = value.algebra
+    overwrite(value, g.broadcast_to(g.astype(result, value.dtype), value.shape))
+    return value
+
+
+def _check_write(value: Value) -> None:
+    if value._origin is ARGUMENT:
+        raise UsageError(
+            "this writes to an argument of the transformed function, or to a view of one, and "
+            "the caller would not see it",
+            "Start with x = x.copy(), or write x = x + v in place of x += v.",
+        )
+    value.algebra._check_write(value)
+
+
+def overwrite(value: Value, content: Data) -> None:
+    """Give `value` new contents of the same shape and dtype."""
+    global _last_write
+    origin = value._origin
+    if isinstance(origin, View):
+        return origin.write(value, content)
+    _check_write(refreshed(value))
+    value.algebra._overwrite(value, _as_value(value, content))
+    if value._origin is origin and not isinstance(origin, Contiguous | Mirror):
+        value._origin = None
+    value._version += 1
+    _last_write = next(_ticks)
+
+
+class Mirror(Origin):
+    """Of a handle whose contents the user holds as a writable ndarray, and so may change."""
+
+
+def _as_value(like: Value, content: Data) -> Value:
+    value: Value = refreshed(content) if is_value(content) else like.algebra.constant(content)
+    return value
+
+
+def _repoint(view: Value, content: Data) -> None:
+    new = _as_value(view, content)
+    view.algebra, view._data, view._link = new.algebra, new._data, new._link

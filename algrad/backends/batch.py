@@ -1,0 +1,46 @@
+"""The interpreter behind `vmap`: each value stands for a batch of them, along a hidden first axis."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from algrad.algebra.arraytype import Data, type_of
+from algrad.algebra.errors import NeedsDataError
+from algrad.algebra.operation import Operation
+from algrad.algebra.value import Value
+from algrad.backends.layer import Layer
+
+
+class Batch(Layer):
+    """The link of a value is True where its data has the batch axis."""
+
+    def apply(self, op: Operation, *args: Data) -> Data:
+        data, links = self._unwrap(args)
+        if not any(links):
+            return self._unlinked(self.inner.bind(op, *data))
+        # A mistake is reported in the shapes that the user's code sees.
+        if not op._expands_to_check and type(op).infer is not Operation.infer:
+            op._checked_infer([type_of(x) for x in args])
+        y = op.batch(self._rule_algebra(data), data, [link is not None for link in links])
+        if type(y) is tuple:
+            self._refuse_captured(op, y)
+            return tuple(self._wrap(part, True) for part in y)
+        return self._wrap(y, True)
+
+    def _wrap(self, data: Data, link: Any = None) -> Value:
+        value = super()._wrap(data, link)
+        if link:
+            value.shape = value.shape[1:]
+        return value
+
+    def constant(self, x: Data) -> Data:
+        return self.stop_gradient(x) if self._owns(x) else super().constant(x)
+
+    def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+        if value._link:
+            raise NeedsDataError(
+                f"{use} needs one example's contents, but under vmap {type_of(value)} stands for "
+                "the whole batch",
+                "Choose with np.where or ag.cond; index an ndarray with algrad.numpy.take.",
+            )
+        return value._data

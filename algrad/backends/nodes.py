@@ -1,0 +1,70 @@
+"""The history of a value. Nodes point to their parents, and the graph holds none of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count
+
+from algrad.algebra.arraytype import Data
+from algrad.algebra.errors import Location
+from algrad.algebra.operation import Args, Operation, Pullback
+from algrad.algebra.sizes import Shape
+
+DEBUGGING = ContextVar("debugging", default=False)
+
+_next_rank = count(0, -1).__next__  # the newest node sorts first
+
+
+class Node:
+    """One operation, with what its derivative needs. A variable's node has no operation.
+
+    A node also stands in for its value's contents where a rule needs only the shape and dtype.
+    """
+
+    __slots__ = ("args", "dtype", "location", "op", "parents", "pullback", "rank", "shape", "y")
+    location: Location | None  # set only while debugging
+    pullback: Pullback | None  # set only where there are several results
+
+    def __init__(
+        self,
+        op: Operation | None,
+        parents: Sequence[Node | None],
+        args: Args | None,
+        y: Data,
+        shape: Shape,
+        dtype: Data,
+    ) -> None:
+        self.op, self.parents, self.args, self.y = op, parents, args, y
+        self.shape, self.dtype = shape, dtype
+        self.rank = _next_rank()
+
+
+class Part(Node):
+    """One of the several results of its parent."""
+
+    __slots__ = ("position", "whole")
+
+    def __init__(self, whole: Node, position: int, shape: Shape, dtype: Data) -> None:
+        super().__init__(None, (), (), None, shape, dtype)
+        self.whole, self.position = whole, position
+
+
+@contextmanager
+def debug_nans() -> Iterator[None]:
+    """Stop at the first NaN or infinity in a backward pass, and show the forward line behind it.
+
+    Both passes must run inside the block. Compiled functions run uncompiled there.
+
+    >>> import algrad as ag, numpy as np
+    >>> with ag.debug_nans():
+    ...     ag.grad(np.sqrt)(0.0)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    algrad.algebra.errors.NonFiniteError: the derivative of sqrt gave an infinity...
+    """
+    token = DEBUGGING.set(True)
+    try:
+        yield
+    finally:
+        DEBUGGING.reset(token)

@@ -1,0 +1,77 @@
+"""Writable handles on ordinary ndarrays: what `algrad.numpy` creates inside a transform.
+
+An ndarray cannot take a tracked element, but a handle can be pointed at new contents.
+"""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from types import TracebackType
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data
+from algrad.algebra.dispatch import is_value
+from algrad.algebra.errors import AlgradError
+from algrad.algebra.operation import Operation
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.value import Value
+from algrad.backends.eval import NUMPY
+from algrad.backends.layer import PLAIN_LEVEL, settled
+
+# The algebra of the innermost running transform. It guides creation, and never dispatch.
+RUNNING: ContextVar[Algebra | None] = ContextVar("running", default=None)
+
+
+class Plain(Algebra):
+    _level = PLAIN_LEVEL
+
+    def constant(self, x: Data) -> Data:
+        """A handle on `x`, which nobody else may hold."""
+        if isinstance(x, np.ndarray | np.generic):
+            return Value(self, x, None, x.shape, x.dtype)
+        return x
+
+    def apply(self, op: Operation, *args: Data) -> Data:
+        return self.writable(NUMPY.bind(op, *map(settled, args)))
+
+    def writable(self, y: Data) -> Data:
+        """A new floating array as a handle; anything else as it is."""
+        if type(y) is tuple:
+            return tuple(map(self.writable, y))
+        is_array = type(y) is np.ndarray and y.dtype.kind in "fc"
+        return self.constant(y) if is_array else y
+
+    def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+        return value._data
+
+
+PLAIN = Plain()
+
+
+def owner(*xs: Data) -> Algebra:
+    """The youngest algebra that owns any of `xs`, and otherwise NumPy's."""
+    top: Algebra = NUMPY
+    for x in map(settled, xs):
+        if is_value(x) and x.algebra._level > top._level:
+            top = x.algebra
+    return top
+
+
+class Running:
+    """The time for which a transform's function runs. Afterwards its algebra is closed."""
+
+    def __init__(self, algebra: Algebra) -> None:
+        self.algebra = algebra
+
+    def __enter__(self) -> None:
+        self._token = RUNNING.set(self.algebra)
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        RUNNING.reset(self._token)
+        self.algebra._close()
+        # NumPy hides the error of `ndarray[i] = value` behind a misleading one of its own.
+        if type(error) is ValueError and isinstance(error.__cause__, AlgradError):
+            raise error.__cause__.with_traceback(traceback) from None

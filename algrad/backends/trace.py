@@ -1,0 +1,93 @@
+"""The interpreter that computes nothing, and writes down a program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from algrad.algebra.arraytype import ArrayType, Data, type_of
+from algrad.algebra.buffers import Snapshots
+from algrad.algebra.dispatch import Handle, frozen, is_value, new_level
+from algrad.algebra.errors import NeedsDataError, UsageError, user_location
+from algrad.algebra.operation import Args, Operation
+from algrad.algebra.program import Instruction, Program, Var
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.value import Value
+from algrad.backends.layer import settled
+from algrad.backends.plain import Running
+
+
+class Trace(Algebra):
+    """Values of older algebras that the function captures become further inputs."""
+
+    _stages: ClassVar[bool] = True
+
+    def __init__(self, transform: str = "jit") -> None:
+        self._level = new_level()
+        self._transform = transform
+        self._snapshots = Snapshots()
+        self._captured: dict[tuple[int, int], tuple[Value, Var]] = {}
+        self.inputs: list[Var] = []
+        self.instructions: list[Instruction] = []
+
+    def variable(self, x: Data) -> Value:
+        """A new input of the program, with the type of `x`."""
+        self.inputs.append(Var(type_of(x)))
+        return self._wrap(self.inputs[-1])
+
+    def apply(self, op: Operation, *args: Data) -> Data:
+        op, recorded = op._recorded(args)
+        operands = [self._operand(x) for x in recorded]
+        inferred = op._checked_infer([x.type if type(x) is Var else type_of(x) for x in operands])
+        several = isinstance(inferred, tuple)
+        results = tuple(map(Var, inferred)) if several else (Var(inferred),)
+        self.instructions.append(Instruction(op, operands, results, several, user_location()))
+        return tuple(map(self._wrap, results)) if several else self._wrap(results[0])
+
+    def program(self, outputs: Args) -> tuple[Program, list[Value]]:
+        """The program so far, and the captured values to pass it after its own arguments."""
+        results = [self._operand(settled(y)) for y in outputs]
+        captured = list(self._captured.values())
+        inputs = self.inputs + [var for _, var in captured]
+        return Program(inputs, self.instructions, results), [value for value, _ in captured]
+
+    def _operand(self, x: Data) -> Data:
+        if not isinstance(x, Handle):
+            return self._snapshots.take(x)
+        if x.algebra is self:
+            return x._data
+        assert is_value(x)
+        if x.algebra._level > self._level:
+            raise UsageError(f"a value of an inner transform was returned from {self._transform}")
+        key = id(x._data), id(x._link)
+        if key not in self._captured:
+            self._captured[key] = frozen(x), Var(type_of(x))
+        return self._captured[key][1]
+
+    def _wrap(self, var: Var) -> Value:
+        return Value(self, var, None, var.shape, var.dtype)
+
+    def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+        if use.startswith("a Python branch"):
+            advice = "Use np.where, ag.cond or ag.while_loop, or list the argument in static_argnums."
+        elif value.dtype.kind in "biu":
+            advice = (
+                "To index an ndarray, pass that in as an argument or use algrad.numpy.take; for a "
+                "size, use static_argnums."
+            )
+        else:
+            advice = "Use `import algrad.numpy as np`, and NumPy's functions in place of math's."
+        raise NeedsDataError(
+            f"{use} needs the contents of {type_of(value)}, which {self._transform} does not have "
+            "while it traces",
+            advice,
+        )
+
+
+def traced(
+    function: Callable[..., Args], types: Sequence[ArrayType], transform: str = "jit"
+) -> tuple[Program, list[Value]]:
+    """The program of a function from flat arguments to flat results, and what it captured."""
+    trace = Trace(transform)
+    with Running(trace):
+        return trace.program(function(*map(trace.variable, types)))

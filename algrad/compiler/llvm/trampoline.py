@@ -1,0 +1,294 @@
+"""The native half of `entry`: one routine, compiled once, that follows a `Plan` for each call."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from functools import cache
+from typing import NamedTuple
+
+from algrad.compiler.llvm import engine
+from algrad.compiler.llvm import interpreter as py
+from algrad.compiler.llvm.ir import (
+    BOOL,
+    F64,
+    I8,
+    I32,
+    I64,
+    PTR,
+    Element,
+    Function,
+    Module,
+    Register,
+    load,
+    offset,
+    select,
+    store,
+)
+
+ALIGNMENT = 64
+CELL_BYTES = 32
+"""Room for the widest NumPy scalar."""
+
+
+class Kind(IntEnum):
+    """What a `Node` describes."""
+
+    ARRAY = 0
+    NUMPY_SCALAR = 1
+    FLOAT = 2
+    INT = 3
+    BOOL = 4
+    TUPLE = 5
+    NONE = 6
+
+
+class Node(NamedTuple):
+    """An input or a result, as 64-bit words. `items` points to a shape, or to child numbers."""
+
+    kind: int
+    slot: int = 0
+    type: int = 0
+    dtype: int = 0
+    length: int = 0
+    items: int = 0
+
+
+class Plan(NamedTuple):
+    """One builtin, as 64-bit words. `cells`, `objects` and `scratch` are offsets in the block."""
+
+    main: int
+    release_gil: int
+    message: int
+    otherwise: int
+    inputs: int
+    input_count: int
+    results: int
+    result_count: int
+    extras: int
+    extra_count: int
+    leaf_count: int
+    block: int
+    block_bytes: int
+    cells: int
+    objects: int
+    scratch: int
+    busy: int = 0
+
+
+_compiling = threading.Lock()
+
+
+def method() -> py.Method:
+    """The routine. Its `self` is a tuple that starts with the plan, as an array."""
+    with _compiling:  # The loser of a race would be dropped while builtins still pointed to it.
+        return _compiled()[0]
+
+
+@cache
+def _compiled() -> tuple[py.Method, engine.Code]:
+    module = Module()
+    shared = {"plan": PTR, "block": PTR}
+    _enter(module.function("enter", {"self": PTR, "args": PTR, "count": I64, "names": PTR}, PTR))
+    _accept(module.function("accept", {**shared, "args": PTR}, BOOL))
+    _run(module.function("run", shared, PTR))
+    code = engine.compile(module)
+    compiled = py.Method(b"compiled", code.address("enter")), code
+    py.keep_forever(compiled)
+    return compiled
+
+
+class _Record:
+    """Reads the words of a `Plan` or a `Node` by name."""
+
+    def __init__(self, layout: type[Plan] | type[Node], start: Register) -> None:
+        self._fields = layout._fields
+        self._start = start
+
+    def place(self, name: str) -> Register:
+        return offset(self._start, self._fields.index(name), I64)
+
+    def __getitem__(self, name: str) -> Register:
+        return load(self.place(name), I64)
+
+    def pointer(self, name: str) -> Register:
+        return load(self.place(name), PTR)
+
+
+def _enter(f: Function) -> None:
+    """Take the plan's block, or a new one if another call has it, and do the call there."""
+    start = _field(py.call(f, "PyTuple_GetItem", f["self"], 0), py.ARRAY_DATA)
+    plan = _Record(Plan, start)
+    refused = py.pointer(f, NotImplemented)
+    with f.when((f["count"] == plan["input_count"]) & (f["names"] == 0)):
+        busy = plan.place("busy")
+        taken = f.assign(f"atomicrmw xchg {busy}, i64 1 acquire", I64) != 0
+        (memory,) = f.choose(
+            taken,
+            lambda: [py.call(f, "PyMem_RawMalloc", plan["block_bytes"])],
+            lambda: [plan.pointer("block")],
+        )
+        with f.when(memory == 0):
+            f.ret(py.call(f, "PyErr_NoMemory"))
+        block = offset(memory, -memory.convert(I64) % ALIGNMENT)
+        accepted = f.call("accept", [start, block, f["args"]], BOOL)
+        (result,) = f.choose(
+            accepted, lambda: [f.call("run", [start, block], PTR)], lambda: [refused]
+        )
+        with f.when(taken):
+            py.call(f, "PyMem_RawFree", memory)
+        with f.when(~taken):
+            f.emit(f"store atomic i64 0, {busy} release, align 8")
+        with f.when(accepted):
+            f.ret(result)
+    otherwise = plan.pointer("otherwise")
+    with f.when(otherwise != 0):
+        f.ret(py.call(f, "PyObject_Vectorcall", otherwise, f["args"], f["count"], f["names"]))
+    f.ret(_owned(refused))
+
+
+def _accept(f: Function) -> None:
+    """Say whether the arguments fit, and point the table at them."""
+    plan = _Record(Plan, f["plan"])
+    overflow = f.alloca(I32)
+    with _nodes(plan, "input") as (number, node):
+        argument = load(f["args"], PTR, number)
+        _require(_field(argument, py.TYPE) == node.pointer("type"))
+        store(f["block"], offset(argument, py.SCALAR_VALUE), number)
+        with f.when(node["kind"] == Kind.ARRAY):
+            _require_array(argument, node)
+            store(f["block"], _field(argument, py.ARRAY_DATA), number)
+        with f.when(node["kind"] >= Kind.INT):
+            value = py.call(f, "PyLong_AsLongLongAndOverflow", argument, overflow, returns=I64)
+            _require(load(overflow, I32) == 0)
+            cell = _cell(f, node)
+            store(cell, value)
+            store(f["block"], cell, number)
+    f.ret(True)
+
+
+def _require_array(array: Register, node: _Record) -> None:
+    f = array.function
+    flags = _field(array, py.ARRAY_FLAGS, I32)
+    _require(flags & py.CONTIGUOUS_AND_ALIGNED == py.CONTIGUOUS_AND_ALIGNED)
+    _require(_field(array, py.ARRAY_NDIM, I32).convert(I64) == node["length"])
+    with f.loop(0, node["length"]) as axis:
+        size = load(_field(array, py.ARRAY_SHAPE), I64, axis.index)
+        _require(size == load(node.pointer("items"), I64, axis.index))
+    dtype, wanted = _field(array, py.ARRAY_DTYPE), node.pointer("dtype")
+    with f.when(dtype != wanted):  # An unpickled array has a dtype object of its own.
+        _require(py.call(f, "PyArray_EquivTypes", dtype, wanted, returns=I8) != 0)
+
+
+def _run(f: Function) -> None:
+    """Make the outputs, run `main` and give the nest; or give null, with an exception set."""
+    plan = _Record(Plan, f["plan"])
+    objects = offset(f["block"], plan["objects"])
+    with f.loop(0, plan["result_count"]) as each:
+        store(objects, f.constant(0, PTR), each.index)
+    # Each stage runs unless one before it failed. `objects` owns all that is made, until the end.
+    failed = f.alloca(BOOL)
+    store(failed, f.constant(False, BOOL))
+    for stage in (_allocate, _call_main, _box):
+        with f.when(~load(failed, BOOL)):
+            stage(plan, objects, failed)
+    root = load(objects, PTR, plan["result_count"] - 1)
+    result = _owned(select(load(failed, BOOL), 0, root))
+    with f.loop(0, plan["result_count"]) as each:
+        py.call(f, "Py_DecRef", load(objects, PTR, each.index))
+    f.ret(result)
+
+
+def _allocate(plan: _Record, objects: Register, failed: Register) -> None:
+    f = objects.function
+    with _nodes(plan, "result") as (number, node):
+        with f.when(node["kind"] < Kind.TUPLE):
+            store(f["block"], _cell(f, node), node["slot"])
+        with f.when((node["kind"] == Kind.ARRAY) & ~load(failed, BOOL)):
+            null, dtype = f.constant(0, PTR), _owned(node.pointer("dtype"))
+            shape = node["length"].convert(I32), node.pointer("items")
+            defaults = null, null, f.constant(0, I32), null
+            array = py.call(
+                f, "PyArray_NewFromDescr", node.pointer("type"), dtype, *shape, *defaults
+            )
+            store(objects, array, number)
+            store(failed, array == 0)
+            with f.when(array != 0):
+                store(f["block"], _field(array, py.ARRAY_DATA), node["slot"])
+
+
+def _call_main(plan: _Record, objects: Register, failed: Register) -> None:
+    f = objects.function
+    rest = offset(f["block"], plan["leaf_count"], PTR)
+    store(rest, offset(f["block"], plan["scratch"]))
+    with f.loop(0, plan["extra_count"]) as each:
+        store(rest, load(plan.pointer("extras"), PTR, each.index), each.index + 1)
+
+    def main() -> list[Register]:
+        return [f.call(plan.pointer("main"), [f["block"]], I32)]
+
+    def main_without_gil() -> list[Register]:
+        thread = py.call(f, "PyEval_SaveThread")
+        status = main()
+        py.call(f, "PyEval_RestoreThread", thread)
+        return status
+
+    (status,) = f.choose(plan["release_gil"] != 0, main_without_gil, main)
+    store(failed, status != 0)
+    with f.when(status != 0), f.when(py.call(f, "PyErr_Occurred") == 0):
+        py.call(f, "PyErr_SetObject", py.pointer(f, IndexError), plan.pointer("message"))
+
+
+def _box(plan: _Record, objects: Register, failed: Register) -> None:
+    f = objects.function
+    with _nodes(plan, "result") as (number, node):
+        cell, dtype, null = _cell(f, node), node.pointer("dtype"), f.constant(0, PTR)
+        makers: dict[Kind, Callable[[], Register]] = {
+            Kind.NUMPY_SCALAR: lambda: py.call(f, "PyArray_Scalar", cell, dtype, null),
+            Kind.FLOAT: lambda: py.call(f, "PyFloat_FromDouble", load(cell, F64)),
+            Kind.INT: lambda: py.call(f, "PyLong_FromLongLong", load(cell, I64)),
+            Kind.BOOL: lambda: py.call(f, "PyBool_FromLong", load(cell, BOOL).convert(I64)),
+            Kind.TUPLE: lambda: _tuple(node, objects),
+            Kind.NONE: lambda: _owned(py.pointer(f, None)),
+        }
+        wanted = select(load(failed, BOOL), Kind.ARRAY, node["kind"])
+        for kind, make in makers.items():
+            with f.when(wanted == kind):
+                made = make()
+                store(objects, made, number)
+                store(failed, made == 0)
+
+
+def _tuple(node: _Record, objects: Register) -> Register:
+    f = objects.function
+    made = py.call(f, "PyTuple_New", node["length"])
+    with f.when(made != 0), f.loop(0, node["length"]) as each:
+        child = load(objects, PTR, load(node.pointer("items"), I64, each.index))
+        py.call(f, "PyTuple_SetItem", made, each.index, _owned(child), returns=I32)
+    return made
+
+
+@contextmanager
+def _nodes(plan: _Record, role: str) -> Iterator[tuple[Register, _Record]]:
+    first = plan.pointer(f"{role}s")
+    with first.function.loop(0, plan[f"{role}_count"]) as each:
+        yield each.index, _Record(Node, offset(first, each.index * len(Node._fields), I64))
+
+
+def _cell(f: Function, node: _Record) -> Register:
+    return offset(f["block"], _Record(Plan, f["plan"])["cells"] + node["slot"] * CELL_BYTES)
+
+
+def _field(instance: Register, place: int, element: Element = PTR) -> Register:
+    return load(offset(instance, place), element)
+
+
+def _owned(instance: Register) -> Register:
+    """A new reference to an object, which may be null."""
+    py.call(instance.function, "Py_IncRef", instance)
+    return instance
+
+
+def _require(condition: Register) -> None:
+    with condition.function.when(~condition, rare=True):
+        condition.function.ret(False)
