@@ -3,7 +3,17 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from algrad.compiler.llvm.ir import BOOL, PTR, Element, Operand, Register, gather, load, offset, store
+from algrad.compiler.llvm.ir import (
+    BOOL,
+    PTR,
+    Element,
+    Operand,
+    Register,
+    gather,
+    load,
+    offset,
+    store,
+)
 from algrad.compiler.llvm.products.plan import power_of_two
 from algrad.compiler.llvm.products.problem import Strides
 

@@ -106,7 +106,11 @@ def _cells(
 
 @contextmanager
 def _walk(
-    starts: list[Register], element: Element, count: Register, step: int, strides: Sequence[Register]
+    starts: list[Register],
+    element: Element,
+    count: Register,
+    step: int,
+    strides: Sequence[Register],
 ) -> Iterator[list[Register]]:
     distances = [stride * step for stride in strides]
     with count.function.loop(0, count, step, starts) as loop:
