@@ -11,7 +11,14 @@ from numpy.typing import DTypeLike
 
 from algrad.algebra import subscripts
 from algrad.algebra.arraytype import (
-    Axes, Data, count, dtype_of, normal_axes, normal_axis, padded, shape_of,
+    Axes,
+    Data,
+    count,
+    dtype_of,
+    normal_axes,
+    normal_axis,
+    padded,
+    shape_of,
 )
 from algrad.algebra.constraints import at_most, divide_exactly, unify
 from algrad.algebra.core import Core
@@ -42,7 +49,9 @@ class Array(Core):
     def full(self, shape: Shape, fill: Data, dtype: DTypeLike = float) -> Data:
         """An array with `fill`, a Python number, in every element."""
         scalar = np.dtype(dtype).type(fill)
-        return self.bind(Broadcast(as_shape(shape)), scalar) if shape != () else self.constant(scalar)
+        return (
+            self.bind(Broadcast(as_shape(shape)), scalar) if shape != () else self.constant(scalar)
+        )
 
     def arange(self, n: Dim) -> Data:
         """The integers from 0 to `n - 1`."""

@@ -45,6 +45,10 @@ class ArrayType:
         """The number of elements."""
         return count(self.shape)
 
+    def with_shape(self, shape: Shape) -> "ArrayType":
+        """The type of an array with the same dtype and another shape."""
+        return ArrayType(shape, self.dtype)
+
     def __repr__(self) -> str:
         return f"{self.dtype}[{' '.join(str(n).replace(' ', '') for n in self.shape)}]"
 

@@ -71,4 +71,4 @@ def _is_immutable(x: Data) -> bool:
         if x.base is None:
             return True
         x = x.base
-    return isinstance(x, bytes) or type(x).__name__ == "mmap" and memoryview(x).readonly
+    return isinstance(x, bytes) or (type(x).__name__ == "mmap" and memoryview(x).readonly)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard, cast
 
@@ -35,7 +35,16 @@ class Origin:
 class Handle:
     """What dispatch needs of a value: its owner, and the layer that the owner unwraps."""
 
-    __slots__ = ("__weakref__", "_data", "_link", "_origin", "_version", "algebra", "dtype", "shape")
+    __slots__ = (
+        "__weakref__",
+        "_data",
+        "_link",
+        "_origin",
+        "_version",
+        "algebra",
+        "dtype",
+        "shape",
+    )
 
     def __init__(self, algebra: Algebra, data: Data, link: Any, shape: Shape, dtype: DType) -> None:
         self.algebra = algebra
@@ -110,6 +119,10 @@ class Dispatcher:
     def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
         """The contents of one of this algebra's values, for a `use` such as "float(x)"."""
         raise NeedsDataError(f"{use} needs contents, which a value of {type(self).__name__} lacks")
+
+    def _exported(self, data: Data, inputs: Sequence[Data]) -> Data:
+        """A transform's result in the form that suits the foreign `inputs` that it was given."""
+        return data
 
     def _check_write(self, value: Value) -> None:
         """Raise if `value` may not be written to."""

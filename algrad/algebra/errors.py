@@ -119,6 +119,10 @@ class NeedsDataError(UsageError):
     """The code needs the contents of a value that has only a shape."""
 
 
+class DrawInLoopError(UsageError):
+    """A loop's body is traced once, so a random draw in it would be the same on every pass."""
+
+
 class SpentError(AlgradError, RuntimeError):
     """A Tensor's history is gone, or was never recorded."""
 

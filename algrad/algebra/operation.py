@@ -245,4 +245,6 @@ def aligned(g: Algebra, args: Args, batched: Flags) -> list[Data]:
 def all_batched(g: Algebra, args: Args, batched: Flags) -> list[Data]:
     """The arguments, with the batch axis given to those that lack it."""
     size = next(shape_of(x)[0] for x, flag in zip(args, batched) if flag)
-    return [x if flag else g.broadcast_to(x, (size, *shape_of(x))) for x, flag in zip(args, batched)]
+    return [
+        x if flag else g.broadcast_to(x, (size, *shape_of(x))) for x, flag in zip(args, batched)
+    ]

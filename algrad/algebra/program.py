@@ -60,7 +60,9 @@ class Program:
         """The outputs, with each instruction bound in `g`."""
         values: dict[Var, Data] = dict(zip(self.inputs, args, strict=True))
         for instruction, dying in zip(self.instructions, self.last_uses):
-            y = g.bind(instruction.op, *[values[x] if type(x) is Var else x for x in instruction.args])
+            y = g.bind(
+                instruction.op, *[values[x] if type(x) is Var else x for x in instruction.args]
+            )
             values.update(zip(instruction.results, y if instruction.several else (y,)))
             for x in dying:
                 del values[x]

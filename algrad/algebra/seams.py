@@ -1,20 +1,31 @@
-"""The one place where this layer reaches those above it. They fill it in as algrad is imported."""
+"""The one place where this layer reaches those above it. Each name loads on first use."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
-# From `backends`: the algebra for arguments that name none.
-default_algebra: Callable[[Sequence[Any]], Algebra]
-
-# From `numpy`: a value's answers to NumPy's protocols.
-array_ufunc: Callable[..., Any]
+default_algebra: Callable[[Sequence[Any]], Algebra]  # for arguments that name none
+array_ufunc: Callable[..., Any]  # a value's answers to NumPy's three protocols
 array_function: Callable[..., Any]
 array_namespace: Callable[[], Any]
+html: Callable[[Any], str]  # a value, type, program or model in a notebook
 
-# From `display`: a value, type or program as HTML.
-html: Callable[[Any], str]
+_PROVIDERS = {
+    "default_algebra": "algrad.backends.foreign",
+    "array_ufunc": "algrad.numpy.hooks",
+    "array_function": "algrad.numpy.hooks",
+    "array_namespace": "algrad.numpy.hooks",
+    "html": "algrad.display.cards",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _PROVIDERS:
+        raise AttributeError(name)
+    globals()[name] = provider = getattr(import_module(_PROVIDERS[name]), name)
+    return provider

@@ -11,7 +11,13 @@ from algrad.algebra.constraints import unify
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.errors import IndexShapeError, UsageError
 from algrad.algebra.indices import (
-    Basic, basic_index, is_basic, position, selected_shape, spelled_out, whole,
+    Basic,
+    basic_index,
+    is_basic,
+    position,
+    selected_shape,
+    spelled_out,
+    whole,
 )
 from algrad.algebra.operations.indexing import NONZERO, Gather, Scatter, Slice, Update
 from algrad.algebra.operations.layout import Permute, check_broadcasts
@@ -106,7 +112,9 @@ def _write_by_mask(g: Algebra, x: Data, entries: list[Data], v: Data) -> Data:
     """`x[mask] = v` as a `where`, which needs no contents, if every hit gets the same `v`."""
     masks = [entry for entry in entries if _is_mask(entry)]
     others = [entry for entry in entries if not _is_mask(entry)]
-    if len(masks) != 1 or not all(e is ... or (type(e) is slice and e == slice(None)) for e in others):
+    if len(masks) != 1 or not all(
+        e is ... or (type(e) is slice and e == slice(None)) for e in others
+    ):
         return None
     shape, mask = shape_of(x), masks[0]
     spelled = [entry for entry in spelled_out(entries, len(shape)) if entry is not ...]

@@ -159,7 +159,9 @@ def _is_contiguous(value: Value) -> bool:
     origin = value._origin
     if isinstance(origin, Sliced):
         # Whole rows, one after another.
-        taken = [(e, n) for e, n in zip((e for e in origin.step if e is not None), origin.base.shape)]
+        taken = [
+            (e, n) for e, n in zip((e for e in origin.step if e is not None), origin.base.shape)
+        ]
         spans = [i for i, (entry, _) in enumerate(taken) if isinstance(entry, Span)]
         first = spans[0] if spans else len(taken)
         rows = all(entry == Span(0, 1, n) for entry, n in taken[first + 1 :])
@@ -202,7 +204,7 @@ def is_scalar(x: Data) -> bool:
     """Whether NumPy would have a scalar here, on which `+=` rebinds, and not a 0-d array."""
     if not is_value(x):
         return not isinstance(x, np.ndarray) and not shape_of(x)
-    return not x.shape and not isinstance(x._origin, View | Argument | Contiguous)
+    return not x.shape and not isinstance(x._origin, View | Argument | Contiguous | Mirror)
 
 
 def select(value: Value, key: Data) -> Data:
@@ -287,7 +289,6 @@ def _check_write(value: Value) -> None:
 
 def overwrite(value: Value, content: Data) -> None:
     """Give `value` new contents of the same shape and dtype."""
-    global _last_write
     origin = value._origin
     if isinstance(origin, View):
         return origin.write(value, content)
@@ -295,6 +296,11 @@ def overwrite(value: Value, content: Data) -> None:
     value.algebra._overwrite(value, _as_value(value, content))
     if value._origin is origin and not isinstance(origin, Contiguous | Mirror):
         value._origin = None
+    note_write(value)
+
+
+def note_write(value: Value) -> None:
+    global _last_write
     value._version += 1
     _last_write = next(_ticks)
 

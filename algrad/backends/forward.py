@@ -49,7 +49,8 @@ def _transposed_vjp(g: Algebra, op: Operation, tangents: Args, args: Args, y: Da
     """The jvp of an operation that has only a vjp. That is linear, so its slope is itself."""
     graph, ys = Graph(g), y if type(y) is tuple else (y,)
     cotangents = tuple(
-        graph.variable(or_zeros(g, None, y)) if g.type_of(y).dtype.kind in "fc" else None for y in ys
+        graph.variable(or_zeros(g, None, y)) if g.type_of(y).dtype.kind in "fc" else None
+        for y in ys
     )
     wanted = [t is not None for t in tangents]
     pulled = op.vjp(graph, cotangents if type(y) is tuple else cotangents[0], args, y, wanted)

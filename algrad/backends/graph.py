@@ -79,14 +79,23 @@ class Graph(Layer):
                 data[i] = self.inner.type_of(data[i])
         return data
 
-    def _apply_call(self, op: Call, args: Args, data: list[Data], parents: list[Node | None]) -> Data:
+    def _apply_call(
+        self, op: Call, args: Args, data: list[Data], parents: list[Node | None]
+    ) -> Data:
         saved = self._saved(args, data, parents, None)
-        ys, pullback = op.linearize(self._rule_algebra(saved), saved, [p is not None for p in parents])
+        ys, pullback = op.linearize(
+            self._rule_algebra(saved), saved, [p is not None for p in parents]
+        )
         self._refuse_captured(op, ys)
         return self._record_several(op, parents, saved, tuple(ys), pullback)
 
     def _record_several(
-        self, op: Operation, parents: list[Node | None], saved: Args, ys: Args, pullback: Data = None
+        self,
+        op: Operation,
+        parents: list[Node | None],
+        saved: Args,
+        ys: Args,
+        pullback: Data = None,
     ) -> tuple[Data, ...]:
         node = Node(op, parents, saved, ys, (), None)
         node.pullback = pullback

@@ -9,9 +9,9 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, type_of
 from algrad.algebra.buffers import Snapshots
-from algrad.algebra.dispatch import (Handle, is_value, new_level, refreshed, refuse_escaped, youngest)
-from algrad.algebra.operation import Operation
+from algrad.algebra.dispatch import Handle, is_value, new_level, refreshed, refuse_escaped, youngest
 from algrad.algebra.errors import UsageError
+from algrad.algebra.operation import Operation
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
 

@@ -49,9 +49,9 @@ class Plain(Algebra):
 PLAIN = Plain()
 
 
-def owner(*xs: Data) -> Algebra:
-    """The youngest algebra that owns any of `xs`, and otherwise NumPy's."""
-    top: Algebra = NUMPY
+def owner(*xs: Data, default: Algebra = NUMPY) -> Algebra:
+    """The youngest among `default` and the algebras that own any of `xs`."""
+    top = default
     for x in map(settled, xs):
         if is_value(x) and x.algebra._level > top._level:
             top = x.algebra
@@ -61,8 +61,8 @@ def owner(*xs: Data) -> Algebra:
 class Running:
     """The time for which a transform's function runs. Afterwards its algebra is closed."""
 
-    def __init__(self, algebra: Algebra) -> None:
-        self.algebra = algebra
+    def __init__(self, algebra: Algebra, closes: bool = True) -> None:
+        self.algebra, self.closes = algebra, closes
 
     def __enter__(self) -> None:
         self._token = RUNNING.set(self.algebra)
@@ -71,7 +71,8 @@ class Running:
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         RUNNING.reset(self._token)
-        self.algebra._close()
+        if self.closes:
+            self.algebra._close()
         # NumPy hides the error of `ndarray[i] = value` behind a misleading one of its own.
         if type(error) is ValueError and isinstance(error.__cause__, AlgradError):
             raise error.__cause__.with_traceback(traceback) from None

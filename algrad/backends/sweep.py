@@ -45,7 +45,9 @@ class Cotangent:
             term = g.astype(term, node.dtype)
         if self.total is None:
             self.total = term
-        elif g is NUMPY and type(term) is type(self.total) is np.ndarray and exclusive(self, "total"):
+        elif (
+            g is NUMPY and type(term) is type(self.total) is np.ndarray and exclusive(self, "total")
+        ):
             self.total += term
         else:
             self.total = g.bind(ADD, self.total, term)
@@ -113,7 +115,11 @@ def _add_part(g: Algebra, whole: Cotangent, part: Part, term: Data) -> None:
     if not totals:
         raise _spent()
     i = part.position
-    whole.total = (*totals[:i], term if totals[i] is None else g.add(totals[i], term), *totals[i + 1 :])
+    whole.total = (
+        *totals[:i],
+        term if totals[i] is None else g.add(totals[i], term),
+        *totals[i + 1 :],
+    )
 
 
 def _pull(g: Algebra, node: Node, cotangent: Data, linked: bool) -> Args:

@@ -69,7 +69,9 @@ class Trace(Algebra):
 
     def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
         if use.startswith("a Python branch"):
-            advice = "Use np.where, ag.cond or ag.while_loop, or list the argument in static_argnums."
+            advice = (
+                "Use np.where, ag.cond or ag.while_loop, or list the argument in static_argnums."
+            )
         elif value.dtype.kind in "biu":
             advice = (
                 "To index an ndarray, pass that in as an argument or use algrad.numpy.take; for a "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from algrad.algebra.arraytype import Data, Namespace, dtype_of
+from algrad.algebra.arraytype import Data, Namespace
 from algrad.algebra.operation import RESULT, Args, Elementwise
 
 if TYPE_CHECKING:

@@ -25,7 +25,9 @@ class Astype(Elementwise):
     def evaluate(self, xp: Namespace, x: Data) -> Data:
         if xp is not np:
             return xp.astype(x, getattr(xp, self.dtype.name))
-        return x.astype(self.dtype) if isinstance(x, np.ndarray | np.generic) else self.dtype.type(x)
+        return (
+            x.astype(self.dtype) if isinstance(x, np.ndarray | np.generic) else self.dtype.type(x)
+        )
 
     def infer(self, x: ArrayType) -> ArrayType:
         return ArrayType(x.shape, self.dtype)

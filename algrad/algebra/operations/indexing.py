@@ -9,13 +9,28 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from algrad.algebra.arraytype import (
-    BOOL, INT, ArrayType, Data, Namespace, broadcast_shapes, count, dtype_of, padded, shape_of,
+    BOOL,
+    INT,
+    ArrayType,
+    Data,
+    Namespace,
+    broadcast_shapes,
+    count,
+    dtype_of,
+    padded,
+    shape_of,
 )
 from algrad.algebra.constraints import at_most, unknown_length
 from algrad.algebra.errors import IndexShapeError, NeedsDataError
 from algrad.algebra.indices import Basic, Span, numpy_key, selected_shape
 from algrad.algebra.operation import (
-    Args, Flags, Linear, Operation, aligned, all_batched, or_zeros,
+    Args,
+    Flags,
+    Linear,
+    Operation,
+    aligned,
+    all_batched,
+    or_zeros,
 )
 from algrad.algebra.operations.layout import check_broadcasts
 from algrad.algebra.sizes import Shape
@@ -176,7 +191,9 @@ class Scatter(Write):
         if wanted[1] and any(map(shape_of, indices)):
             stop = self.axis + len(indices)
             last = g.bind(LastWrite(shape_of(y)[self.axis : stop]), *indices)
-            part = g.where(g.reshape(last, shape_of(last) + (1,) * len(shape_of(y)[stop:])), part, 0)
+            part = g.where(
+                g.reshape(last, shape_of(last) + (1,) * len(shape_of(y)[stop:])), part, 0
+            )
         cleared = Patch(Scatter(self.axis), (dtype_of(y).type(0), *indices), cotangent)
         return cleared, part, *[None] * len(indices)
 
@@ -213,7 +230,9 @@ class LastWrite(Operation):
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
         size = next(shape_of(x)[0] for x, flag in zip(args, batched) if flag)
         indices = aligned(g, args, batched)
-        return g.bind(LastWrite((size, *self.sizes)), _positions_in_batch(g, indices, size), *indices)
+        return g.bind(
+            LastWrite((size, *self.sizes)), _positions_in_batch(g, indices, size), *indices
+        )
 
 
 class Nonzero(Operation):

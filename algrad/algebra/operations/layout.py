@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from algrad.algebra.arraytype import (
-    INT, ArrayType, Data, Namespace, count, padded, result_dtype, shape_of,
+    INT,
+    ArrayType,
+    Data,
+    Namespace,
+    count,
+    padded,
+    result_dtype,
+    shape_of,
 )
 from algrad.algebra.constraints import unify
 from algrad.algebra.errors import ShapeError

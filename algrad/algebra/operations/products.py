@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from algrad.algebra.arraytype import (
-    ArrayType, Data, Namespace, broadcast_shapes, count, result_dtype, shape_of,
+    ArrayType,
+    Data,
+    Namespace,
+    broadcast_shapes,
+    count,
+    result_dtype,
+    shape_of,
 )
 from algrad.algebra.constraints import unify
 from algrad.algebra.errors import ShapeError
@@ -42,7 +48,9 @@ class Matmul(Operation):
 
     def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
         pairs = (tangents[0], args[1]), (args[0], tangents[1])
-        return g.add_all([g.chain_matmul(a, b) for a, b in pairs if a is not None and b is not None])
+        return g.add_all(
+            [g.chain_matmul(a, b) for a, b in pairs if a is not None and b is not None]
+        )
 
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
         a, b = args

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from algrad.algebra.arraytype import BOOL, INT, ArrayType, Data, DType, Namespace, dtype_of, shape_of
+from algrad.algebra.arraytype import (
+    BOOL,
+    INT,
+    ArrayType,
+    Data,
+    DType,
+    Namespace,
+    dtype_of,
+    shape_of,
+)
 from algrad.algebra.constraints import at_most
 from algrad.algebra.operation import RESULT, Args, Flags, Linear, Operation
 from algrad.algebra.sizes import Shape

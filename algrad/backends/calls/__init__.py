@@ -1,0 +1,1 @@
+"""Operations that hold functions: loops, branches, checkpoints and custom rules."""

@@ -1,0 +1,308 @@
+"""PyTorch's style: the values of one standing Graph, with `backward` and `grad`."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import ClassVar, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from algrad.algebra import views
+from algrad.algebra.arrays import holds_value
+from algrad.algebra.arraytype import Data, dtype_of, shape_of, type_of
+from algrad.algebra.buffers import same_bits
+from algrad.algebra.dispatch import frozen, is_value, refreshed
+from algrad.algebra.errors import ShapeError, SpentError, UsageError
+from algrad.algebra.operation import Operation
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.value import Value, read_only
+from algrad.backends.eval import NUMPY
+from algrad.backends.graph import Graph, checked_seed
+from algrad.backends.layer import settled
+from algrad.backends.nodes import Node
+from algrad.backends.sweep import sweep
+
+_RECORDING = ContextVar("recording", default=True)
+_accumulating = threading.Lock()
+
+
+class Leaf(Node):
+    """The node of a tensor that the user made, where its gradient collects."""
+
+    __slots__ = ("grad",)
+
+    def __init__(self, of: Value) -> None:
+        super().__init__(None, (), (), None, of.shape, of.dtype)
+        self.grad: Data = None
+
+
+class Tensor(Value):
+    """An array that records what is computed from it. Make one with `tensor`.
+
+    >>> x = tensor([1.0, 2.0], requires_grad=True)
+    >>> (x * x).sum().backward()
+    >>> x.grad
+    array([2., 4.])
+    """
+
+    __slots__ = ()
+    _remembers_roots: ClassVar[bool] = False  # a later requires_grad_() must see the root itself
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether `backward` computes a derivative for it, or through it."""
+        return refreshed(self)._link is not None
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        self.requires_grad_(wanted)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Tensor:
+        """Set `requires_grad` on a leaf, and return it."""
+        if requires_grad == self.requires_grad:
+            return self
+        if not self.is_leaf:
+            raise UsageError("only a leaf can stop requiring a gradient", "Use .detach().")
+        if self.dtype.kind not in "fc":
+            raise UsageError(
+                f"a tensor of {self.dtype} cannot have a gradient", "Make it with dtype=float."
+            )
+        self._link = Leaf(self) if requires_grad else None
+        if not isinstance(self._origin, _Mirror):
+            self._origin = views.CONTIGUOUS
+        return self
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether it has no history."""
+        return not self.requires_grad or type(self._link) is Leaf
+
+    @property
+    def grad(self) -> Data:
+        """For a leaf, the sum of the gradients of each `backward` so far, or None. It may be set."""
+        return self._link.grad if type(self._link) is Leaf else None
+
+    @grad.setter
+    def grad(self, grad: Data) -> None:
+        if grad is None:
+            return self.zero_grad()
+        if type(self._link) is not Leaf:
+            raise UsageError("only a leaf that requires a gradient has one to set")
+        g = cast(Graph, self.algebra).inner
+        grad = g.asarray(grad._data if isinstance(grad, Tensor) else grad)
+        if shape_of(grad) != self.shape:
+            raise ShapeError(f"a gradient of {type_of(self)} cannot be {type_of(grad)}")
+        self._link.grad = g.copy(g.astype(grad, self.dtype))
+
+    def zero_grad(self) -> None:
+        """Forget the gradient: `grad` becomes None."""
+        if type(self._link) is Leaf:
+            self._link.grad = None
+
+    def backward(self, gradient: Data = None, retain_graph: bool = False) -> None:
+        """Add this tensor's derivative to the `grad` of each leaf that it came from.
+
+        Unless it is a scalar, `gradient` weights its elements. The history is freed on the way,
+        unless `retain_graph`.
+        """
+        if not self.requires_grad:
+            raise SpentError(
+                "this tensor came from none that requires a gradient",
+                "Make a leaf with requires_grad=True, and compute outside no_grad().",
+            )
+        g = cast(Graph, self.algebra).inner
+        gradient = refreshed(gradient)._data if isinstance(gradient, Tensor) else gradient
+        seed = g.conj(checked_seed(g, self._data, gradient))
+        found = sweep(g, [(self._link, seed)], None, release=not retain_graph)
+        with _accumulating:
+            for leaf, cotangent in found.items():
+                assert isinstance(leaf, Leaf)
+                new = cotangent.gradient(g)
+                new = new if leaf.grad is None else g.add(leaf.grad, new)
+                leaf.grad = new if is_value(new) else np.asarray(new)
+
+    def detach(self) -> Tensor:
+        """The present contents, with no history."""
+        return cast(Tensor, self.algebra.constant(self))
+
+    @property
+    def data(self) -> Data:
+        """The contents as an ndarray. A write to it changes the tensor and not its history."""
+        data = refreshed(self)._data
+        if is_value(data) or isinstance(self._origin, views.View):
+            return frozen(data) if is_value(data) else read_only(np.asarray(data))
+        if not isinstance(self._origin, _Mirror):
+            self._origin = _Mirror(np.array(data))
+        return self._origin.array
+
+    @data.setter
+    def data(self, data: Data) -> None:
+        if shape_of(self.algebra.asarray(data)) != self.shape:
+            raise ShapeError(f"the data of {type_of(self)} cannot become {type_of(data)}")
+        with no_grad():
+            self[...] = data
+
+    def numpy(self) -> Data:
+        """A copy of the contents, as an ndarray."""
+        return np.array(self._contents("x.numpy()", True))
+
+    def item(self, *index: int) -> Data:
+        """One element as a Python number, with no derivative."""
+        return Value.item(self.detach(), *index)
+
+    def tolist(self) -> Data:
+        """Nested lists of Python numbers, with no derivative."""
+        return Value.tolist(self.detach())
+
+    def __copy__(self) -> Tensor:
+        return _restored(self.detach(), self.requires_grad, self.grad)
+
+    def __deepcopy__(self, memo: object) -> Tensor:
+        return self.__copy__()
+
+    def __reduce__(self) -> Data:
+        return _restored, (self.detach().numpy(), self.requires_grad, self.grad)
+
+    def __repr__(self) -> str:
+        data = refreshed(self)._data
+        text = (
+            "..."
+            if is_value(data)
+            else np.array2string(np.asarray(data), prefix="tensor(", separator=", ")
+        )
+        state = "" if not self.requires_grad else ", requires_grad=True"
+        source = getattr(getattr(self._link, "whole", self._link), "op", None)
+        origin = f", from {source.name}" if source else ""
+        return f"tensor({text}, shape={self.shape}, dtype={self.dtype}{state}{origin})"
+
+
+def _restored(data: Data, requires_grad: bool, grad: Data) -> Tensor:
+    """Pickles name this function, so it keeps its name and arguments."""
+    result = tensor(data, requires_grad)
+    result.grad = grad
+    return result
+
+
+class _Mirror(views.Mirror):
+    def __init__(self, array: Data) -> None:
+        self.array = array
+
+    def refresh(self, value: Value) -> None:
+        if not same_bits(self.array, np.asarray(value._data)):
+            value._data = self.array.copy()
+            views.note_write(value)
+        if sys.getrefcount(self.array) == 2:  # the user has let go of it
+            value._origin = views.CONTIGUOUS
+
+
+class TensorGraph(Graph):
+    _value_type = Tensor
+
+    def __init__(self, inner: Algebra) -> None:
+        super().__init__(inner)
+        self._level = inner._level + 0.5  # under every transform that starts later
+
+    def apply(self, op: Operation, *args: Data) -> Data:
+        if _RECORDING.get():
+            return super().apply(op, *args)
+        return self._unlinked(self.inner.bind(op, *self._unwrap(args)[0]))
+
+    def _unlinked(self, y: Data) -> Data:
+        return tuple(map(self._wrap, y)) if type(y) is tuple else self._wrap(y)
+
+    def _check_write(self, value: Value) -> None:
+        if type(value._link) is Leaf and _RECORDING.get():
+            raise UsageError(
+                "a leaf that requires a gradient cannot be changed in place while recording",
+                "Update it inside `with ag.no_grad():`, or write to a .copy() of it.",
+            )
+
+    def _overwrite(self, value: Value, content: Value) -> None:
+        if content.algebra is not self:
+            raise UsageError("a Tensor cannot take a value of a transform", "Make a new array.")
+        value._data = content._data
+        if _RECORDING.get():
+            value._link = content._link
+        if isinstance(value._origin, _Mirror):
+            value._origin.array[...] = content._data
+
+    def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+        if drops_derivative and value._link is not None and _RECORDING.get():
+            raise UsageError(
+                f"{use} would drop the derivative of a Tensor that requires one",
+                "For the contents alone, use .detach() or .item(). To keep the derivative, use "
+                "NumPy's functions (np.stack, np.zeros_like) in place of np.array and math.",
+            )
+        return value._data
+
+
+_STANDING = TensorGraph(NUMPY)
+
+
+def _graph_for(data: Data) -> TensorGraph:
+    """The standing graph; in a dry run or under `jit`, one over the algebra of `data`."""
+    if not is_value(data):
+        return _STANDING
+    if "_tensors" not in vars(data.algebra):
+        vars(data.algebra)["_tensors"] = TensorGraph(data.algebra)
+    return cast(TensorGraph, vars(data.algebra)["_tensors"])
+
+
+def tensor(x: Data, requires_grad: bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
+    """A leaf with a copy of `x`. Integers become float64 if they are to have a gradient.
+
+    >>> tensor([1, 2], requires_grad=True)
+    tensor([1., 2.], shape=(2,), dtype=float64, requires_grad=True)
+    """
+    data = settled(NUMPY.asarray(x)) if holds_value(x) else np.array(x, order="C")
+    data = data._data if isinstance(data, Tensor) else data
+    if not is_value(data) and np.asarray(data).dtype.kind not in "biufc":
+        raise UsageError(f"a tensor holds numbers, not {x!r}")
+    if dtype is None:
+        dtype = float if requires_grad and dtype_of(data).kind in "iu" else dtype_of(data)
+    graph = _graph_for(data)
+    result = cast(Tensor, graph._wrap(graph.inner.copy(graph.inner.astype(data, dtype))))
+    result._origin = views.CONTIGUOUS
+    return result.requires_grad_(requires_grad)
+
+
+def zeros(shape: Data, requires_grad: bool = False, *, dtype: DTypeLike = float) -> Tensor:
+    """A leaf of zeros."""
+    return tensor(np.zeros(shape, dtype), requires_grad)
+
+
+def ones(shape: Data, requires_grad: bool = False, *, dtype: DTypeLike = float) -> Tensor:
+    """A leaf of ones."""
+    return tensor(np.ones(shape, dtype), requires_grad)
+
+
+def zeros_like(x: Data, requires_grad: bool = False) -> Tensor:
+    """A leaf of zeros, with the shape and dtype of `x`."""
+    return tensor(np.zeros_like(x), requires_grad)
+
+
+def ones_like(x: Data, requires_grad: bool = False) -> Tensor:
+    """A leaf of ones, with the shape and dtype of `x`."""
+    return tensor(np.ones_like(x), requires_grad)
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """Record no history in this block, thread and task; leaves may then be updated in place.
+
+    >>> x = tensor(1.0, requires_grad=True)
+    >>> with no_grad():
+    ...     x -= 0.25
+    >>> x.item(), x.is_leaf
+    (0.75, True)
+    """
+    token = _RECORDING.set(False)
+    try:
+        yield
+    finally:
+        _RECORDING.reset(token)

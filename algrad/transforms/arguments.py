@@ -1,0 +1,117 @@
+"""How a transform takes its arguments apart, and what its function gets in their place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from algrad.algebra import trees, views
+from algrad.algebra.arraytype import Data, dtype_of, is_inexact, is_weak
+from algrad.algebra.dispatch import frozen, is_value
+from algrad.algebra.errors import ArgumentError, UsageError
+from algrad.algebra.operation import Args
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.trees import Tree
+from algrad.algebra.value import read_only
+from algrad.backends.eval import NUMPY
+from algrad.backends.layer import settled
+
+Function: TypeAlias = Callable[..., Tree]
+Argnums: TypeAlias = int | Sequence[int]
+
+
+class Inputs:
+    """The leaves of the arguments that are differentiated, and which of them `move`."""
+
+    def __init__(self, args: Sequence[Tree], argnums: Argnums) -> None:
+        self.args, self.single = args, not isinstance(argnums, Sequence)
+        self.places = places(argnums, len(args))
+        chosen = tuple(_floating(args[i]) for i in self.places)
+        leaves, self.structure = trees.flatten(chosen)
+        self.leaves = [settled(NUMPY.asarray(x)) for x in leaves]
+        self.move = [trees.is_numeric(x) and is_inexact(x) for x in self.leaves]
+        if not any(self.move):
+            raise UsageError(
+                f"there is nothing to differentiate in {chosen[0] if self.single else chosen!r}",
+                "Inside a list, dict or other tree only floating leaves count: write 1.0 for 1, "
+                "or pass an array.",
+            )
+
+    def call(self, f: Function, values: Args, options: dict[str, Tree]) -> Tree:
+        """`f` on the arguments, with `values` in place of the leaves."""
+        for value, leaf, moves in zip(values, self.leaves, self.move):
+            if moves:
+                mark_as_argument(value, leaf)
+        args = list(self.args)
+        for i, arg in zip(self.places, trees.unflatten(self.structure, values)):
+            args[i] = arg
+        return f(*args, **options)
+
+    def shaped(self, found: Args) -> Tree:
+        """A result for each moving leaf, as a tree like the arguments with None elsewhere."""
+        rest = iter(found)
+        leaves = [next(rest) if moves else None for moves in self.move]
+        result = trees.unflatten(self.structure, leaves)
+        return result[0] if self.single else result
+
+
+def places(argnums: Argnums, count: int, name: str = "argnums") -> list[int]:
+    numbers = argnums if isinstance(argnums, Sequence) else [argnums]
+    for i in numbers:
+        if not -count <= i < count:
+            raise UsageError(
+                f"{name} names argument {i}, but the call has {count} positional arguments",
+                "Pass that argument by position.",
+            )
+    found = [i % count for i in numbers]
+    if len(set(found)) != len(found):
+        raise ArgumentError(f"{name} names an argument twice in {argnums}")
+    return found
+
+
+def _floating(arg: Tree) -> Tree:
+    """A bare integer or array of them as float64."""
+    arg = NUMPY.asarray(arg) if hasattr(arg, "to_numpy") else arg
+    if not trees.is_numeric(arg) or dtype_of(arg).kind not in "iu":
+        return arg
+    return float(arg) if type(arg) is int else NUMPY.astype(arg, float)
+
+
+def mark_as_argument(value: Data, original: Data) -> Data:
+    """Have writes to `value` refused, if the caller would have seen them in `original`."""
+    if is_value(value) and not views.is_scalar(original):
+        value._origin = views.ARGUMENT
+    return value
+
+
+def protected(x: Data) -> Data:
+    """`x` for a user's rule, which must not change what the backward pass has saved."""
+    return mark_as_argument(frozen(x), x) if is_value(x) else read_only(x)
+
+
+def split_aux(result: Tree, has_aux: bool) -> tuple[Tree, Tree]:
+    if not has_aux:
+        return result, None
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise UsageError("with has_aux=True, the function must return a pair: (result, aux)")
+    return result[0], result[1]
+
+
+def result_leaves(result: Tree) -> tuple[list[Data], trees.Structure]:
+    leaves, structure = trees.flatten(result)
+    for leaf in leaves:
+        if not trees.is_numeric(leaf):
+            raise UsageError(
+                f"the function must return numbers or arrays, but its result holds {leaf!r}",
+                "Return anything else beside the result, with has_aux=True.",
+            )
+    return leaves, structure
+
+
+def released(g: Algebra, y: Data) -> Data:
+    """A result as the caller gets it: no Python scalar, and out of reach of what was saved."""
+    if is_weak(y):
+        return g.astype(y, dtype_of(y))
+    return y.copy() if isinstance(y, np.ndarray) else g.copy(y)

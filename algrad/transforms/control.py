@@ -1,0 +1,234 @@
+"""Loops and branches that `jit` keeps as they are, and checkpoints.
+
+Where contents are at hand, these are Python's own loops and branches.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+
+from algrad.algebra import trees
+from algrad.algebra.arraytype import Data, dtype_of, is_weak, result_dtype, shape_of, type_of
+from algrad.algebra.constraints import unify
+from algrad.algebra.dispatch import is_value
+from algrad.algebra.errors import (
+    ArgumentError,
+    DrawInLoopError,
+    NeedsDataError,
+    ShapeError,
+    UsageError,
+)
+from algrad.algebra.operation import Args
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.sizes import Dim
+from algrad.algebra.trees import Tree
+from algrad.backends.calls.branch import branched, looped
+from algrad.backends.calls.checkpoint import checkpointed
+from algrad.backends.calls.scan import scanned
+from algrad.backends.calls.staged import chosen, split, stage_loop
+from algrad.backends.layer import settled
+from algrad.backends.passes import Flat
+from algrad.backends.plain import RUNNING, owner
+from algrad.transforms.arguments import Function, mark_as_argument
+
+
+class Packing:
+    """A tree as its numeric leaves, and the way back."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._all, self.structure = trees.flatten(tree)
+        self._numeric = [trees.is_numeric(leaf) for leaf in self._all]
+        self.leaves = [settled(leaf) for leaf in chosen(self._all, self._numeric)]
+
+    def __call__(self, leaves: Args) -> Tree:
+        rest = iter(leaves)
+        merged = [next(rest) if flag else old for old, flag in zip(self._all, self._numeric)]
+        return trees.unflatten(self.structure, merged)
+
+    def same(self, tree: Tree, what: str) -> list[Data]:
+        """The numeric leaves of another tree, which must have this one's structure."""
+        other = Packing(tree)
+        if (other.structure, other._numeric) != (self.structure, self._numeric):
+            raise UsageError(f"{what} must keep one structure: {self.structure}, {other.structure}")
+        return other.leaves
+
+
+def scan(
+    f: Callable[[Tree, Tree], tuple[Tree, Tree]],
+    init: Tree,
+    xs: Tree = None,
+    length: int | None = None,
+    reverse: bool = False,
+) -> tuple[Tree, Tree]:
+    """Run `carry, y = f(carry, x)` for each row `x` of `xs`; give the last carry and the stacked ys.
+
+    Under `jit` and `check`, `f` is traced once, however long the loop is.
+
+    >>> import numpy as np
+    >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
+    (np.float64(6.0), array([0., 1., 3.]))
+    """
+    carry, rows, results = Packing(init), Packing(xs), []
+    n, steps = len(carry.leaves), _length(rows.leaves, length)
+
+    def step(g: Algebra, *state: Data) -> Args:
+        pair = f(carry([g.copy(x) for x in state[:n]]), rows(_as_arguments(state[n:])))
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise UsageError("the function in scan must return a pair: (carry, y)")
+        results[:] = [Packing(pair[1])]
+        following = _carried(g, carry.same(pair[0], "the carry of scan"), state[:n], "scan")
+        return *following, *map(g.copy, results[0].leaves)
+
+    g = owner(*carry.leaves, *rows.leaves)
+    if steps == 0 or _is_staged(g) or _is_staged(RUNNING.get()):
+        try:
+            row_types = [type_of(x).with_shape(shape_of(x)[1:]) for x in rows.leaves]
+            first = _settled_types(g, step, carry.leaves, row_types, "scan")
+            last, stacks = split(scanned(g, step, first, rows.leaves, steps, reverse), n)
+            return carry(last), results[0](stacks)
+        except DrawInLoopError:
+            pass  # each pass needs a draw of its own, so the loop is unrolled
+    last, outputs, order = carry.leaves, [], slice(None, None, -1 if reverse else 1)
+    for i in range(steps)[order]:
+        last, y = split(step(g, *last, *(g.getitem(x, i) for x in rows.leaves)), n)
+        outputs.append(y)
+    stacks = [g.stack(column) for column in zip(*outputs[order])]
+    return carry([g.astype(x, dtype_of(x)) for x in last]), results[0](stacks)
+
+
+def while_loop(
+    cond_fun: Callable[[Tree], Data], body_fun: Callable[[Tree], Tree], init_val: Tree
+) -> Tree:
+    """Run `value = body_fun(value)` for as long as `cond_fun(value)` holds.
+
+    Under `jit` or `vmap`, only forward mode can differentiate it.
+
+    >>> while_loop(lambda x: x < 10, lambda x: 2 * x, 1)
+    16
+    """
+    carry = Packing(init_val)
+
+    def test(g: Algebra, *state: Data) -> Args:
+        return [_truth(cond_fun(carry(_as_arguments(state))), "while_loop")]
+
+    def step(g: Algebra, *state: Data) -> Args:
+        following = body_fun(carry([g.copy(x) for x in state]))
+        return _carried(g, carry.same(following, "the value of while_loop"), state, "while_loop")
+
+    state, g = carry.leaves, owner(*carry.leaves)
+    staged = _is_staged(g) or _is_staged(RUNNING.get())
+    while not staged and (going := _known(test(g, *state)[0])) is not None:
+        if not going:
+            return carry(state)
+        state = list(step(g, *state))
+    return carry(looped(g, test, step, _settled_types(g, step, state, [], "while_loop")))
+
+
+def cond(pred: Data, true_fun: Function, false_fun: Function, *operands: Tree) -> Tree:
+    """`true_fun(*operands)` if `pred` holds, else `false_fun(*operands)`. Only one of them runs,
+    except under a `vmap` whose examples may differ in `pred`.
+
+    >>> cond(False, lambda x: x + 1, lambda x: x - 1, 10)
+    9
+    """
+    test = _truth(pred, "cond")
+    if (known := _known(test)) is not None:
+        return (true_fun if known else false_fun)(*operands)
+    inputs, results = Packing(operands), []
+
+    def flat(branch: Function) -> Flat:
+        def run(g: Algebra, *values: Data) -> Args:
+            result = branch(*inputs(_as_arguments(values)))
+            results.append(Packing(result))
+            return results[0].same(result, "the branches of cond")
+
+        return run
+
+    ys = branched(owner(test), test, flat(true_fun), flat(false_fun), inputs.leaves)
+    return results[0](ys)
+
+
+def checkpoint(f: Function) -> Function:
+    """`f`, made to store none of its intermediate values: the backward pass runs it again.
+
+    It is traced, so as under `jit` it may not branch in Python on a floating value.
+
+    >>> import algrad as ag
+    >>> float(ag.grad(checkpoint(lambda x: x**3))(2.0))
+    12.0
+    """
+
+    @wraps(f, updated=())
+    def recomputed(*args: Tree, **options: Tree) -> Tree:
+        inputs, results = Packing((args, options)), []
+        tracked = [is_value(x) for x in inputs.leaves]
+        if not any(tracked):
+            return f(*args, **options)
+
+        def flat(g: Algebra, *values: Data) -> Args:
+            rest = iter(_as_arguments(values))
+            args, options = inputs([next(rest) if t else x for x, t in zip(inputs.leaves, tracked)])
+            results.append(Packing(f(*args, **options)))
+            return results[0].leaves
+
+        ys = checkpointed(owner(*inputs.leaves), flat, chosen(inputs.leaves, tracked))
+        return results[0](ys)
+
+    return recomputed
+
+
+def _is_staged(g: Algebra | None) -> bool:
+    return g is not None and (g._stages or _is_staged(getattr(g, "inner", None)))
+
+
+def _as_arguments(values: Args) -> list[Data]:
+    return [mark_as_argument(x.algebra.copy(x), x) if is_value(x) else x for x in values]
+
+
+def _truth(x: Data, name: str) -> Data:
+    if shape_of(x):
+        raise ShapeError(f"the condition of {name} must be a scalar, but it is {type_of(x)}")
+    return settled(x if dtype_of(x).kind == "b" else x != 0)
+
+
+def _known(test: Data) -> bool | None:
+    try:
+        return bool(test)
+    except NeedsDataError:
+        return None
+
+
+def _length(sequences: Args, length: Dim | None) -> Dim:
+    if not all(map(shape_of, sequences)):
+        raise ShapeError("scan needs arrays with rows, but xs holds a scalar")
+    lengths = [shape_of(x)[0] for x in sequences] + ([] if length is None else [length])
+    if not lengths or (type(length) is int and length < 0):
+        raise ArgumentError("scan needs xs, or a length of 0 or more")
+    for other in lengths[1:]:
+        unify(lengths[0], other, "scan needs sequences of one length, but {a} is not {b}")
+    return lengths[0]
+
+
+def _carried(g: Algebra, following: Args, previous: Args, name: str) -> list[Data]:
+    """The next carry in the types of the last, which may change only from a Python scalar's."""
+    fitted = []
+    for new, old in zip(following, previous):
+        dtype = result_dtype(new, old)
+        if len(shape_of(new)) != len(shape_of(old)) or not (is_weak(old) or dtype == dtype_of(old)):
+            raise ShapeError(
+                f"what {name} carries must keep its type, but {type_of(old)} became {type_of(new)}",
+                "Start from a value of the shape and dtype that the loop gives.",
+            )
+        for m, n in zip(shape_of(old), shape_of(new)):
+            unify(m, n, f"what {name} carries must keep its shape, but {{a}} became {{b}}")
+        fitted.append(new if is_weak(old) else g.astype(new, dtype))
+    return fitted
+
+
+def _settled_types(g: Algebra, step: Flat, first: Args, rows: Args, name: str) -> list[Data]:
+    """The first carry, with each Python scalar in the dtype that a pass gives it."""
+    if not any(map(is_weak, first)):
+        return list(first)
+    types = stage_loop(step, [*map(type_of, first), *rows], name)[0].output_types
+    return [g.astype(x, result_dtype(x, of)) for x, of in zip(first, types)]

@@ -1,0 +1,159 @@
+"""Derivatives that the user states: a rule for either mode, or none at all."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import update_wrapper
+from inspect import signature
+
+from algrad.algebra import trees
+from algrad.algebra.arraytype import Data, shape_of, type_of
+from algrad.algebra.dispatch import is_value
+from algrad.algebra.errors import ShapeError, UsageError
+from algrad.algebra.operation import Args, Operation
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.trees import Tree
+from algrad.backends.calls.custom import CustomJvp, CustomVjp
+from algrad.backends.calls.staged import chosen
+from algrad.backends.layer import settled
+from algrad.backends.plain import owner
+from algrad.transforms.arguments import Function, places, protected, result_leaves
+from algrad.transforms.control import Packing
+
+
+def stop_gradient(x: Tree) -> Tree:
+    """The same contents, through which no derivative of any order flows.
+
+    >>> import algrad as ag
+    >>> float(ag.grad(lambda x: x * stop_gradient(x))(3.0))
+    3.0
+    """
+    return trees.tree_map(lambda y: y.algebra.stop_gradient(y) if is_value(y) else y, x)
+
+
+class _Call:
+    """One call of a function with a custom rule, between trees and flat lists."""
+
+    def __init__(self, f: Function, args: Sequence[Tree], nondiff_argnums: Sequence[int]) -> None:
+        self.f, self.args = f, args
+        fixed = places(nondiff_argnums, len(args), "nondiff_argnums")
+        self.moving = [i for i in range(len(args)) if i not in fixed]
+        self.fixed = [args[i] for i in sorted(fixed)]
+        self.inputs = Packing(tuple(args[i] for i in self.moving))
+
+    def trees(self, leaves: Args) -> Tree:
+        return self.inputs([protected(x) for x in leaves])
+
+    def all_args(self, leaves: Args) -> list[Tree]:
+        replaced = dict(zip(self.moving, self.trees(leaves)))
+        return [replaced.get(i, arg) for i, arg in enumerate(self.args)]
+
+    def results(self, g: Algebra, result: Tree) -> list[Data]:
+        ys, self.structure = result_leaves(result)
+        return [g.copy(settled(y)) for y in ys]
+
+    def primal(self, g: Algebra, *leaves: Data) -> Args:
+        return self.results(g, self.f(*self.all_args(leaves)))
+
+
+class _Customised:
+    def __init__(self, f: Function, nondiff_argnums: Sequence[int] = ()) -> None:
+        update_wrapper(self, f, updated=())
+        self._f, self._nondiff_argnums = f, nondiff_argnums
+        self._rules: Sequence[Function] = ()
+
+    def __call__(self, *args: Tree, **options: Tree) -> Tree:
+        if not any(map(is_value, trees.leaves_of((args, options)))):
+            return self._f(*args, **options)
+        if not self._rules:
+            kind = type(self).__name__
+            raise UsageError(f"this {kind} has no rule yet", f"Call its .def{kind[-3:]} first.")
+        bound = signature(self._f).bind(*args, **options)
+        bound.apply_defaults()
+        if bound.kwargs:
+            raise UsageError("a function with a custom rule cannot have keyword-only arguments")
+        call = _Call(self._f, bound.args, self._nondiff_argnums)
+        ys = owner(*call.inputs.leaves).bind(self._operation(call), *call.inputs.leaves)
+        return trees.unflatten(call.structure, ys)
+
+    def _operation(self, call: _Call) -> Operation:
+        raise NotImplementedError
+
+
+class custom_vjp(_Customised):
+    """A function with a reverse-mode rule of your own. Forward mode uses its transpose.
+
+    >>> import algrad as ag, numpy as np
+    >>> clipped = custom_vjp(lambda x: x)
+    >>> clipped.defvjp(lambda x: (x, None), lambda _, cotangent: (np.clip(cotangent, -1, 1),))
+    >>> float(ag.grad(lambda x: 5 * clipped(x))(2.0))
+    1.0
+    """
+
+    def defvjp(self, fwd: Function, bwd: Function) -> None:
+        """`fwd(*args)` gives `(result, residuals)`, and `bwd(*nondiff_args, residuals, cotangent)`
+        a tuple with a cotangent, or None, for each other argument.
+        """
+        self._rules = fwd, bwd
+
+    def _operation(self, call: _Call) -> Operation:
+        fwd, bwd = self._rules
+        types = [type_of(x) for x in call.inputs.leaves]
+
+        def forward(g: Algebra, *leaves: Data) -> tuple[Args, Tree]:
+            result, residuals = _pair(fwd(*call.all_args(leaves)), "fwd", "result, residuals")
+            return call.results(g, result), trees.tree_map(lambda x: g.copy(settled(x)), residuals)
+
+        def backward(g: Algebra, residuals: Tree, cotangents: Args) -> Args:
+            seed = trees.unflatten(call.structure, map(protected, cotangents))
+            found = bwd(*call.fixed, trees.tree_map(protected, residuals), seed)
+            if not isinstance(found, tuple | list) or len(found) != len(call.moving):
+                raise UsageError(f"bwd must return a tuple of {len(call.moving)} cotangents")
+            leaves = []
+            for i, tree in zip(call.moving, found):
+                originals, structure = trees.flatten(call.args[i])
+                absent = [None] * len(originals)
+                each = absent if tree is None else trees.leaves_like(structure, tree, "a cotangent")
+                leaves += chosen(each, [trees.is_numeric(x) for x in originals])
+            return _fitting(leaves, types, "a cotangent from bwd")
+
+        return CustomVjp(call.primal, len(types), forward, backward)
+
+
+class custom_jvp(_Customised):
+    """A function with a forward-mode rule of your own. Reverse mode uses its transpose.
+
+    >>> import algrad as ag, numpy as np
+    >>> rounded = custom_jvp(lambda x: np.floor(x))
+    >>> _ = rounded.defjvp(lambda xs, tangents: (rounded(*xs), tangents[0]))
+    >>> float(ag.grad(rounded)(2.5))
+    1.0
+    """
+
+    def defjvp(self, rule: Function) -> Function:
+        """`rule(*nondiff_args, primals, tangents)` gives `(result, tangent)`; it may decorate."""
+        self._rules = (rule,)
+        return rule
+
+    def _operation(self, call: _Call) -> Operation:
+        def rule(g: Algebra, leaves: Args, tangents: Args) -> tuple[Args, Args]:
+            pair = self._rules[0](*call.fixed, call.trees(leaves), call.trees(tangents))
+            result, tangent = _pair(pair, "the rule", "result, tangent")
+            ys = call.results(g, result)
+            d_ys = trees.leaves_like(call.structure, tangent, "the rule's tangent")
+            return ys, _fitting(d_ys, ys, "the rule's tangent")
+
+        return CustomJvp(call.primal, len(call.inputs.leaves), rule)
+
+
+def _pair(result: Tree, who: str, what: str) -> tuple[Tree, Tree]:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise UsageError(f"{who} must return a pair: ({what})")
+    return result[0], result[1]
+
+
+def _fitting(derivatives: Args, primals: Args, what: str) -> list[Data]:
+    for d, x in zip(derivatives, primals):
+        if d is not None and shape_of(d) != shape_of(x):
+            raise ShapeError(f"{what} must be like {type_of(x)}, but it is {type_of(d)}")
+    return [settled(d) for d in derivatives]

@@ -1,0 +1,191 @@
+"""First derivatives: gradients, and products with a Jacobian from either side."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import wraps
+
+from algrad.algebra import trees
+from algrad.algebra.arraytype import Data, dtype_of, is_inexact, shape_of, type_of
+from algrad.algebra.errors import ShapeError, UsageError
+from algrad.algebra.operation import Args, or_zeros
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.trees import Tree
+from algrad.backends.foreign import Pullback, lifting
+from algrad.backends.graph import Graph, checked_seed, pull_back
+from algrad.backends.layer import settled
+from algrad.backends.passes import pushed, run_under
+from algrad.backends.plain import owner
+from algrad.transforms.arguments import (
+    Argnums,
+    Function,
+    Inputs,
+    released,
+    result_leaves,
+    split_aux,
+)
+
+
+class Run:
+    """A function with flat arguments and results, which remembers the trees that it returned."""
+
+    def __init__(self, f: Function, inputs: Inputs, options: Tree, has_aux: bool) -> None:
+        self.f, self.inputs, self.options, self.has_aux = f, inputs, options, has_aux
+
+    def __call__(self, layer: Algebra, *values: Data) -> Args:
+        result, aux = split_aux(self.inputs.call(self.f, values, self.options), self.has_aux)
+        ys, self.structure = result_leaves(result)
+        self.count = len(ys)
+        extras, self.aux_structure = trees.flatten(aux)
+        return ys + extras
+
+    def aux(self, results: Args) -> Tree:
+        return trees.unflatten(self.aux_structure, results[self.count :])
+
+
+class Recording:
+    """One run of a function under a `Graph`, ready to be swept."""
+
+    def __init__(self, run: Run) -> None:
+        inputs = run.inputs
+        graph = Graph(owner(*inputs.leaves))
+        values = [graph.variable(x) if moves else x for x, moves in zip(inputs.leaves, inputs.move)]
+        self.variables = [x._link for x, moves in zip(values, inputs.move) if moves]
+        results, nodes = run_under(graph, run, values)
+        self.ys, self.nodes, self.aux = results[: run.count], nodes, run.aux(results)
+        self.g = owner(*self.ys, default=graph.inner)
+
+    def pull(self, seeds: Args, release: bool = False) -> list[Data]:
+        """The cotangents of the moving leaves, from a seed or None for each result."""
+        g = owner(*seeds, default=self.g)
+        roots = [(node, seed) for node, seed in zip(self.nodes, seeds) if seed is not None]
+        return pull_back(g, roots, self.variables, release=release)
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """A function that gives `f`'s value and its gradient, in one pass forward and one back.
+
+    With `has_aux`, `f` returns `(value, aux)`, and this gives `((value, aux), gradient)`.
+
+    >>> import numpy as np
+    >>> value_and_grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
+    (np.float64(5.0), array([2., 4.]))
+    """
+
+    @wraps(f, updated=())
+    @lifting
+    def both(*args: Tree, **options: Tree) -> Tree:
+        run = Run(f, Inputs(args, argnums), options, has_aux)
+        recording = Recording(run)
+        if not run.structure.is_leaf() or not recording.ys:
+            raise UsageError(
+                f"a gradient is of one scalar, but the function returned {_sketch(run.structure)}",
+                "Return the scalar alone, or return (scalar, anything) with has_aux=True.",
+            )
+        g, (y,) = recording.g, recording.ys
+        gradient = run.inputs.shaped(recording.pull([checked_seed(g, y, None)], release=True))
+        value = released(g, y)
+        return ((value, recording.aux) if has_aux else value), gradient
+
+    return both
+
+
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The gradient of the scalar function `f`, with respect to the arguments at `argnums`.
+
+    Each may be a number, an array or a tree of them, and its gradient has the same form. With
+    `has_aux`, `f` returns `(value, aux)`, and this gives `(gradient, aux)`.
+
+    >>> grad(lambda p: p["a"] * p["b"] ** 2)({"a": 2.0, "b": 3.0})
+    {'a': np.float64(9.0), 'b': np.float64(12.0)}
+    """
+    both = value_and_grad(f, argnums, has_aux)
+
+    @wraps(f, updated=())
+    def gradient(*args: Tree, **options: Tree) -> Tree:
+        value, found = both(*args, **options)
+        return (found, value[1]) if has_aux else found
+
+    return gradient
+
+
+@lifting
+def vjp(f: Function, *xs: Tree, has_aux: bool = False) -> tuple[Tree, ...]:
+    """`f(*xs)`, and its pullback: from a cotangent like the result to a tuple like `xs`.
+
+    With `has_aux`, `f` returns `(result, aux)`, and `aux` comes third.
+
+    >>> import numpy as np
+    >>> y, pullback = vjp(lambda x: x**2, np.array([1.0, 2.0]))
+    >>> pullback(np.array([1.0, 10.0]))
+    (array([ 2., 40.]),)
+    """
+    run = Run(f, Inputs(xs, range(len(xs))), {}, has_aux)
+    recording = Recording(run)
+
+    def pullback(cotangent: Tree) -> Tree:
+        seeds = trees.leaves_like(run.structure, cotangent, "the cotangent")
+        seeds = [
+            checked_seed(owner(c, default=recording.g), y, c)
+            if c is not None and is_inexact(y)
+            else None
+            for y, c in zip(recording.ys, seeds)
+        ]
+        return run.inputs.shaped(recording.pull(seeds))
+
+    result = trees.unflatten(run.structure, [released(recording.g, y) for y in recording.ys])
+    if has_aux:
+        return result, Pullback(pullback), trees.tree_map(recording.g.copy, recording.aux)
+    return result, Pullback(pullback)
+
+
+@lifting
+def jvp(f: Function, xs: Sequence[Tree], tangents: Sequence[Tree]) -> tuple[Tree, Tree]:
+    """`f(*xs)`, and its derivative along `tangents`, by forward mode.
+
+    >>> jvp(lambda x, y: x * y, (2.0, 3.0), (1.0, 0.0))
+    (np.float64(6.0), np.float64(3.0))
+    """
+    if not (isinstance(xs, tuple | list) and isinstance(tangents, tuple | list)):
+        raise UsageError(
+            "jvp takes the arguments and their tangents as two tuples",
+            "For one argument, write ag.jvp(f, (x,), (v,)).",
+        )
+    run = Run(f, Inputs(xs, range(len(xs))), {}, False)
+    inputs = run.inputs
+    leaves = trees.leaves_like(inputs.structure, tuple(tangents), "the tangents")
+    fitted = [
+        _checked_tangent(x, t) if moves and t is not None else None
+        for x, t, moves in zip(inputs.leaves, leaves, inputs.move)
+    ]
+    ys, d_ys = push(run, fitted)
+    return trees.unflatten(run.structure, ys), trees.unflatten(run.structure, d_ys)
+
+
+def push(run: Run, tangents: Args) -> tuple[list[Data], list[Data]]:
+    """The results, `aux` included, and the tangents of those before it: None for an integer's."""
+    leaves = run.inputs.leaves
+    g = owner(*leaves, *tangents)
+    # Copies, since the caller's function may reach and change the arrays that it was given.
+    args = [g.copy(x) if moves else x for x, moves in zip(leaves, run.inputs.move)]
+    results, d_ys = pushed(g, run, args, tangents)
+    ys, g = results[: run.count], owner(*results, default=g)
+    d_ys = [released(g, or_zeros(g, t, y)) if is_inexact(y) else None for t, y in zip(d_ys, ys)]
+    return [released(g, y) for y in ys] + list(results[run.count :]), d_ys
+
+
+def _checked_tangent(x: Data, tangent: Data) -> Data:
+    g = owner(x)
+    tangent = settled(g.asarray(tangent))
+    if shape_of(tangent) != shape_of(x):
+        raise ShapeError(
+            f"a tangent must have the shape of its argument, {type_of(x)}, but it is "
+            f"{type_of(tangent)}"
+        )
+    if dtype_of(tangent).kind == "c" and dtype_of(x).kind != "c":
+        raise UsageError("a real argument cannot have a complex tangent", "Make it complex too.")
+    return g.copy(g.astype(tangent, dtype_of(x)))
+
+
+def _sketch(structure: trees.Structure) -> str:
+    return repr(trees.unflatten(structure, [...] * structure.num_leaves)).replace("Ellipsis", "...")

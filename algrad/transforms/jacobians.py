@@ -1,0 +1,172 @@
+"""Whole Jacobians and Hessians: a batch of products with the columns of the identity."""
+
+from __future__ import annotations
+
+from functools import wraps
+from typing import Literal, TypeAlias
+
+from algrad.algebra import trees
+from algrad.algebra.arraytype import Data, count, dtype_of, is_inexact, shape_of
+from algrad.algebra.errors import ArgumentError, UnsupportedError, UsageError
+from algrad.algebra.operation import Args
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.trees import Tree
+from algrad.backends.calls.staged import chosen, spread
+from algrad.backends.foreign import lifting
+from algrad.backends.layer import settled
+from algrad.backends.passes import Flat, mapped
+from algrad.backends.plain import owner
+from algrad.transforms.arguments import Argnums, Function, Inputs, released
+from algrad.transforms.gradients import Recording, Run, grad, jvp, push
+
+Blocks: TypeAlias = list[list[Data]]  # for each result, one for each moving leaf
+
+
+def jacobian(
+    f: Function,
+    argnums: Argnums = 0,
+    has_aux: bool = False,
+    mode: Literal["auto", "forward", "reverse"] = "auto",
+) -> Function:
+    """The Jacobian of `f`, with the result's axes and then the argument's.
+
+    Forward mode costs a pass for each input, and reverse mode one for each output. "auto" takes
+    the cheaper of those that `f` supports.
+
+    >>> import numpy as np
+    >>> jacobian(lambda x: x[:2] * x[2])(np.array([1.0, 2.0, 3.0]))
+    array([[3., 0., 1.],
+           [0., 3., 2.]])
+    """
+    if mode not in ("auto", "forward", "reverse"):
+        raise ArgumentError(f'mode is "auto", "forward" or "reverse", not {mode!r}')
+
+    @wraps(f, updated=())
+    @lifting
+    def matrix(*args: Tree, **options: Tree) -> Tree:
+        run = Run(f, Inputs(args, argnums), options, has_aux)
+        if mode == "forward":
+            blocks, aux = _forward(run)
+        elif mode == "reverse":
+            blocks, aux = _reverse(run, Recording(run))
+        else:
+            blocks, aux = _cheaper(run)
+        rows = [run.inputs.shaped(row) if row else None for row in blocks]
+        result = trees.unflatten(run.structure, rows)
+        return (result, aux) if has_aux else result
+
+    return matrix
+
+
+def _cheaper(run: Run) -> tuple[Blocks, Tree]:
+    recording = Recording(run)
+    xs, ys = chosen(run.inputs.leaves, run.inputs.move), recording.ys
+    columns, rows = (sum(count(shape_of(x)) for x in side) for side in (xs, ys))
+    tall = type(rows) is int and type(columns) is int and columns < rows
+    modes = [lambda: _reverse(run, recording), lambda: _forward(run)]
+    first, second = reversed(modes) if tall else modes
+    try:
+        return first()
+    except UnsupportedError:
+        return second()
+
+
+def _reverse(run: Run, recording: Recording) -> tuple[Blocks, Tree]:
+    blocks: Blocks = []
+    for i, y in enumerate(recording.ys):
+        _check_complex(run, y)
+        only = [j == i for j in range(len(recording.ys))]
+
+        def pull(g: Algebra, seed: Data, only: list[bool] = only) -> Args:
+            return recording.pull(spread([seed], only))
+
+        blocks.append(_over_basis(recording.g, pull, y) if is_inexact(y) else [])
+    return blocks, recording.aux
+
+
+def _forward(run: Run) -> tuple[Blocks, Tree]:
+    inputs, columns = run.inputs, []
+    kept: list[Data] = []
+    for i, x in enumerate(inputs.leaves):
+        only = [j == i for j in range(len(inputs.leaves))]
+
+        def along(g: Algebra, tangent: Data, only: list[bool] = only) -> Args:
+            results, d_ys = push(run, spread([tangent], only))
+            kept[:] = results
+            return [t for t in d_ys if t is not None]
+
+        if inputs.move[i]:
+            g, rank = owner(*inputs.leaves), len(shape_of(x))
+            columns.append([_rotated(g, block, rank) for block in _over_basis(g, along, x, kept)])
+    ys = kept[: run.count]
+    for y in ys:
+        _check_complex(run, y)
+    rows = spread([list(row) for row in zip(*columns)], [is_inexact(y) for y in ys])
+    return [row or [] for row in rows], run.aux(kept)
+
+
+def _over_basis(g: Algebra, function: Flat, like: Data, kept: list[Data] | None = None) -> Args:
+    """The function's results for each unit array of `like`'s shape, along their first axes."""
+    shape, dtype = shape_of(like), dtype_of(like)
+    size = count(shape)
+
+    def unwrapping(layer: Algebra, unit: Data) -> Args:
+        results = function(layer, unit)
+        if kept:  # these are the same for the whole batch, and must leave its layer
+            kept[:] = [y._data if getattr(y, "algebra", None) is layer else y for y in kept]
+        return results
+
+    def along(direction: complex) -> Args:
+        if not shape:
+            return function(g, g.full((), direction, dtype))
+        steps = g.arange(size)
+        identity = g.astype(g.equal(g.expand_dims(steps, 1), steps), dtype)
+        units = g.reshape(identity if direction == 1 else identity * direction, (size, *shape))
+        stacks = mapped(g, unwrapping, [units], [True], size)
+        return [g.reshape(settled(y), (*shape, *shape_of(y)[1:])) for y in stacks]
+
+    blocks = along(1)
+    if dtype.kind == "c":
+        blocks = [a + 1j * b for a, b in zip(blocks, along(1j))]
+    return [released(g, block) for block in blocks]
+
+
+def _rotated(g: Algebra, block: Data, rank: int) -> Data:
+    """A block with its first `rank` axes moved to the end."""
+    return g.permute_dims(block, [*range(rank, len(shape_of(block))), *range(rank)])
+
+
+def _check_complex(run: Run, y: Data) -> None:
+    xs = chosen(run.inputs.leaves, run.inputs.move)
+    if dtype_of(y).kind == "c" and any(dtype_of(x).kind == "c" for x in xs):
+        raise UsageError(
+            "a function from complex numbers to complex numbers has in general no one Jacobian",
+            "Take real and imaginary parts as separate arguments, or use ag.jvp along a direction.",
+        )
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """The second derivatives of `f`, with the argument's axes twice.
+
+    >>> import numpy as np
+    >>> hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 2.0]))
+    array([[4., 2.],
+           [2., 0.]])
+    """
+    return jacobian(jacobian(f, argnums), argnums)
+
+
+def hvp(f: Function) -> Function:
+    """`(x, v, *args) -> H v`, without forming the Hessian of `f(x, *args)`: SciPy's `hessp`.
+
+    >>> import numpy as np
+    >>> hvp(lambda x: np.sum(x**3))(np.array([1.0, 2.0]), np.array([1.0, 10.0]))
+    array([  6., 120.])
+    """
+    gradient = grad(f)
+
+    @lifting
+    def product(x: Tree, v: Tree, *args: Tree, **options: Tree) -> Tree:
+        return jvp(lambda x: gradient(x, *args, **options), (x,), (v,))[1]
+
+    return product

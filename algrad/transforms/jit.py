@@ -1,0 +1,86 @@
+"""Compiled functions: traced on the first call for each set of shapes and dtypes."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from functools import update_wrapper
+from types import MethodType
+
+from algrad.algebra.arraytype import Data
+from algrad.algebra.errors import UsageError
+from algrad.algebra.trees import Tree
+from algrad.backends.nodes import DEBUGGING
+from algrad.transforms.arguments import Argnums, Function
+from algrad.transforms.jit_tracing import Signature, Specialization
+
+CACHED = 64  # specializations kept for each function
+
+
+def jit(f: Function, static_argnums: Argnums = ()) -> Function:
+    """`f` as machine code, compiled on the first call for each set of shapes and dtypes.
+
+    `f` is traced, so it may not branch in Python on a value, and it reads the variables that it
+    captures only then. Arguments at `static_argnums`, booleans and leaves that are not numbers are
+    part of what is compiled. A `numpy.random.Generator` argument is drawn from on every call.
+
+    >>> import algrad as ag, numpy as np
+    >>> jit(ag.grad(lambda x: np.sum(x**2)))(np.array([1.0, 2.0]))
+    array([2., 4.])
+    """
+    if not callable(f):
+        raise UsageError(f"jit takes a function, not {f!r}")
+    return Compiled(f, static_argnums)
+
+
+class Compiled:
+    # `__call__` is a slot, so that a repeated call can go straight into machine code.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __call__: Callable[..., Tree]
+
+    def __init__(self, f: Function, static_argnums: Argnums) -> None:
+        update_wrapper(self, f, updated=())
+        self._f = f
+        self._static = (
+            tuple(static_argnums) if isinstance(static_argnums, Sequence) else (static_argnums,)
+        )
+        self._cache: dict[object, Specialization] = {}
+        self._lock = threading.RLock()
+        self.__call__ = self._general = MethodType(Compiled._look_up, weakref.proxy(self))
+
+    def _look_up(self, /, *args: Tree, **options: Tree) -> Tree:
+        signature = Signature(args, options, self._static)
+        if signature.has_values or DEBUGGING.get():
+            return self._f(*args, **options)  # the transform outside sees each operation
+        found = self._cache.get(signature.key)
+        if found is None:
+            found = self._specialize(signature)
+        if found.entry is not None:
+            self.__call__ = found.entry
+        return found.call(signature)
+
+    def _specialize(self, signature: Signature) -> Specialization:
+        with self._lock:
+            if signature.key in self._cache:
+                return self._cache[signature.key]
+            found = Specialization(self._f, signature, self._general)
+            if found.reusable:
+                if len(self._cache) >= CACHED:
+                    del self._cache[next(iter(self._cache))]
+                self._cache[signature.key] = found
+            return found
+
+    def __get__(self, instance: object, owner: object = None) -> Function:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Data:
+        found = sys.modules.get(getattr(self, "__module__", ""))
+        name = getattr(self, "__qualname__", "")
+        if getattr(found, name, None) is self:  # a decorated function, whose name now means this
+            return name
+        return jit, (self._f, self._static)
+
+    def __repr__(self) -> str:
+        return f"jit({self._f!r})"

@@ -1,0 +1,141 @@
+"""Random numbers under `jit`. Each draw is an input of the program, made anew for every call."""
+
+from __future__ import annotations
+
+import gc
+import pickle
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from types import CodeType, FunctionType, ModuleType
+
+import numpy as np
+
+from algrad.algebra import trees
+from algrad.algebra.arraytype import Data, broadcast_shapes, shape_of
+from algrad.algebra.dispatch import is_value
+from algrad.algebra.errors import DrawInLoopError, UnsupportedError, UsageError
+from algrad.backends.calls.staged import IN_LOOP
+from algrad.backends.layer import settled
+from algrad.backends.trace import Trace
+
+_MOST_SEARCHED = 2000  # objects that a function refers to, in the search for its generators
+
+
+class Draws:
+    """The draws that a function made from its generator arguments while it was traced."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace, self._count = trace, 0
+        self.recorded: list[tuple[int, str, Data, Data]] = []
+
+    def proxy(self) -> np.random.Generator:
+        """What stands for the next generator among the arguments."""
+        record = partial(self._record, self._count)
+        self._count += 1
+
+        # A subclass, so that code which checks its argument accepts it.
+        class Proxy(np.random.Generator):
+            def __getattribute__(self, name: str) -> Data:
+                if name.startswith("_"):
+                    return super().__getattribute__(name)
+                return partial(record, name)
+
+        return Proxy(np.random.PCG64(0))
+
+    def repeat(self, generators: Sequence[np.random.Generator]) -> list[Data]:
+        return [
+            getattr(generators[i], name)(*args, **options)
+            for i, name, args, options in self.recorded
+        ]
+
+    def _record(self, generator: int, name: str, /, *args: Data, **options: Data) -> Data:
+        if IN_LOOP.get():
+            raise DrawInLoopError(
+                "a random draw inside a compiled while_loop would be the same on every pass",
+                "Draw before the loop, or use ag.scan.",
+            )
+        args, options = trees.tree_map(settled, (args, options))
+        draw = partial(self._record, generator)
+        if any(map(is_value, trees.leaves_of((args, options)))) and name in _FROM_STANDARD:
+            return _FROM_STANDARD[name](draw, *args, **options)
+        if (
+            name in ("shuffle", "spawn", "bytes")
+            or "out" in options
+            or any(map(is_value, trees.leaves_of((args, options))))
+        ):
+            raise UnsupportedError(
+                f"jit cannot repeat this call of Generator.{name}",
+                "Draw with fixed parameters (random, standard_normal, permutation), and compute "
+                "the rest from the result.",
+            )
+        args, options = trees.tree_map(self._trace.copy, (args, options))
+        example = getattr(np.random.default_rng(0), name)(*args, **options)
+        self.recorded.append((generator, name, args, options))
+        return self._trace.variable(example)
+
+
+def _size(size: Data, *parameters: Data) -> Data:
+    return (broadcast_shapes(*map(shape_of, parameters)) or None) if size is None else size
+
+
+def _normal(draw: Data, loc: Data = 0.0, scale: Data = 1.0, size: Data = None) -> Data:
+    return loc + scale * draw("standard_normal", _size(size, loc, scale))
+
+
+def _uniform(draw: Data, low: Data = 0.0, high: Data = 1.0, size: Data = None) -> Data:
+    return low + (high - low) * draw("random", _size(size, low, high))
+
+
+def _permutation(draw: Data, x: Data, axis: int = 0) -> Data:
+    return np.take(x, draw("permutation", x.shape[axis]), axis)
+
+
+# With traced parameters, these give the numbers that NumPy would, from a draw that has none.
+_FROM_STANDARD: dict[str, Data] = {
+    "normal": _normal,
+    "uniform": _uniform,
+    "permutation": _permutation,
+}
+
+
+@contextmanager
+def frozen_randomness_refused(f: object, leaves: Iterable[object]) -> Iterator[None]:
+    """Raise if the block draws from global state, or from a generator that `f` captured."""
+    sources = list(_generators([f, *(x for x in leaves if not isinstance(x, np.random.Generator))]))
+
+    def states() -> bytes:
+        return pickle.dumps((np.random.get_state(), random.getstate(), sources))
+
+    before = states()
+    yield
+    if states() != before:
+        raise UsageError(
+            "the function drew random numbers from global or captured state while jit traced it, "
+            "so every call would get the same ones",
+            "Pass a numpy.random.Generator as an argument, and draw from that.",
+        )
+
+
+def _generators(pending: list[object]) -> Iterator[object]:
+    """The generators that these objects refer to, through the user's functions and instances."""
+    seen: dict[int, object] = {}
+    while pending and len(seen) < _MOST_SEARCHED:
+        x = pending.pop(0)
+        if id(x) in seen or isinstance(x, ModuleType | type | np.ndarray | str | int | float):
+            continue
+        seen[id(x)] = x
+        if type(x) in (np.random.Generator, np.random.RandomState, random.Random):
+            yield x
+        elif isinstance(x, FunctionType):
+            pending += gc.get_referents(*x.__closure__ or ()) + [x.__defaults__, x.__kwdefaults__]
+            if not str(x.__module__).startswith(("algrad.", "numpy.")):
+                pending += [x.__globals__.get(name) for name in _names(x.__code__)]
+        else:
+            pending += gc.get_referents(x)[:100]
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = [name for x in code.co_consts if isinstance(x, CodeType) for name in _names(x)]
+    return [*code.co_names, *inner]

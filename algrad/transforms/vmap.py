@@ -1,0 +1,103 @@
+"""A function of one example as a function of a batch."""
+
+from __future__ import annotations
+
+from functools import wraps
+
+import numpy as np
+import optree
+
+from algrad.algebra import trees
+from algrad.algebra.arraytype import Data, normal_axis, shape_of
+from algrad.algebra.constraints import unify
+from algrad.algebra.errors import ArgumentError
+from algrad.algebra.operation import Args
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.trees import Tree
+from algrad.backends.batch import Batch
+from algrad.backends.foreign import lifting
+from algrad.backends.layer import settled
+from algrad.backends.passes import repeated, run_under
+from algrad.backends.plain import owner
+from algrad.transforms.arguments import Function, mark_as_argument, released
+
+
+def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
+    """`f` on each example of a batch, by batched operations and not by a loop.
+
+    `in_axes` says which axis of each argument holds the examples, or None for an argument that
+    they share; `out_axes` says where the results get theirs. Each may be one number for all, or a
+    tree that stops early. Keyword arguments are mapped over axis 0.
+
+    >>> import numpy as np
+    >>> vmap(np.dot, in_axes=(0, None))(np.eye(2), np.array([3.0, 4.0]))
+    array([3., 4.])
+    """
+    in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+
+    @wraps(f, updated=())
+    @lifting
+    def batched(*args: Tree, **options: Tree) -> Tree:
+        leaves, structure = trees.flatten((args, options))
+        leaves, g = [settled(x) for x in leaves], owner(*leaves)
+        axes = _axes(in_axes, args, "in_axes") + _axes(0, options, "in_axes")
+        size, batch = _size(leaves, axes), Batch(g)
+        inputs = [_entering(batch, x, axis) for x, axis in zip(leaves, axes)]
+        layout: list[Data] = []
+
+        def flat(_: Algebra, *values: Data) -> Args:
+            args, options = trees.unflatten(structure, values)
+            result = f(*args, **options)
+            ys, out_structure = trees.flatten(result)
+            layout[:] = out_structure, _axes(out_axes, result, "out_axes")
+            return ys
+
+        ys, links = run_under(batch, flat, inputs)
+        g = owner(*ys, default=g)
+        results = [_leaving(g, *each, size) for each in zip(ys, links, layout[1])]
+        return trees.unflatten(layout[0], results)
+
+    return batched
+
+
+def _axes(axes: Tree, tree: Tree, name: str) -> list[int | None]:
+    """The axis for each leaf of `tree`; None for a leaf that is no number."""
+    given, prefix = optree.tree_flatten(axes, none_is_leaf=True, namespace=trees.NAMESPACE)
+    try:
+        subtrees = prefix.flatten_up_to(tree)
+    except ValueError as error:
+        raise ArgumentError(f"{name}={axes!r} does not fit what it describes", str(error)) from None
+    return [
+        axis if trees.is_numeric(leaf) else None
+        for axis, subtree in zip(given, subtrees)
+        for leaf in trees.leaves_of(subtree)
+    ]
+
+
+def _size(leaves: Args, axes: list[int | None]) -> Data:
+    shapes = [(shape_of(x), axis) for x, axis in zip(leaves, axes) if axis is not None]
+    if not shapes or not all(shape for shape, _ in shapes):
+        raise ArgumentError(
+            "vmap cannot map over a scalar" if shapes else "vmap has no array to map over",
+            "In in_axes, give an axis for each batched argument and None for each shared one.",
+        )
+    size, *others = (shape[normal_axis(axis, len(shape))] for shape, axis in shapes)
+    for other in others:
+        size = unify(size, other, "vmap needs batches of one size, but {a} is not {b}")
+    return size
+
+
+def _entering(batch: Batch, x: Data, axis: int | None) -> Data:
+    if axis is None:  # as a value, a shared array can be indexed by a batched one
+        shared = type(x) is np.ndarray and x.ndim and trees.is_numeric(x)
+        return mark_as_argument(batch._wrap(x), x) if shared else x
+    value = batch._wrap(batch.inner.moveaxis(batch.inner.asarray(x), axis, 0), True)
+    return mark_as_argument(value, value)
+
+
+def _leaving(g: Algebra, y: Data, link: Data, axis: int | None, size: Data) -> Data:
+    if axis is not None:
+        return released(g, g.moveaxis(y if link else repeated(g, y, size), 0, axis))
+    if link:
+        raise ArgumentError("out_axes is None for a result that differs between the examples")
+    return y
