@@ -22,7 +22,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from algrad.compiler.llvm.ir import I64, PTR, Element, Function, Module, element_of, load, store
-from algrad.compiler.llvm.products.blocks import Task, add_stages, clear, steps
+from algrad.compiler.llvm.products.blocks import Task, add_stages, clear
+from algrad.compiler.llvm.products.matrices import steps
 from algrad.compiler.llvm.products.plan import Plan, plan
 from algrad.compiler.llvm.products.problem import Batch, Problem, Strides
 from algrad.compiler.llvm.threads import parallel_for, thread_count
@@ -78,7 +79,8 @@ def product(
 
     chosen = plan(problem, module.target, thread_count() if threads else None)
     if name not in module.functions:
-        _emit(module.function(name, _PARAMETERS), chosen, element, accumulate, zero_wins)
+        f = module.function(name, _PARAMETERS, quick=chosen.shares and not chosen.staged)
+        _emit(f, chosen, element, accumulate, zero_wins)
     staged_entries = problem.count * chosen.splits * problem.m * problem.n if chosen.staged else 0
     return Product(name, staged_entries * element.bytes)
 
@@ -108,7 +110,9 @@ def _emit(f: Function, plan: Plan, element: Element, accumulate: bool, zero_wins
     a, b = (f["b"], f["a"]) if plan.transposed else (f["a"], f["b"])
     addresses, count = [a, b, f["scratch" if plan.staged else "c"]], math.prod(plan.grid)
     if plan.threaded and count > 1:
-        task = f.module.function(f"{f.name}.task", {"context": PTR, "index": I64})
+        task = f.module.function(
+            f"{f.name}.task", {"context": PTR, "index": I64}, quick=plan.shares
+        )
         context = f.alloca(PTR, len(addresses))
         for i, address in enumerate(addresses):
             store(context, address, i)

@@ -1,25 +1,14 @@
-"""Emits the loops around the tiles: one task of a plan, and the sum of staged results."""
+"""Emits the loops around the kernel: one task of a plan, and the sum of staged results."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from algrad.compiler.llvm.ir import (
-    BOOL,
-    Element,
-    Function,
-    Operand,
-    Register,
-    minimum,
-    offset,
-    select,
-    store,
-)
-from algrad.compiler.llvm.products import tiles, zeros
-from algrad.compiler.llvm.products.matrices import Matrix, Piece, pieces
+from algrad.compiler.llvm.ir import Element, Function, Operand, Register, minimum, offset, store
+from algrad.compiler.llvm.products.kernels import Block, Kernel
+from algrad.compiler.llvm.products.matrices import Matrix, Piece, pieces, steps
 from algrad.compiler.llvm.products.packing import pack
-from algrad.compiler.llvm.products.plan import Plan, Tile, ceil_div
+from algrad.compiler.llvm.products.plan import Plan, ceil_div
 from algrad.compiler.llvm.products.problem import Problem, Strides
 
 
@@ -51,90 +40,39 @@ class Task:
     def emit(self, a: Register, b: Register, c: Register, index: Register) -> None:
         plan, p = self.plan, self.plan.problem
         group, split, down, across = unravel(index, plan.grid)
-        matrices, terms = (
-            Range.part(group, plan.matrices, p.count),
-            Range.part(split, plan.span, p.k),
-        )
+        matrices = Range.part(group, plan.matrices, p.count)
+        terms = Range.part(split, plan.span, p.k)
         rows, columns = Range.part(down, plan.rows, p.m), Range.part(across, plan.columns, p.n)
         with steps(matrices.length) as matrix:
             matrix = matrices.start + matrix
             left, right, result = operands(p, self.element, matrix, a, b, c)
             if plan.staged:
                 result = stage(plan, self.element, c, matrix, split)
-            left, right = left.at(0, terms.start), right.at(terms.start, columns.start)
-            self._span(left, right, result.at(0, columns.start), rows, columns.length, terms.length)
+            left, right = left.at(rows.start, terms.start), right.at(terms.start, columns.start)
+            result = result.at(rows.start, columns.start)
+            self._span(left, right, result, rows.length, columns.length, terms.length)
 
     def _span(
-        self, a: Matrix, b: Matrix, c: Matrix, rows: Range, width: Register, length: Register
+        self, a: Matrix, b: Matrix, c: Matrix, rows: Register, width: Register, length: Register
     ) -> None:
-        f, plan = self.f, self.plan
+        f, plan, kernel = self.f, self.plan, Kernel.of(self.plan, self.zero_wins)
         always_adds = self.accumulate and not plan.staged
         with steps(length, plan.depth, most=plan.span) as term:
             depth = length if plan.depth >= plan.span else minimum(length - term, plan.depth)
             if length.number is not None and length.number % plan.depth == 0:
                 depth = f.constant(plan.depth)
-            adds = f.constant(True, BOOL) if always_adds else term != 0
+            adds = f.constant(1) if always_adds else term
             b = self._packed(b.at(term), depth, width) if plan.packs else b.at(term)
-            self._block(a.at(0, term), b, c, rows, width, depth, adds)
+            block = Block(a.at(0, term), b, c, rows, width, depth, adds)
+            (kernel.call if plan.shares else kernel.emit)(block)
 
     def _packed(self, b: Matrix, depth: Register, width: Register) -> Matrix:
         lanes = self.plan.tile.lanes
         stride = ceil_div(self.plan.columns, lanes) * lanes
         room = self.f.alloca(self.element, self.plan.depth * stride)
         packed = Matrix(room, self.element, Strides(stride, 1))
-        pack(b, packed, depth, width, self.plan.problem.n)
+        pack(b, self.plan.problem, packed, depth, width)
         return packed
-
-    def _block(
-        self,
-        a: Matrix,
-        b: Matrix,
-        c: Matrix,
-        rows: Range,
-        width: Register,
-        depth: Register,
-        adds: Register,
-    ) -> None:
-        f, p, tile = self.f, self.plan.problem, self.plan.tile
-        repeated, rest = -p.m % tile.rows, p.n % tile.columns
-        with steps(rows.length, tile.rows) as strip:
-            row = rows.start + strip
-            shifted = row > p.m - tile.rows if repeated else f.constant(False, BOOL)
-            row = select(shifted, p.m - tile.rows, row)
-            a, c = a.at(row), c.at(row)
-            whole = width - width % tile.columns if rest else width
-            with steps(whole, tile.columns, most=None if rest else self.plan.columns) as column:
-                to = tiles.Destination(c.at(0, column), adds, shifted, repeated)
-                self._tile(tile, a, b.at(0, column), depth, to)
-            if rest:
-                with f.when(whole != width):
-                    to = tiles.Destination(c.at(0, whole), adds, shifted, repeated)
-                    self._tile(replace(tile, columns=rest), a, b.at(0, whole), depth, to)
-
-    def _tile(
-        self, tile: Tile, a: Matrix, b: Matrix, depth: Register, to: tiles.Destination
-    ) -> None:
-        if tiles.PF[1]:
-            for r in range(tile.rows):
-                for j in range(0, tile.columns, 64 // self.element.bytes):
-                    tiles.prefetch(to.c.at(r, j).address, tiles.PF[1])
-        sums = tiles.multiply(self.plan, tile, a, b, depth)
-
-        def write() -> list[Register]:
-            to.write(tile, sums)
-            return []
-
-        def redo() -> list[Register]:
-            done = select(to.shifted, to.repeated, 0)
-            zeros.redo(
-                a.at(done), b, to.c.at(done), (tile.rows - done, tile.columns, depth), to.adds
-            )
-            return []
-
-        if self.zero_wins:
-            self.f.choose(tiles.any_nan(sums), redo, write, rare=True)
-        else:
-            write()
 
 
 def add_stages(
@@ -146,7 +84,7 @@ def add_stages(
     with steps(f.constant(p.count)) as matrix, steps(f.constant(p.m)) as row:
         result = operands(p, element, matrix, c, c, c)[2].at(row)
         first = stage(plan, element, scratch, matrix, f.constant(0)).at(row)
-        size = p.m * first.strides.row
+        size = p.m * p.n
 
         def add(piece: Piece, column: Operand) -> None:
             source, target = first.at(0, column).address, result.at(0, column).address
@@ -199,14 +137,3 @@ def unravel(index: Register, sizes: Sequence[int]) -> list[Register]:
             index, position = divmod(index, sizes[axis])
             indices.append(position)
     return indices[::-1]
-
-
-@contextmanager
-def steps(stop: Register, step: int = 1, most: int | None = None) -> Iterator[Register]:
-    """A loop from 0, or none if `stop`, which is positive and at `most` that, allows one pass."""
-    bound = most if stop.number is None else stop.number
-    if bound is not None and bound <= step:
-        yield stop.like(0)
-    else:
-        with stop.function.loop(0, stop, step) as loop:
-            yield loop.index

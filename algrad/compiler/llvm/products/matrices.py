@@ -1,6 +1,7 @@
 """Matrices in memory as the emitted code sees them, and the vectors that cover a row."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from algrad.compiler.llvm.ir import (
@@ -15,29 +16,28 @@ from algrad.compiler.llvm.ir import (
     store,
 )
 from algrad.compiler.llvm.products.plan import power_of_two
-from algrad.compiler.llvm.products.problem import Strides
 
 
-@dataclass(frozen=True)
-class Matrix:
-    """The address of a first entry, and constant strides."""
+class Matrix(NamedTuple):
+    """The address of a first entry, and the strides from row to row and from column to column."""
 
     address: Register
     element: Element
-    strides: Strides
+    strides: tuple[Operand, Operand]
+    picked: Sequence[Operand] = ()  # The positions of the rows that a tile covers.
 
     def at(self, row: Operand = 0, column: Operand = 0) -> "Matrix":
         """The part that starts at this entry."""
         return self.moved(offset(self.address, self.position(row, column), self.element))
 
     def moved(self, address: Register) -> "Matrix":
-        return Matrix(address, self.element, self.strides)
+        return self._replace(address=address)
+
+    def picking(self, rows: Sequence[Register]) -> "Matrix":
+        return self._replace(picked=[self.position(row, 0) for row in rows])
 
     def position(self, row: Operand, column: Operand) -> Operand:
-        return row * self.strides.row + column * self.strides.column
-
-    def entry(self, row: Operand, column: Operand) -> Register:
-        return load(self.address, self.element, self.position(row, column))
+        return row * self.strides[0] + column * self.strides[1]
 
 
 class Piece(NamedTuple):
@@ -48,14 +48,13 @@ class Piece(NamedTuple):
     lanes: int
 
     def load(
-        self, address: Register, element: Element, at: Operand = 0, stride: int = 1
+        self, address: Register, element: Element, at: Operand = 0, stride: Operand = 1
     ) -> Register:
         f, at = address.function, at + self.start * stride
         mask = None if self.size == self.lanes else self._mask(address)
-        if stride == 1 or self.lanes == 1:
+        if f.index(stride).number == 1 or self.lanes == 1:
             return load(address, element, at, self.lanes, mask)
-        positions = f.vector([lane * stride for lane in range(self.lanes)])
-        return gather(offset(address, at, element), element, positions, mask)
+        return gather(offset(address, at, element), element, f.iota(self.lanes) * stride, mask)
 
     def store(self, address: Register, value: Register, at: Operand = 0) -> None:
         if self.size == self.lanes:
@@ -75,6 +74,17 @@ def opaque(address: Register) -> Register:
     That pass takes a third of the time to compile a product, and finds nothing to improve.
     """
     return address.function.assign(f"freeze {address}", PTR)
+
+
+@contextmanager
+def steps(stop: Register, step: int = 1, most: int | None = None) -> Iterator[Register]:
+    """A loop from 0, or none if `stop`, which is positive and at `most` that, allows one pass."""
+    bound = most if stop.number is None else stop.number
+    if bound is not None and bound <= step:
+        yield stop.like(0)
+    else:
+        with stop.function.loop(0, stop, step) as loop:
+            yield loop.index
 
 
 def pieces(count: int, lanes: int) -> list[Piece]:

@@ -15,6 +15,7 @@ from algrad.compiler.llvm.ir import (
     store,
 )
 from algrad.compiler.llvm.products.matrices import Matrix, opaque
+from algrad.compiler.llvm.products.problem import Problem
 
 _PARAMETERS = {
     "source": PTR,
@@ -27,14 +28,14 @@ _PARAMETERS = {
 }
 
 
-def pack(source: Matrix, target: Matrix, rows: Register, columns: Register, n: int) -> None:
-    """`target[:rows, :columns] = source[:rows, :columns]`, in a matrix of `n` columns.
+def pack(source: Matrix, p: Problem, target: Matrix, rows: Register, columns: Register) -> None:
+    """`target[:rows, :columns] = source[:rows, :columns]`, where the source is part of `p.b`.
 
     The copying functions take their strides as arguments, so a module's products share them.
     """
     f, element = rows.function, source.element
     lanes, group = f.module.target.lanes(element.bits), 128 // element.bits
-    vectorised = source.strides.column == 1 or source.strides.row == 1
+    vectorised = p.b.column == 1 or p.b.row == 1
 
     def copy(body: Callable[[Function, Element], None], *block: Operand) -> None:
         top, left, bottom, right = block
@@ -42,20 +43,20 @@ def pack(source: Matrix, target: Matrix, rows: Register, columns: Register, n: i
         if name not in f.module.functions:
             body(f.module.function(name, _PARAMETERS), element)
         corners = source.at(top, left).address, target.at(top, left).address
-        f.call(name, [*corners, bottom - top, right - left, *source.strides, target.strides.row])
+        f.call(name, [*corners, bottom - top, right - left, *source.strides, target.strides[0]])
 
-    if not vectorised or n < lanes:
+    if not vectorised or p.n < lanes:
         copy(_copy_entries, 0, 0, rows, columns)
         return
     wide = columns & -lanes
-    if source.strides.column == 1:
+    if p.b.column == 1:
         copy(_copy_rows, 0, 0, rows, wide)
     else:
         deep = rows & -group
         copy(_copy_columns, 0, 0, deep, wide)
         if deep.number is None or deep.number != rows.number:
             copy(_copy_entries, deep, 0, rows, wide)
-    if n % lanes:
+    if p.n % lanes:
         copy(_copy_entries, 0, wide, rows, columns)
 
 

@@ -6,12 +6,13 @@ number of threads never changes a result. Costs are rough counts of cycles on on
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from algrad.compiler.llvm.products.problem import Problem
 from algrad.compiler.llvm.targets import Target
 
 IN_FLIGHT = 8  # Independent sums that keep two multiply-add units of four cycles busy.
-MOST_ROWS = 12  # More would evict each other from a set of the first cache.
+MOST_ROWS = 8  # Each takes an address register.
 LONGEST_SUM = 256  # Terms added one after another, which bounds the rounding error.
 PANEL_BYTES = 32 << 10  # Of `b`, reused by every tile of a block: it should fit the first cache.
 BLOCK_BYTES = 512 << 10  # Of `a`, reused for every panel: it should fit the second cache.
@@ -19,10 +20,10 @@ BYTES_PER_CYCLE = 24  # From the second cache.
 TASK_CYCLES = 6000  # The least that is worth sending to another thread.
 TASKS_PER_THREAD = 4  # So that the others can make up for a thread that comes late.
 MOST_SPLITS = 64
+CALL_CYCLES = 1500  # The least that hides the cost of a call from unoptimised code.
 
 
-@dataclass(frozen=True)
-class Tile:
+class Tile(NamedTuple):
     """A block of `c` that is summed in registers.
 
     Its vectors usually lie along the rows of `b` and `c`, and meet single entries of `a`. In a
@@ -70,6 +71,7 @@ class Plan:
     columns: int
     packs: bool = False
     threaded: bool = False
+    shares: bool = False  # Whether its blocks are large enough to go to a shared kernel.
 
     @property
     def splits(self) -> int:
@@ -86,7 +88,7 @@ class Plan:
 def plan(problem: Problem, target: Target, threads: int | None) -> Plan:
     """The best way found for a problem with no size of zero. `threads` is None for serial code."""
     options = [(p, tile) for p in (problem, problem.transposed()) for tile in _tiles(p, target)]
-    p, tile = min(options, key=lambda option: _cost(*option))
+    p, tile = min(options, key=lambda option: _cost(*option) * _rarity(option[1], target))
     cycles = max(_cost(p, tile), _bytes(p) / BYTES_PER_CYCLE)
     worthwhile = max(1, int(cycles / TASK_CYCLES)) if threads else 1
     unroll, chains = _unrolling(p, tile)
@@ -138,7 +140,7 @@ def _cost(p: Problem, tile: Tile) -> float:
     whole, rest = divmod(p.n, tile.columns)
     strip, code = whole * _tile_cost(p, tile), tile.sums
     if rest:
-        edge = replace(tile, columns=rest)
+        edge = tile._replace(columns=rest)
         strip, code = strip + _tile_cost(p, edge), code + edge.sums
     cycles = ceil_div(p.m, tile.rows) * strip
     if p.b.column != 1 and not tile.dots:
@@ -147,6 +149,11 @@ def _cost(p: Problem, tile: Tile) -> float:
     if p.c.column != 1:
         cycles += 2 * p.m * p.n + 10
     return p.count * cycles + 2 * code  # Between near equals, the one that compiles sooner.
+
+
+def _rarity(tile: Tile, target: Target) -> float:
+    """A small handicap on all but the usual tile, whose kernel most products can share."""
+    return 1 if tile == (6, target.vector_registers // 8 * tile.lanes, tile.lanes, False) else 1.05
 
 
 def _tile_cost(p: Problem, tile: Tile) -> float:
@@ -204,6 +211,7 @@ def _blocked(plan: Plan, tasks: int) -> Plan:
 
     rows, columns = _part(p.m, down, tile.rows), _part(p.n, across, tile.columns)
     pays = not tile.dots and tile.vectors > 1 and rows >= 16 * tile.rows and p.k > 1
+    cycles = rows * ceil_div(columns, tile.lanes) * plan.depth / 2
     return replace(
         plan,
         matrices=matrices,
@@ -211,4 +219,5 @@ def _blocked(plan: Plan, tasks: int) -> Plan:
         columns=columns,
         packs=must_pack or pays,
         threaded=tasks > 1,
+        shares=not tile.dots and strips > 1 and cycles >= CALL_CYCLES,
     )

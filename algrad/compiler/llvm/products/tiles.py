@@ -2,36 +2,41 @@
 
 import functools
 import operator
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from algrad.compiler.llvm.ir import BOOL, I32, Register, fma, reduce, select
+from algrad.compiler.llvm.ir import BOOL, Register, fma, load, reduce
 from algrad.compiler.llvm.products.matrices import Matrix, Piece, opaque, pieces
-from algrad.compiler.llvm.products.plan import Plan, Tile, power_of_two
+from algrad.compiler.llvm.products.plan import Tile, power_of_two
 
 Sums = list[Register]
 """The vectors of a tile, row by row."""
 
 
-def multiply(plan: Plan, tile: Tile, a: Matrix, b: Matrix, depth: Register) -> Sums:
-    """`a[:rows, :depth] @ b[:depth, :columns]`, as the vectors of `row_pieces(tile)`."""
-    f, stride = depth.function, plan.unroll * tile.step
-    widths = [tile.lanes] * tile.columns if tile.dots else [p.lanes for p in row_pieces(tile)]
-    sums = [f.constant(0, a.element, lanes) for lanes in widths] * (tile.rows * plan.chains)
+class Schedule(NamedTuple):
+    """A sum goes `stride` terms at a time (0 for no loop), and its last block has `rest` more."""
 
-    if plan.problem.k == stride:
-        sums = _steps(tile, a, b, stride, sums)
-    elif plan.problem.k > stride:
+    stride: int
+    chains: int
+    rest: int
+
+
+def multiply(tile: Tile, schedule: Schedule, a: Matrix, b: Matrix, depth: Register) -> Sums:
+    """The picked rows of `a[:, :depth] @ b[:depth, :columns]`, in vectors as `row_pieces` says."""
+    f, (stride, chains, rest) = depth.function, schedule
+    widths = [tile.lanes] * tile.columns if tile.dots else [p.lanes for p in row_pieces(tile)]
+    sums = [f.constant(0, a.element, lanes) for lanes in widths] * (tile.rows * chains)
+
+    if stride:
         with f.loop(stride, depth + 1, stride, [a.address, b.address, *sums]) as loop:
             a_address, b_address, *current = loop.carried
             here, there = a.moved(opaque(a_address)), b.moved(opaque(b_address))
             current = _steps(tile, here, there, stride, current)
-            if PF[0] and plan.problem.a.row == 1 and plan.problem.m > tile.rows and not tile.dots:
-                for s in range(stride):
-                    prefetch(here.at(tile.rows + 64 // a.element.bytes, s).address, PF[0])
             loop.carry(here.at(0, stride).address, there.at(stride, 0).address, *current)
         sums = loop.results[2:]
+    else:
+        sums = _steps(tile, a, b, rest, sums)
 
-    if rest := plan.problem.k % stride:  # Every block but the last is a whole number of strides.
+    if stride and rest:
         before = sums
 
         def finish() -> Sums:
@@ -44,12 +49,19 @@ def multiply(plan: Plan, tile: Tile, a: Matrix, b: Matrix, depth: Register) -> S
     return _across_lanes(tile, sums) if tile.dots else sums
 
 
-PF = [0, 0]
+def write(tile: Tile, sums: Sums, c: Matrix, adds: Register) -> None:
+    """Put a tile over the picked rows of `c`, or onto them if it `adds`."""
+    places = [(piece, row) for row in c.picked for piece in row_pieces(tile)]
 
+    def added() -> Sums:  # Every load comes before any store, since a row may be picked twice.
+        return [x + piece.load(c.address, c.element, row) for x, (piece, row) in zip(sums, places)]
 
-def prefetch(address, level):
-    f = address.function
-    f.call("llvm.prefetch.p0", [address, *(f.constant(n, I32) for n in (0, level, 1))])
+    if adds.number is None:
+        totals = adds.function.choose(adds, added, lambda: sums)
+    else:
+        totals = added() if adds.number else sums
+    for total, (piece, row) in zip(totals, places):
+        piece.store(c.address, total, row)
 
 
 def row_pieces(tile: Tile) -> list[Piece]:
@@ -70,38 +82,6 @@ def any_nan(sums: Sums) -> Register:
     return ~functools.reduce(operator.and_, clean)
 
 
-@dataclass(frozen=True)
-class Destination:
-    """Where a tile goes: over `c`, or onto it if `adds`.
-
-    All tiles have the same rows, so the last one is `shifted` up to end with `c`. Its first
-    `repeated` rows have then been done already.
-    """
-
-    c: Matrix
-    adds: Register
-    shifted: Register
-    repeated: int
-
-    def write(self, tile: Tile, sums: Sums) -> None:
-        f, element, vectors = self.adds.function, self.c.element, iter(sums)
-        for row in range(tile.rows):
-            target = source = self.c.at(row).address
-            if row < self.repeated:
-                target = select(self.shifted, f.alloca(element, tile.columns), target)
-            if self.adds.number is None:
-                source = select(self.adds, source, f.table([0] * tile.columns, element))
-            if row < self.repeated and self.adds.number != 0:
-                source = select(self.shifted, f.table([0] * tile.columns, element), source)
-            # A masked store would stall a load of the next piece, so the loads come first.
-            values = [
-                next(vectors) if self.adds.number == 0 else next(vectors) + p.load(source, element)
-                for p in row_pieces(tile)
-            ]
-            for piece, value in zip(row_pieces(tile), values):
-                piece.store(target, value)
-
-
 def _steps(tile: Tile, a: Matrix, b: Matrix, terms: int, sums: Sums) -> Sums:
     """Add some terms. Each step takes the first chain of sums, and puts it last."""
     for start in range(0, terms, tile.step):
@@ -113,11 +93,12 @@ def _steps(tile: Tile, a: Matrix, b: Matrix, terms: int, sums: Sums) -> Sums:
         else:
             right = [p.load(b.address, b.element, b.position(start, 0)) for p in row_pieces(tile)]
         chain, sums = iter(sums[: tile.sums]), sums[tile.sums :]
-        for row in range(tile.rows):
+        column = a.address if tile.dots else a.at(0, start).address
+        for row in a.picked:
             if tile.dots:
-                left = piece.load(a.address, a.element, a.position(row, 0), a.strides.column)
+                left = piece.load(column, a.element, row, a.strides[1])
             else:
-                left = a.entry(row, start).splat(right[0].lanes)
+                left = load(column, a.element, row).splat(right[0].lanes)
             sums += [fma(_narrowed(left, y.lanes), y, next(chain)) for y in right]
     return sums
 
