@@ -1,0 +1,193 @@
+"""Running sums, products and extremes along the last axis, and the product of many elements.
+
+The derivative of any running result obeys a linear recurrence, and so does that of a recurrence.
+No rule divides by an element, so all are right at zeros, to every order.
+"""
+
+from __future__ import annotations
+
+from itertools import accumulate
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, count, dtype_of, shape_of
+from algrad.algebra.operation import RESULT, Args, Flags, Operation, all_batched, or_zeros
+from algrad.algebra.operations.analytic import GAP
+from algrad.algebra.operations.arithmetic import CHAIN
+from algrad.algebra.operations.reductions import Reduction
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+def _reversed(g: Algebra, x: Data) -> Data:
+    return g.getitem(x, (..., slice(None, None, -1)))
+
+
+def _delayed(g: Algebra, x: Data, first: int) -> Data:
+    """Each element's predecessor; `first` stands before them all."""
+    start = g.full((*shape_of(x)[:-1], 1), first, dtype_of(x))
+    return g.getitem(g.concat([start, x], -1), (..., slice(None, -1)))
+
+
+def _columns(g: Algebra, x: Data) -> list[Data]:
+    return [g.getitem(x, (..., i)) for i in range(shape_of(x)[-1])]
+
+
+class AlongLastAxis(Operation):
+    """Its arguments and its result all have one shape, and each row stands alone."""
+
+    def infer(self, *types: ArrayType) -> ArrayType:
+        return ArrayType(types[0].shape, np.result_type(*(of.dtype for of in types)))
+
+    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+        return g.bind(self, *all_batched(g, args, batched))
+
+
+class Recurrence(AlongLastAxis):
+    """`y[i] = a[i] * y[i - 1] + b[i]`, from `y[0] = b[0]`. Zero wins in the products."""
+
+    reads = (0, RESULT), (0,)
+
+    def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
+        # Two steps are again one step, so the odd elements obey a recurrence of half the length.
+        y = xp.asarray(b, dtype=xp.result_type(a, b), copy=True)
+        if b.shape[-1] > 1:
+            odd, before_odd = (..., slice(1, None, 2)), (..., slice(0, -1, 2))
+            even, before_even = (..., slice(2, None, 2)), (..., slice(1, -1, 2))
+            carry = CHAIN.evaluate(xp, a[odd], a[before_odd])
+            y[odd] = self.evaluate(xp, carry, CHAIN.evaluate(xp, a[odd], b[before_odd]) + b[odd])
+            y[even] += CHAIN.evaluate(xp, a[even], y[before_even])
+        return y
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        driven = or_zeros(g, tangents[1], y)
+        if tangents[0] is not None:
+            driven = g.add(driven, g.chain(tangents[0], _delayed(g, y, 0)))
+        return g.bind(self, args[0], driven)
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        total = self.backward(g, args[0], cotangent)
+        return g.chain(total, _delayed(g, y, 0)) if wanted[0] else None, total
+
+    def backward(self, g: Algebra, a: Data, b: Data) -> Data:
+        """The transpose in `b`: `y[i] = a[i + 1] * y[i + 1] + b[i]`."""
+        return _reversed(g, g.bind(self, _delayed(g, _reversed(g, a), 0), _reversed(g, b)))
+
+    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+        ys: list[Data] = []
+        for carry, term in zip(_columns(g, a), _columns(g, b)):
+            ys.append(g.add(g.chain(carry, ys[-1]), term) if ys else term)
+        return g.stack(ys, -1) if ys else b
+
+
+class Accumulation(AlongLastAxis):
+    """`ufunc.accumulate`, in the argument's dtype."""
+
+    ufunc: ClassVar[np.ufunc]
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        return self.ufunc.accumulate(x, -1, x.dtype)
+
+    def slopes(self, g: Algebra, x: Data, y: Data) -> tuple[Data, Data]:
+        """The derivatives of `y[i]` with respect to `y[i - 1]` and to `x[i]`."""
+        raise NotImplementedError
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        carry, own = self.slopes(g, args[0], y)
+        return g.bind(RECURRENCE, carry, g.chain(tangents[0], own))
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        carry, own = self.slopes(g, args[0], y)
+        return (g.chain(RECURRENCE.backward(g, carry, cotangent), own),)
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        ys = list(accumulate(_columns(g, x), getattr(g, self.ufunc.__name__)))
+        return g.stack(ys, -1) if ys else x
+
+
+class Cumsum(Accumulation):
+    ufunc = np.add
+    reads = ()
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        return super().evaluate(xp, x) if xp is np else xp.cumulative_sum(x, axis=-1)
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        return g.bind(self, *tangents)
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        return (_reversed(g, g.bind(self, _reversed(g, cotangent))),)
+
+
+class Cumprod(Accumulation):
+    ufunc = np.multiply
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        return super().evaluate(xp, x) if xp is np else xp.cumulative_prod(x, axis=-1)
+
+    def slopes(self, g: Algebra, x: Data, y: Data) -> tuple[Data, Data]:
+        return x, _delayed(g, y, 1)
+
+
+class Cummax(Accumulation):
+    """The elements that tie for a running extreme share its derivative equally."""
+
+    ufunc = np.maximum
+
+    def slopes(self, g: Algebra, x: Data, y: Data) -> tuple[Data, Data]:
+        stands, ties = (g.astype(g.equal(y, z), dtype_of(y)) for z in (_delayed(g, y, 0), x))
+        own = g.divide(ties, g.bind(RECURRENCE, stands, ties))
+        return g.subtract(1, own), own
+
+
+class Cummin(Cummax):
+    ufunc = np.minimum
+
+
+class Cumlogaddexp(Accumulation):
+    ufunc = np.logaddexp
+
+    def slopes(self, g: Algebra, x: Data, y: Data) -> tuple[Data, Data]:
+        lead = g.bind(GAP, x, _delayed(g, y, 0))
+        lead = g.setitem(lead, (..., slice(1)), np.inf)
+        return g.sigmoid(g.negative(lead)), g.sigmoid(lead)
+
+
+class Prod(Reduction):
+    ufunc = np.multiply
+    reads = ((0,),)
+
+    def _rows(self, g: Algebra, x: Data) -> tuple[Data, list[int]]:
+        """`x` with the reduced axes made into one last axis, and the order that took."""
+        shape = shape_of(x)
+        kept = [axis for axis in range(len(shape)) if axis not in self.axes]
+        order = [*kept, *self.axes]
+        target = (*(shape[axis] for axis in kept), count(shape[axis] for axis in self.axes))
+        return g.reshape(g.permute_dims(x, order), target), order
+
+    def _others(self, g: Algebra, x: Data) -> Data:
+        """For each element, the product of those before it and those after it."""
+        rows, order = self._rows(g, x)
+        before = g.bind(CUMPROD, _delayed(g, rows, 1))
+        after = _reversed(g, g.bind(CUMPROD, _delayed(g, _reversed(g, rows), 1)))
+        others = g.reshape(g.chain(before, after), [shape_of(x)[axis] for axis in order])
+        return g.permute_dims(others, [order.index(axis) for axis in range(len(order))])
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        return g.sum(g.chain(tangents[0], self._others(g, args[0])), self.axes, self.keepdims)
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        return (g.chain(self.restored(g, cotangent, args[0]), self._others(g, args[0])),)
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        rows = self._rows(g, x)[0]
+        y = g.full(shape_of(rows)[:-1], 1, dtype_of(x))
+        for column in _columns(g, rows):
+            y = g.multiply(y, column)
+        return g.reshape(y, self.kept_shape(x)) if self.keepdims else y
+
+
+RECURRENCE, CUMSUM, CUMPROD = Recurrence(), Cumsum(), Cumprod()
+CUMMAX, CUMMIN, CUMLOGADDEXP = Cummax(), Cummin(), Cumlogaddexp()

@@ -1,0 +1,180 @@
+"""The rest of the elementary functions: tangents, inverse functions and other bases.
+
+Each slope is written so that nothing overflows or cancels before the derivative itself would.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from algrad.algebra.arraytype import Data, Namespace, dtype_of
+from algrad.algebra.operation import RESULT, Args, Elementwise
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+class Tan(Elementwise):
+    reads = ((RESULT,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.add(1, g.square(y))
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.divide(g.sin(x), g.cos(x))
+
+
+def _one_minus_square(g: Algebra, x: Data) -> Data:
+    # 1 - x**2 loses half its digits near 1.
+    return g.multiply(g.subtract(1, x), g.add(1, x))
+
+
+class Arcsin(Elementwise):
+    reads = ((0,),)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.chain_divide(t, g.sqrt(_one_minus_square(g, args[0])))
+
+
+class Arccos(Elementwise):
+    reads = ((0,),)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.negative(ARCSIN.push(g, i, t, args, y))
+
+
+class Arctan(Elementwise):
+    reads = ((0,),)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.chain_divide(t, g.add(1, g.square(args[0])))
+
+
+class Arcsinh(Elementwise):
+    reads = ((0,),)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        (x,) = args
+        if dtype_of(x).kind == "c":
+            return g.chain_divide(t, g.sqrt(g.add(1, g.square(x))))
+        return g.chain_divide(t, g.bind(HYPOT, x, 1))
+
+
+class Arccosh(Elementwise):
+    reads = ((0,),)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        # Two roots, for the range, and for the right branch in the complex plane.
+        (x,) = args
+        return g.chain_divide(t, g.multiply(g.sqrt(g.subtract(x, 1)), g.sqrt(g.add(x, 1))))
+
+
+class Arctanh(Elementwise):
+    reads = ((0,),)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.chain_divide(t, _one_minus_square(g, args[0]))
+
+
+class Hypot(Elementwise):
+    """At the origin, where it has a kink, the slope is 0."""
+
+    reads = (0, RESULT), (1, RESULT)
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        return g.chain_divide(args[i], y)
+
+    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+        return g.sqrt(g.add(g.square(a), g.square(b)))
+
+
+class Arctan2(Elementwise):
+    reads = (0, 1), (0, 1)
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        radius = g.bind(HYPOT, *args)
+        slope = g.chain_divide(g.chain_divide(args[1 - i], radius), radius)
+        return g.negative(slope) if i else slope
+
+
+class Exp2(Elementwise):
+    reads = ((RESULT,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.multiply(y, math.log(2))
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.pow(2, x)
+
+
+class Log2(Elementwise):
+    reads = ((0,),)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.chain_divide(g.divide(t, math.log(2)), args[0])
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.divide(g.log(x), math.log(2))
+
+
+class Log10(Elementwise):
+    reads = ((0,),)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.chain_divide(g.divide(t, math.log(10)), args[0])
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.divide(g.log(x), math.log(10))
+
+
+class Cbrt(Elementwise):
+    reads = ((RESULT,),)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.chain_divide(t, g.multiply(3, g.square(y)))
+
+
+@dataclass(unsafe_hash=True)
+class Sinc(Elementwise):
+    """The derivative of the given `order` of sin(pi x) / (pi x). Its slope is the next one."""
+
+    order: int = 0
+    reads = ((0,),)
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        if not self.order:
+            return xp.sinc(x)
+        # The closed form cancels near 0, over a wider range the higher the order.
+        u = xp.asarray(x * math.pi)
+        near = abs(u) < 1 + self.order / 2
+        small, large = xp.where(near, u, 0), xp.where(near, 1, u)
+        y = xp.where(near, self._series(small), self._closed_form(xp, large))
+        return (y * math.pi**self.order)[()]
+
+    def _series(self, u: Data) -> Data:
+        """Of sin(u) / u, which is the integral of cos(u s) for s from 0 to 1."""
+        total, power = 0 * u, 1
+        for k in range(20 + 2 * self.order):
+            if (k + self.order) % 2 == 0:
+                total = total + power * ((-1) ** ((k + self.order) // 2) / (k + self.order + 1))
+            power = power * u / (k + 1)
+        return total
+
+    def _closed_form(self, xp: Namespace, u: Data) -> Data:
+        """From differentiating u f(u) = sin(u) again and again."""
+        sine, cosine = xp.sin(u), xp.cos(u)
+        y = sine / u
+        for k in range(1, self.order + 1):
+            sine, cosine = cosine, -sine
+            y = (sine - k * y) / u
+        return y
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.bind(Sinc(self.order + 1), x)
+
+
+TAN, ARCSIN, ARCCOS, ARCTAN, ARCTAN2 = Tan(), Arcsin(), Arccos(), Arctan(), Arctan2()
+ARCSINH, ARCCOSH, ARCTANH, HYPOT = Arcsinh(), Arccosh(), Arctanh(), Hypot()
+EXP2, LOG2, LOG10, CBRT, SINC = Exp2(), Log2(), Log10(), Cbrt(), Sinc()

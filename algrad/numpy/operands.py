@@ -1,0 +1,140 @@
+"""What every function does with its arguments: convert them, and find who computes with them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from algrad.algebra import views
+from algrad.algebra.arraytype import WEAK_TYPES, Data, DType, dtype_of, is_weak, shape_of
+from algrad.algebra.dispatch import is_value, refreshed
+from algrad.algebra.errors import UnsupportedError
+from algrad.algebra.operations.conversion import Astype
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.quantities import Scalar
+from algrad.algebra.sizes import Dim, Size
+from algrad.backends.batch import Batch
+from algrad.backends.check import Check
+from algrad.backends.eval import NUMPY
+from algrad.backends.plain import PLAIN, RUNNING, owner
+
+__all__ = ["owner"]
+
+# Holds arrays of named sizes when no dry run is in progress. Being the oldest, it yields to all.
+_SHAPES = Check()
+
+
+def operand(x: Data) -> Data:
+    """`x` as a value or an ndarray, as `np.asarray` would make it: no longer weakly typed."""
+    if is_value(x):
+        return x.algebra.astype(x, x.dtype) if not x.shape and is_weak(x) else x
+    if isinstance(x, Scalar):
+        return maker(sizes=(x,)).bind(Astype(x.dtype), x)
+    if isinstance(x, list | tuple) and not WEAK_TYPES.keys() >= set(map(type, x)):
+        items = [operand(item) for item in x]
+        if any(map(is_value, items)):
+            return owner(*items).stack(items)
+    if isinstance(x, np.ndarray) and type(x) is not np.ndarray:
+        return NUMPY.bind(Astype(dtype_of(x)), x)  # which refuses masked arrays and matrices
+    return np.asarray(x)
+
+
+def weak_operand(x: Data) -> Data:
+    """As `operand`, but a Python number stays one, and takes the precision of what it meets."""
+    return x if is_value(x) or is_weak(x) or isinstance(x, Scalar) else operand(x)
+
+
+def cast(x: Data, dtype: Data) -> Data:
+    """`x` in the given dtype, or as it is if that is None."""
+    return x if dtype is None else owner(x).astype(x, dtype)
+
+
+def inexact(x: Data) -> Data:
+    """`x` as an operand, and as float64 if it held integers or booleans."""
+    x = operand(x)
+    return x if x.dtype.kind in "fc" else cast(x, float)
+
+
+def layers(x: Data) -> list[Algebra]:
+    """The algebras that wrap `x`, from the outside in."""
+    found = []
+    while is_value(x):
+        found.append(refreshed(x).algebra)
+        x = x._data
+    return found
+
+
+def staging() -> Algebra | None:
+    """The algebra of the running transform, if its values lack contents."""
+    g = RUNNING.get()
+    return g if g is not None and g._stages else None
+
+
+def maker(*like: Data, sizes: Sequence[Data] = ()) -> Algebra:
+    """The algebra in which to make a constant to go with `like`, though its sizes be named."""
+    innermost = [found[-1] for found in map(layers, like) if found and found[-1] is not PLAIN]
+    for g in innermost:
+        if g._stages:
+            return g
+    if any(isinstance(n, Scalar) for n in sizes):
+        return staging() or _SHAPES
+    return innermost[0] if innermost else NUMPY
+
+
+def positions(n: Dim, *like: Data) -> Data:
+    """`arange(n)`: an ndarray, unless `n` is a named size."""
+    return maker(*like, sizes=(n,)).arange(n) if isinstance(n, Size) else np.arange(n)
+
+
+def filled(shape: Sequence[Dim], fill: Data, dtype: Data, *like: Data) -> Data:
+    """A read-only constant to compute with."""
+    return maker(*like, sizes=shape).full(tuple(shape), fill, dtype)
+
+
+def contents(x: Data, use: str) -> Data:
+    """The numbers in `x`, for a `use` through which no derivative flows."""
+    x = operand(x)
+    return np.asarray(x._contents(use, False)) if is_value(x) else x
+
+
+def needs_handle(dtype: DType, algebras: Sequence[Algebra | None]) -> bool:
+    """Whether a value may be written into an array. Under `grad`, integers are plain NumPy."""
+    hidden = any(g is not None and (g._stages or isinstance(g, Batch)) for g in algebras)
+    return dtype.kind in "fc" or (hidden and dtype.kind in "biu")
+
+
+def created(y: Data, args: Sequence[Data]) -> Data:
+    """What NumPy has just made from `args`; inside a transform, as a value that takes writes."""
+    running = RUNNING.get()
+    if running is None or id(y) in map(id, args):
+        return y
+    if type(y) in (tuple, list):
+        return type(y)(created(part, args) for part in y)
+    if type(y) is not np.ndarray or y.dtype.kind not in "fc":
+        return y
+    if any(isinstance(x, np.ndarray) and np.may_share_memory(x, y) for x in args):
+        return y
+    return contiguous(PLAIN.constant(y)) if y.flags.c_contiguous else PLAIN.constant(y)
+
+
+def contiguous(y: Data) -> Data:
+    """`y`, a new handle, marked as NumPy would lay it out: reshaping it then gives a view."""
+    if is_value(y):
+        y._origin = views.CONTIGUOUS
+    return y
+
+
+def along(x: Data, axis: int, entry: Data) -> Data:
+    """`x` indexed on one axis."""
+    return owner(x, entry).getitem(x, (slice(None),) * (axis % len(shape_of(x))) + (entry,))
+
+
+def only(function: str, keyword: str, given: Data, *supported: Data) -> None:
+    """Refuse a keyword's value, unless it is one of those `supported`."""
+    if not any(given is s or (isinstance(given, str | int) and given == s) for s in supported):
+        raise UnsupportedError(
+            f"{function} with {keyword}={given!r} is not supported on algrad's values",
+            f"{keyword} may be {', '.join(map(repr, supported))}. For anything else, define an "
+            "ag.Operation.",
+        )

@@ -1,0 +1,226 @@
+"""Sums, products and extremes over axes, and their running forms."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from algrad.algebra.arraytype import Axes, Data, count, normal_axes, normal_axis
+from algrad.algebra.errors import ArgumentError, UsageError
+from algrad.algebra.operations.accumulations import Prod
+from algrad.algebra.operations.reductions import All, Any, Argmax, Argmin, Max, Min, Reduction, Sum
+from algrad.algebra.sizes import Shape
+from algrad.numpy.operands import cast, filled, inexact, operand, owner
+from algrad.numpy.registry import implements
+
+
+def gathered(x: Data, axis: Axes, keepdims: bool) -> tuple[Data, Shape]:
+    """`x` with the axes to reduce made into one last axis, and the shape of the reduction."""
+    axes, g = normal_axes(axis, x.ndim), owner(x)
+    kept = [i for i in range(x.ndim) if i not in axes]
+    shape = tuple(x.shape[i] for i in kept)
+    rows = g.reshape(g.permute_dims(x, [*kept, *axes]), (*shape, count(x.shape[i] for i in axes)))
+    return rows, tuple(1 if i in axes else n for i, n in enumerate(x.shape)) if keepdims else shape
+
+
+def masked(x: Data, where: Data, neutral: Data) -> Data:
+    """`x`, with `neutral` wherever `where` is false."""
+    if where is True:
+        return x
+    g = owner(x, where)
+    return g.where(g.broadcast_to(operand(where), x.shape), x, cast(neutral, x.dtype))
+
+
+def terms(x: Data, axis: Axes, keepdims: bool, where: Data) -> Data:
+    """How many elements go into each result of a reduction."""
+    if where is True:
+        return count(x.shape[i] for i in normal_axes(axis, x.ndim))
+    chosen = owner(x, where).broadcast_to(operand(where), x.shape)
+    return cast(sum(chosen, axis, keepdims=keepdims), np.finfo(x.dtype).dtype)
+
+
+def _reduce(kind: type[Reduction], x: Data, axis: Axes, keepdims: bool) -> Data:
+    if not x.shape and axis in (0, -1):  # NumPy lets these stand for a scalar's no axes
+        axis = None
+    return owner(x)._reduce(kind, x, axis, keepdims)
+
+
+@implements(np.sum)
+def sum(
+    a: Data,
+    axis: Axes = None,
+    dtype: Data = None,
+    *,
+    keepdims: bool = False,
+    initial: Data = None,
+    where: Data = True,
+) -> Data:
+    """The sum over the given axes, or all."""
+    y = cast(_reduce(Sum, masked(cast(operand(a), dtype), where, 0), axis, keepdims), dtype)
+    return y if initial is None else y + cast(initial, y.dtype)
+
+
+@implements(np.prod)
+def prod(
+    a: Data,
+    axis: Axes = None,
+    dtype: Data = None,
+    *,
+    keepdims: bool = False,
+    initial: Data = None,
+    where: Data = True,
+) -> Data:
+    """The product over the given axes, or all. Its derivatives are right at zeros."""
+    y = cast(_reduce(Prod, masked(cast(operand(a), dtype), where, 1), axis, keepdims), dtype)
+    return y if initial is None else y * cast(initial, y.dtype)
+
+
+@implements(np.mean)
+def mean(
+    a: Data, axis: Axes = None, dtype: Data = None, *, keepdims: bool = False, where: Data = True
+) -> Data:
+    """The average over the given axes, or all."""
+    x = inexact(cast(operand(a), dtype))
+    if x.dtype == np.float16:  # whose sums overflow
+        return cast(mean(x.astype(np.float32), axis, keepdims=keepdims, where=where), x.dtype)
+    total = _reduce(Sum, masked(x, where, 0), axis, keepdims)
+    return cast(total / terms(x, axis, keepdims, where), dtype)
+
+
+def _extreme(
+    kind: type[Reduction], a: Data, axis: Axes, keepdims: bool, initial: Data, where: Data
+) -> Data:
+    x = operand(a)
+    if x.dtype.kind == "c":
+        raise UsageError(f"complex numbers have no {kind.name}", "Take np.abs or np.real first.")
+    if initial is None:
+        if where is not True:
+            raise ArgumentError(f"{kind.name} with where= needs initial=, in case none is chosen")
+        return _reduce(kind, x, axis, keepdims)
+    rows, shape = gathered(masked(x, where, initial), axis, keepdims)
+    g = owner(rows, initial)
+    first = g.broadcast_to(cast(initial, x.dtype), (*rows.shape[:-1], 1))
+    return g.reshape(_reduce(kind, g.concat([first, rows], -1), -1, False), shape)
+
+
+@implements(np.amax)
+@implements(np.max)
+def max(
+    a: Data, axis: Axes = None, *, keepdims: bool = False, initial: Data = None, where: Data = True
+) -> Data:
+    """The maximum. Elements that tie for it share its derivative equally."""
+    return _extreme(Max, a, axis, keepdims, initial, where)
+
+
+@implements(np.amin)
+@implements(np.min)
+def min(
+    a: Data, axis: Axes = None, *, keepdims: bool = False, initial: Data = None, where: Data = True
+) -> Data:
+    """The minimum. Elements that tie for it share its derivative equally."""
+    return _extreme(Min, a, axis, keepdims, initial, where)
+
+
+@implements(np.ptp)
+def ptp(a: Data, axis: Axes = None, *, keepdims: bool = False) -> Data:
+    """The maximum less the minimum."""
+    return max(a, axis, keepdims=keepdims) - min(a, axis, keepdims=keepdims)
+
+
+@implements(np.any)
+def any(a: Data, axis: Axes = None, *, keepdims: bool = False, where: Data = True) -> Data:
+    """Whether some element is true."""
+    return _reduce(Any, masked(operand(a), where, False), axis, keepdims)
+
+
+@implements(np.all)
+def all(a: Data, axis: Axes = None, *, keepdims: bool = False, where: Data = True) -> Data:
+    """Whether every element is true."""
+    return _reduce(All, masked(operand(a), where, True), axis, keepdims)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Data, axis: Axes = None, *, keepdims: bool = False) -> Data:
+    """How many elements are not zero."""
+    return sum(operand(a) != 0, axis, keepdims=keepdims)
+
+
+def _position(kind: type[Reduction], a: Data, axis: int | None, keepdims: bool) -> Data:
+    x = operand(a)
+    if axis is not None and x.shape:
+        return _reduce(kind, x, normal_axis(axis, x.ndim), keepdims)
+    rows, shape = gathered(x, None, keepdims)
+    y = _reduce(kind, rows, 0, False)
+    return owner(y).reshape(y, shape)
+
+
+@implements(np.argmax)
+def argmax(a: Data, axis: int | None = None, *, keepdims: bool = False) -> Data:
+    """The position of the first maximum."""
+    return _position(Argmax, a, axis, keepdims)
+
+
+@implements(np.argmin)
+def argmin(a: Data, axis: int | None = None, *, keepdims: bool = False) -> Data:
+    """The position of the first minimum."""
+    return _position(Argmin, a, axis, keepdims)
+
+
+def logaddexp_reduce(
+    a: Data, axis: Axes, *, keepdims: bool = False, initial: Data = None, where: Data = True
+) -> Data:
+    """`np.logaddexp.reduce`."""
+    rows, shape = gathered(masked(inexact(a), where, -math.inf), axis, keepdims)
+    g = owner(rows)
+    top = max(g.stop_gradient(rows), -1, keepdims=True, initial=-math.inf)
+    top = g.where(np.isfinite(top), top, 0)
+    with np.errstate(divide="ignore"):
+        y = g.reshape(np.log(g.sum(np.exp(rows - top), -1, keepdims=True)) + top, shape)
+    return y if initial is None else np.logaddexp(y, initial)
+
+
+def _running(ufunc: np.ufunc, a: Data, axis: int | None, dtype: Data, initial: bool) -> Data:
+    x = operand(a)
+    if axis is None or not x.shape:
+        x, axis = owner(x).flat(x), axis or 0
+    y = ufunc.accumulate(x, axis, dtype)
+    if not initial:
+        return y
+    shape = [1 if i == axis % y.ndim else n for i, n in enumerate(y.shape)]
+    return owner(y).concat([filled(shape, ufunc.identity, y.dtype, y), y], axis)
+
+
+@implements(np.cumsum)
+def cumsum(a: Data, axis: int | None = None, dtype: Data = None) -> Data:
+    """The running sum."""
+    return _running(np.add, a, axis, dtype, False)
+
+
+@implements(np.cumprod)
+def cumprod(a: Data, axis: int | None = None, dtype: Data = None) -> Data:
+    """The running product. Its derivatives are right at zeros."""
+    return _running(np.multiply, a, axis, dtype, False)
+
+
+def _one_axis(x: Data, axis: int | None) -> Data:
+    x = operand(x)
+    if axis is None and x.ndim > 1:
+        raise ArgumentError(f"say along which of the {x.ndim} axes to accumulate")
+    return x
+
+
+@implements(np.cumulative_sum)
+def cumulative_sum(
+    x: Data, /, *, axis: int | None = None, dtype: Data = None, include_initial: bool = False
+) -> Data:
+    """The Array API's running sum."""
+    return _running(np.add, _one_axis(x, axis), axis, dtype, include_initial)
+
+
+@implements(np.cumulative_prod)
+def cumulative_prod(
+    x: Data, /, *, axis: int | None = None, dtype: Data = None, include_initial: bool = False
+) -> Data:
+    """The Array API's running product."""
+    return _running(np.multiply, _one_axis(x, axis), axis, dtype, include_initial)

@@ -1,0 +1,206 @@
+"""A ufunc's keywords, and its methods: `reduce`, `accumulate`, `reduceat`, `outer` and `at`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from algrad.algebra import views
+from algrad.algebra.arraytype import Axes, Data, dtype_of, is_weak, normal_axis, sample, type_of
+from algrad.algebra.dispatch import Handle, is_value
+from algrad.algebra.errors import UnsupportedError, UsageError
+from algrad.algebra.operation import Args, Operation
+from algrad.algebra.operations import accumulations
+from algrad.numpy import reductions
+from algrad.numpy.operands import along, cast, contents, only, operand, owner, weak_operand
+from algrad.numpy.registry import UFUNCS, WAY_OUT, stored
+
+_REDUCTIONS: dict[np.ufunc, Callable[..., Data]] = {
+    np.add: reductions.sum,
+    np.multiply: reductions.prod,
+    np.maximum: reductions.max,
+    np.minimum: reductions.min,
+    np.logical_and: reductions.all,
+    np.logical_or: reductions.any,
+    np.logaddexp: reductions.logaddexp_reduce,
+}
+_ACCUMULATIONS: dict[np.ufunc, Operation] = {
+    np.add: accumulations.CUMSUM,
+    np.multiply: accumulations.CUMPROD,
+    np.maximum: accumulations.CUMMAX,
+    np.minimum: accumulations.CUMMIN,
+    np.logaddexp: accumulations.CUMLOGADDEXP,
+}
+
+
+def apply(ufunc: np.ufunc, args: Args) -> Data:
+    """The plain call, with no keywords."""
+    rule = UFUNCS[ufunc]
+    if isinstance(rule, Operation):
+        first = args[0]
+        y = (first.algebra if isinstance(first, Handle) else owner(*args)).bind(rule, *args)
+    else:
+        y = rule(*map(weak_operand, args))
+    # A ufunc gives a NumPy scalar, where an operator would keep a Python one.
+    return operand(y) if isinstance(y, Handle) and not y.shape else y
+
+
+def call(
+    ufunc: np.ufunc,
+    *args: Data,
+    out: tuple[Data, ...] | None = None,
+    where: Data = True,
+    dtype: Data = None,
+    casting: str = "same_kind",
+    **options: Data,
+) -> Data:
+    """The call with keywords. Where `where` is false and there is no `out`, the result is 0."""
+    name = f"numpy.{ufunc.__name__}"
+    only(name, "casting", casting, "same_kind", *(["unsafe"] if out is None else []))
+    only(name, "order", options.pop("order", "K"), "K", "C")
+    options.pop("subok", None)  # a value has no subclass to keep
+    if dtype is not None:
+        args = _cast_for(ufunc, args, dtype, casting)
+    if ufunc is np.vecdot and "axis" in options:
+        axis = options.pop("axis")
+        args = tuple(np.moveaxis(x, axis, -1) for x in args)
+    _refuse(name, options)
+    with np.errstate(**({} if where is True else {"all": "ignore"})):  # type: ignore[arg-type]
+        y = apply(ufunc, args)
+    results = []
+    for part, target in zip(y if ufunc.nout > 1 else (y,), out or (None,) * ufunc.nout):
+        if where is not True:
+            kept = dtype_of(part).type(0) if target is None else target
+            part = owner(where, part, kept).where(where, part, kept)
+        results.append(part if target is None else stored(target, part))
+    return tuple(results) if ufunc.nout > 1 else results[0]
+
+
+def _cast_for(ufunc: np.ufunc, args: Args, dtype: Data, casting: Data) -> tuple[Data, ...]:
+    xs = [weak_operand(x) for x in args]
+    kinds = [type(sample(type_of(x))) if is_weak(x) else dtype_of(x) for x in xs]
+    loop = ufunc.resolve_dtypes(
+        (*(np.dtype(k) if k is bool else k for k in kinds), *[None] * ufunc.nout),
+        signature=(*[None] * ufunc.nin, *[np.dtype(dtype)] * ufunc.nout),
+        casting=casting,
+    )
+    return tuple(map(cast, xs, loop))
+
+
+def reduce(
+    ufunc: np.ufunc,
+    array: Data,
+    axis: Axes = 0,
+    dtype: Data = None,
+    out: tuple[Data] | None = None,
+    keepdims: bool = False,
+    **options: Data,
+) -> Data:
+    """`ufunc.reduce`: by a reduction where there is one, and otherwise slice by slice."""
+    x = cast(operand(array), dtype)
+    if ufunc in _REDUCTIONS:
+        y = cast(_REDUCTIONS[ufunc](x, axis, keepdims=keepdims, **options), dtype)
+    else:
+        initial = [options.pop("initial")] if "initial" in options else []
+        _refuse(f"numpy.{ufunc.__name__}.reduce", options)
+        rows, shape = reductions.gathered(x, axis, keepdims)
+        terms = [*initial, *np.moveaxis(rows, -1, 0)]
+        y = functools.reduce(ufunc, terms) if terms else ufunc.reduce(np.zeros(rows.shape), -1)
+        y = owner(y).copy(np.reshape(cast(y, ufunc.reduce(np.ones(1, x.dtype)).dtype), shape))
+    return y if out is None else stored(out[0], y)
+
+
+def accumulate(
+    ufunc: np.ufunc, array: Data, axis: int = 0, dtype: Data = None, out: tuple[Data] | None = None
+) -> Data:
+    """`ufunc.accumulate`: by an accumulation where there is one, and otherwise slice by slice."""
+    x = operand(array)
+    dtype = ufunc.accumulate(np.ones(1, x.dtype), dtype=dtype).dtype
+    g, x = owner(x), cast(x, dtype)
+    if ufunc in _ACCUMULATIONS:
+        y = g.moveaxis(g.bind(_ACCUMULATIONS[ufunc], g.moveaxis(x, axis, -1)), -1, axis)
+    else:
+        totals: list[Data] = []
+        for row in np.moveaxis(x, axis, 0):
+            totals.append(ufunc(totals[-1], row) if totals else row)
+        y = g.stack(totals, axis) if totals else g.copy(x)
+    return y if out is None else stored(out[0], y)
+
+
+def reduceat(
+    ufunc: np.ufunc,
+    array: Data,
+    indices: Data,
+    axis: int = 0,
+    dtype: Data = None,
+    out: tuple[Data] | None = None,
+) -> Data:
+    """`ufunc.reduceat`, slice by slice."""
+    x, starts = operand(array), contents(indices, "reduceat").tolist()
+    axis = normal_axis(axis, x.ndim)
+    ufunc.reduceat(np.ones(x.shape[axis]), starts)  # NumPy's own check of the indices
+    spans = [slice(a, max(b, a + 1)) for a, b in zip(starts, [*starts[1:], x.shape[axis]])]
+    parts = [ufunc.reduce(along(x, axis, span), axis, dtype, keepdims=True) for span in spans]
+    y = owner(x).concat(parts or [along(x, axis, slice(0))], axis)
+    return y if out is None else stored(out[0], y)
+
+
+def outer(ufunc: np.ufunc, a: Data, b: Data, **options: Data) -> Data:
+    """`ufunc.outer`."""
+    a, b = operand(a), operand(b)
+    return ufunc(np.reshape(a, a.shape + (1,) * b.ndim), b, **options)
+
+
+def at(ufunc: np.ufunc, a: Data, key: Data, *b: Data) -> None:
+    """`ufunc.at`. Beyond sums it needs the indices, to take repeated ones in turns."""
+    if not is_value(a):
+        target = np.copy(a)
+        ufunc.at(target, key if isinstance(key, tuple) else contents(key, "ufunc.at"), *_plain(b))
+        a[...] = target
+    elif ufunc in (np.add, np.subtract):
+        v = weak_operand(b[0])
+        views.assign(a, key, v if ufunc is np.add else -v, add=True)
+    else:
+        _in_turns(ufunc, a, key, b)
+
+
+def _plain(xs: Args) -> list[Data]:
+    try:
+        return [np.asarray(x) for x in xs]
+    except UsageError:
+        raise UsageError(
+            "a tracked value cannot be written into an ndarray, as ufunc.at would do here",
+            "Make the array with np.zeros_like(x) or with `import algrad.numpy as np`.",
+        ) from None
+
+
+def _in_turns(ufunc: np.ufunc, a: Data, key: Data, b: Args) -> None:
+    entries = key if isinstance(key, tuple) else (key,)
+    key = tuple(contents(e, f"{ufunc.__name__}.at") if is_value(e) else e for e in entries)
+    places = np.arange(a.size).reshape(a.shape)[key]
+    operands = [np.ravel(np.broadcast_to(operand(x), places.shape)) for x in b]
+    places, result = places.ravel(), a.flatten()
+    order = np.argsort(places, kind="stable")
+    turns = np.arange(order.size) - np.searchsorted(places[order], places[order])
+    by_turn = order[np.argsort(turns, kind="stable")]
+    for chosen in np.split(by_turn, np.cumsum(np.bincount(turns))[:-1]):
+        result[places[chosen]] = ufunc(result[places[chosen]], *(x[chosen] for x in operands))
+    a[...] = result.reshape(a.shape)
+
+
+def _refuse(name: str, options: dict[str, Data]) -> None:
+    if options:
+        keywords = ", ".join(options)
+        raise UnsupportedError(f"{name} on algrad's values does not take {keywords}", WAY_OUT)
+
+
+METHODS: dict[str, Callable[..., Data]] = {
+    "__call__": call,
+    "reduce": reduce,
+    "accumulate": accumulate,
+    "reduceat": reduceat,
+    "outer": outer,
+    "at": at,
+}
