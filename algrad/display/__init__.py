@@ -1,0 +1,1 @@
+"""Pictures of computations, the stepper, and the notebook display of algrad's objects."""

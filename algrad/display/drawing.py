@@ -1,0 +1,80 @@
+"""`draw`: a picture of one run of a function."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+
+from algrad.algebra.arraytype import Data
+from algrad.algebra.errors import ArgumentError
+from algrad.algebra.trees import Tree
+from algrad.backends.eval import NUMPY
+from algrad.backends.graph import checked_seed, pull_back
+from algrad.display.files import asset, save_text
+from algrad.display.folding import boxes_in, folded
+from algrad.display.notation import summary
+from algrad.display.picture import Picture
+from algrad.display.recording import contents, record
+from algrad.display.tape import Node, Tape
+
+_BOXES = range(8, 301)  # more would keep the layout, and then the reader, busy for long
+
+
+class Drawing:
+    """What `draw` returns. A notebook shows it, and `svg` is its text."""
+
+    def __init__(self, svg: str, description: str) -> None:
+        self.svg, self._description = svg, description
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the picture to an SVG file, which follows the reader's light or dark theme."""
+        save_text(path, self.svg, ".svg")
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+    def __repr__(self) -> str:
+        return f"<Drawing of {self._description}>"
+
+
+def draw(
+    f: Callable[..., Tree],
+    *args: Tree,
+    argnums: int | Sequence[int] | None = None,
+    seed: Data = None,
+    max_boxes: int = 40,
+) -> Drawing:
+    """The graph of `f(*args)`, with your variable names, shapes, values and gradients.
+
+    The graph follows the arguments in `argnums`: by default, all that hold floating numbers.
+    Gradients are shown if the result is a real scalar, or if a `seed` of its shape weights its
+    elements. A run with more than `max_boxes` values (8 to 300) is folded by call and by loop.
+
+    >>> import algrad as ag, numpy as np
+    >>> ag.draw(lambda x, y: x * y + np.sin(x), 2.0, 3.0)
+    <Drawing of <lambda>: 5 values in 5 boxes>
+    """
+    if max_boxes not in _BOXES:
+        raise ArgumentError(
+            f"max_boxes must be from {_BOXES[0]} to {_BOXES[-1]}, not {max_boxes!r}"
+        )
+    tape = record(f, args, argnums)
+    items = folded(tape, max_boxes)
+    picture = Picture(tape, items)
+    gradients = _gradients(tape, list(picture.faces.values()), seed)
+    texts = {node: f"∇ {summary(contents(x))}" for node, x in gradients.items()}
+    count = f"{len(tape.nodes):,} values in {len(list(boxes_in(items)))} boxes"
+    svg = picture.svg(texts, asset("graph.css") + asset("paper.css"))
+    return Drawing(svg, f"{tape.title}: {count}")
+
+
+def _gradients(tape: Tape, shown: Sequence[Node], seed: Data) -> dict[Node, Data]:
+    """One backward sweep, which keeps the gradients of the `shown` nodes alone."""
+    if seed is None and [(y.type.shape, y.type.dtype.kind) for y in tape.results] != [((), "f")]:
+        return {}
+    result = tape.only_result()
+    links = {node: node.link for node in shown if node.link is not None}
+    if not links:
+        return {}
+    roots = [(result.link, checked_seed(NUMPY, result.type, seed))]
+    return dict(zip(links, pull_back(NUMPY, roots, list(links.values()))))

@@ -1,0 +1,121 @@
+"""Fitting a run of any length into a few boxes, by folding calls, loops and containers."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from algrad.display.notation import TIMES
+from algrad.display.tape import Fold, Group, Item, Node, Tape
+
+_FEWEST_PASSES = 4  # of a loop, for its middle to be worth folding
+_MOST_ITEMS = 8  # in one group, so that opening it never adds many boxes
+
+
+@dataclass(eq=False)
+class Frame:
+    """An open call, drawn around what it computed."""
+
+    title: str
+    items: list[Shown]
+
+
+Shown: TypeAlias = Node | Fold | Frame
+
+
+def folded(tape: Tape, budget: int) -> list[Shown]:
+    """The run in at most `budget` boxes, with the outermost groups opened first."""
+    body: Item = tape.body
+    while isinstance(body, Group) and len(body.items) == 1:
+        body = body.items[0]
+    roots: list[Item] = [tape.arguments, Group("", body.items) if isinstance(body, Group) else body]
+    fits = len(tape.nodes) <= budget
+    opened: dict[Group, Sequence[Item]] = {}
+    queue, count = deque(roots), len(roots)
+    while queue:
+        group = queue.popleft()
+        if isinstance(group, Group):
+            items = group.items if fits else _in_chunks(_without_repetition(group.items))
+            if fits or count + len(items) - 1 <= budget:
+                opened[group], count = items, count + len(items) - 1
+                # A stretch with no title is part of its parent's level.
+                queue.extendleft(x for x in items if isinstance(x, Group) and not x.title)
+                queue.extend(x for x in items if isinstance(x, Group) and x.title)
+    return list(_shown(roots, opened))
+
+
+def boxes_in(items: Sequence[Shown]) -> Iterator[Node | Fold]:
+    for item in items:
+        yield from boxes_in(item.items) if isinstance(item, Frame) else [item]
+
+
+def _shown(items: Sequence[Item], opened: dict[Group, Sequence[Item]]) -> Iterator[Shown]:
+    for item in items:
+        if not isinstance(item, Group):
+            yield item
+            continue
+        nodes = list(_nodes_in([item]))
+        if len(nodes) <= 1:
+            yield from nodes
+        elif item not in opened:
+            yield Fold(item.title or f"{nodes[0].name} … {nodes[-1].name}", nodes)
+        elif item.title and not nodes[0].is_input and sum(x.op is not None for x in nodes) > 1:
+            yield Frame(item.title, list(_shown(opened[item], opened)))
+        else:
+            yield from _shown(opened[item], opened)
+
+
+def _nodes_in(items: Sequence[Item]) -> Iterator[Node]:
+    for item in items:
+        if isinstance(item, Node):
+            yield item
+        else:
+            yield from item.nodes if isinstance(item, Fold) else _nodes_in(item.items)
+
+
+def _key(item: Item) -> Hashable:
+    """What is equal for an item and its like in the next pass of a loop; None if nothing is."""
+    if isinstance(item, Fold) or item.site is None:
+        return None
+    if isinstance(item, Group):
+        return item.site, item.title
+    return item.op and (item.site, item.op.name, item.position)
+
+
+def _without_repetition(items: Sequence[Item]) -> list[Item]:
+    """The items, with each loop cut down to its first pass, its last, and one box between."""
+    keys = [_key(item) for item in items]
+    counts, last = Counter(keys), {key: i for i, key in enumerate(keys)}
+    kept: list[Item] = []
+    start = 0
+    while start < len(items):
+        key = keys[start]
+        if key is None or counts[key] < _FEWEST_PASSES:
+            kept.append(items[start])
+            start += 1
+            continue
+        # The loop lasts until nothing in it comes again.
+        stop = at = start
+        while at <= stop:
+            stop = max(stop, last[keys[at]] if keys[at] else at)
+            at += 1
+        passes = [i for i in range(start, at) if keys[i] == key]
+        if len(passes) < _FEWEST_PASSES:
+            kept += items[start:at]
+        else:
+            middle = list(_nodes_in(items[passes[1] : passes[-1]]))
+            kept += _without_repetition(items[start : passes[1]])
+            kept.append(Fold(f"repeated {len(passes) - 2}{TIMES}", middle))
+            kept += _without_repetition(items[passes[-1] : at])
+        start = at
+    return kept
+
+
+def _in_chunks(items: list[Item]) -> list[Item]:
+    if len(items) <= _MOST_ITEMS:
+        return items
+    size = -(-len(items) // _MOST_ITEMS)
+    chunks = (items[i : i + size] for i in range(0, len(items), size))
+    return [Group("", chunk) if len(chunk) > 1 else chunk[0] for chunk in chunks]

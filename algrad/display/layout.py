@@ -1,0 +1,97 @@
+"""Where boxes, frames and arrows go. Graphviz decides, and is told only sizes, never text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from algrad.display.folding import Frame, Shown
+from algrad.display.tape import Fold, Node
+
+Box: TypeAlias = Node | Fold
+Point: TypeAlias = tuple[float, float]
+
+_POINTS_PER_INCH = 72
+
+
+class Rectangle(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+@dataclass
+class Layout:
+    """In pixels from the top left. An arrow is a cubic Bézier curve, followed by its tip."""
+
+    width: float
+    height: float
+    places: dict[Shown, Rectangle]
+    arrows: dict[tuple[Box, Box], list[Point]]
+
+
+def laid_out(
+    items: Sequence[Shown],
+    sizes: Mapping[Box, Point],
+    edges: Sequence[tuple[Box, Box]],
+    across: bool,
+) -> Layout:
+    """A layered layout, running from left to right if `across`, and otherwise downwards."""
+    graph = _new_graph(rankdir="LR" if across else "TB", ranksep=0.42 if across else 0.32)
+    graph.graph_attr.update(nodesep=0.22, newrank="true", mclimit=0.5, nslimit=8)
+    graph.node_attr.update(shape="box", fixedsize="true", label="")
+    graph.edge_attr.update(arrowsize=0.6)
+    parts: dict[Shown, Any] = {}
+    _add(graph, items, sizes, parts)
+    for source, target in edges:
+        graph.add_edge(parts[source], parts[target])
+    graph.layout("dot")
+    width, height = _numbers(graph.graph_attr["bb"])[2:]
+
+    def point(text: str) -> Point:
+        x, y = _numbers(text.removeprefix("e,"))
+        return x, height - y
+
+    def place(item: Shown) -> Rectangle:
+        if isinstance(item, Frame):
+            left, bottom, right, top = _numbers(parts[item].graph_attr["bb"])
+            return Rectangle(left, height - top, right - left, top - bottom)
+        (x, y), (w, h) = point(parts[item].attr["pos"]), sizes[item]
+        return Rectangle(x - w / 2, y - h / 2, w, h)
+
+    arrows = {}
+    for source, target in edges:
+        tip, *curve = map(point, graph.get_edge(parts[source], parts[target]).attr["pos"].split())
+        arrows[source, target] = [*curve, tip]
+    return Layout(width, height, {item: place(item) for item in parts}, arrows)
+
+
+def _new_graph(**attributes: object) -> Any:
+    try:
+        import pygraphviz
+    except ImportError as error:
+        advice = "pictures need pygraphviz, which is in algrad's extra `notebooks`"
+        raise ImportError(f"{advice}: pip install 'pygraphviz>=2.0.4'") from error
+    return pygraphviz.AGraph(directed=True, **attributes)
+
+
+def _add(
+    graph: Any, items: Sequence[Shown], sizes: Mapping[Box, Point], parts: dict[Shown, Any]
+) -> None:
+    for item in items:
+        name = str(len(parts))
+        if isinstance(item, Frame):
+            # The label only reserves room for the title.
+            room = {"label": "n" * len(item.title), "fontsize": 11, "margin": 9}
+            parts[item] = graph.add_subgraph(name=f"cluster{name}", **room)
+            _add(parts[item], item.items, sizes, parts)
+        else:
+            width, height = (size / _POINTS_PER_INCH for size in sizes[item])
+            graph.add_node(name, width=width, height=height)
+            parts[item] = graph.get_node(name)
+
+
+def _numbers(text: str) -> list[float]:
+    return [float(number) for number in text.split(",")]

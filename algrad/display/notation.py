@@ -1,0 +1,210 @@
+"""How numbers, arrays and operations are written, as plain text and as MathML at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from html import escape
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data
+from algrad.algebra.indices import Basic, Span, numpy_key
+from algrad.algebra.operation import Operation
+from algrad.algebra.operations.conversion import Astype
+from algrad.algebra.operations.indexing import Slice, Update
+from algrad.algebra.operations.layout import Broadcast, Permute, Reshape
+from algrad.algebra.operations.reductions import Reduction
+from algrad.algebra.sizes import Shape
+
+MINUS, TIMES = "\N{MINUS SIGN}", "\N{MULTIPLICATION SIGN}"
+_MOST_SHOWN = 4  # along one axis, or as the arguments of one function
+
+
+class Binding(IntEnum):
+    """How tightly an expression holds together, which decides where parentheses go."""
+
+    RELATION, SUM, PRODUCT, POWER, ATOM = range(5)
+
+
+@dataclass(frozen=True, slots=True)
+class Math:
+    text: str
+    markup: str  # one MathML element
+    binding: Binding = Binding.ATOM
+
+    def within(self, binding: int) -> Math:
+        return self if self.binding >= binding else row(sign("("), self, sign(")"))
+
+    def styled(self, style: str) -> Math:
+        return Math(self.text, f'<mrow class="{style}">{self.markup}</mrow>', self.binding)
+
+
+def symbol(name: str) -> Math:
+    return Math(name, f"<mi>{escape(name)}</mi>")
+
+
+def sign(text: str) -> Math:
+    stiff = ' stretchy="false"' if text in "()[]|" else ""
+    return Math(text, f"<mo{stiff}>{escape(text.strip())}</mo>")
+
+
+def row(*parts: Math, binding: Binding = Binding.ATOM) -> Math:
+    markup = "".join(part.markup for part in parts)
+    return Math("".join(part.text for part in parts), f"<mrow>{markup}</mrow>", binding)
+
+
+def applied(name: str, operands: Sequence[Math]) -> Math:
+    if len(operands) > _MOST_SHOWN:
+        operands = [*operands[:2], symbol("…"), operands[-1]]
+    listed = [part for x in operands for part in (sign(", "), x)][1:]
+    return row(symbol(name), sign("("), *listed, sign(")"))
+
+
+def digits(x: Data, precision: int = 4) -> str:
+    """A number, briefly."""
+    x = np.asarray(x).item()
+    if isinstance(x, int):
+        return str(x).replace("-", MINUS)
+    if not isinstance(x, complex) and 1000 <= abs(x) < 1e6:
+        precision = len(str(round(abs(x))))
+    text = format(x + 0.0, f".{precision}g")  # adding zero drops the sign of -0.0
+    return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", MINUS)
+
+
+def summary(x: Data) -> str:
+    """An array on one short line: its elements if they are few, and otherwise their range."""
+    x = np.asarray(x)
+    if x.size <= _MOST_SHOWN:
+        return _nested(x, 3 if x.ndim else 4)
+    if x.dtype.kind == "b":
+        return f"{np.count_nonzero(x)} of {x.size} True"
+    prefix, x = ("size ", np.abs(x)) if x.dtype.kind == "c" else ("", x)
+    low, high = x.min(), x.max()
+    if low != low:
+        return f"{np.count_nonzero(x != x)} of {x.size} nan"
+    return prefix + (
+        f"all {digits(low)}" if low == high else f"{digits(low, 3)} … {digits(high, 3)}"
+    )
+
+
+def literal(x: Data) -> Math:
+    """A number or an array, with the middle of a long axis left out."""
+    x = np.asarray(x)
+    if x.ndim == 0:
+        text = digits(x)
+        loose = text.startswith(MINUS) or x.dtype.kind == "c"
+        return Math(text, f"<mn>{text}</mn>", Binding.SUM if loose else Binding.ATOM)
+    if x.ndim > 2 or not x.size:
+        text = f"[{summary(x)}]" if x.size > _MOST_SHOWN else summary(x)
+        return Math(text, f"<mtext>{text}</mtext>")
+    matrix = np.atleast_2d(x)
+    rows, columns = (shown_positions(n, _MOST_SHOWN) for n in matrix.shape)
+    cells = [
+        ["⋮" if i is None else "…" if j is None else digits(matrix[i, j], 3) for j in columns]
+        for i in rows
+    ]
+    lines = ("".join(f"<mtd><mn>{cell}</mn></mtd>" for cell in line) for line in cells)
+    return Math(
+        _nested(x, 3), f"<mtable>{''.join(f'<mtr>{line}</mtr>' for line in lines)}</mtable>"
+    )
+
+
+def shown_positions(length: int, most: int) -> list[int | None]:
+    """The positions to show along an axis, with None for the gap."""
+    if length <= most:
+        return list(range(length))
+    return [*range(most // 2), None, *range(length - (most - 1) // 2, length)]
+
+
+def _nested(x: Data, precision: int) -> str:
+    if x.ndim == 0:
+        return digits(x, precision)
+    positions = shown_positions(len(x), _MOST_SHOWN)
+    return f"[{' '.join('…' if i is None else _nested(x[i], precision) for i in positions)}]"
+
+
+_INFIX = {
+    **dict.fromkeys(["multiply", "chain"], (" · ", Binding.PRODUCT)),
+    **dict.fromkeys(["matmul", "chain_matmul"], (" @ ", Binding.PRODUCT)),
+    **dict.fromkeys(["subtract", "gap"], (f" {MINUS} ", Binding.SUM)),
+    "add": (" + ", Binding.SUM),
+    "less": (" < ", Binding.RELATION),
+    "less_equal": (" ≤ ", Binding.RELATION),
+    "greater": (" > ", Binding.RELATION),
+    "greater_equal": (" ≥ ", Binding.RELATION),
+    "equal": (" == ", Binding.RELATION),
+    "not_equal": (" ≠ ", Binding.RELATION),
+}
+
+
+def written(op: Operation, operands: Sequence[Math], shapes: Sequence[Shape]) -> Math:
+    """`op` applied to operands of the given shapes, as one would write it on a blackboard."""
+    match op.name, operands:
+        case name, (a, b) if name in _INFIX:
+            text, binding = _INFIX[name]
+            return row(
+                a.within(max(binding, 1)), sign(text), b.within(binding + 1), binding=binding
+            )
+        case "divide" | "chain_divide", (a, b):
+            return _fraction(a, b)
+        case "reciprocal", (x,):
+            return _fraction(literal(1), x)
+        case "negative", (x,):
+            return row(sign(MINUS), x.within(Binding.PRODUCT), binding=Binding.SUM)
+        case "pow", (a, b):
+            return _raised(a, b, "^" + b.within(Binding.ATOM).text)
+        case "square", (x,):
+            return _raised(x, literal(2), "²")
+        case "sqrt", (x,):
+            return Math(
+                f"√{x.within(Binding.ATOM).text}", f"<msqrt>{x.markup}</msqrt>", Binding.POWER
+            )
+        case "abs", (x,):
+            return row(sign("|"), x, sign("|"))
+        case "sech2", _:
+            return applied("sech²", operands)
+    return _with_parameters(op, operands, shapes)
+
+
+def _with_parameters(op: Operation, operands: Sequence[Math], shapes: Sequence[Shape]) -> Math:
+    match op:
+        case Permute(axes=(1, 0)):
+            return _raised(operands[0], symbol("\N{DOWN TACK}"), "ᵀ")
+        case Slice():
+            return row(operands[0].within(Binding.ATOM), _subscript(op.index, shapes[0]))
+        case Update():
+            target, v = operands
+            name = "add_at" if op.add else "set_at"
+            return applied(name, [target, _subscript(op.index, shapes[0]), v])
+        case Reshape() | Broadcast():
+            return applied(op.name, [*operands, symbol(TIMES.join(map(str, op.shape)) or "()")])
+        case Reduction() | Permute() if op.axes != tuple(range(len(shapes[0]))):
+            return applied(op.name, [*operands, symbol(f"axis={','.join(map(str, op.axes))}")])
+        case Astype():
+            return applied(op.dtype.name, operands)
+    return applied(op.name, operands)
+
+
+def _fraction(a: Math, b: Math) -> Math:
+    text = f"{a.within(Binding.PRODUCT).text} / {b.within(Binding.POWER).text}"
+    return Math(text, f"<mfrac>{a.markup}{b.markup}</mfrac>", Binding.PRODUCT)
+
+
+def _raised(base: Math, exponent: Math, text: str) -> Math:
+    base = base.within(Binding.ATOM)
+    return Math(base.text + text, f"<msup>{base.markup}{exponent.markup}</msup>", Binding.POWER)
+
+
+def _subscript(index: Basic, shape: Shape) -> Math:
+    sizes, parts = iter(shape), []
+    for entry, key in zip(index, numpy_key(index)):
+        size = None if entry is None else next(sizes)
+        if isinstance(entry, Span):
+            stop = "" if key.stop in (size, None) else key.stop
+            start = "" if key.start == 0 and key.step > 0 else key.start
+            parts.append(f"{start}:{stop}" + (f":{key.step}" if key.step != 1 else ""))
+        else:
+            parts.append(str(entry))
+    return symbol(f"[{', '.join(parts)}]")

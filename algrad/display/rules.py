@@ -1,0 +1,103 @@
+"""One operation's derivative rule, run on numbers or on formulas.
+
+There is no table of derivatives here. The rule that the stepper shows is the operation's own,
+interpreted by an algebra that writes down what it is asked to compute.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+
+from algrad.algebra.arraytype import ArrayType, Data, shape_of, type_of
+from algrad.algebra.dispatch import is_value, new_level
+from algrad.algebra.operation import Args, Call, Operation
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.value import Value
+from algrad.backends.forward import Forward
+from algrad.backends.graph import Graph
+from algrad.display.notation import Math, applied, literal, written
+from algrad.display.tape import Node
+
+# From an algebra, a node, its operands and the incoming derivatives, to the outgoing ones.
+Rule: TypeAlias = Callable[[Algebra, Node, Args, Args], Args]
+
+_LONGEST = 400  # letters; a longer formula teaches nothing
+
+
+def pull(inner: Algebra, node: Node, args: Args, cotangents: Args) -> Args:
+    """What the node's one cotangent contributes to each operand that has a derivative."""
+    g, flags = Graph(inner), [is_tracked(x) for x in node.operands]
+    xs = [g.variable(x) if flag else x for x, flag in zip(args, flags)]
+    wrt = [x for x, flag in zip(xs, flags) if flag]
+    return list(g.gradients(_result(g, node, xs), wrt, seed=cotangents[0]))
+
+
+def push(inner: Algebra, node: Node, args: Args, tangents: Args) -> Args:
+    """The node's one tangent, from that of each operand that has a derivative."""
+    g, each = Forward(inner), iter(tangents)
+    xs = [g._wrap(x, next(each)) if is_tracked(at) else x for x, at in zip(args, node.operands)]
+    tangent = _result(g, node, xs)._link
+    return [inner.full(node.type.shape, 0, node.type.dtype) if tangent is None else tangent]
+
+
+def is_tracked(operand: Node | Data) -> bool:
+    return isinstance(operand, Node) and operand.link is not None
+
+
+def _result(g: Algebra, node: Node, xs: Args) -> Data:
+    assert node.op is not None
+    with np.errstate(all="ignore"):  # the recorded run has given its warnings already
+        y = g.bind(node.op, *xs)
+    return y if node.position is None else y[node.position]
+
+
+class Spelling(Algebra):
+    """Values are formulas. The first operation is the node's own, whose result has a name."""
+
+    _stages: ClassVar[bool] = True
+
+    def __init__(self, node: Node, result: Math) -> None:
+        self._level = new_level()
+        self._names = {node.position: result}
+
+    def formula(self, math: Math, of: ArrayType) -> Value:
+        return Value(self, math, None, of.shape, of.dtype)
+
+    def apply(self, op: Operation, *args: Data) -> Data:
+        types, operands = op._checked_infer([type_of(x) for x in args]), [*map(_as_math, args)]
+        names, self._names = self._names, {}
+        if op.name == "astype" or (op.name == "broadcast" and not is_value(args[0])):
+            whole = operands[0]  # neither would be written on a blackboard
+        else:
+            whole = written(op, operands, [shape_of(x) for x in args])
+        if len(whole.text) > _LONGEST:
+            raise OverflowError
+        if not isinstance(types, tuple):
+            return self.formula(names.get(None, whole), types)
+        parts = (applied(f"{op.name}[{i}]", operands) for i in range(len(types)))
+        return tuple(self.formula(names.get(i, x), types[i]) for i, x in enumerate(parts))
+
+
+def spelled(
+    rule: Rule,
+    node: Node,
+    show: Callable[[Node], Math],
+    incoming: Sequence[tuple[Math, ArrayType]],
+) -> list[Math] | None:
+    """The formulas of a rule, with nodes written by `show`; None if it has no short ones."""
+    if isinstance(node.op, Call):
+        return None
+    g = Spelling(node, show(node))
+    args = [g.formula(show(x), x.type) if isinstance(x, Node) else x for x in node.operands]
+    try:
+        return [*map(_as_math, rule(g, node, args, [g.formula(*pair) for pair in incoming]))]
+    except Exception:  # it has run on numbers, but a user's rule may need them, to call C with
+        return None
+
+
+def _as_math(x: Data) -> Math:
+    math: Math = x._data if is_value(x) else literal(x)
+    return math

@@ -1,0 +1,89 @@
+"""What a recorded run consists of: nodes in the order computed, grouped by the calls they ran in."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from algrad.algebra.arraytype import ArrayType, Data, shape_of
+from algrad.algebra.errors import Location, UsageError
+from algrad.algebra.operation import Operation
+from algrad.backends import nodes
+from algrad.display.notation import Math, literal, row, symbol, written
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """An input, a constant array, or one result of an operation."""
+
+    index: int
+    type: ArrayType
+    summary: str
+    data: Data = None  # kept only where it will be needed
+    link: nodes.Node | None = None  # the graph's own node, if a derivative passes through here
+    name: str = ""
+    is_input: bool = False
+    op: Operation | None = None
+    operands: list[Node | Data] = field(default_factory=list)  # a constant scalar is itself
+    position: int | None = None  # among several results
+    location: Location | None = None
+    site: Hashable = None  # the expression that made it; a loop comes back to the same one
+
+    @property
+    def parents(self) -> list[Node]:
+        return [x for x in self.operands if isinstance(x, Node)]
+
+    def named_operands(self) -> list[Math]:
+        return [symbol(x.name) if isinstance(x, Node) else literal(x) for x in self.operands]
+
+    def expression(self, operands: list[Math]) -> Math:
+        """The operation, written out on the given operands."""
+        assert self.op is not None
+        shapes = [shape_of(x.type if isinstance(x, Node) else x) for x in self.operands]
+        whole = written(self.op, operands, shapes)
+        return whole if self.position is None else row(whole, symbol(f"[{self.position}]"))
+
+
+@dataclass(eq=False, slots=True)
+class Group:
+    """A stretch of the run. One with a title is a call, or a container among the arguments."""
+
+    title: str
+    items: list[Item] = field(default_factory=list)
+    site: Hashable = None
+
+
+@dataclass(eq=False)
+class Fold:
+    """Several nodes in one box."""
+
+    title: str
+    nodes: list[Node]
+
+
+Item: TypeAlias = Node | Group | Fold
+
+
+@dataclass
+class Tape:
+    title: str
+    nodes: list[Node]
+    arguments: Group
+    body: Group
+    results: list[Node]
+
+    @property
+    def variables(self) -> list[Node]:
+        """The inputs that derivatives are taken with respect to."""
+        return [node for node in self.nodes if node.is_input and node.link is not None]
+
+    def only_result(self) -> Node:
+        """The result that a backward pass starts from."""
+        if len(self.results) != 1:
+            raise UsageError(
+                f"a backward pass starts from one number or array, but {self.title} returns "
+                f"{len(self.results)}",
+                "Wrap it in a function that returns the one to differentiate.",
+            )
+        return self.results[0]
