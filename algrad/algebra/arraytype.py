@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from algrad.algebra import seams
 from algrad.algebra.constraints import broadcast_size
 from algrad.algebra.errors import ShapeError, UsageError
 from algrad.algebra.sizes import Dim, Shape
@@ -48,6 +49,9 @@ class ArrayType:
     def with_shape(self, shape: Shape) -> "ArrayType":
         """The type of an array with the same dtype and another shape."""
         return ArrayType(shape, self.dtype)
+
+    def _repr_html_(self) -> str:
+        return seams.html(self)
 
     def __repr__(self) -> str:
         return f"{self.dtype}[{' '.join(str(n).replace(' ', '') for n in self.shape)}]"

@@ -119,6 +119,10 @@ class NeedsDataError(UsageError):
     """The code needs the contents of a value that has only a shape."""
 
 
+class DropsDerivativeError(UsageError):
+    """The code asks for the bare contents of a value that has a derivative."""
+
+
 class DrawInLoopError(UsageError):
     """A loop's body is traced once, so a random draw in it would be the same on every pass."""
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from algrad.algebra import seams
 from algrad.algebra.arraytype import ArrayType, Data, type_of
 from algrad.algebra.errors import Location
 from algrad.algebra.operation import Args, Operation
@@ -82,6 +83,9 @@ class Program:
             return f"constant {type_of(x)}" if np.ndim(x) else str(x)
 
         return name
+
+    def _repr_html_(self) -> str:
+        return seams.html(self)
 
     def __repr__(self) -> str:
         name = self.namer()

@@ -258,6 +258,9 @@ class Value(Operators):
     def __format__(self, spec: str) -> str:
         return format(self._number("formatting", False), spec) if spec else str(self)
 
+    def _repr_html_(self) -> str:
+        return seams.html(self)
+
     def __repr__(self) -> str:
         data = self._data
         while is_value(data):

@@ -9,7 +9,7 @@ from algrad.algebra.operation import Args, Call, Operation, or_zeros
 from algrad.algebra.protocols import Algebra
 from algrad.backends.graph import Graph
 from algrad.backends.layer import Layer
-from algrad.backends.sweep import sweep
+from algrad.backends.sweep import Cotangent, sweep, transposing
 
 
 class Forward(Layer):
@@ -49,17 +49,20 @@ def _transposed_vjp(g: Algebra, op: Operation, tangents: Args, args: Args, y: Da
     """The jvp of an operation that has only a vjp. That is linear, so its slope is itself."""
     graph, ys = Graph(g), y if type(y) is tuple else (y,)
     cotangents = tuple(
-        graph.variable(or_zeros(g, None, y)) if g.type_of(y).dtype.kind in "fc" else None
-        for y in ys
+        graph._leaf(or_zeros(g, None, y)) if g.type_of(y).dtype.kind in "fc" else None for y in ys
     )
     wanted = [t is not None for t in tangents]
-    pulled = op.vjp(graph, cotangents if type(y) is tuple else cotangents[0], args, y, wanted)
+    with transposing(op):
+        pulled = op.vjp(graph, cotangents if type(y) is tuple else cotangents[0], args, y, wanted)
     if pulled is NotImplemented:
         raise op._lacks("derivative", "vjp or jvp")
     seeds = []
     for term, t in zip(pulled, tangents):
-        if t is not None and graph._owns(term) and term._link:
-            seeds.append((term._link, g.broadcast_to(t, term.shape)))
+        if t is not None and term is not None:
+            whole = Cotangent(graph._leaf(t)._link)  # fits the term to its argument
+            whole.add(graph, term)
+            if graph._owns(whole.total) and whole.total._link:
+                seeds.append((whole.total._link, t))
     found = sweep(g, seeds, [c._link for c in cotangents if c is not None])
     pushed = tuple(None if c is None else found[c._link].total for c in cotangents)
     return pushed if type(y) is tuple else pushed[0]

@@ -36,9 +36,13 @@ class Graph(Layer):
     def variable(self, x: Data) -> Value:
         """`x` as an input to differentiate with respect to. Integers become float64."""
         data = self._adopt(x) if is_value(x) else self.inner.variable(self._own_copy(x))
+        if self.inner.type_of(data).dtype.kind not in "fc":
+            data = float(data) if type(data) is int else self.inner.astype(data, float)
+        return self._leaf(data)
+
+    def _leaf(self, data: Data) -> Value:
+        """A variable on floating `data` that nobody will write to."""
         value = self._wrap(data)
-        if value.dtype.kind not in "fc":
-            value = self._wrap(float(data) if type(data) is int else self.inner.astype(data, float))
         value._link = Node(None, (), (), None, value.shape, value.dtype)
         return value
 
@@ -121,8 +125,11 @@ class Graph(Layer):
                     "Make it with g.variable(...), and compute y from that.",
                 )
         y = settled(y)
-        if is_value(y) and type(y.algebra) is type(self) and y.algebra._level > self._level:
-            raise UsageError("y belongs to another Graph", "Ask the graph that computed it.")
+        if is_value(y) and y.algebra._level > self._level:
+            raise UsageError(
+                f"y belongs to a {type(y.algebra).__name__} that was made after this Graph",
+                "Ask the graph that computed it, or make this one inside the transformed function.",
+            )
         data = y._data if self._owns(y) else y
         g = self if higher_order else self._rule_algebra([data, *(x._data for x in xs)])
         seed = checked_seed(g, data, seed)

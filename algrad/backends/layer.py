@@ -10,7 +10,7 @@ import numpy as np
 from algrad.algebra.arraytype import Data, type_of
 from algrad.algebra.buffers import Snapshots
 from algrad.algebra.dispatch import Handle, is_value, new_level, refreshed, refuse_escaped, youngest
-from algrad.algebra.errors import UsageError
+from algrad.algebra.errors import DropsDerivativeError, UsageError
 from algrad.algebra.operation import Operation
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
@@ -98,7 +98,7 @@ class Layer(Algebra):
 
     def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
         if drops_derivative and value._link is not None:
-            raise UsageError(
+            raise DropsDerivativeError(
                 f"{use} would drop the derivative of {type_of(value)}",
                 _WAYS_OUT.get(use, _WAYS_OUT["float(x)"]),
             )

@@ -32,7 +32,7 @@ def run_under(layer: Layer, function: Flat, inputs: Args) -> tuple[list[Data], l
 def linearized(g: Algebra, function: Flat, args: Args, wanted: Flags) -> tuple[Args, Pullback]:
     """The results, and the transpose of their derivative. None stands for a zero cotangent."""
     graph = Graph(g)
-    inputs = [graph.variable(x) if flag else x for x, flag in zip(args, wanted)]
+    inputs = [graph._leaf(x) if flag else x for x, flag in zip(args, wanted)]
     variables = [x._link if flag else None for x, flag in zip(inputs, wanted)]
     ys, nodes = run_under(graph, function, inputs)
 

@@ -21,6 +21,8 @@ from algrad.backends.layer import PLAIN_LEVEL, settled
 
 # The algebra of the innermost running transform. It guides creation, and never dispatch.
 RUNNING: ContextVar[Algebra | None] = ContextVar("running", default=None)
+_AROUND: ContextVar[tuple[Algebra, ...]] = ContextVar("around", default=())
+running = _AROUND.get  # the algebras of all running transforms, from the outermost
 
 
 class Plain(Algebra):
@@ -65,12 +67,13 @@ class Running:
         self.algebra, self.closes = algebra, closes
 
     def __enter__(self) -> None:
-        self._token = RUNNING.set(self.algebra)
+        self._tokens = RUNNING.set(self.algebra), _AROUND.set((*running(), self.algebra))
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        RUNNING.reset(self._token)
+        RUNNING.reset(self._tokens[0])
+        _AROUND.reset(self._tokens[1])
         if self.closes:
             self.algebra._close()
         # NumPy hides the error of `ndarray[i] = value` behind a misleading one of its own.

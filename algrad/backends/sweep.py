@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from heapq import heappop, heappush
 
@@ -11,7 +12,13 @@ import numpy as np
 from algrad.algebra.arraytype import ArrayType, Data, shape_of
 from algrad.algebra.buffers import exclusive
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import NonFiniteError, SpentError, UsageError
+from algrad.algebra.errors import (
+    DropsDerivativeError,
+    NonFiniteError,
+    SpentError,
+    UnsupportedError,
+    UsageError,
+)
 from algrad.algebra.operation import Args, Flags, Operation, or_zeros
 from algrad.algebra.operations.arithmetic import ADD
 from algrad.algebra.operations.indexing import Patch
@@ -160,14 +167,28 @@ def _transposed_jvp(
     from algrad.backends.graph import Graph  # a graph needs the sweep, and here the sweep a graph
 
     graph = Graph(g)
-    tangents = [graph.variable(or_zeros(g, None, x)) if w else None for x, w in zip(args, wanted)]
-    pushed = op.jvp(graph, tangents, args, y)
+    tangents = [graph._leaf(or_zeros(g, None, x)) if w else None for x, w in zip(args, wanted)]
+    with transposing(op):
+        pushed = op.jvp(graph, tangents, args, y)
     if pushed is NotImplemented:
         raise op._lacks("derivative", "vjp or jvp")
     pairs = zip(pushed, cotangent) if type(y) is tuple else [(pushed, cotangent)]
     seeds = [(t._link, c) for t, c in pairs if c is not None and graph._owns(t) and t._link]
     found = sweep(g, seeds, [t._link for t in tangents if t is not None])
     return [None if t is None else found[t._link].total for t in tangents]
+
+
+@contextmanager
+def transposing(op: Operation) -> Iterator[None]:
+    """Around a rule that is run on tracked values to derive the rule of the other mode."""
+    try:
+        yield
+    except DropsDerivativeError as error:
+        raise UnsupportedError(
+            f"{op.name} has a rule for one mode only, and the other cannot be derived from it: "
+            f"{error.reason}",
+            "Write the rule with NumPy's functions and operators, or use only the mode that it has.",
+        ) from error
 
 
 def _spent() -> Exception:

@@ -102,7 +102,7 @@ def while_loop(
 ) -> Tree:
     """Run `value = body_fun(value)` for as long as `cond_fun(value)` holds.
 
-    Under `jit` or `vmap`, only forward mode can differentiate it.
+    Under `jit`, its backward pass runs uncompiled, since the number of passes to store is open.
 
     >>> while_loop(lambda x: x < 10, lambda x: 2 * x, 1)
     16

@@ -35,7 +35,7 @@ class _Call:
     """One call of a function with a custom rule, between trees and flat lists."""
 
     def __init__(self, f: Function, args: Sequence[Tree], nondiff_argnums: Sequence[int]) -> None:
-        self.f, self.args = f, args
+        self.f, self.args, self.label = f, args, getattr(f, "__name__", "")
         fixed = places(nondiff_argnums, len(args), "nondiff_argnums")
         self.moving = [i for i in range(len(args)) if i not in fixed]
         self.fixed = [args[i] for i in sorted(fixed)]
@@ -117,7 +117,7 @@ class custom_vjp(_Customised):
                 leaves += chosen(each, [trees.is_numeric(x) for x in originals])
             return _fitting(leaves, types, "a cotangent from bwd")
 
-        return CustomVjp(call.primal, len(types), forward, backward)
+        return CustomVjp(call.primal, len(types), forward, backward, label=call.label)
 
 
 class custom_jvp(_Customised):
@@ -143,7 +143,7 @@ class custom_jvp(_Customised):
             d_ys = trees.leaves_like(call.structure, tangent, "the rule's tangent")
             return ys, _fitting(d_ys, ys, "the rule's tangent")
 
-        return CustomJvp(call.primal, len(call.inputs.leaves), rule)
+        return CustomJvp(call.primal, len(call.inputs.leaves), rule, label=call.label)
 
 
 def _pair(result: Tree, who: str, what: str) -> tuple[Tree, Tree]:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of, type_of
-from algrad.algebra.errors import ShapeError, UnsupportedError
+from algrad.algebra.errors import ShapeError
 from algrad.algebra.operation import Args, Flags, Pullback, or_zeros
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
+from algrad.backends.calls.deferred import deferred_pullback
 from algrad.backends.calls.staged import (
     Staged,
     chosen,
@@ -124,15 +125,8 @@ class WhileLoop(Staged):
         return tuple(carry)
 
     def linearize(self, g: Algebra, args: Args, wanted: Flags) -> tuple[Args, Pullback]:
-        def pullback(cotangents: Args) -> Args:
-            raise UnsupportedError(
-                "reverse mode must store each pass of a while_loop, and under jit or vmap their "
-                "number is not known in advance",
-                "Use ag.scan with a fixed length, forward mode (ag.jvp, ag.jacobian), or "
-                "ag.custom_vjp.",
-            )
-
-        return g.bind(self, *args), pullback
+        """The backward pass stores each pass, and their number is known only when the loop runs."""
+        return g.bind(self, *args), deferred_pullback(g, self, args, wanted)
 
     def push_forward(self, g: Algebra, args: Args, tangents: Args) -> tuple[Args, Args]:
         first, for_test, for_body = self.parts(args)

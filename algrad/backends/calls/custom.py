@@ -17,6 +17,7 @@ from algrad.backends.batch import Batch
 from algrad.backends.calls.staged import chosen, given, inexact, split, spread, stage
 from algrad.backends.eval import Eval
 from algrad.backends.passes import Flat, batch_size, linearized, mapped, run_under
+from algrad.backends.sweep import transposing
 
 
 @dataclass(eq=False)
@@ -25,6 +26,7 @@ class Custom(Call):
 
     primal: Flat = field(repr=False)
     arity: int
+    label: str = field(default="", kw_only=True)  # the name of the user's function
     program: Program | None = field(default=None, kw_only=True)
 
     _expands_to_check: ClassVar[bool] = True
@@ -77,7 +79,8 @@ class CustomVjp(Custom):
         """The backward rule is linear in its cotangents, so its own transpose is forward mode."""
         ys, pullback = self.linearize(g, args, given(tangents))
         zeros = [or_zeros(g, None, y) for y in ys]
-        transpose = linearized(g, lambda h, *cs: pullback(cs), zeros, inexact(ys))[1]
+        with transposing(self):
+            transpose = linearized(g, lambda h, *cs: pullback(cs), zeros, inexact(ys))[1]
         return ys, transpose(tangents)
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
@@ -113,7 +116,9 @@ class CustomVjp(Custom):
             found = spread(mapped(h, flat, (*leaves, *cotangents), every, size), present)
             return [c if flag or c is None else h.sum(c, 0) for c, flag in zip(found, flags)]
 
-        op = CustomVjp(self._batched_primal(args, batched), self.arity, forward, backward)
+        op = CustomVjp(
+            self._batched_primal(args, batched), self.arity, forward, backward, label=self.label
+        )
         return g.bind(op, *args)
 
 
@@ -140,7 +145,8 @@ class CustomJvp(Custom):
             return *ys, *d_ys
 
         zeros = [or_zeros(g, None, x) if flag else None for x, flag in zip(args, wanted)]
-        results, pullback = linearized(g, both, zeros, wanted)
+        with transposing(self):
+            results, pullback = linearized(g, both, zeros, wanted)
         n = len(results) // 2
         return results[:n], lambda cotangents: pullback([None] * n + list(cotangents))
 
@@ -155,4 +161,5 @@ class CustomJvp(Custom):
             results = mapped(h, flat, (*xs, *tangents), flags * 2, size)
             return results[: len(results) // 2], results[len(results) // 2 :]
 
-        return g.bind(CustomJvp(self._batched_primal(args, batched), self.arity, rule), *args)
+        op = CustomJvp(self._batched_primal(args, batched), self.arity, rule, label=self.label)
+        return g.bind(op, *args)

@@ -1,0 +1,52 @@
+"""The operations that hold functions, as tracing makes them."""
+
+import numpy
+
+import algrad as ag
+from algrad.algebra.arraytype import type_of
+from algrad.backends.calls.deferred import Deferred
+from algrad.backends.trace import traced
+from operation_cases import Case, signed
+
+X, ROW = signed(2, 3), signed(3)
+
+
+def case(function, args, reference):
+    program, _ = traced(lambda *xs: [function(*xs)], [type_of(x) for x in args])
+    (instruction,) = program.instructions
+    given = dict(zip(program.inputs, args))
+    return Case(instruction.op, [given[x] for x in instruction.args], reference)
+
+
+def scanned(first, xs, w):
+    return ag.scan(lambda h, x: (ag.Eval().sin(h * w + x), h * x), first, xs, reverse=True)[0]
+
+
+def unrolled(np, first, xs, w):
+    middle = np.sin(first * w + xs[1])
+    return np.sin(middle * w + xs[0]), np.stack([middle * xs[0], first * xs[1]])
+
+
+def halved(x, w):
+    return ag.while_loop(lambda x: x > 0.4, lambda x: x * w, x)
+
+
+cube_vjp, cube_jvp = ag.custom_vjp(lambda x: x**3), ag.custom_jvp(lambda x: x**3)
+cube_vjp.defvjp(lambda x: (cube_vjp(x), x), lambda x, t: (3 * x * x * t,))
+cube_jvp.defjvp(lambda xs, ts: (cube_jvp(*xs), 3 * xs[0] ** 2 * ts[0]))
+
+SQUARING = Deferred(lambda g, x: [g.multiply(x, x) if x[0] else x], [type_of(ROW)])
+
+CASES = [
+    Case(SQUARING, [ROW], lambda np, x: (x * x,)),
+    case(scanned, [ROW, X, signed(3, seed=1)], unrolled),
+    case(halved, [numpy.float64(2), numpy.float64(0.5)], lambda np, x, w: (x * w**3,)),
+    case(
+        lambda test, x: ag.cond(test, lambda x: x * x, lambda x: -x, x),
+        [numpy.True_, X],
+        lambda np, test, x, _: (x * x,),
+    ),
+    case(ag.checkpoint(lambda x, w: x * x @ w), [X, ROW], lambda np, x, w: (x * x @ w,)),
+    case(cube_vjp, [X], lambda np, x: (x**3,)),
+    case(cube_jvp, [X], lambda np, x: (x**3,)),
+]
