@@ -1,0 +1,52 @@
+"""What layers and optimisers demand of their arguments, with errors that say so."""
+
+import math
+import operator
+from collections.abc import Sequence
+from numbers import Real
+from typing import TypeAlias
+
+from algrad.algebra.arraytype import Data, shape_of, type_of
+from algrad.algebra.constraints import unify
+from algrad.algebra.errors import ArgumentError, ShapeError
+from algrad.algebra.sizes import Dim
+
+Pair: TypeAlias = int | tuple[int, int]
+
+
+def whole_number(name: str, n: int, least: int = 1) -> int:
+    """`n`, which must be an integer from `least` up."""
+    if not hasattr(n, "__index__") or n < least:
+        raise ArgumentError(f"{name} must be an integer of at least {least}, not {n!r}")
+    return operator.index(n)
+
+
+def pair(name: str, sizes: Pair, least: int = 1) -> tuple[int, int]:
+    """A height and a width, given as one number or two."""
+    both = sizes if isinstance(sizes, Sequence) else (sizes, sizes)
+    if len(both) != 2:
+        raise ArgumentError(f"{name} must be one integer or two, not {sizes!r}")
+    return whole_number(name, both[0], least), whole_number(name, both[1], least)
+
+
+def in_range(name: str, x: Data, below: float = math.inf) -> Data:
+    """`x`, which must lie from 0 up to but not at `below`. A number comes back as a weak float."""
+    if not isinstance(x, Real):
+        if getattr(x, "shape", None) != ():
+            raise ArgumentError(f"{name} must be a number, not {x!r}")
+        return x
+    if not 0 <= float(x) < below:
+        bound = "finite" if below == math.inf else f"less than {below}"
+        raise ArgumentError(f"{name} must be at least 0 and {bound}, not {x}")
+    return float(x)
+
+
+def check_axes(layer: object, x: Data, **sizes: Dim | None) -> None:
+    """Demand that the last axes of `x` are the named ones, with the sizes that are not None."""
+    who, shape = type(layer).__name__, shape_of(x)
+    if not hasattr(x, "shape") or len(shape) < len(sizes):
+        found = type_of(x) if hasattr(x, "shape") else f"a {type(x).__name__}"
+        raise ShapeError(f"{who} needs an array with axes [... {' '.join(sizes)}], not {found}")
+    for (name, wanted), n in zip(sizes.items(), shape[len(shape) - len(sizes) :]):
+        if wanted is not None and n != wanted:
+            unify(n, wanted, f"{who} takes {{b}} {name}, but its input {type_of(x)} has {{a}}")

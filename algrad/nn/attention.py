@@ -1,0 +1,67 @@
+"""Attention: each position takes a weighted mean of what the others offer."""
+
+import math
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, dtype_of, shape_of
+from algrad.algebra.errors import ArgumentError, UsageError
+from algrad.algebra.operations.layout import check_broadcasts
+from algrad.backends.plain import owner
+from algrad.nn.activations import softmax
+from algrad.nn.arguments import check_axes, whole_number
+from algrad.nn.dense import Linear, affine
+from algrad.nn.initialisers import glorot
+from algrad.nn.layer import Layer
+
+
+class MultiHeadAttention(Layer):
+    """Attention from `x` to `memory`, or to itself. Both have the axes [... time size].
+
+    `mask` broadcasts to [... queries keys], and is True where a query may look. With `causal`, no
+    query looks past its own position. One that may look nowhere attends to zeros.
+
+    >>> attend = MultiHeadAttention(8, 2, causal=True, rng=np.random.default_rng(0))
+    >>> attend(np.ones((3, 5, 8))).shape
+    (3, 5, 8)
+    """
+
+    def __init__(
+        self, size: int, heads: int, *, rng: np.random.Generator, causal: bool = False
+    ) -> None:
+        if whole_number("size", size) % whole_number("heads", heads):
+            raise ArgumentError(f"size must be a multiple of heads, but {size} is not of {heads}")
+        self.in_proj_weight: Data = glorot(rng, (3 * size, size))  # queries, keys, values
+        self.in_proj_bias: Data = np.zeros(3 * size)
+        self.out_proj = Linear(size, size, rng=rng)
+        self.heads, self.causal = heads, causal
+
+    def __call__(self, x: Data, memory: Data = None, *, mask: Data = None) -> Data:
+        memory = x if memory is None else memory
+        queries, keys, values = map(self._project, (x, memory, memory), range(3))
+        scores = queries @ np.swapaxes(keys, -1, -2) / math.sqrt(shape_of(keys)[-1])
+        mixed = np.swapaxes(self._weights(scores, mask) @ values, -3, -2)
+        return self.out_proj(mixed.reshape(*shape_of(mixed)[:-2], shape_of(x)[-1]))
+
+    def _project(self, x: Data, third: int) -> Data:
+        """Queries, keys or values, with the axes [... head time feature]."""
+        size = self.in_proj_weight.shape[1]
+        check_axes(self, x, time=None, features=size)
+        rows = slice(third * size, (third + 1) * size)
+        y = affine(x, self.in_proj_weight[rows], self.in_proj_bias[rows])
+        return np.swapaxes(y.reshape(*shape_of(x)[:-1], self.heads, size // self.heads), -3, -2)
+
+    def _weights(self, scores: Data, mask: Data) -> Data:
+        g = owner(scores)
+        *leading, _, n_queries, n_keys = shape_of(scores)
+        if self.causal:
+            scores = np.where(g.arange(n_queries)[:, None] >= g.arange(n_keys), scores, -math.inf)
+        if mask is None:
+            return softmax(scores)
+        if dtype_of(mask).kind != "b":
+            raise UsageError(f"a mask is True where a query may look, not of {dtype_of(mask)}")
+        check_broadcasts(shape_of(mask), (*leading, n_queries, n_keys), "an attention mask")
+        mask = mask[..., None, :, :] if len(shape_of(mask)) > 2 else mask
+        # A finite floor keeps NaN out of a row that is masked throughout.
+        floor = float(np.finfo(dtype_of(scores)).min) / 2
+        return np.where(mask, softmax(np.where(mask, scores, floor)), 0)

@@ -1,0 +1,35 @@
+"""Cutting a data set into batches."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, shape_of
+from algrad.algebra.errors import ShapeError
+from algrad.backends.plain import owner
+from algrad.nn.arguments import whole_number
+from algrad.nn.initialisers import generator
+
+
+def batches(
+    *arrays: Data, size: int, rng: np.random.Generator | None = None, drop_last: bool = False
+) -> Iterator[tuple[Data, ...]]:
+    """One pass over the rows of `arrays`, `size` at a time; with `rng`, in a shuffled order.
+
+    The last batch may be smaller, unless `drop_last` leaves it out.
+
+    >>> [x.tolist() for x, y in batches(np.arange(5), np.ones(5), size=2)]
+    [[0, 1], [2, 3], [4]]
+    """
+    columns = [owner(x).asarray(x) for x in arrays]
+    n, size = count_rows(columns), whole_number("size", size)
+    order = np.arange(n) if rng is None else generator(rng).permutation(n)
+    starts = range(0, n - n % size if drop_last else n, size)
+    return (tuple(owner(x).getitem(x, order[i : i + size]) for x in columns) for i in starts)
+
+
+def count_rows(arrays: Sequence[Data]) -> int:
+    shapes = [shape_of(x) for x in arrays]
+    if len({shape[:1] for shape in shapes}) != 1 or not shapes[0]:
+        raise ShapeError(f"the data must be arrays with a row for each example, not {shapes}")
+    return int(shapes[0][0])

@@ -1,0 +1,128 @@
+"""The usual rules of gradient descent, with PyTorch's formulas and defaults."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, dtype_of
+from algrad.backends.plain import owner
+from algrad.nn.arguments import in_range
+from algrad.nn.optimiser import Optimiser, scalar_like
+from algrad.nn.schedules import Schedule
+
+
+@dataclass(frozen=True)
+class SGD(Optimiser):
+    """Steps against the gradient, plus `momentum` times the direction of the last step.
+
+    >>> sgd, w = SGD(0.25), np.array([1.0])
+    >>> sgd.step(w, 2 * w, sgd.init(w))[0]
+    array([0.5])
+    """
+
+    _: KW_ONLY
+    momentum: float = 0.0
+    nesterov: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        in_range("momentum", self.momentum, below=1)
+
+    @property
+    def memories(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("velocity",) if self.momentum else ()
+
+    def direction(self, gradient: Data, step: Data, /, *memories: Data) -> tuple[Data, ...]:
+        if not memories:
+            return (gradient,)
+        velocity = self.momentum * memories[0] + gradient
+        return gradient + self.momentum * velocity if self.nesterov else velocity, velocity
+
+
+@dataclass(frozen=True)
+class Adagrad(Optimiser):
+    """Divides each gradient by the root of the sum of its squares so far."""
+
+    lr: float | Schedule = 0.01
+    _: KW_ONLY
+    eps: float = 1e-10
+
+    memories = ("square",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        in_range("eps", self.eps)
+
+    def direction(self, gradient: Data, step: Data, /, *memories: Data) -> tuple[Data, ...]:
+        square = memories[0] + _squared(gradient)
+        return _over_root(gradient, square, self.eps), square
+
+
+@dataclass(frozen=True)
+class RMSprop(Optimiser):
+    """Divides each gradient by the root of a moving average of its squares."""
+
+    lr: float | Schedule = 0.01
+    _: KW_ONLY
+    alpha: float = 0.99
+    eps: float = 1e-8
+
+    memories = ("square",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        in_range("alpha", self.alpha, below=1)
+        in_range("eps", self.eps)
+
+    def direction(self, gradient: Data, step: Data, /, *memories: Data) -> tuple[Data, ...]:
+        square = self.alpha * memories[0] + (1 - self.alpha) * _squared(gradient)
+        return _over_root(gradient, square, self.eps), square
+
+
+@dataclass(frozen=True)
+class Adam(Optimiser):
+    """RMSprop on a moving average of the gradients, corrected for having started from zero.
+
+    >>> adam, w = Adam(0.1), np.zeros(2)
+    >>> adam.step(w, np.array([0.5, -900.0]), adam.init(w))[0]
+    array([-0.1,  0.1])
+    """
+
+    lr: float | Schedule = 0.001
+    _: KW_ONLY
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8
+
+    memories = ("mean", "square")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for beta in self.betas:
+            in_range("each of betas", beta, below=1)
+        in_range("eps", self.eps)
+
+    def direction(self, gradient: Data, step: Data, /, *memories: Data) -> tuple[Data, ...]:
+        (mean, square), (beta1, beta2) = memories, self.betas
+        mean = beta1 * mean + (1 - beta1) * gradient
+        square = beta2 * square + (1 - beta2) * _squared(gradient)
+        gain1, gain2 = (scalar_like(gradient, 1 / (1 - beta**step)) for beta in self.betas)
+        return _over_root(gain1 * mean, gain2 * square, self.eps), mean, square
+
+
+@dataclass(frozen=True)
+class AdamW(Adam):
+    """Adam whose weight decay acts on the weights directly, and stays out of the averages."""
+
+    _: KW_ONLY
+    weight_decay: float = 0.01
+
+    _decouples_decay = True
+
+
+def _squared(x: Data) -> Data:
+    return abs(x) ** 2 if dtype_of(x).kind == "c" else x * x
+
+
+def _over_root(x: Data, square: Data, eps: float) -> Data:
+    # In half precision the usual eps would round to 0, and a gradient of 0 give NaN.
+    return x / (owner(square).sqrt(square) + max(eps, float(np.finfo(dtype_of(x)).tiny)))

@@ -1,0 +1,163 @@
+"""Trees of arrays in safetensors files."""
+
+import copy
+import json
+import os
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from algrad.algebra.arraytype import WEAK_TYPES, Data, shape_of
+from algrad.algebra.dispatch import is_value
+from algrad.algebra.errors import ArgumentError
+from algrad.algebra.trees import Tree, flatten, is_numeric
+from algrad.nn.atomic import replacing
+from algrad.nn.weights import by_name, contents, in_style_of, names_of, refuse_hidden_weights
+
+_VERSION_KEY, _VERSION = "algrad.format", "1"
+_GENERATOR_PREFIX = "algrad.generator."
+_DTYPES = {
+    "BOOL": "bool",
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "C64": "complex64",
+}
+
+
+def save(path: str | os.PathLike[str], tree: Tree) -> None:
+    """Write the arrays, numbers and random generators in `tree` to a safetensors file.
+
+    The file is replaced all at once or not at all. Functions and settings are not written.
+    """
+    arrays, metadata = {}, {_VERSION_KEY: _VERSION}
+    for name, leaf in _stored(tree).items():
+        if isinstance(leaf, np.random.Generator):
+            state = json.dumps(leaf.bit_generator.state, default=np.ndarray.tolist)
+            metadata[_GENERATOR_PREFIX + name] = state
+        else:
+            arrays[name] = _storable(name, contents(leaf))
+    if not arrays and len(metadata) == 1:
+        raise ArgumentError(f"there is nothing to save in this {type(tree).__name__}")
+    if "__metadata__" in arrays:
+        raise ArgumentError("safetensors keeps the key '__metadata__' for itself", "Rename it.")
+    with replacing(Path(path)) as temporary:
+        try:
+            save_file(arrays, temporary, metadata)
+        except SafetensorError as error:
+            raise OSError(f"could not write {path}, which is unchanged: {error}") from None
+
+
+def load(path: str | os.PathLike[str], like: Tree, *, ignore: str | Iterable[str] = ()) -> Tree:
+    """A tree like `like`, with the contents and dtypes that the file has for its arrays.
+
+    Keys and shapes must match, except for keys of the file that fit a shell pattern in `ignore`.
+
+    >>> import algrad as ag, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(f"{folder}/w.safetensors", {"w": np.arange(3)})
+    ...     load(f"{folder}/w.safetensors", like={"w": np.zeros(3, int)})
+    {'w': array([0, 1, 2])}
+    """
+    wanted, patterns = _stored(like), [ignore] if isinstance(ignore, str) else list(ignore)
+    Path(path).open("rb").close()  # for Python's own errors, which name the file
+    try:
+        with safe_open(path, framework="np") as file:
+            generators = _generators(file.metadata() or {})
+            _check_keys([*file.keys(), *generators], wanted, patterns)
+            found = {name: _read(file, generators, name, leaf) for name, leaf in wanted.items()}
+    except SafetensorError as error:
+        raise ArgumentError(f"{path} is truncated, or is not safetensors ({error})") from None
+    except ArgumentError as error:
+        raise ArgumentError(f"cannot load {path}: {error.reason}", error.advice) from None
+    leaves, structure = flatten(like)
+    named = zip(names_of(structure), leaves)
+    return structure.unflatten(found[name] if _is_stored(x) else x for name, x in named)
+
+
+def _is_stored(leaf: object) -> bool:
+    is_array = hasattr(leaf, "dtype") and not isinstance(leaf, type)
+    return is_array or is_numeric(leaf) or isinstance(leaf, np.random.Generator)
+
+
+def _stored(tree: Tree) -> dict[str, Data]:
+    leaves, structure = flatten(tree)
+    named = list(zip(names_of(structure), leaves))
+    for name, leaf in named:
+        refuse_hidden_weights(name, leaf)
+    return by_name([(name, leaf) for name, leaf in named if _is_stored(leaf)])
+
+
+def _is_foreign(x: Data) -> bool:
+    return hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray) and not is_value(x)
+
+
+def _storable(name: str, x: Data) -> Data:
+    x = x if hasattr(x, "dtype") else np.asarray(x)
+    dtype = getattr(x.dtype, "name", str(x.dtype).rpartition(".")[2])
+    if dtype not in _DTYPES.values():
+        raise ArgumentError(
+            f"cannot save {name!r}, since safetensors has no dtype {dtype} that NumPy can read",
+            f"Convert it to one of {', '.join(_DTYPES.values())}.",
+        )
+    if isinstance(x, np.ma.MaskedArray):
+        raise ArgumentError(f"saving {name!r} would lose its mask", "Save data and mask apart.")
+    # safetensors writes the bytes at an array's address, whatever its strides say.
+    return np.asarray(np.from_dlpack(x, device="cpu") if _is_foreign(x) else x, order="C")
+
+
+def _generators(metadata: dict[str, str]) -> dict[str, str]:
+    if (version := metadata.get(_VERSION_KEY, _VERSION)) != _VERSION:
+        raise ArgumentError(
+            f"it has format version {version!r}, and this algrad reads {_VERSION!r}",
+            "Upgrade algrad.",
+        )
+    keys = [key for key in metadata if key.startswith(_GENERATOR_PREFIX)]
+    return {key.removeprefix(_GENERATOR_PREFIX): metadata[key] for key in keys}
+
+
+def _check_keys(present: Collection[str], wanted: Collection[str], patterns: list[str]) -> None:
+    def listed(keys: list[str]) -> str:
+        return ", ".join(map(repr, keys[:8])) + (f" and {len(keys) - 8} more" * (len(keys) > 8))
+
+    missing, unwanted = sorted({*wanted} - {*present}), sorted({*present} - {*wanted})
+    extra = [key for key in unwanted if not any(fnmatchcase(key, p) for p in patterns)]
+    faults = [f"it lacks {listed(missing)}"] * bool(missing)
+    faults += [f"it has the extra {listed(extra)}"] * bool(extra)
+    if faults:
+        advice = "Build `like` as the saved tree was built, or list extra keys in `ignore`."
+        raise ArgumentError("; ".join(faults), advice)
+
+
+def _read(file: Data, generators: dict[str, str], name: str, like: Data) -> Data:
+    if (name in generators) != isinstance(like, np.random.Generator):
+        raise ArgumentError(f"{name!r} is a random generator on one side and an array on the other")
+    if name in generators:
+        return _restored_generator(name, generators[name], like)
+    header = file.get_slice(name)
+    if header.get_dtype() not in _DTYPES:
+        raise ArgumentError(
+            f"{name!r} has the dtype {header.get_dtype()}, which NumPy lacks",
+            "Convert it to float32 with the library that wrote it.",
+        )
+    if (shape := tuple(header.get_shape())) != shape_of(like):
+        raise ArgumentError(f"{name!r} has the shape {shape}, but {shape_of(like)} is wanted")
+    array = file.get_tensor(name)
+    if _is_foreign(like):
+        from array_api_compat import array_namespace, device
+
+        return array_namespace(like).asarray(array, device=device(like))
+    return array.item() if type(like) in WEAK_TYPES else in_style_of(like, array)
+
+
+def _restored_generator(name: str, state: str, like: np.random.Generator) -> np.random.Generator:
+    rng = copy.deepcopy(like)
+    try:
+        rng.bit_generator.state = json.loads(state)
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
+        raise ArgumentError(f"the generator {name!r} does not fit: {error}") from None
+    return rng

@@ -1,0 +1,109 @@
+"""How wrong predictions are. `reduction` is "mean", "sum", or "none" for each example's own loss.
+
+Predictions and targets never broadcast: [n 1] against [n] would compare every pair.
+"""
+
+import math
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, dtype_of, is_inexact, shape_of, type_of
+from algrad.algebra.constraints import unify
+from algrad.algebra.dispatch import is_value
+from algrad.algebra.errors import ArgumentError, ShapeError
+from algrad.algebra.sizes import Shape
+from algrad.backends.plain import owner
+from algrad.nn.activations import below_maximum, log_softmax, softplus
+
+Reduction: TypeAlias = Literal["mean", "sum", "none"]
+
+
+def squared_error(predictions: Data, targets: Data, reduction: Reduction = "mean") -> Data:
+    """The square of each difference.
+
+    >>> float(squared_error(np.array([1.0, 2.0]), np.array([0.0, 5.0])))
+    5.0
+    """
+    error = predictions - _matching("squared_error", predictions, targets)
+    return _reduced(np.square(abs(error) if dtype_of(error).kind == "c" else error), reduction)
+
+
+def absolute_error(predictions: Data, targets: Data, reduction: Reduction = "mean") -> Data:
+    """The size of each difference."""
+    return _reduced(abs(predictions - _matching("absolute_error", predictions, targets)), reduction)
+
+
+def binary_cross_entropy(logits: Data, targets: Data, reduction: Reduction = "mean") -> Data:
+    """Minus the log-likelihood of `targets`, from 0 to 1, given probabilities `sigmoid(logits)`.
+
+    >>> float(binary_cross_entropy(np.array([-1000.0]), np.array([True])))
+    1000.0
+    """
+    g, targets = owner(logits, targets), _matching("binary_cross_entropy", logits, targets)
+    losses = g.chain(targets, softplus(-logits)) + g.chain(1 - targets, softplus(logits))
+    return _reduced(losses, reduction)
+
+
+def cross_entropy(logits: Data, targets: Data, reduction: Reduction = "mean") -> Data:
+    """Minus the log-likelihood of `targets`, given probabilities `softmax(logits)`.
+
+    The last axis of `logits` is the class. `targets` are class numbers, without that axis, or
+    probabilities, with it. A number that is no class raises, or in compiled code gives NaN.
+
+    >>> round(float(cross_entropy(np.zeros((2, 4)), np.array([3, 0]))), 4)  # log(4)
+    1.3863
+    """
+    g = owner(logits, targets)
+    targets = g.asarray(targets)
+    if not shape_of(logits):
+        raise ShapeError("cross_entropy needs logits with an axis of classes, not a scalar")
+    if dtype_of(targets).kind in "iu" and len(shape_of(targets)) != len(shape_of(logits)):
+        return _reduced(_surprise(logits, targets), reduction)
+    advice = "Give class numbers as integers without the last axis, or probabilities with it."
+    weights = _matching("cross_entropy", logits, targets, advice)
+    return _reduced(-np.sum(g.chain(weights, log_softmax(logits)), axis=-1), reduction)
+
+
+def _surprise(logits: Data, labels: Data) -> Data:
+    """Minus the logarithm of the probability that `softmax(logits)` gives to each label."""
+    g, (*leading, classes) = owner(logits, labels), shape_of(logits)
+    _check_shape("cross_entropy", logits, labels, tuple(leading))
+    is_class = (labels >= 0) & (labels < classes)
+    if not is_value(is_class) and isinstance(classes, int):
+        for label in np.extract(np.logical_not(is_class), labels):
+            raise ArgumentError(f"the classes are 0 to {classes - 1}, but a label is {label}")
+    shifted = below_maximum(logits, -1)
+    is_label = g.expand_dims(labels, -1) == g.arange(classes)
+    total = np.log(np.sum(np.exp(shifted), axis=-1))
+    # A factor, since a NaN that was added or chosen would not reach the gradient.
+    validity = g.astype(np.where(is_class, 1, math.nan), dtype_of(total))
+    return validity * total - np.sum(np.where(is_label, shifted, 0), axis=-1)
+
+
+def _matching(name: str, predictions: Data, targets: Data, advice: str = "") -> Data:
+    """`targets`, which must have the shape of `predictions`, as floating numbers."""
+    g = owner(targets)
+    targets = g.asarray(targets)
+    _check_shape(name, predictions, targets, shape_of(predictions), advice)
+    dtype = dtype_of(predictions) if is_inexact(predictions) else float
+    return targets if is_inexact(targets) else g.astype(targets, dtype)
+
+
+def _check_shape(name: str, outputs: Data, targets: Data, wanted: Shape, advice: str = "") -> None:
+    if shape_of(targets) == wanted:
+        return
+    sizes = " ".join(map(str, wanted))
+    complaint = f"{name} of {type_of(outputs)} needs targets [{sizes}], not {type_of(targets)}"
+    if len(shape_of(targets)) != len(wanted):
+        raise ShapeError(
+            complaint, advice or "Add an axis with [:, None], or drop one with [:, 0]."
+        )
+    for n, m in zip(shape_of(targets), wanted):
+        unify(n, m, complaint)
+
+
+def _reduced(losses: Data, reduction: Reduction) -> Data:
+    if reduction not in ("mean", "sum", "none"):
+        raise ArgumentError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
+    return losses if reduction == "none" else getattr(np, reduction)(losses)

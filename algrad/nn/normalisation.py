@@ -1,0 +1,80 @@
+"""Layers that bring their input to mean 0 and variance 1, and then learn a scale and a shift."""
+
+import copy
+
+import numpy as np
+
+from algrad.algebra.arraytype import Axes, Data, count, dtype_of, shape_of, type_of
+from algrad.algebra.constraints import at_most, unify
+from algrad.algebra.errors import ShapeError
+from algrad.backends.plain import owner
+from algrad.nn.arguments import check_axes, in_range, whole_number
+from algrad.nn.layer import Frozen, Layer
+from algrad.nn.training import Training, in_training
+from algrad.nn.weights import contents
+
+
+class LayerNorm(Layer):
+    """Normalises each example over its last axis.
+
+    >>> LayerNorm(2, eps=0)(np.array([[1.0, 5.0]]))
+    array([[-1.,  1.]])
+    """
+
+    def __init__(self, size: int, *, eps: float = 1e-5) -> None:
+        self.weight: Data = np.ones(whole_number("size", size))
+        self.bias: Data = np.zeros(size)
+        self.eps = in_range("eps", eps)
+
+    def __call__(self, x: Data) -> Data:
+        check_axes(self, x, features=self.weight.shape[0])
+        mean, variance = _moments(x, -1)
+        return (x - mean) / np.sqrt(variance + self.eps) * self.weight + self.bias
+
+
+class BatchNorm(Layer):
+    """Normalises each channel of [batch channels ...], over all the other axes.
+
+    In training it uses the batch's statistics, and records running ones that have moved towards
+    them by the fraction `momentum`. Otherwise it uses the running ones. See `Training`.
+    """
+
+    def __init__(self, channels: int, *, momentum: float = 0.1, eps: float = 1e-5) -> None:
+        self.weight: Data = np.ones(whole_number("channels", channels))
+        self.bias: Data = np.zeros(channels)
+        self.running_mean, self.running_var = Frozen(np.zeros(channels)), Frozen(np.ones(channels))
+        self.momentum, self.eps = in_range("momentum", momentum, below=1), in_range("eps", eps)
+
+    def __call__(self, x: Data, training: Training | None = None) -> Data:
+        shape = shape_of(x)
+        if len(shape) < 2:
+            raise ShapeError(f"BatchNorm needs the axes [batch channels ...], not {type_of(x)}")
+        complaint = f"BatchNorm takes {{b}} channels, but its input {type_of(x)} has {{a}}"
+        unify(shape[1], self.weight.shape[0], complaint)
+        column = (-1, *[1] * (len(shape) - 2))
+        if in_training(training):
+            mean, variance = _moments(x, (0, *range(2, len(shape))))
+            self._record(training, mean, variance, count((shape[0], *shape[2:])))
+        else:
+            mean = self.running_mean.value.reshape(column)
+            variance = self.running_var.value.reshape(column)
+        scale = self.weight.reshape(column) / np.sqrt(variance + self.eps)
+        return (x - mean) * scale + self.bias.reshape(column)
+
+    def _record(self, training: Data, mean: Data, variance: Data, n: Data) -> None:
+        at_most(2, n, "BatchNorm needs {a} values in each channel to train, but has {b}")
+
+        def moved(running: Frozen, seen: Data) -> Frozen:
+            seen, old = contents(seen).reshape(-1), running.value
+            new = old + self.momentum * (owner(seen).stop_gradient(seen) - old)
+            return Frozen(owner(new).astype(new, dtype_of(old)))
+
+        successor = copy.copy(training.latest(self))
+        successor.running_mean = moved(successor.running_mean, mean)
+        successor.running_var = moved(successor.running_var, variance * n / (n - 1))
+        training.record(self, successor)
+
+
+def _moments(x: Data, axes: Axes) -> tuple[Data, Data]:
+    mean = np.mean(x, axis=axes, keepdims=True)
+    return mean, np.mean(np.square(x - mean), axis=axes, keepdims=True)

@@ -1,0 +1,92 @@
+"""Layers that carry a state along a sequence, with the axes [... time features]."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, dtype_of, shape_of
+from algrad.algebra.trees import Tree
+from algrad.backends.plain import owner
+from algrad.nn.activations import sigmoid
+from algrad.nn.arguments import check_axes, whole_number
+from algrad.nn.dense import affine
+from algrad.nn.initialisers import generator
+from algrad.nn.layer import Layer
+from algrad.transforms.control import scan
+
+
+class Recurrent(Layer):
+    _n_gates: ClassVar[int]
+
+    def __init__(self, n_in: int, n_hidden: int, *, rng: np.random.Generator) -> None:
+        rows = self._n_gates * whole_number("n_hidden", n_hidden)
+        bound = 1 / math.sqrt(n_hidden)
+        draw = generator(rng).uniform
+        self.weight_ih: Data = draw(-bound, bound, (rows, whole_number("n_in", n_in)))
+        self.weight_hh: Data = draw(-bound, bound, (rows, n_hidden))
+        self.bias_ih: Data = np.zeros(rows)
+        self.bias_hh: Data = np.zeros(rows)
+
+    def __call__(self, x: Data) -> Data:
+        return self.run(x)[0]
+
+    def run(self, x: Data, state: Tree = None) -> tuple[Data, Tree]:
+        """The outputs and the last state, starting from `state` or else from zeros."""
+        check_axes(self, x, time=None, features=self.weight_ih.shape[1])
+        # The inputs' share of the gates does not wait for the state, so it is one large product.
+        drives = affine(np.moveaxis(x, -2, 0), self.weight_ih, self.bias_ih)
+        if state is None:
+            shape = (*shape_of(x)[:-2], self.weight_hh.shape[1])
+            state = self._start(owner(drives).full(shape, 0, dtype_of(drives)))
+        state, outputs = scan(self._step, state, drives)
+        return np.moveaxis(outputs, 0, -2), state
+
+    def _gates(self, x: Data) -> list[Data]:
+        n = self.weight_hh.shape[1]
+        return [x[..., i * n : (i + 1) * n] for i in range(self._n_gates)]
+
+    def _start(self, zeros: Data) -> Tree:
+        return zeros
+
+    def _step(self, state: Tree, drive: Data) -> tuple[Tree, Data]:
+        raise NotImplementedError
+
+
+class LSTM(Recurrent):
+    """Long short-term memory, from [... time n_in] to [... time n_hidden]. Its state is `(h, c)`.
+
+    >>> outputs, (h, c) = LSTM(3, 5, rng=np.random.default_rng(0)).run(np.ones((2, 7, 3)))
+    >>> outputs.shape, h.shape
+    ((2, 7, 5), (2, 5))
+    """
+
+    _n_gates = 4
+
+    def _start(self, zeros: Data) -> Tree:
+        return zeros, zeros
+
+    def _step(self, state: Tree, drive: Data) -> tuple[Tree, Data]:
+        h, c = state
+        admit, keep, candidate, show = self._gates(drive + affine(h, self.weight_hh, self.bias_hh))
+        c = sigmoid(keep) * c + sigmoid(admit) * np.tanh(candidate)
+        h = sigmoid(show) * np.tanh(c)
+        return (h, c), h
+
+
+class GRU(Recurrent):
+    """A gated recurrent unit, from [... time n_in] to [... time n_hidden]. Its state is `h`.
+
+    >>> GRU(3, 5, rng=np.random.default_rng(0))(np.ones((2, 7, 3))).shape
+    (2, 7, 5)
+    """
+
+    _n_gates = 3
+
+    def _step(self, state: Tree, drive: Data) -> tuple[Tree, Data]:
+        reset_x, keep_x, candidate_x = self._gates(drive)
+        reset_h, keep_h, candidate_h = self._gates(affine(state, self.weight_hh, self.bias_hh))
+        keep = sigmoid(keep_x + keep_h)
+        candidate = np.tanh(candidate_x + sigmoid(reset_x + reset_h) * candidate_h)
+        h = keep * state + (1 - keep) * candidate
+        return h, h
