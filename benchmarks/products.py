@@ -53,6 +53,17 @@ CASES = [
     *[("cube", dtype, (), n, n, n, "NNN") for n in (30, 100, 300, 1000) for dtype in ("f4", "f8")],
     *[("large", "f8", (), 1024, 1024, 1024, layouts) for layouts in ("NNN", "TNN", "NTN")],
     ("large", "f4", (), 2000, 2000, 2000, "NNN"),
+    *[
+        ("border", "f8", (), n, n, n, layouts)
+        for n in (256, 512, 768)
+        for layouts in ("NNN", "TNN")
+    ],
+    ("border", "f4", (), 512, 512, 512, "NNN"),
+    ("border", "f4", (), 256, 2048, 2048, "NNN"),
+    ("border", "f4", (), 64, 3072, 768, "NNN"),
+    ("border", "f4", (), 64, 768, 3072, "NTN"),
+    ("border", "f4", (), 2048, 256, 2048, "NNN"),
+    ("border", "f4", (), 2048, 2048, 256, "TNN"),
 ]
 
 

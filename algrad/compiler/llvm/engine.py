@@ -24,6 +24,9 @@ from algrad.compiler.llvm.targets import Target, host
 
 __all__ = ["Code", "Target", "assembly", "compile", "host"]
 
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+
 
 class Code:
     """Machine code in memory. Its addresses are valid only while this object is alive."""
@@ -80,8 +83,6 @@ def _parse(text: str, machine: llvm.TargetMachine, context: llvm.ContextRef) -> 
 @cache
 def _machine(target: Target, level: int) -> llvm.TargetMachine:
     # llvmlite holds one lock around every call into LLVM, so threads can share a machine.
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=level, reloc="pic", codemodel="small"
     )

@@ -119,7 +119,7 @@ class _Pool:
             )
         for define in (self._wait, self._wake, self._help, self._work, self._start, self._run):
             define()
-        self._code = compile(self._module)
+        self._code = compile(self._module, level=0)  # Its time goes on atomics at any level.
         self.run = self._code.address("run")
         self._spin_limit = self._measure_spin_limit()
         self.reset()

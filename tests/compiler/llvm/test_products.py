@@ -112,6 +112,7 @@ def test_any_shape_and_layout_agrees_with_numpy(target, dtype, shape, seed):
     [
         ((), 0, 3, 4), ((), 3, 0, 4), ((), 3, 4, 0), ((2, 3), 3, 4, 0), ((2, 0), 3, 4, 5),
         ((), 1, 1, 100_003), ((), 1, 131, 5001), ((), 2003, 1, 301), ((), 301, 403, 1),
+        ((), 259, 130, 70), ((), 131, 67, 1030), ((3,), 127, 35, 129), ((), 29, 1031, 300),
         ((), 37, 11, 9001), ((2,), 5, 70, 4099), ((5003,), 3, 3, 3), ((), 601, 150, 523),
     ],
     ids=str,
@@ -157,6 +158,14 @@ def test_equal_requests_share_a_function():
     assert declare(module, x, x.T, x) == first
     assert list(module.functions) == functions
     assert declare(module, x, x, x) != first != declare(module, x, x.T, x, accumulate=True)
+
+
+def test_large_products_of_other_shapes_and_layouts_share_one_kernel():
+    module, x, w = Module(), np.ones((1000, 256), "f4"), np.ones((256, 128), "f4")
+    y = np.ones((1000, 128), "f4")
+    for a, b, c in [(x, w, y), (y, w.T, x), (x.T, y, w)]:
+        declare(module, a, b, c)
+    assert sum(".kernel." in name for name in module.functions) == 1
 
 
 def test_bad_requests_are_refused():

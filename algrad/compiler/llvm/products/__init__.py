@@ -86,8 +86,12 @@ def product(
 
 
 def worth_blas(dtype: DTypeLike, batch: Sequence[int], m: int, n: int, k: int) -> bool:
-    """Whether a product is so large that it is better left to NumPy."""
-    return min(m, n, k) >= 512
+    """Whether a product is so large that it is better left to NumPy.
+
+    On two AVX2 cores, OpenBLAS is level with `product` for sides of 256, and from 512 it is often
+    10 to 30% ahead. Less would not pay for its threads, which spin against ours after a call.
+    """
+    return min(m, n, k) >= 256 and m * n * k >= 512**3
 
 
 _PARAMETERS = dict.fromkeys(["a", "b", "c", "scratch"], PTR)

@@ -184,7 +184,10 @@ def _splits(p: Problem, worthwhile: int) -> int:
 
 def _deepest(p: Problem, tile: Tile, chains: int) -> int:
     if not tile.dots and p.m <= tile.rows and p.b.column == 1 and p.n > 2 * tile.columns:
-        return 32  # Each row of `b` is a stream, read once, and prefetchers follow only so many.
+        return 8  # Each row of `b` is a stream, read once, and prefetchers follow only so many.
+    cheap_passes = p.m * p.n * p.itemsize <= BLOCK_BYTES and p.k <= 64 * LONGEST_SUM
+    if not tile.dots and abs(p.a.column) * p.itemsize >= 256 and cheap_passes:
+        return 64  # Each term of a strip of `a` takes a cache line, and they crowd into few sets.
     return LONGEST_SUM * chains * tile.step
 
 
