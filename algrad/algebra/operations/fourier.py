@@ -1,0 +1,75 @@
+"""Discrete Fourier transforms along the last axis."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, dtype_of
+from algrad.algebra.constraints import unify
+from algrad.algebra.operation import Args, Flags, Linear
+from algrad.algebra.sizes import Dim
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+# The `norm` that scales the inverse transform as each of these scales the direct one.
+OPPOSITE = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
+
+
+@dataclass(unsafe_hash=True)
+class Fft(Linear):
+    """Of a signal with `n` points. Its matrix is symmetric, so it is its own transpose."""
+
+    n: Dim
+    norm: str = "backward"
+
+    def lengths(self) -> tuple[Dim, Dim]:
+        """Of the argument and of the result."""
+        return self.n, self.n
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        return getattr(xp.fft, self.name)(x, n=self.n, norm=self.norm)
+
+    def infer(self, x: ArrayType) -> ArrayType:
+        taken, given = self.lengths()
+        unify(x.shape[-1], taken, f"{self.name} needs {{b}} points, not {{a}}")
+        return ArrayType(
+            (*x.shape[:-1], given), getattr(np.fft, self.name)(np.ones(2, x.dtype)).dtype
+        )
+
+    def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
+        return g.bind(self, cotangent)
+
+    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+        return g.bind(self, *args)
+
+
+class Ifft(Fft): ...
+
+
+class Rfft(Fft):
+    def lengths(self) -> tuple[Dim, Dim]:
+        return self.n, self.n // 2 + 1
+
+    def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
+        halved = g.divide(g.conj(cotangent), _multiplicities(g, self.n, cotangent))
+        return g.bind(Irfft(self.n, OPPOSITE[self.norm]), halved)
+
+
+class Irfft(Fft):
+    def lengths(self) -> tuple[Dim, Dim]:
+        return self.n // 2 + 1, self.n
+
+    def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
+        spectrum = g.conj(g.bind(Rfft(self.n, OPPOSITE[self.norm]), cotangent))
+        return g.multiply(spectrum, _multiplicities(g, self.n, cotangent))
+
+
+def _multiplicities(g: Algebra, n: Dim, like: Data) -> Data:
+    """How many frequencies of the whole spectrum each one of its first half stands for."""
+    twice = g.multiply(g.arange(n // 2 + 1), 2)
+    alone = g.logical_or(g.equal(twice, 0), g.equal(twice, n))
+    return g.astype(g.where(alone, 1, 2), np.finfo(dtype_of(like)).dtype)

@@ -1,0 +1,1 @@
+"""Operations on stacks of matrices: solving, determinants and factorisations."""

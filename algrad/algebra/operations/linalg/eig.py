@@ -1,0 +1,96 @@
+"""Eigenvalues and eigenvectors of a general matrix."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algrad.algebra.arraytype import ArrayType, Data, Namespace
+from algrad.algebra.operation import Args, Flags
+from algrad.algebra.operations.linalg.matrices import (
+    Stacked,
+    as_column,
+    as_row,
+    diagonal,
+    lapack_dtype,
+    on_diagonal,
+    side,
+)
+from algrad.algebra.operations.linalg.norm import Norm
+from algrad.algebra.operations.linalg.solving import Inv
+from algrad.algebra.operations.linalg.ties import nan_where, tolerance
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+class Eig(Stacked):
+    """`(w, v)`, always complex, where NumPy's dtype depends on the contents."""
+
+    def evaluate(self, xp: Namespace, a: Data) -> Data:
+        dtype = np.result_type(lapack_dtype(a), 1j)
+        return tuple(xp.asarray(x.astype(dtype)) for x in np.linalg.eig(np.asarray(a)))
+
+    def infer(self, a: ArrayType) -> tuple[ArrayType, ArrayType]:
+        shape, dtype = (*a.shape[:-2], side(a, self.name)), np.result_type(lapack_dtype(a), 1j)
+        return ArrayType(shape, dtype), ArrayType((*shape, shape[-1]), dtype)
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        (w, v), at = y, _Eigenbasis(g, args[0], *y)
+        change = g.chain_matmul(at.inverse, g.chain_matmul(tangents[0], v))
+        unknown = g.sum(g.chain(change, nan_where(g, at.tied, w)), -2)
+        dw = g.add_all([diagonal(g, change), unknown, g.sum(nan_where(g, at.defective, w), -2)])
+        dv = g.chain_matmul(v, g.chain_divide(change, at.gaps))
+        # LAPACK keeps each vector's length 1, and its largest entry real.
+        longer = g.real(g.sum(g.chain(dv, g.conj(v)), -2, keepdims=True))
+        turned = g.imag(g.sum(g.chain(dv, at.anchors()), -2, keepdims=True))
+        return dw, g.subtract(dv, g.chain(g.add(longer, g.multiply(1j, turned)), v))
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        (for_w, for_v), (w, v), at = cotangent, y, _Eigenbasis(g, args[0], *y)
+        flip, terms = g.matrix_transpose, []
+        unknown = at.defective
+        if for_w is not None:
+            row = as_row(g, for_w)
+            terms.append(g.where(on_diagonal(g, v), row, 0))
+            # At a tie, only a function of the values alone that treats them alike is smooth.
+            uneven = g.abs(g.subtract(row, as_column(g, for_w)) if for_v is None else row)
+            uneven = g.greater(uneven, g.multiply(tolerance(w), g.abs(row)))
+            unknown = g.logical_or(unknown, g.logical_and(at.tied, uneven))
+        if for_v is not None:
+            used = g.not_equal(g.sum(g.abs(for_v), -2, keepdims=True), 0)
+            unknown = g.logical_or(unknown, g.logical_and(at.tied, used))
+            along = g.sum(g.chain(for_v, v), -2, keepdims=True)
+            for_v = g.subtract(for_v, g.chain(g.real(along), g.conj(v)))
+            for_v = g.subtract(for_v, g.chain(g.multiply(1j, g.imag(along)), at.anchors()))
+            terms.append(g.chain_divide(g.chain_matmul(flip(v), for_v), at.gaps))
+        inner = g.add_all([*terms, nan_where(g, unknown, w)])
+        return (g.chain_matmul(flip(at.inverse), g.chain_matmul(inner, flip(v))),)
+
+
+class _Eigenbasis:
+    """What both rules need. Two eigenvalues tie where rounding could have made them one."""
+
+    def __init__(self, g: Algebra, a: Data, w: Data, v: Data) -> None:
+        self.g, self.v, self.inverse = g, v, g.bind(Inv(chain=True), v)
+        last = len(v.shape) - 1
+        sensitivity = g.bind(Norm((last,), keepdims=True), g.stop_gradient(self.inverse))
+        sensitivity = g.minimum(sensitivity, g.matrix_transpose(sensitivity))
+        size = g.bind(Norm((last - 1, last), keepdims=True), g.stop_gradient(a))
+        gaps, itself = g.subtract(as_row(g, w), as_column(g, w)), on_diagonal(g, v)
+        apart = g.greater(g.abs(gaps), g.multiply(g.multiply(tolerance(w), size), sensitivity))
+        self.tied = g.logical_not(g.logical_or(apart, itself))
+        parallel = g.logical_not(g.less(sensitivity, tolerance(w) ** -0.4))
+        self.defective = g.logical_and(self.tied, parallel)
+        self.gaps = g.where(itself, np.inf, g.where(self.tied, np.nan, gaps))
+
+    def anchors(self) -> Data:
+        """1 / v at the real entry of each column that is the largest, and 0 elsewhere."""
+        g, v = self.g, self.v
+        sizes = g.where(g.equal(g.imag(v), 0), g.abs(v), 0)
+        largest = g.astype(g.equal(sizes, g.max(sizes, -2, keepdims=True)), sizes.dtype)
+        return g.chain_divide(g.divide(largest, g.sum(largest, -2, keepdims=True)), v)
+
+
+EIG = Eig()

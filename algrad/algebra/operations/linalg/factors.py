@@ -1,0 +1,132 @@
+"""The triangular factorisations: Cholesky and QR."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, broadcast_shapes
+from algrad.algebra.constraints import smaller
+from algrad.algebra.operation import RESULT, Args, Flags, or_zeros
+from algrad.algebra.operations.linalg import blocked
+from algrad.algebra.operations.linalg.matrices import (
+    Stacked,
+    adjoint,
+    folded,
+    half_lower,
+    hermitian_part,
+    lapack_dtype,
+    mirrored,
+    rows_and_columns,
+    side,
+    triangle,
+    zero_wins,
+)
+from algrad.algebra.operations.linalg.solving import SolveTriangular
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+def _divide_left(g: Algebra, a: Data, b: Data, lower: bool) -> Data:
+    """`inv(a) @ b`."""
+    return g.bind(SolveTriangular(lower, chain=True), a, b)
+
+
+def _divide_right(g: Algebra, b: Data, a: Data, lower: bool) -> Data:
+    """`b @ inv(a)`."""
+    flip = g.matrix_transpose
+    return flip(_divide_left(g, flip(a), flip(b), not lower))
+
+
+class Cholesky(Stacked):
+    """The lower factor, from the lower triangle alone."""
+
+    reads = ((RESULT,),)
+
+    def evaluate(self, xp: Namespace, a: Data) -> Data:
+        return xp.linalg.cholesky(a)
+
+    def infer(self, a: ArrayType) -> ArrayType:
+        n = side(a, self.name)
+        return ArrayType((*a.shape[:-2], n, n), lapack_dtype(a))
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        left = _divide_left(g, y, mirrored(g, tangents[0]), lower=True)
+        return g.chain_matmul(y, half_lower(g, _divide_left(g, y, adjoint(g, left), lower=True)))
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        return (g.bind(CHOLESKY_PULLBACK, g.conj(y), cotangent),)
+
+
+class CholeskyPullback(Stacked):
+    """The closed form in `expand`, as one operation for the sake of a faster evaluation."""
+
+    def evaluate(self, xp: Namespace, low: Data, cotangent: Data) -> Data:
+        y = blocked.pull_cholesky(np.asarray(low), np.asarray(cotangent))
+        return xp.asarray(zero_wins(y, np.asarray(cotangent)))
+
+    def infer(self, low: ArrayType, cotangent: ArrayType) -> ArrayType:
+        return ArrayType(broadcast_shapes(low.shape, cotangent.shape), low.dtype)
+
+    def expand(self, g: Algebra, low: Data, cotangent: Data) -> Data:
+        return folded(g, _sandwiched(g, low, low, cotangent))
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        (low, cotangent), terms = args, []
+        if tangents[0] is not None:
+            t = triangle(g, tangents[0])
+            outer = _divide_right(g, g.chain_matmul(g.add(y, adjoint(g, y)), t), low, lower=True)
+            terms.append(folded(g, g.subtract(_sandwiched(g, low, t, cotangent), outer)))
+        if tangents[1] is not None:
+            terms.append(g.bind(self, low, tangents[1]))
+        return g.add_all(terms)
+
+
+def _sandwiched(g: Algebra, low: Data, factor: Data, cotangent: Data) -> Data:
+    middle = half_lower(g, g.chain_matmul(adjoint(g, triangle(g, factor)), cotangent))
+    left = _divide_left(g, adjoint(g, low), hermitian_part(g, middle), lower=False)
+    return _divide_right(g, left, low, lower=True)
+
+
+@dataclass(unsafe_hash=True)
+class Qr(Stacked):
+    """The reduced factors of a matrix of full rank that is not wide.
+
+    With `complete`, a third result holds the remaining columns of Q, which carry no derivative.
+    """
+
+    complete: bool = False
+    reads = ((RESULT,),)
+
+    def evaluate(self, xp: Namespace, a: Data) -> Data:
+        if not self.complete:
+            return tuple(xp.linalg.qr(a))
+        (q, r), n = xp.linalg.qr(a, mode="complete"), a.shape[-1]
+        return q[..., :n], r[..., :n, :], q[..., n:]
+
+    def infer(self, a: ArrayType) -> tuple[ArrayType, ...]:
+        m, n = rows_and_columns(a, self.name)
+        k = smaller(m, n)
+        shapes = [(m, k), (k, n), (m, m - k)][: 2 + self.complete]
+        return tuple(ArrayType((*a.shape[:-2], *shape), lapack_dtype(a)) for shape in shapes)
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        q, r = y[:2]
+        moved = _divide_right(g, tangents[0], r, lower=False)
+        # Split this into a skew part, which turns q, and an upper one with a real diagonal.
+        upper = adjoint(g, folded(g, g.chain_matmul(adjoint(g, q), moved)))
+        dq, dr = g.subtract(moved, g.chain_matmul(q, upper)), g.chain_matmul(upper, r)
+        return (dq, dr, None)[: len(y)]
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        q, r = map(g.conj, y[:2])
+        for_q, for_r = (or_zeros(g, c, x) for c, x in zip(cotangent, (q, r)))
+        gap = g.subtract(g.chain_matmul(r, adjoint(g, for_r)), g.chain_matmul(adjoint(g, for_q), q))
+        moved = g.add(for_q, g.chain_matmul(q, mirrored(g, gap)))
+        return (_divide_right(g, moved, adjoint(g, r), lower=True),)
+
+
+CHOLESKY, CHOLESKY_PULLBACK = Cholesky(), CholeskyPullback()

@@ -1,0 +1,182 @@
+"""What can be said of derivatives where eigenvalues or singular values coincide.
+
+Inside a tie any orthonormal basis will do, and the textbook's 1 / (w[j] - w[i]) is infinite. These
+operations find what is still determined, and give NaN for the rest. Their `w` is sorted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algrad.algebra.arraytype import BOOL, ArrayType, Data, Namespace, broadcast_shapes, dtype_of
+from algrad.algebra.operation import Args, Flags, Operation, all_batched
+from algrad.algebra.operations.linalg.matrices import as_row
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+def tolerance(x: Data) -> float:
+    """The relative gap below which rounding would swamp a divided difference."""
+    return float(np.finfo(dtype_of(x)).eps) ** 0.75
+
+
+def clusters(w: Data, relative: bool = False) -> Iterator[tuple[tuple[int, ...], slice]]:
+    """Each tie, as a place in the stack and a range of `w`.
+
+    A gap is small beside the largest value, or if `relative`, beside its own two.
+    """
+    scale = np.abs(w[..., 1:]) if relative else np.abs(w).max(-1, keepdims=True, initial=0)
+    close = np.abs(np.diff(w)) <= tolerance(w) * scale
+    for place in map(tuple, np.argwhere(close.any(-1))):
+        edges = np.flatnonzero(np.diff(close[place], prepend=False, append=False))
+        for start, stop in edges.reshape(-1, 2):
+            yield place, slice(start, stop + 1)
+
+
+def in_general_position(w: Data, *bases: Data, real_row: int = 0) -> None:
+    """Turn the columns of each tie by a fixed arbitrary rotation, in place.
+
+    What holds along these axes then holds along all, but for a coincidence of probability zero.
+    """
+    for place, tie in clusters(w, relative=True):
+        real, imag = np.random.default_rng(0).normal(size=(2, *[tie.stop - tie.start] * 2))
+        turn = np.linalg.qr(real + 1j * imag if np.iscomplexobj(bases[0]) else real).Q
+        if np.iscomplexobj(turn):  # LAPACK makes one row of the first basis real
+            turn = turn * np.exp(-1j * np.angle(bases[0][place][real_row, tie] @ turn))
+        for basis in bases:
+            basis[place][:, tie] = basis[place][:, tie] @ turn
+
+
+class OnSpectrum(Operation):
+    """Its first argument is `w`, and all have the same leading axes. It computes in NumPy."""
+
+    def compute(self, w: Data, *args: Data) -> Data:
+        raise NotImplementedError
+
+    def evaluate(self, xp: Namespace, *args: Data) -> Data:
+        return xp.asarray(self.compute(*map(np.asarray, args)))
+
+    def infer(self, w: ArrayType, *types: ArrayType) -> ArrayType:
+        return types[-1]
+
+    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+        return g.bind(self, *all_batched(g, args, batched))
+
+
+class Tied(OnSpectrum):
+    """Whether each two different positions are in one tie."""
+
+    differentiable = False
+
+    def compute(self, w: Data, *_: Data) -> Data:
+        tied = np.zeros((*w.shape, w.shape[-1]), bool)
+        for place, tie in clusters(w):
+            tied[place][tie, tie] = ~np.eye(tie.stop - tie.start, dtype=bool)
+        return tied
+
+    def infer(self, w: ArrayType, *_: ArrayType) -> ArrayType:
+        return ArrayType((*w.shape, w.shape[-1]), BOOL)
+
+
+@dataclass(unsafe_hash=True)
+class ShareTies(OnSpectrum):
+    """The cotangent of `w` with the least norm: ties share it equally.
+
+    It changes nothing where the function is smooth, so its derivative is the identity.
+    """
+
+    singular: bool  # a singular value is an absolute value, whose slope at 0 is 0
+    reads = ()
+
+    def compute(self, w: Data, *args: Data) -> Data:
+        shared = np.array(args[0])
+        for place, tie in clusters(w, relative=True):
+            shared[place][tie] = shared[place][tie].mean()
+        return shared * (w != 0) if self.singular else shared
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        return tangents[1]
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        return None, cotangent
+
+
+@dataclass(unsafe_hash=True)
+class Untie(OnSpectrum):
+    """The rotation to the axes along which a Hermitian change to `diag(w)` splits each tie."""
+
+    descending: bool
+    differentiable = False
+
+    def compute(self, w: Data, *args: Data) -> Data:
+        (change,) = args
+        turn = np.zeros_like(change)
+        turn[...] = np.eye(w.shape[-1])
+        for place, tie in clusters(w):
+            if np.isfinite(block := change[place][tie, tie]).all():
+                turn[place][tie, tie] = np.linalg.eigh(block)[1][:, :: -1 if self.descending else 1]
+        return turn
+
+
+@dataclass(unsafe_hash=True)
+class AcrossTies(OnSpectrum):
+    """The entries of a gradient, in the eigenbasis, for which the textbook has 0 / 0.
+
+    The arguments are `w`, its cotangent, and `V.H @` the cotangent of `V`. A function of
+    `V f(w) V.H` has a gradient f' G there, of which we are given the diagonal, and f G. So the
+    answer is the multiple of the one that has the other as its diagonal. Where no multiple has,
+    or the function depends on the choice of basis, the answer is NaN.
+    """
+
+    trusted: bool  # whether the basis is in general position, or `w` was not used
+
+    def compute(self, w: Data, *args: Data) -> Data:
+        for_w, turning = args
+        y, slack = np.zeros_like(turning), np.finfo(w.dtype).eps ** 0.5
+        for place, tie in clusters(w):
+            block, noise = turning[place][tie, tie], slack * np.abs(turning[place][:, tie]).max()
+            invariant = np.abs(block - block.conj().T).max() <= noise
+            inside = _ratio(for_w[place][tie], block.diagonal().real, slack) * block
+            y[place][tie, tie] = inside if invariant else np.nan
+        for place, tie in () if self.trusted else clusters(w, relative=True):
+            y[place][tie, tie] = np.nan
+        return y
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        """A further derivative is unknown, unless nothing that goes into the entry changes."""
+        dw, for_w, turning = tangents
+        terms = [
+            None if dw is None else g.chain(as_row(g, dw), y),
+            None if for_w is None else as_row(g, for_w),
+            turning,
+        ]
+        total = g.add_all(term for term in terms if term is not None)
+        return g.chain(total, nan_where(g, g.bind(TIED, args[0]), y))
+
+    def infer(self, w: ArrayType, *types: ArrayType) -> ArrayType:
+        return ArrayType(broadcast_shapes((*w.shape, 1), types[1].shape), types[1].dtype)
+
+
+def _ratio(target: Data, source: Data, slack: float) -> float:
+    """The a for which `target == a * source + b`, where there are more equations than unknowns."""
+    allowed = slack * np.abs(target).max()
+    if np.ptp(target) <= slack * allowed:
+        return 0.0
+    fits = [(target, source), (target - target.mean(), source - source.mean())]
+    for y, x in fits[: len(target) - 1]:
+        if x.any() and np.abs(y - (a := float(x @ y / (x @ x))) * x).max() <= allowed:
+            return a
+    return 0.0 if np.ptp(target) <= allowed else np.nan
+
+
+def nan_where(g: Algebra, condition: Data, like: Data) -> Data:
+    """NaN where `condition` holds and 0 elsewhere: a factor that only a zero survives."""
+    return g.where(condition, g.full((), np.nan, dtype_of(like)), 0)
+
+
+TIED = Tied()

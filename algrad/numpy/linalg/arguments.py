@@ -1,0 +1,49 @@
+"""What the functions of linear algebra ask of their arguments."""
+
+from algrad.algebra.arraytype import Data
+from algrad.algebra.dispatch import is_value
+from algrad.algebra.operation import Operation
+from algrad.algebra.operations.linalg.matrices import lapack_dtype, rows_and_columns
+from algrad.backends.batch import Batch
+from algrad.backends.layer import settled
+from algrad.numpy.operands import cast, layers, operand, owner
+
+
+def floating(*xs: Data) -> list[Data]:
+    """The arguments as operands, in the dtype in which LAPACK's result comes."""
+    arrays = [operand(x) for x in xs]
+    dtype = lapack_dtype(*arrays)
+    return [cast(x, dtype) for x in arrays]
+
+
+def matrix(a: Data, name: str) -> Data:
+    """`a` as a floating matrix, or a stack of them."""
+    (a,) = floating(a)
+    rows_and_columns(a, name)
+    return a
+
+
+def hermitian_of(a: Data) -> Data:
+    """The conjugate transpose."""
+    g = owner(a)
+    return g.conj(g.matrix_transpose(a))
+
+
+def solved(op: Operation, a: Data, b: Data) -> Data:
+    """`op(a, b)` for an operation on two matrices, where `b` may be one vector."""
+    a, b = floating(a, b)
+    g = owner(a, b)
+    if b.ndim != 1:
+        return g.bind(op, a, b)
+    x = g.bind(op, a, g.expand_dims(b, -1))
+    return g.reshape(x, x.shape[:-1])
+
+
+def known(x: Data) -> Data:
+    """The contents of `x` as an ndarray, or None under a transform that hides them."""
+    if any(g._stages or isinstance(g, Batch) for g in layers(x)):
+        return None
+    x = settled(x)
+    while is_value(x):
+        x = x._data
+    return x

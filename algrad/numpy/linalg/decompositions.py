@@ -1,0 +1,156 @@
+"""Cholesky, QR, eigenvalues and singular values."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data
+from algrad.algebra.constraints import smaller
+from algrad.algebra.errors import ArgumentError
+from algrad.algebra.operations.linalg.bases import COMPLEMENT
+from algrad.algebra.operations.linalg.eig import EIG
+from algrad.algebra.operations.linalg.factors import CHOLESKY, Qr
+from algrad.algebra.operations.linalg.matrices import mirrored
+from algrad.algebra.operations.linalg.spectra import Eigh, Svd
+from algrad.backends.forward import Forward
+from algrad.backends.graph import Graph
+from algrad.numpy.linalg.arguments import hermitian_of, known, matrix
+from algrad.numpy.operands import filled, layers, only, owner
+from algrad.numpy.registry import implements
+
+
+class QRResult(NamedTuple):
+    Q: Data
+    R: Data
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Data
+    eigenvectors: Data
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Data
+    eigenvectors: Data
+
+
+class SVDResult(NamedTuple):
+    U: Data
+    S: Data
+    Vh: Data
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: Data, /, *, upper: bool = False) -> Data:
+    """The triangular factor of a positive definite matrix, from that triangle of it alone."""
+    a = matrix(a, "cholesky")
+    return hermitian_of(CHOLESKY(hermitian_of(a))) if upper else CHOLESKY(a)
+
+
+@implements(np.linalg.qr)
+def qr(a: Data, mode: str = "reduced") -> Data:
+    """Orthonormal columns and an upper triangle. The derivative needs full rank."""
+    only("numpy.linalg.qr", "mode", mode, "reduced", "complete", "r")
+    a = matrix(a, "qr")
+    g, (m, n) = owner(a), a.shape[-2:]
+    if smaller(m, n) == m != n:  # the leading square of a wide matrix decides q
+        q, r = Qr()(a[..., :m])
+        r = g.concat([r, hermitian_of(q) @ a[..., m:]], -1)
+    elif mode == "complete" and m != n:
+        q, r, rest = Qr(complete=True)(a)
+        zeros = filled((*a.shape[:-2], rest.shape[-1], n), 0, a.dtype, a)
+        q, r = _completed(q, rest), g.concat([r, zeros], -2)
+    else:
+        q, r = Qr()(a)
+    return r if mode == "r" else QRResult(q, r)
+
+
+def _completed(basis: Data, rest: Data) -> Data:
+    if rest.shape[-1] == 0:
+        return basis
+    return owner(basis).concat([basis, COMPLEMENT(basis, rest)], -1)
+
+
+def _tie_options(a: Data) -> dict[str, bool]:
+    """How a decomposition of `a` must treat ties, given who is differentiating it."""
+    around = layers(a)
+    reverse = any(isinstance(g, Graph) for g in around)
+    forward = any(isinstance(g, Forward) for g in around)
+    return {"generic": reverse or forward, "strict": not reverse}
+
+
+def _values(kind: type[Eigh | Svd], a: Data) -> Data:
+    # A derivative needs the vectors, and one decomposition is cheaper than two.
+    differentiated = _tie_options(a)["generic"]
+    return kind(vectors=differentiated, generic=differentiated)(a)[0]
+
+
+def _is_upper(uplo: str) -> bool:
+    if uplo.upper() not in ("L", "U"):
+        raise ArgumentError(f"UPLO must be 'L' or 'U', not {uplo!r}")
+    return uplo.upper() == "U"
+
+
+@implements(np.linalg.eigh)
+def eigh(a: Data, UPLO: str = "L") -> EighResult:
+    """The ascending eigenvalues and the eigenvectors of a Hermitian matrix, from one triangle."""
+    a = matrix(a, "eigh")
+    return EighResult(*Eigh(upper=_is_upper(UPLO), **_tie_options(a))(a))
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: Data, UPLO: str = "L") -> Data:
+    """The ascending eigenvalues of a Hermitian matrix, from one triangle."""
+    a = matrix(a, "eigvalsh")
+    return _values(Eigh, hermitian_of(a) if _is_upper(UPLO) else a)
+
+
+@implements(np.linalg.eig)
+def eig(a: Data) -> EigResult:
+    """The eigenvalues and eigenvectors of a square matrix.
+
+    As in NumPy they are real if they can be, except under a transform that hides the contents.
+    """
+    a = matrix(a, "eig")
+    w, v = EIG(a)
+    if a.dtype.kind != "c" and known(w) is not None and not known(w).imag.any():
+        return EigResult(owner(w).real(w), owner(v).real(v))
+    return EigResult(w, v)
+
+
+@implements(np.linalg.eigvals)
+def eigvals(a: Data) -> Data:
+    """The eigenvalues of a square matrix, with the dtype that `eig` gives."""
+    return eig(a).eigenvalues
+
+
+@implements(np.linalg.svd)
+def svd(
+    a: Data, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Data:
+    """`U`, the descending singular values `S`, and `Vh`."""
+    a = matrix(a, "svd")
+    if hermitian:
+        return _hermitian_svd(a) if compute_uv else svdvals(mirrored(owner(a), a))
+    if not compute_uv:
+        return svdvals(a)
+    full = bool(full_matrices) and a.shape[-2] != a.shape[-1]
+    s, u, v, *rest = Svd(full=full, **_tie_options(a))(a)
+    if full:
+        u, v = map(_completed, (u, v), rest)
+    return SVDResult(u, s, hermitian_of(v))
+
+
+def _hermitian_svd(a: Data) -> SVDResult:
+    w, v = eigh(a)
+    order = np.argsort(abs(w))[..., ::-1]
+    w, u = np.take_along_axis(w, order, -1), np.take_along_axis(v, order[..., None, :], -1)
+    return SVDResult(u, abs(w), hermitian_of(np.where(w[..., None, :] < 0, -u, u)))
+
+
+@implements(np.linalg.svdvals)
+def svdvals(x: Data, /) -> Data:
+    """The singular values, in descending order."""
+    return _values(Svd, matrix(x, "svdvals"))

@@ -1,0 +1,121 @@
+"""Linear systems, inverses, determinants and least squares."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, count, normal_axes
+from algrad.algebra.constraints import larger, smaller, unify
+from algrad.algebra.errors import ArgumentError
+from algrad.algebra.operations.linalg.determinants import DET, SLOGDET
+from algrad.algebra.operations.linalg.matrices import MatrixShapeError, mirrored
+from algrad.algebra.operations.linalg.solving import INV, SOLVE, Pinv
+from algrad.numpy.linalg.arguments import floating, hermitian_of, known, matrix, solved
+from algrad.numpy.linalg.decompositions import svd, svdvals
+from algrad.numpy.operands import cast, operand, owner
+from algrad.numpy.registry import implements
+
+_ABSENT: Data = object()
+
+
+class SlogdetResult(NamedTuple):
+    sign: Data
+    logabsdet: Data
+
+
+@implements(np.linalg.solve)
+def solve(a: Data, b: Data) -> Data:
+    """The `x` for which `a @ x == b`."""
+    return solved(SOLVE, a, b)
+
+
+@implements(np.linalg.inv)
+def inv(a: Data) -> Data:
+    """The inverse."""
+    return INV(*floating(a))
+
+
+@implements(np.linalg.det)
+def det(a: Data) -> Data:
+    """The determinant. Its derivatives are right at singular matrices too."""
+    return DET(*floating(a))
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Data) -> SlogdetResult:
+    """The sign of the determinant, and the logarithm of its absolute value."""
+    return SlogdetResult(*SLOGDET(*floating(a)))
+
+
+@implements(np.linalg.tensorsolve)
+def tensorsolve(a: Data, b: Data, axes: Sequence[int] | None = None) -> Data:
+    """The `x` for which `tensordot(a, x, x.ndim) == b`, once `axes` are moved to the end."""
+    a, b = floating(a, b)
+    g, last = owner(a, b), normal_axes(axes or (), a.ndim)
+    a = g.permute_dims(a, [*(i for i in range(a.ndim) if i not in last), *last])
+    shape = a.shape[b.ndim :]
+    return g.reshape(
+        solve(g.reshape(a, (count(a.shape[: b.ndim]), count(shape))), g.flat(b)), shape
+    )
+
+
+@implements(np.linalg.tensorinv)
+def tensorinv(a: Data, ind: int = 2) -> Data:
+    """The inverse under `tensordot` over `ind` axes."""
+    if ind <= 0:
+        raise ArgumentError(f"tensorinv needs a positive ind, not {ind}")
+    a = operand(a)
+    g, rows, columns = owner(a), a.shape[:ind], a.shape[ind:]
+    return g.reshape(inv(g.reshape(a, (count(rows), count(columns)))), (*columns, *rows))
+
+
+@implements(np.linalg.pinv)
+def pinv(a: Data, rcond: Data = None, hermitian: bool = False, *, rtol: Data = _ABSENT) -> Data:
+    """The pseudo-inverse. Its derivative is that among matrices of the same rank."""
+    if rcond is not None and rtol is not _ABSENT:
+        raise ArgumentError("pinv takes rcond or rtol, not both")
+    a = matrix(a, "pinv")
+    a = mirrored(owner(a), a) if hermitian else a
+    if rtol is None:
+        return _pseudo_inverse(a, None)
+    return _pseudo_inverse(a, rtol if rtol is not _ABSENT else 1e-15 if rcond is None else rcond)
+
+
+def _pseudo_inverse(a: Data, cutoff: Data) -> Data:
+    eps = np.finfo(a.dtype).eps
+    if cutoff is None or (np.isscalar(cutoff) and cutoff < 1e4 * eps):
+        return Pinv(None if cutoff is None else float(cutoff))(a)
+    # What such a cutoff drops is more than rounding error, and moves what is kept.
+    u, s, vh = svd(a, full_matrices=False)
+    kept = s > operand(cutoff)[..., None] * s[..., :1]
+    inverses = np.where(kept, 1 / np.where(kept, s, 1), 0)
+    return (hermitian_of(vh) * inverses[..., None, :]) @ hermitian_of(u)
+
+
+@implements(np.linalg.lstsq)
+def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Data, Data, Data, Data]:
+    """The least-squares solution of least norm, its squared residuals, the rank and `svdvals(a)`.
+
+    NumPy leaves the residuals empty if the rank is short. A transform that hides the rank, such
+    as `jit`, gives them for any tall matrix.
+    """
+    a, b = floating(a, b)
+    if a.ndim != 2 or b.ndim not in (1, 2):
+        raise MatrixShapeError(
+            f"lstsq needs one matrix and one vector or matrix, not shapes {a.shape} and {b.shape}",
+            "For a stack of problems, use ag.vmap.",
+        )
+    (m, n), eps = a.shape, float(np.finfo(a.dtype).eps)
+    complaint = "lstsq needs as many rows on each side, but {a} is not {b}"
+    unify(m, b.shape[0], complaint, MatrixShapeError)
+    rcond = eps if rcond is not None and rcond < 0 else rcond
+    x, s = _pseudo_inverse(a, rcond) @ b, svdvals(a)
+    cutoff = eps * larger(m, n) if rcond is None else rcond
+    rank = cast(np.sum(s > cutoff * s[:1]), np.int32)
+    if smaller(m, n) == m or (known(rank) is not None and known(rank) < n):
+        return x, np.empty(0, s.dtype), rank, s
+    misfit = a @ x - b
+    return x, np.sum(abs(misfit if b.ndim == 2 else misfit[:, None]) ** 2, 0), rank, s
