@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from algrad.compiler.llvm import engine
-from algrad.compiler.llvm.elementary import FUNCTIONS, LIBM, ULPS, libm
+from algrad.compiler.llvm.elementary import FUNCTIONS, LIBM, ULPS, libm, power_of
 from algrad.compiler.llvm.ir import I64, PTR, Module, element_of, load, store
 from algrad.compiler.llvm.targets import Target, host, runnable
 
@@ -147,6 +147,14 @@ def test_a_scalar_argument_is_broadcast(name, lanes, dtype):
     for target in runnable().values():
         expected = apply(FUNCTIONS[name], spread, (4, 4), target)
         np.testing.assert_array_equal(apply(FUNCTIONS[name], arguments, lanes, target), expected)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_scalar_base_prepared_apart_gives_the_same_powers(dtype):
+    x, y = (argument[:4000] for argument in samples("pow", dtype))
+    for target in runnable().values():
+        got = apply(lambda x, y: power_of(x)(y), [x, y], (1, 4), target)
+        np.testing.assert_array_equal(got, apply(FUNCTIONS["pow"], [x, y], (1, 4), target))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

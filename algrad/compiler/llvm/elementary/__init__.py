@@ -13,11 +13,12 @@ False
 
 from collections.abc import Callable
 
-from algrad.compiler.llvm.elementary import exponential, hyperbolic, logarithm, power, trigonometric
+from algrad.compiler.llvm.elementary import exponential, hyperbolic, logarithm, trigonometric
 from algrad.compiler.llvm.elementary.library import LIBM, libm
+from algrad.compiler.llvm.elementary.powers import power, power_of
 from algrad.compiler.llvm.registers import Register
 
-__all__ = ["FUNCTIONS", "LIBM", "ULPS", "libm"]
+__all__ = ["FUNCTIONS", "LIBM", "ULPS", "libm", "power_of"]
 
 FUNCTIONS: dict[str, Callable[..., Register]] = {
     "exp": exponential.exp,
@@ -26,7 +27,7 @@ FUNCTIONS: dict[str, Callable[..., Register]] = {
     "log": logarithm.log,
     "log1p": logarithm.log1p,
     "logaddexp": logarithm.logaddexp,
-    "pow": power.power,
+    "pow": power,
     "sin": trigonometric.sin,
     "cos": trigonometric.cos,
     "sinh": hyperbolic.sinh,

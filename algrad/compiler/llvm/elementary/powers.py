@@ -5,6 +5,7 @@ needs ten bits more than the result: floats use doubles, and doubles use pairs o
 """
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 
 from algrad.compiler.llvm.elementary.exponential import LOG2_PARTS, cap, floor, scaled_exp
@@ -17,33 +18,50 @@ from algrad.compiler.llvm.elementary.logarithm import (
 )
 from algrad.compiler.llvm.elementary.polynomials import economise, polynomial
 from algrad.compiler.llvm.elements import F32, F64
-from algrad.compiler.llvm.registers import Register, fma, intrinsic, select
+from algrad.compiler.llvm.registers import Register, fma, intrinsic, select, unify
 
 _TWO_THIRDS = split(Fraction(2, 3), 53, 53)
 
 
 def power(x: Register, y: Register) -> Register:
-    """`x**y`. A scalar base has its logarithm taken once for all the lanes of `y`."""
-    lanes, base = max(x.lanes, y.lanes), abs(x)
-    magnitude = (_of_floats if x.element is F32 else _of_doubles)(base, y)
-    magnitude = select((y == 0) | (base == 1), 1, magnitude)
-    whole, half = intrinsic("trunc", y), y * 0.5
-    odd = (whole == y) & (intrinsic("trunc", half) != half)
-    signed = flip_sign(magnitude, bits(select(odd, x, 0).splat(lanes)))
-    return select((x < 0) & (x > -math.inf) & (whole != y), math.nan, signed)
+    """`x**y`."""
+    x, y = unify(x, y)
+    return power_of(x)(y)
 
 
-def _of_floats(x: Register, y: Register) -> Register:
-    x, y = x.convert(F64), y.convert(F64)
+def power_of(x: Register) -> Callable[[Register], Register]:
+    """`y -> x**y`. The logarithm is taken here, so a loop over exponents can leave it outside."""
+    base = abs(x)
+    raised = (_of_floats if x.element is F32 else _of_doubles)(base)
+    is_one, is_negative = base == 1, (x < 0) & (x > -math.inf)
+
+    def to_the(y: Register) -> Register:
+        y = y.splat(max(x.lanes, y.lanes))
+        magnitude = select((y == 0) | is_one, 1, raised(y))
+        whole, half = intrinsic("trunc", y), y * 0.5
+        odd = (whole == y) & (intrinsic("trunc", half) != half)
+        signed = flip_sign(magnitude, bits(select(odd, x, 0)))
+        return select(is_negative & (whole != y), math.nan, signed)
+
+    return to_the
+
+
+def _of_floats(x: Register) -> Callable[[Register], Register]:
+    x = x.convert(F64)
     logarithm = with_limits(x, assemble(*decompose(x, denormals=False), terms=4))
-    return scaled_exp(cap(floor(y * logarithm)), terms=5).convert(F32)
+    return lambda y: scaled_exp(cap(floor(y.convert(F64) * logarithm)), terms=5).convert(F32)
 
 
-def _of_doubles(x: Register, y: Register) -> Register:
+def _of_doubles(x: Register) -> Callable[[Register], Register]:
     high, low = _long_log(x)
-    product, error = exact_product(y, with_limits(x, high))
-    bounded = cap(floor(product))
-    return scaled_exp(bounded, tail=select(bounded == product, fma(y, low, error), 0))
+    high = with_limits(x, high)
+
+    def raised(y: Register) -> Register:
+        product, error = exact_product(y, high)
+        bounded = cap(floor(product))
+        return scaled_exp(bounded, tail=select(bounded == product, fma(y, low, error), 0))
+
+    return raised
 
 
 def _long_log(x: Register) -> tuple[Register, Register]:
