@@ -25,7 +25,7 @@ from algrad.backends.eval import NUMPY
 from algrad.backends.graph import Graph, checked_seed
 from algrad.backends.layer import settled
 from algrad.backends.nodes import Node
-from algrad.backends.sweep import sweep
+from algrad.backends.sweep import as_gradient, sweep
 
 _RECORDING = ContextVar("recording", default=True)
 _accumulating = threading.Lock()
@@ -118,11 +118,14 @@ class Tensor(Value):
         g = cast(Graph, self.algebra).inner
         gradient = refreshed(gradient)._data if isinstance(gradient, Tensor) else gradient
         seed = g.conj(checked_seed(g, self._data, gradient))
-        found = sweep(g, [(self._link, seed)], None, release=not retain_graph)
+        passed: list[Node] = []
+        found = sweep(g, [(self._link, seed)], None, passed=passed)
+        for node in () if retain_graph else passed:
+            node.args = node.y = node.pullback = None
         with _accumulating:
-            for leaf, cotangent in found.items():
+            for leaf in found:
                 assert isinstance(leaf, Leaf)
-                new = cotangent.gradient(g)
+                new = as_gradient(g, found, leaf)
                 new = new if leaf.grad is None else g.add(leaf.grad, new)
                 leaf.grad = new if is_value(new) else np.asarray(new)
 
@@ -206,6 +209,10 @@ class TensorGraph(Graph):
     def __init__(self, inner: Algebra) -> None:
         super().__init__(inner)
         self._level = inner._level + 0.5  # under every transform that starts later
+        self._direct = inner is NUMPY
+
+    def bind(self, op: Operation, *args: Data) -> Data:
+        return super().bind(op, *args) if _RECORDING.get() else Algebra.bind(self, op, *args)
 
     def apply(self, op: Operation, *args: Data) -> Data:
         if _RECORDING.get():

@@ -1,5 +1,7 @@
 """Who can see an ndarray's memory: when it may be reused, and when it must be copied."""
 
+from collections.abc import Callable
+from functools import cached_property
 from sys import getrefcount
 from weakref import WeakValueDictionary
 
@@ -9,15 +11,15 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import frozen, is_value
 
 
-def exclusive(holder: object, slot: str) -> bool:
+def exclusive(holder: Data, slot: Data, get: Callable[[Data, Data], Data] = getattr) -> bool:
     """Whether the array in `holder`'s `slot` is reachable only through it, in every layer.
 
     This reads CPython's reference counts, as NumPy does to reuse temporaries: one is the
     holder's, and one is the argument's. A view counts, since it refers to its base.
     """
-    if getrefcount(getattr(holder, slot)) != 2:
+    if getrefcount(get(holder, slot)) != 2:
         return False
-    x = getattr(holder, slot)
+    x = get(holder, slot)
     if not is_value(x):
         return type(x) is np.ndarray and x.base is None and x.flags.writeable
     return layers_exclusive(x)
@@ -34,8 +36,9 @@ class Snapshots:
     An array that comes again unchanged gets the copy that it got before.
     """
 
-    def __init__(self) -> None:
-        self._copies: WeakValueDictionary[object, Data] = WeakValueDictionary()
+    @cached_property
+    def _copies(self) -> WeakValueDictionary[object, Data]:
+        return WeakValueDictionary()
 
     def take(self, x: Data) -> Data:
         if type(x) is not np.ndarray:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -34,6 +35,7 @@ def selected_shape(index: Basic) -> Shape:
     )
 
 
+@lru_cache(maxsize=1024)
 def numpy_key(index: Basic) -> tuple[Data, ...]:
     key: list[Data] = []
     for entry in index:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
 Args: TypeAlias = Sequence[Data]
-Flags: TypeAlias = Sequence[bool]
+Flags: TypeAlias = Sequence[Any]  # each true or false
 Reads: TypeAlias = Sequence[Sequence[int]] | None
 Pullback: TypeAlias = Callable[[Data], Args]
 
@@ -63,10 +63,14 @@ class Operation:
     """
 
     _expands_to_check: ClassVar[bool] = False  # its types are known only by running its functions
+    # Built in, with one result, and a vjp that is plain arithmetic. Graph takes short cuts for these.
+    _ordinary: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
+        if not cls.__module__.startswith("algrad."):
+            cls._ordinary = False
 
     def __call__(self, *args: Data) -> Data:
         """Apply the operation, in whichever algebra the arguments belong to."""
@@ -153,6 +157,8 @@ class Elementwise(Operation):
     0.5
     """
 
+    _ordinary = True
+
     def evaluate(self, xp: Namespace, *args: Data, **_: Data) -> Data:
         """By default, the function of `xp` that has the operation's name."""
         return getattr(xp, self.name)(*args)
@@ -172,7 +178,7 @@ class Elementwise(Operation):
     def infer(self, *types: Data, **_: Data) -> Data:
         shape = broadcast_shapes(*[t.shape for t in types], name=self.name)
         # The dtype is whatever NumPy gives, so Check cannot disagree with Eval.
-        key = (type(self), repr(vars(self)), *[(t.dtype, t.weak) for t in types])
+        key = (type(self), *[(t.dtype, t.weak) for t in types])
         if (found := _PROMOTIONS.get(key)) is None:
             with np.errstate(all="ignore"):
                 found = type_of(self.evaluate(np, *map(sample, types)))
@@ -181,6 +187,11 @@ class Elementwise(Operation):
         return ArrayType(shape, found.dtype, found.weak and not shape)
 
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        if len(wanted) == 2:  # the commonest case, spelled out for speed
+            return (
+                self.push(g, 0, cotangent, args, y) if wanted[0] else None,
+                self.push(g, 1, cotangent, args, y) if wanted[1] else None,
+            )
         return [self.push(g, i, cotangent, args, y) if w else None for i, w in enumerate(wanted)]
 
     def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
@@ -196,6 +207,7 @@ class Linear(Operation):
     """An operation that is linear in all its arguments together: it writes only its transpose."""
 
     reads: ClassVar[Reads] = ()
+    _ordinary = True
 
     def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
         """The adjoint applied to `cotangent`; of `x`, only the shape and dtype are there."""

@@ -141,7 +141,9 @@ def _plan(g: Algebra, entries: list[Data], shape: Shape) -> Plan:
         places.append(place)
         if _is_mask(entry):
             _check_mask(entry, shape[axis:])
-            for hits in g.bind(NONZERO, entry if shape_of(entry) else g.reshape(entry, 1)):
+            mask = entry if shape_of(entry) else entry.reshape(1)
+            # The hits of a constant mask are known even where `g` has no contents.
+            for hits in np.nonzero(mask) if type(mask) is np.ndarray else g.bind(NONZERO, mask):
                 indices[len(basic)] = hits
                 basic.append(slice(None) if shape_of(entry) else None)
         else:

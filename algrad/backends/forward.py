@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, shape_of
-from algrad.algebra.operation import Args, Call, Operation, or_zeros
+from algrad.algebra.arraytype import Data
+from algrad.algebra.operation import Call, Operation
 from algrad.algebra.protocols import Algebra
-from algrad.backends.graph import Graph
 from algrad.backends.layer import Layer
-from algrad.backends.sweep import Cotangent, sweep, transposing
+from algrad.backends.transposes import fitted_tangent, jvp_by_vjp
 
 
 class Forward(Layer):
@@ -29,7 +28,7 @@ class Forward(Layer):
             with np.errstate(all="ignore"):
                 tangent = op.jvp(g, tangents, data, y)
                 if tangent is NotImplemented:
-                    tangent = _transposed_vjp(g, op, tangents, data, y)
+                    tangent = jvp_by_vjp(g, op, tangents, data, y)
         if type(y) is tuple:
             return tuple(self._dual(g, *pair) for pair in zip(y, tangent))
         return self._dual(g, y, tangent)
@@ -38,31 +37,8 @@ class Forward(Layer):
         value = self._wrap(y)
         if value.dtype.kind not in "fc":
             return y
-        if tangent is not None:
-            if shape_of(tangent) != value.shape:
-                tangent = g.broadcast_to(tangent, value.shape)
-            value._link = g.astype(tangent, value.dtype)
+        fits = type(tangent) is type(y) is np.ndarray and tangent.shape == y.shape
+        value._link = (
+            tangent if fits and tangent.dtype is y.dtype else fitted_tangent(g, tangent, y)
+        )
         return value
-
-
-def _transposed_vjp(g: Algebra, op: Operation, tangents: Args, args: Args, y: Data) -> Data:
-    """The jvp of an operation that has only a vjp. That is linear, so its slope is itself."""
-    graph, ys = Graph(g), y if type(y) is tuple else (y,)
-    cotangents = tuple(
-        graph._leaf(or_zeros(g, None, y)) if g.type_of(y).dtype.kind in "fc" else None for y in ys
-    )
-    wanted = [t is not None for t in tangents]
-    with transposing(op):
-        pulled = op.vjp(graph, cotangents if type(y) is tuple else cotangents[0], args, y, wanted)
-    if pulled is NotImplemented:
-        raise op._lacks("derivative", "vjp or jvp")
-    seeds = []
-    for term, t in zip(pulled, tangents):
-        if t is not None and term is not None:
-            whole = Cotangent(graph._leaf(t)._link)  # fits the term to its argument
-            whole.add(graph, term)
-            if graph._owns(whole.total) and whole.total._link:
-                seeds.append((whole.total._link, t))
-    found = sweep(g, seeds, [c._link for c in cotangents if c is not None])
-    pushed = tuple(None if c is None else found[c._link].total for c in cotangents)
-    return pushed if type(y) is tuple else pushed[0]

@@ -7,8 +7,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
 
-from algrad.algebra.arraytype import Data
-from algrad.algebra.errors import Location
+import numpy as np
+
+from algrad.algebra.arraytype import Data, type_of
+from algrad.algebra.dispatch import is_value
+from algrad.algebra.errors import Location, NonFiniteError
 from algrad.algebra.operation import Args, Operation, Pullback
 from algrad.algebra.sizes import Shape
 
@@ -68,3 +71,26 @@ def debug_nans() -> Iterator[None]:
         yield
     finally:
         DEBUGGING.reset(token)
+
+
+def check_finite(node: Node, total: Data) -> None:
+    """While debugging, raise if the rule of `node` has made a parent's cotangent not finite."""
+    while is_value(total):
+        total = total._data
+    numbers = isinstance(total, np.ndarray | np.generic | float)
+    if DEBUGGING.get() and numbers and node.op and not np.all(np.isfinite(total)):
+        what = "NaN" if np.any(np.isnan(total)) else "an infinity"
+        error = NonFiniteError(
+            f"the derivative of {node.op.name} gave {what} in the backward pass",
+            "Look at this operation's arguments: a zero, a negative number or an overflow.",
+        )
+        error.location = getattr(node, "location", None) or error.location
+        error.operands = [_summary(x) for x in node.args or ()]
+        raise error
+
+
+def _summary(x: Data) -> str:
+    of = type_of(x)
+    if isinstance(x, np.ndarray | np.generic | float | int) and of.size and of.dtype.kind != "c":
+        return f"{of}, from {np.min(x):g} to {np.max(x):g}"
+    return repr(of)

@@ -42,7 +42,7 @@ def linearized(g: Algebra, function: Flat, args: Args, wanted: Flags) -> tuple[A
             return [None] * len(variables)
         h = owner(*cotangents, *ys, default=g)
         found = sweep(h, seeds, [node for node in variables if node])
-        return [node and found[node].total for node in variables]
+        return [node and found.get(node) for node in variables]
 
     return ys, pullback
 

@@ -2,151 +2,194 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from heapq import heappop, heappush
+from operator import getitem
+from typing import TypeAlias
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, shape_of
+from algrad.algebra.arraytype import Data
 from algrad.algebra.buffers import exclusive
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import (
-    DropsDerivativeError,
-    NonFiniteError,
-    SpentError,
-    UnsupportedError,
-    UsageError,
-)
-from algrad.algebra.operation import Args, Flags, Operation, or_zeros
-from algrad.algebra.operations.arithmetic import ADD
+from algrad.algebra.errors import SpentError, UsageError
+from algrad.algebra.operation import Args, or_zeros
+from algrad.algebra.operations.arithmetic import may_hold_nan
 from algrad.algebra.operations.indexing import Patch
 from algrad.algebra.protocols import Algebra
 from algrad.backends.eval import NUMPY
-from algrad.backends.nodes import DEBUGGING, Node, Part
+from algrad.backends.hasty import HASTY
+from algrad.backends.layer import settled
+from algrad.backends.nodes import DEBUGGING, Node, Part, check_finite
+
+Seeds: TypeAlias = Sequence[tuple[Node, Data]]
+Cotangents: TypeAlias = dict[Node, Data]  # a node that nothing reached is absent
+
+_LARGE = 4096  # elements, from which a sum in place repays the look at who else holds the buffer
 
 
-class Cotangent:
-    """The sum of what has reached a node so far; None while that is nothing."""
-
-    __slots__ = ("node", "total")
-
-    def __init__(self, node: Node) -> None:
-        self.node = node
-        self.total: Data = None
-
-    def add(self, g: Algebra, term: Data) -> None:
-        if type(term) is Patch:
-            if term.target is None:
-                self.total = or_zeros(g, self.total, self.node)
-                op = replace(term.op, in_place=True) if exclusive(self, "total") else term.op
-                self.total = g.bind(op, self.total, *term.args)
-                return
-            op = replace(term.op, in_place=True) if exclusive(term, "target") else term.op
-            term = g.bind(op, term.target, *term.args)
-        node = self.node
-        if getattr(term, "shape", ()) != node.shape:
-            term = g.unbroadcast(term, node.shape)
-        if getattr(term, "dtype", node.dtype) is not node.dtype or type(term) is float:
-            term = g.astype(term, node.dtype)
-        if self.total is None:
-            self.total = term
-        elif (
-            g is NUMPY and type(term) is type(self.total) is np.ndarray and exclusive(self, "total")
-        ):
-            self.total += term
-        else:
-            self.total = g.bind(ADD, self.total, term)
-
-    def gradient(self, g: Algebra) -> Data:
-        """The total as users get it: sharing no memory, and in the direction of steepest ascent."""
-        self.total = or_zeros(g, self.total, self.node)
-        if self.node.dtype.kind == "c":
-            return g.conj(self.total)
-        return self.total if exclusive(self, "total") else g.copy(self.total)
-
-
+@np.errstate(all="ignore")  # zero wins, so a NaN on the way is no news
 def sweep(
     g: Algebra,
-    seeds: Sequence[tuple[Node, Data]],
+    seeds: Seeds,
     wanted: Sequence[Node] | None,
     linked: bool = False,
-    release: bool = False,
-) -> dict[Node, Cotangent]:
+    passed: list[Node] | None = None,
+) -> Cotangents:
     """The cotangents of the `wanted` nodes, or of all variables, computed in `g`.
 
-    With `linked`, rules see saved values through `g.link`. With `release`, nodes drop what they
-    saved as the sweep passes, and cannot be swept again.
+    With `linked`, rules see saved values through `g.link`. The nodes whose rules ran go in `passed`.
     """
-    found = {node: Cotangent(node) for node in wanted or ()}
-    oldest = max(node.rank for node in found) if found else 0
-    pending: dict[int, Cotangent] = {}
-    queue: list[int] = []
-    debugging = DEBUGGING.get()
+    if g is NUMPY and not DEBUGGING.get():
+        with suppress(_NeedsCare, ZeroDivisionError):
+            found = Sweep(HASTY, linked).run(seeds, wanted, passed)
+            _insist_on_numbers(found.values())
+            return found
+    return Sweep(g, linked).run(seeds, wanted, passed)
 
-    def reach(node: Node) -> Cotangent:
-        cotangent = pending.get(node.rank)
-        if cotangent is None:
-            cotangent = pending[node.rank] = found.get(node) or Cotangent(node)
-            heappush(queue, node.rank)
-        return cotangent
 
-    with np.errstate(all="ignore"):  # zero wins, so a NaN on the way is no news
+class Sweep:
+    def __init__(self, g: Algebra, linked: bool = False) -> None:
+        self.g, self.linked = g, linked
+        self.totals: Cotangents = {}  # the sum of what has reached each node so far
+        self.queue: list[tuple[int, Node]] = []
+
+    def run(
+        self, seeds: Seeds, wanted: Sequence[Node] | None, passed: list[Node] | None
+    ) -> Cotangents:
+        g, totals, queue, add = self.g, self.totals, self.queue, self.add
+        targets = set(wanted or ())
+        oldest = max([node.rank for node in targets], default=1)
+        brief = not self.linked and not DEBUGGING.get()
+        found: Cotangents = {}
         for node, seed in seeds:
-            reach(node).add(g, seed)
-        while queue and queue[0] <= oldest:
-            cotangent = pending.pop(heappop(queue))
-            node = cotangent.node
-            if type(node) is Part:
-                _add_part(g, reach(node.whole), node, cotangent.total)
-            elif node.op is None:
-                if wanted is None:
-                    found[node] = cotangent
-            elif node.rank < oldest or wanted is None:
-                terms = _pull(g, node, cotangent.total, linked)
-                del cotangent  # so that a patch may find itself alone with the buffer
-                if release:
-                    node.args = node.y = node.pullback = None
-                for parent, term in zip(node.parents, terms):
-                    if parent is not None and term is not None:
-                        reach(parent).add(g, term)
-                        if debugging:
-                            _check_finite(node, pending[parent.rank].total)
-                terms = term = ()
-    return found
+            add(node, seed)
+        while queue:
+            rank, node = heappop(queue)
+            op = node.op
+            if node in targets or (op is None and wanted is None and type(node) is not Part):
+                found[node] = totals[node]
+            if rank >= oldest:
+                break
+            if op is None:
+                self._join(node, totals.pop(node))
+                continue
+            if brief and op._ordinary and node.args is not None:
+                y = node if node.y is None else node.y
+                terms = op.vjp(g, totals.pop(node), node.args, y, node.parents)
+            else:
+                terms = self._pull(node, totals.pop(node))
+            for parent, term in zip(node.parents, terms):
+                if parent is not None and term is not None:
+                    add(parent, term)
+                    if not brief:
+                        check_finite(node, totals[parent])
+            terms = term = ()  # so that a later patch may find itself alone with a buffer
+            if passed is not None:
+                passed.append(node)
+        return found
+
+    def add(self, node: Node, term: Data) -> None:
+        """Add one term to a node's cotangent."""
+        totals = self.totals
+        if node not in totals:
+            heappush(self.queue, (node.rank, node))
+        if getattr(term, "dtype", None) is not node.dtype or term.shape != node.shape:
+            if type(term) is Patch and term.target is None:
+                return self._patch(node, term)
+            term = self._fitted(node, term)
+        if node not in totals:
+            totals[node] = term
+        elif type(term) is np.ndarray and term.size >= _LARGE and self._owns_buffer(node):
+            totals[node] += term
+        else:
+            totals[node] = self.g.add(totals[node], term)
+
+    def _owns_buffer(self, node: Node) -> bool:
+        return type(self.totals[node]) is np.ndarray and exclusive(self.totals, node, getitem)
+
+    def _patch(self, node: Node, patch: Patch) -> None:
+        g, totals, op = self.g, self.totals, patch.op
+        if g is HASTY:
+            if node not in totals:
+                totals[node] = np.zeros(node.shape, node.dtype)
+            elif not exclusive(totals, node, getitem):
+                totals[node] = np.array(totals[node], order="C")
+            op.write(totals[node], *patch.args)
+        else:
+            totals[node] = or_zeros(g, totals.get(node), node)
+            op = replace(op, in_place=True) if exclusive(totals, node, getitem) else op
+            totals[node] = g.bind(op, totals[node], *patch.args)
+
+    def _fitted(self, node: Node, term: Data) -> Data:
+        """A term as an array of the node's shape and dtype."""
+        g = self.g
+        if type(term) is Patch:
+            op = replace(term.op, in_place=True) if exclusive(term, "target") else term.op
+            term = g.bind(op, term.target, *term.args)
+        if getattr(term, "shape", ()) != node.shape:
+            term = g.unbroadcast(term, node.shape)
+        if getattr(term, "dtype", node.dtype) is not node.dtype or type(term) in (float, int):
+            term = g.astype(term, node.dtype)
+        return term
+
+    def _join(self, node: Node, term: Data) -> None:
+        """Put the cotangent of one of several results into the tuple of them all."""
+        if type(node) is Part:
+            whole = node.whole
+            if whole.args is None:
+                raise _spent()
+            if whole not in self.totals:
+                heappush(self.queue, (whole.rank, whole))
+            terms = list(self.totals.get(whole) or [None] * len(whole.y))
+            before = terms[node.position]
+            terms[node.position] = term if before is None else self.g.add(before, term)
+            self.totals[whole] = tuple(terms)
+
+    def _pull(self, node: Node, cotangent: Data) -> Args:
+        """The terms from any rule at all, which may be the user's."""
+        if self.g is not HASTY:
+            return _terms(self.g, node, cotangent, self.linked)
+        # Such a rule might hide a NaN, or bring in the values of another transform.
+        _insist_on_numbers(cotangent if type(cotangent) is tuple else [cotangent])
+        terms = _terms(NUMPY, node, cotangent, False)
+        if any(map(is_value, terms)):
+            raise _NeedsCare
+        return terms
 
 
-def _add_part(g: Algebra, whole: Cotangent, part: Part, term: Data) -> None:
-    totals = whole.total or (None,) * len(whole.node.y or ())
-    if not totals:
-        raise _spent()
-    i = part.position
-    whole.total = (
-        *totals[:i],
-        term if totals[i] is None else g.add(totals[i], term),
-        *totals[i + 1 :],
-    )
+class _NeedsCare(Exception):
+    """The hasty sweep met what it cannot judge."""
 
 
-def _pull(g: Algebra, node: Node, cotangent: Data, linked: bool) -> Args:
+def _insist_on_numbers(cotangents: Iterable[Data]) -> None:
+    for x in cotangents:
+        if may_hold_nan(np, x):
+            raise _NeedsCare
+
+
+def _terms(g: Algebra, node: Node, cotangent: Data, linked: bool) -> Args:
     op, args, y = node.op, node.args, node.y
     if args is None or op is None:
         raise _spent()
-    wanted = [parent is not None for parent in node.parents]
     if linked:
         args, y = _linked(g, node, args)
     elif type(y) is tuple and node.pullback:
-        return node.pullback(cotangent)
-    terms = op.vjp(g, cotangent, args, node if y is None else y, wanted)
+        return [settled(term) for term in node.pullback(cotangent)]
+    y, wanted = node if y is None else y, [parent is not None for parent in node.parents]
+    terms = op.vjp(g, cotangent, args, y, wanted)
     if terms is NotImplemented:
-        return _transposed_jvp(g, op, cotangent, args, node if y is None else y, wanted)
+        from algrad.backends.transposes import vjp_by_jvp  # which needs a sweep in turn
+
+        return vjp_by_jvp(g, op, cotangent, args, y, wanted)
     if type(terms) not in (list, tuple) or len(terms) != len(args):
         raise UsageError(
             f"the vjp of {op.name} must return a list with one cotangent for each of its "
             f"{len(args)} arguments"
         )
-    return terms
+    return [settled(term) for term in terms]
 
 
 def _linked(g: Algebra, node: Node, args: Args) -> tuple[Args, Data]:
@@ -160,35 +203,12 @@ def _linked(g: Algebra, node: Node, args: Args) -> tuple[Args, Data]:
     )
 
 
-def _transposed_jvp(
-    g: Algebra, op: Operation, cotangent: Data, args: Args, y: Data, wanted: Flags
-) -> Args:
-    """The vjp of an operation that has only a jvp. That is linear, so its slope is itself."""
-    from algrad.backends.graph import Graph  # a graph needs the sweep, and here the sweep a graph
-
-    graph = Graph(g)
-    tangents = [graph._leaf(or_zeros(g, None, x)) if w else None for x, w in zip(args, wanted)]
-    with transposing(op):
-        pushed = op.jvp(graph, tangents, args, y)
-    if pushed is NotImplemented:
-        raise op._lacks("derivative", "vjp or jvp")
-    pairs = zip(pushed, cotangent) if type(y) is tuple else [(pushed, cotangent)]
-    seeds = [(t._link, c) for t, c in pairs if c is not None and graph._owns(t) and t._link]
-    found = sweep(g, seeds, [t._link for t in tangents if t is not None])
-    return [None if t is None else found[t._link].total for t in tangents]
-
-
-@contextmanager
-def transposing(op: Operation) -> Iterator[None]:
-    """Around a rule that is run on tracked values to derive the rule of the other mode."""
-    try:
-        yield
-    except DropsDerivativeError as error:
-        raise UnsupportedError(
-            f"{op.name} has a rule for one mode only, and the other cannot be derived from it: "
-            f"{error.reason}",
-            "Write the rule with NumPy's functions and operators, or use only the mode that it has.",
-        ) from error
+def as_gradient(g: Algebra, found: Cotangents, node: Node) -> Data:
+    """A cotangent as users get it: sharing no memory, and in the direction of steepest ascent."""
+    found[node] = or_zeros(g, found.get(node), node)
+    if node.dtype.kind == "c":
+        return g.conj(found[node])
+    return found[node] if exclusive(found, node, getitem) else g.copy(found[node])
 
 
 def _spent() -> Exception:
@@ -196,25 +216,3 @@ def _spent() -> Exception:
         "this part of the graph was freed by an earlier backward()",
         "Compute the result again, or call the first backward with retain_graph=True.",
     )
-
-
-def _check_finite(node: Node, total: Data) -> None:
-    while is_value(total):
-        total = total._data
-    if isinstance(total, np.ndarray | np.generic | float) and not np.all(np.isfinite(total)):
-        assert node.op is not None
-        what = "NaN" if np.any(np.isnan(total)) else "an infinity"
-        error = NonFiniteError(
-            f"the derivative of {node.op.name} gave {what} in the backward pass",
-            "Look at this operation's arguments: a zero, a negative number or an overflow.",
-        )
-        error.location = getattr(node, "location", None) or error.location
-        error.operands = [_summary(x) for x in node.args or ()]
-        raise error
-
-
-def _summary(x: Data) -> str:
-    of = ArrayType(shape_of(x), NUMPY.type_of(x).dtype)
-    if isinstance(x, np.ndarray | np.generic | float | int) and of.size and of.dtype.kind != "c":
-        return f"{of}, from {np.min(x):g} to {np.max(x):g}"
-    return repr(of)

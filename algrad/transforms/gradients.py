@@ -55,11 +55,11 @@ class Recording:
         self.ys, self.nodes, self.aux = results[: run.count], nodes, run.aux(results)
         self.g = owner(*self.ys, default=graph.inner)
 
-    def pull(self, seeds: Args, release: bool = False) -> list[Data]:
+    def pull(self, seeds: Args) -> list[Data]:
         """The cotangents of the moving leaves, from a seed or None for each result."""
         g = owner(*seeds, default=self.g)
         roots = [(node, seed) for node, seed in zip(self.nodes, seeds) if seed is not None]
-        return pull_back(g, roots, self.variables, release=release)
+        return pull_back(g, roots, self.variables)
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -83,7 +83,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
                 "Return the scalar alone, or return (scalar, anything) with has_aux=True.",
             )
         g, (y,) = recording.g, recording.ys
-        gradient = run.inputs.shaped(recording.pull([checked_seed(g, y, None)], release=True))
+        gradient = run.inputs.shaped(recording.pull([checked_seed(g, y, None)]))
         value = released(g, y)
         return ((value, recording.aux) if has_aux else value), gradient
 

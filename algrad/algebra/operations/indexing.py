@@ -49,9 +49,17 @@ class Write(Operation):
     # Set only by code that knows that nothing else can see the first argument's buffer.
     in_place: bool = field(kw_only=True, default=False, repr=False)
 
-    def target(self, x: Data) -> Data:
+    _ordinary = True
+
+    def evaluate(self, xp: Namespace, x: Data, v: Data, *indices: Data) -> Data:
         reuse = self.in_place and type(x) is np.ndarray and x.flags.writeable
-        return x if reuse else np.array(x, order="C")
+        y = x if reuse else np.array(x, order="C")
+        self.write(y, v, *indices)
+        return y
+
+    def write(self, y: Data, v: Data, *indices: Data) -> None:
+        """Change the ndarray `y`."""
+        raise NotImplementedError
 
     def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
         if self.add and tangents[1] is None:
@@ -103,13 +111,11 @@ class Update(Write):
     index: Basic
     reads = ()
 
-    def evaluate(self, xp: Namespace, x: Data, v: Data) -> Data:
-        y = self.target(x)
+    def write(self, y: Data, v: Data, *indices: Data) -> None:
         if self.add:
             y[numpy_key(self.index)] += v
         else:
             y[numpy_key(self.index)] = v
-        return y
 
     def infer(self, x: ArrayType, v: ArrayType) -> ArrayType:
         check_broadcasts(v.shape, selected_shape(self.index), "assignment")
@@ -134,6 +140,7 @@ class Gather(Operation):
 
     axis: int
     reads = (range(1, _MOST_ARGUMENTS),)
+    _ordinary = True
 
     def evaluate(self, xp: Namespace, x: Data, *indices: Data) -> Data:
         if len(indices) == 1:
@@ -168,8 +175,8 @@ class Scatter(Write):
     axis: int
     reads = (range(2, _MOST_ARGUMENTS),) * 2
 
-    def evaluate(self, xp: Namespace, x: Data, v: Data, *indices: Data) -> Data:
-        y, key = self.target(x), (slice(None),) * self.axis + indices
+    def write(self, y: Data, v: Data, *indices: Data) -> None:
+        key = (slice(None),) * self.axis + indices
         if not self.add:
             y[key] = v
         elif y.ndim == 1 or not y.flags.c_contiguous or np.size(v) < max(y.size, 1024):
@@ -177,7 +184,6 @@ class Scatter(Write):
         else:  # `at` is an order of magnitude quicker on one axis
             places = np.arange(y.size).reshape(y.shape)[key]
             np.add.at(y.reshape(-1), places.ravel(), np.broadcast_to(v, places.shape).ravel())
-        return y
 
     def infer(self, x: ArrayType, v: ArrayType, *indices: ArrayType) -> ArrayType:
         check_broadcasts(v.shape, gathered_shape(x.shape, self.axis, indices), "assignment")

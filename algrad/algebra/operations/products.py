@@ -26,9 +26,15 @@ if TYPE_CHECKING:
 
 class Matmul(Operation):
     reads = (1,), (0,)
+    _ordinary = True
 
     def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
-        if xp is np and np.ndim(a) > 2 and np.ndim(b) == 2 and a.size and a.flags.c_contiguous:
+        if (
+            type(a) is type(b) is np.ndarray
+            and a.ndim > 2 == b.ndim
+            and a.size
+            and a.flags.c_contiguous
+        ):
             # One large product is quicker than NumPy's loop over small ones.
             return (a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
         return xp.matmul(a, b)

@@ -78,6 +78,7 @@ class Extreme(Reduction):
 
     has_identity = False
     reads = ((0, RESULT),)
+    _ordinary = True
 
     def loses(self, g: Algebra, x: Data, y: Data) -> Data:
         raise NotImplementedError

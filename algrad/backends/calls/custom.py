@@ -17,7 +17,7 @@ from algrad.backends.batch import Batch
 from algrad.backends.calls.staged import chosen, given, inexact, split, spread, stage
 from algrad.backends.eval import Eval
 from algrad.backends.passes import Flat, batch_size, linearized, mapped, run_under
-from algrad.backends.sweep import transposing
+from algrad.backends.transposes import transposing
 
 
 @dataclass(eq=False)
