@@ -14,7 +14,7 @@ from algrad.algebra.dispatch import frozen, is_value
 from algrad.algebra.errors import ArgumentError, ShapeError
 from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.sizes import Dim, Size
-from algrad.backends.plain import PLAIN, RUNNING
+from algrad.backends.plain import PLAIN, running
 from algrad.numpy.layout import broadcast_arrays, moveaxis
 from algrad.numpy.operands import (
     cast,
@@ -28,7 +28,6 @@ from algrad.numpy.operands import (
     operand,
     owner,
     positions,
-    staging,
     weak_operand,
 )
 from algrad.numpy.registry import implements
@@ -38,7 +37,7 @@ def _handle(y: Data, *like: Data) -> Data:
     """A new array as a handle of its own, of the kind that `like` is."""
     g = owner(*like)
     if not is_value(y):
-        around = [RUNNING.get(), staging(), *(h for x in like for h in layers(x))]
+        around = [*running(), *(h for x in like for h in layers(x))]
         if not needs_handle(dtype_of(y), around):
             return np.array(y)
         y = g.constant(y) if g._level and dtype_of(y).kind in "fc" else y

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from functools import partial
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 
@@ -34,6 +36,11 @@ def array_function(function: Function, args: Data, options: dict[str, Data]) -> 
     if implementation is None:
         return _on_constants(function, name_of(function), args, options)
     return implementation(*args, **options)
+
+
+def array_namespace() -> ModuleType:
+    """Where a library that follows the Array API finds the functions for a value."""
+    return import_module("algrad.numpy")
 
 
 def _on_constants(function: Function, name: str, args: Data, options: dict[str, Data]) -> Data:

@@ -17,7 +17,7 @@ from algrad.algebra.sizes import Dim, Size
 from algrad.backends.batch import Batch
 from algrad.backends.check import Check
 from algrad.backends.eval import NUMPY
-from algrad.backends.plain import PLAIN, RUNNING, owner
+from algrad.backends.plain import PLAIN, owner, running
 
 __all__ = ["owner"]
 
@@ -66,9 +66,8 @@ def layers(x: Data) -> list[Algebra]:
 
 
 def staging() -> Algebra | None:
-    """The algebra of the running transform, if its values lack contents."""
-    g = RUNNING.get()
-    return g if g is not None and g._stages else None
+    """The algebra of the innermost running transform whose values lack contents."""
+    return next((g for g in reversed(running()) if g._stages), None)
 
 
 def maker(*like: Data, sizes: Sequence[Data] = ()) -> Algebra:
@@ -98,20 +97,19 @@ def contents(x: Data, use: str) -> Data:
     return np.asarray(x._contents(use, False)) if is_value(x) else x
 
 
-def needs_handle(dtype: DType, algebras: Sequence[Algebra | None]) -> bool:
+def needs_handle(dtype: DType, algebras: Sequence[Algebra]) -> bool:
     """Whether a value may be written into an array. Under `grad`, integers are plain NumPy."""
-    hidden = any(g is not None and (g._stages or isinstance(g, Batch)) for g in algebras)
+    hidden = any(g._stages or isinstance(g, Batch) for g in algebras)
     return dtype.kind in "fc" or (hidden and dtype.kind in "biu")
 
 
 def created(y: Data, args: Sequence[Data]) -> Data:
     """What NumPy has just made from `args`; inside a transform, as a value that takes writes."""
-    running = RUNNING.get()
-    if running is None or id(y) in map(id, args):
+    if not running() or id(y) in map(id, args):
         return y
     if type(y) in (tuple, list):
         return type(y)(created(part, args) for part in y)
-    if type(y) is not np.ndarray or y.dtype.kind not in "fc":
+    if type(y) is not np.ndarray or not needs_handle(y.dtype, running()):
         return y
     if any(isinstance(x, np.ndarray) and np.may_share_memory(x, y) for x in args):
         return y

@@ -71,9 +71,9 @@ def involves_algrad(xs: Iterable[object]) -> bool:
             continue
         if isinstance(x, Handle | Scalar):
             return True
-        if isinstance(x, list | tuple) and not _ORDINARY.issuperset(map(type, x)):
-            if involves_algrad(x):
-                return True
+        nested = isinstance(x, list | tuple) and not _ORDINARY.issuperset(map(type, x))
+        if nested and involves_algrad(x):  # type: ignore[arg-type]
+            return True
     return False
 
 

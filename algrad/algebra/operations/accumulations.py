@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
 
-def _reversed(g: Algebra, x: Data) -> Data:
+def backwards(g: Algebra, x: Data) -> Data:
     return g.getitem(x, (..., slice(None, None, -1)))
 
 
@@ -73,7 +73,7 @@ class Recurrence(AlongLastAxis):
 
     def backward(self, g: Algebra, a: Data, b: Data) -> Data:
         """The transpose in `b`: `y[i] = a[i + 1] * y[i + 1] + b[i]`."""
-        return _reversed(g, g.bind(self, _delayed(g, _reversed(g, a), 0), _reversed(g, b)))
+        return backwards(g, g.bind(self, _delayed(g, backwards(g, a), 0), backwards(g, b)))
 
     def expand(self, g: Algebra, a: Data, b: Data) -> Data:
         ys: list[Data] = []
@@ -118,7 +118,7 @@ class Cumsum(Accumulation):
         return g.bind(self, *tangents)
 
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        return (_reversed(g, g.bind(self, _reversed(g, cotangent))),)
+        return (backwards(g, g.bind(self, backwards(g, cotangent))),)
 
 
 class Cumprod(Accumulation):
@@ -171,7 +171,7 @@ class Prod(Reduction):
         """For each element, the product of those before it and those after it."""
         rows, order = self._rows(g, x)
         before = g.bind(CUMPROD, _delayed(g, rows, 1))
-        after = _reversed(g, g.bind(CUMPROD, _delayed(g, _reversed(g, rows), 1)))
+        after = backwards(g, g.bind(CUMPROD, _delayed(g, backwards(g, rows), 1)))
         others = g.reshape(g.chain(before, after), [shape_of(x)[axis] for axis in order])
         return g.permute_dims(others, [order.index(axis) for axis in range(len(order))])
 

@@ -1,0 +1,105 @@
+"""Sorting along the last axis, and searching what is sorted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algrad.algebra.arraytype import INT, ArrayType, Data, Namespace, shape_of
+from algrad.algebra.operation import Args, Flags, Operation, all_batched
+from algrad.algebra.operations.accumulations import AlongLastAxis
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+class Sort(AlongLastAxis):
+    """Equal elements share the derivatives of the places that they fill."""
+
+    reads = ((0,),)
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        return xp.sort(x, axis=-1)
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        return g.bind(SortLike(), tangents[0], *args)
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        return (g.bind(SortLike(undo=True), cotangent, *args),)
+
+
+@dataclass(unsafe_hash=True)
+class SortLike(AlongLastAxis):
+    """Moves `t` as sorting moves `keys`, or back, and averages it wherever keys are equal."""
+
+    undo: bool = False
+    reads = (1,), ()
+
+    def evaluate(self, xp: Namespace, t: Data, keys: Data) -> Data:
+        order = np.argsort(keys, -1)
+        ordered = np.take_along_axis(keys, order, -1)
+        if not self.undo:
+            return _averaged(np.take_along_axis(t, order, -1), ordered)
+        y = np.empty(t.shape, t.dtype)
+        np.put_along_axis(y, order, _averaged(t, ordered), -1)
+        return y
+
+    def infer(self, t: ArrayType, keys: ArrayType) -> ArrayType:
+        return t
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        return None if tangents[0] is None else g.bind(self, tangents[0], args[1])
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        return g.bind(SortLike(not self.undo), cotangent, args[1]) if wanted[0] else None, None
+
+
+def _averaged(t: Data, ordered: Data) -> Data:
+    """`t` with its mean over each run of equal elements in `ordered`."""
+    new = np.ones(t.shape, bool)
+    new[..., 1:] = ordered[..., 1:] != ordered[..., :-1]
+    if new.all():
+        return t
+    starts = np.flatnonzero(new)
+    lengths = np.diff(starts, append=t.size)
+    means = np.add.reduceat(t.ravel(), starts) / lengths
+    return np.repeat(means, lengths).reshape(t.shape).astype(t.dtype)
+
+
+class Argsort(AlongLastAxis):
+    """Equal elements keep their order."""
+
+    differentiable = False
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        return xp.argsort(x, axis=-1, stable=True)
+
+    def infer(self, x: ArrayType) -> ArrayType:
+        return ArrayType(x.shape, INT)
+
+
+@dataclass(unsafe_hash=True)
+class Searchsorted(Operation):
+    """Where `v` belongs in each sorted row. The axes before that row also lead `v`'s."""
+
+    side: str
+    differentiable = False
+
+    def evaluate(self, xp: Namespace, rows: Data, v: Data) -> Data:
+        if rows.ndim == 1:
+            return xp.searchsorted(rows, v, side=self.side)
+        places = [self.evaluate(xp, row, part) for row, part in zip(rows, v)]
+        return xp.stack(places) if places else xp.zeros(v.shape, dtype=xp.int64)
+
+    def infer(self, rows: ArrayType, v: ArrayType) -> ArrayType:
+        return ArrayType(v.shape, INT)
+
+    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+        if not batched[0] and len(shape_of(args[0])) == 1:
+            return g.bind(self, *args)
+        return g.bind(self, *all_batched(g, args, batched))
+
+
+SORT, ARGSORT = Sort(), Argsort()

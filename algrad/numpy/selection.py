@@ -1,0 +1,212 @@
+"""Picking elements and setting them, by position or by condition."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from algrad.algebra.arrays import as_shape
+from algrad.algebra.arraytype import Data, count, dtype_of, normal_axis, result_dtype
+from algrad.algebra.constraints import unify
+from algrad.algebra.dispatch import is_value
+from algrad.algebra.errors import ArgumentError, ShapeError, UsageError
+from algrad.algebra.operations.indexing import NONZERO
+from algrad.algebra.sizes import Dim
+from algrad.numpy.elementwise import where
+from algrad.numpy.joining import resize, stack
+from algrad.numpy.layout import broadcast_arrays, broadcast_to, ravel
+from algrad.numpy.operands import (
+    along,
+    cast,
+    contents,
+    only,
+    operand,
+    owner,
+    positions,
+    weak_operand,
+)
+from algrad.numpy.registry import implements, stored
+
+
+def _indices(indices: Data, n: Dim, mode: str) -> Data:
+    if mode not in ("raise", "wrap", "clip"):
+        raise ArgumentError(f"mode is 'raise', 'wrap' or 'clip', not {mode!r}")
+    i = operand(indices)
+    i = cast(i, int) if i.dtype.kind == "b" or i.size == 0 else i
+    if mode == "raise":
+        return i
+    i = i if isinstance(n, int) or is_value(i) else operand(n) * 0 + i
+    return i % n if mode == "wrap" else np.clip(i, 0, n - 1)
+
+
+@implements(np.take)
+def take(a: Data, indices: Data, axis: int | None = None, *, mode: str = "raise") -> Data:
+    """The slices at the given positions. Under `jit`, this is how a value indexes an ndarray."""
+    x = ravel(a) if axis is None else operand(a)
+    axis = normal_axis(axis or 0, x.ndim)
+    return along(x, axis, _indices(indices, x.shape[axis], mode))
+
+
+def _along_axis_key(x: Data, indices: Data, axis: int) -> tuple[Data, ...]:
+    i, axis = operand(indices), normal_axis(axis, x.ndim)
+    unify(i.ndim, x.ndim, "the indices need as many axes as the array, but {a} is not {b}")
+    if i.dtype.kind not in "iu":
+        raise ShapeError(f"the indices must be integers, not {i.dtype}")
+    return tuple(
+        i if k == axis else positions(n, x, i).reshape(n, *[1] * (x.ndim - 1 - k))
+        for k, n in enumerate(x.shape)
+    )
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Data, indices: Data, axis: int | None = -1) -> Data:
+    """From each row along `axis`, the elements that the same row of `indices` names."""
+    x = ravel(arr) if axis is None else operand(arr)
+    key = _along_axis_key(x, indices, axis or 0)
+    return owner(x, *key).getitem(x, key)
+
+
+def _assign(target: Data, key: Data, v: Data) -> None:
+    if is_value(target):
+        target[key] = v
+    else:
+        stored(target, owner(v).setitem(target, key, v))
+
+
+@implements(np.put_along_axis)
+def put_along_axis(arr: Data, indices: Data, values: Data, axis: int | None) -> None:
+    """Set the elements that `take_along_axis` would give."""
+    if axis is None:
+        return put(arr, indices, broadcast_to(values, operand(indices).shape))
+    _assign(arr, _along_axis_key(arr, indices, axis), values)
+
+
+@implements(np.put)
+def put(a: Data, ind: Data, v: Data, mode: str = "raise") -> None:
+    """Set elements by their positions in the flattened array, repeating `v` as needed."""
+    places, v = ravel(_indices(ind, a.size, mode)), ravel(v)
+    v = v if v.size in (1, places.size) else resize(v, places.shape)
+    _assign(a, ..., owner(a, v).setitem(ravel(a), places, v).reshape(a.shape))
+
+
+@implements(np.putmask)
+def putmask(a: Data, /, mask: Data, values: Data) -> None:
+    """Where `mask` holds, set the element of `values` with the same position."""
+    v = cast(operand(values), a.dtype)
+    v = v if v.shape in ((), a.shape) else resize(v, a.shape)
+    _assign(a, ..., where(operand(mask).reshape(a.shape), v, a))
+
+
+@implements(np.place)
+def place(arr: Data, mask: Data, vals: Data) -> None:
+    """Where `mask` holds, set the elements of `vals` one after another."""
+    turn = np.cumsum(cast(operand(mask), bool)) - 1
+    putmask(arr, mask, take(vals, turn, mode="wrap").reshape(arr.shape))
+
+
+@implements(np.copyto)
+def copyto(dst: Data, src: Data, casting: Data = "same_kind", where: Data = True) -> None:
+    """Set `dst`'s elements to `src`'s."""
+    v = weak_operand(src)
+    source = result_dtype(v, dst) if type(v) in (int, float) else dtype_of(v)
+    if not np.can_cast(source, dst.dtype, casting):
+        raise UsageError(f"copyto cannot cast {source} to {dst.dtype} by the rule {casting!r}")
+    v = cast(v, dst.dtype)
+    _assign(dst, ..., v if where is True else owner(where, v, dst).where(where, v, dst))
+
+
+@implements(np.nonzero)
+def nonzero(a: Data) -> tuple[Data, ...]:
+    """For each axis, the positions of the elements that are not zero."""
+    x = operand(a)
+    if not x.shape:
+        raise ShapeError("nonzero needs an array, not a scalar", "Use np.atleast_1d first.")
+    return tuple(owner(x).bind(NONZERO, x))
+
+
+@implements(np.flatnonzero)
+def flatnonzero(a: Data) -> Data:
+    """The positions in the flattened array of the elements that are not zero."""
+    return nonzero(ravel(a))[0]
+
+
+@implements(np.argwhere)
+def argwhere(a: Data) -> Data:
+    """A row with the position of each element that is not zero."""
+    return stack(nonzero(a), 1)
+
+
+@implements(np.compress)
+def compress(condition: Data, a: Data, axis: int | None = None) -> Data:
+    """The slices for which `condition` holds."""
+    unify(operand(condition).ndim, 1, "compress needs a vector of conditions, not {a} axes")
+    return take(a, flatnonzero(condition), axis)
+
+
+@implements(np.extract)
+def extract(condition: Data, arr: Data) -> Data:
+    """The elements for which `condition` holds."""
+    return take(arr, flatnonzero(condition))
+
+
+@implements(np.trim_zeros, view=True)
+def trim_zeros(filt: Data, trim: str = "fb") -> Data:
+    """A vector without the zeros at its front, its back, or both."""
+    x = operand(filt)
+    unify(x.ndim, 1, "trim_zeros needs a vector, not {a} axes")
+    kept = np.trim_zeros(np.arange(1, x.size + 1) * (contents(x, "trim_zeros") != 0), trim)
+    if not kept.size:
+        return x[:0]
+    return x[kept[0] - 1 :][: kept.size] if "f" in trim.lower() else x[: kept.size]
+
+
+@implements(np.choose)
+def choose(a: Data, choices: Data, *, mode: str = "raise") -> Data:
+    """Each element from the choice that `a` names."""
+    i, *options = broadcast_arrays(a, *choices)
+    return take_along_axis(stack(options), _indices(i, len(options), mode)[None], 0)[0]
+
+
+@implements(np.select)
+def select(condlist: Sequence[Data], choicelist: Sequence[Data], default: Data = 0) -> Data:
+    """Each element from the first choice whose condition holds."""
+    if len(condlist) != len(choicelist) or not len(condlist):
+        raise ArgumentError("select needs a choice for each condition, and at least one")
+    choices = [weak_operand(x) for x in (*choicelist, default)]
+    y = cast(choices[-1], result_dtype(*choices))
+    for condition, choice in reversed(list(zip(condlist, choices))):
+        y = where(condition, choice, y)
+    return y
+
+
+@implements(np.piecewise)
+def piecewise(x: Data, condlist: Data, funclist: Sequence[Data], *args: Data, **kw: Data) -> Data:
+    """Each element by the last function whose condition holds; one more function is the default.
+
+    Every function is given all of `x`, so each must treat the elements separately.
+    """
+    x = operand(x)
+    several = isinstance(condlist, list | tuple) and (not x.shape or np.ndim(condlist[0]))
+    conditions = list(condlist) if several or np.ndim(condlist) > x.ndim else [condlist]
+    if len(funclist) - len(conditions) not in (0, 1):
+        raise ArgumentError(
+            f"piecewise has {len(conditions)} conditions, {len(funclist)} functions"
+        )
+    with np.errstate(all="ignore"):
+        pieces = [cast(operand(f(x, *args, **kw) if callable(f) else f), x.dtype) for f in funclist]
+    y = broadcast_to(pieces[-1], x.shape) if len(pieces) > len(conditions) else np.zeros_like(x)
+    for condition, piece in zip(conditions, pieces):
+        y = where(condition, piece, y)
+    return y
+
+
+@implements(np.unravel_index)
+def unravel_index(indices: Data, shape: Data, order: str = "C") -> tuple[Data, ...]:
+    """For positions in a flattened array, those along each axis."""
+    i, sizes = cast(operand(indices), int), as_shape(shape)
+    if order == "F":
+        return unravel_index(i, sizes[::-1])[::-1]
+    only("numpy.unravel_index", "order", order, "C", "F")
+    i = i if isinstance(count(sizes), int) or is_value(i) else operand(count(sizes)) * 0 + i
+    return tuple(i // count(sizes[axis + 1 :]) % n for axis, n in enumerate(sizes))
