@@ -6,7 +6,7 @@ import math
 import operator
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import count
+from itertools import count, product
 
 from algrad.algebra.sizes import (
     Atom,
@@ -24,6 +24,7 @@ from algrad.algebra.sizes import (
 
 _RELATIONS = {"==": operator.eq, "!=": operator.ne, "<=": operator.le}
 _RESTARTS, _REPAIRS = 12, 12
+_MOST_REMAINDERS = 256
 
 
 class Condition:
@@ -45,7 +46,7 @@ class Condition:
         if relation != "<=":
             content = min(abs(content), 1)
         # It is kept as `gap <relation> 0`, without the factors that are positive anyway.
-        parts = [part for part in parts if not _is_positive(part)]
+        parts = [part for part in parts if not part.is_positive()]
         self.gap: Dim = math.prod(parts, start=(content > 0) - (content < 0))
         self.relation, self.names = relation, names_of(self.gap)
 
@@ -94,6 +95,21 @@ class Condition:
                         directions.add(change > 0)
         return len(directions) == 2
 
+    def in_words(self) -> str:
+        """Its text; or for a tangle of floors, the remainders that make it hold, such as even."""
+        names, text = sorted(self.names), str(self)
+        period = _period([self], dict.fromkeys(names, _MOST_REMAINDERS))
+        if self.relation != "==" or "//" not in text or period ** len(names) > _MOST_REMAINDERS:
+            return text
+        good = []
+        for remainders in product(range(period), repeat=len(names)):
+            shifted = {name: period * Size.named(name) + r for name, r in zip(names, remainders)}
+            if not terms_of(substitute(self.gap, shifted)):
+                good.append(remainders)
+        if len(good) != 1:
+            return text
+        return " and ".join(f"{name} % {period} == {r}" for name, r in zip(names, good[0]))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Condition) and self._key() == other._key()
 
@@ -129,11 +145,6 @@ class Condition:
 def _grouped(size: Dim) -> str:
     text = str(size)
     return f"({text})" if set(text) & set("+-*/") else text
-
-
-def _is_positive(size: Size) -> bool:
-    excess = size - 1
-    return isinstance(excess, Size) and excess.is_nonnegative()
 
 
 def related(goals: Sequence[Condition], facts: Iterable[Condition]) -> list[Condition]:

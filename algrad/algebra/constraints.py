@@ -12,7 +12,9 @@ from algrad.algebra.sizes import Dim, Size, cancel, maximum, minimum, proves, te
 
 
 def _same(a: Dim, b: Dim) -> bool:
-    return a is b or terms_of(a) == terms_of(b)
+    if isinstance(a, Size) and isinstance(b, Size):
+        return a is b or a.terms == b.terms
+    return not isinstance(a, Size) and not isinstance(b, Size) and a == b
 
 
 def _simpler(a: Dim, b: Dim) -> Dim:
@@ -21,56 +23,49 @@ def _simpler(a: Dim, b: Dim) -> Dim:
 
 def unify(a: Dim, b: Dim, complaint: str, error: type[ShapeError] = ShapeError) -> Dim:
     """`a`, which must equal `b`."""
-    if isinstance(a, Size) or isinstance(b, Size):
-        if _same(a, b):
-            return a
-        JUDGE.get().require(Condition(a, "==", b), complaint.format(a=a, b=b), error)
-        return _simpler(a, b)
-    if a != b:
-        raise error(complaint.format(a=a, b=b))
-    return a
+    if _same(a, b):
+        return a
+    judge = JUDGE.get()
+    a, b = judge.named(a), judge.named(b)
+    judge.require(Condition(a, "==", b), complaint.format(a=a, b=b), error)
+    return _simpler(a, b)
 
 
 def at_most(a: Dim, b: Dim, complaint: str, error: type[ShapeError] = ShapeError) -> None:
     """Demand that `a <= b`."""
-    if isinstance(a, Size) or isinstance(b, Size):
-        if not proves(b - a):
-            JUDGE.get().require(Condition(a, "<=", b), complaint.format(a=a, b=b), error)
-    elif a > b:
-        raise error(complaint.format(a=a, b=b))
+    margin = b - a
+    if not (margin.is_nonnegative() if isinstance(margin, Size) else margin >= 0):
+        JUDGE.get().require(Condition(a, "<=", b), complaint.format(a=a, b=b), error)
 
 
 def divide_exactly(a: Dim, b: Dim, complaint: str) -> Dim:
     """`a // b`, which must leave no remainder."""
-    if not isinstance(b, Size) and (b == 0 or (not isinstance(a, Size) and a % b)):
+    if not isinstance(b, Size) and b == 0:
         raise ShapeError(complaint.format(a=a, b=b))
-    if not isinstance(a, Size) and not isinstance(b, Size):
+    if not isinstance(a, Size) and not isinstance(b, Size) and a % b == 0:
         return a // b
     judge = JUDGE.get()
-    if not proves(b - 1):
+    a, b = judge.named(a), judge.named(b)
+    if isinstance(b, Size) and not b.is_positive():
         judge.require(Condition(b, "!=", 0), complaint.format(a=a, b=b), ShapeError)
     top, bottom = cancel(a, b)
     if terms_of(remainder := top % bottom):
         judge.require(Condition(remainder, "==", 0), complaint.format(a=a, b=b), ShapeError)
-    return judge.simplify(top // bottom)
+    return top // bottom
 
 
 def broadcast_size(a: Dim, b: Dim, complaint: str) -> Dim:
     """The length of an axis along which `a` meets `b`: they are equal, or one of them is 1."""
-    if not isinstance(a, Size) and not isinstance(b, Size):
-        if a == b or b == 1:
-            return a
-        if a == 1:
-            return b
-        raise ShapeError(complaint.format(a=a, b=b))
     if _same(a, b) or _same(b, 1):
         return a
     if _same(a, 1):
         return b
+    judge = JUDGE.get()
+    a, b = judge.named(a), judge.named(b)
     ones = [Condition(size, "==", 1) for size in (a, b) if isinstance(size, Size)]
-    if JUDGE.get().require(Condition(a, "==", b), complaint.format(a=a, b=b), ShapeError, ones):
+    if judge.require(Condition(a, "==", b), complaint.format(a=a, b=b), ShapeError, ones):
         return _simpler(a, b)
-    return b if proves(1 - a) and proves(a - 1) else a
+    return b if a == 1 else a
 
 
 def smaller(a: Dim, b: Dim) -> Dim:
@@ -132,7 +127,7 @@ def slice_bounds(s: slice, n: Dim) -> tuple[Dim, int, Dim]:
     high = n if last is None else smaller(place(last) + shift, n)
     if not _presume(high - low):
         return 0, step, 0
-    length = JUDGE.get().simplify((high - low + abs(step) - 1) // abs(step))
+    length = (high - low + abs(step) - 1) // abs(step)
     return low if step > 0 else high - 1, step, length
 
 

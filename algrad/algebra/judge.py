@@ -31,8 +31,8 @@ class Judge:
         """Whether `size >= 0` is certain."""
         return size.is_nonnegative()
 
-    def simplify(self, size: Dim) -> Dim:
-        """`size`, in the light of what is known."""
+    def named(self, size: Dim) -> Dim:
+        """`size`, or the named size for which the user's code was given this integer."""
         return size
 
     def require(
@@ -71,6 +71,10 @@ class Judge:
     def real(self, number: Scalar) -> float:
         """The value of `number`, where nothing but a real float will do."""
         raise NeedsDataError(f"this needs a real number, but {number} has a named size", _ADVICE)
+
+    def element(self, number: Scalar) -> object:
+        """What an ndarray holds for `number`. As an object, it survives `np.prod(x.shape)`."""
+        return number
 
     def combine(self, ufunc: np.ufunc, operands: Sequence[object], **options: object) -> object:
         """`ufunc` of named sizes and real arrays."""

@@ -80,6 +80,14 @@ class Scalar:
     __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, True)
     __pow__, __rpow__ = _operator(np.power), _operator(np.power, True)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if dtype is not None and np.dtype(dtype).kind != "O":
+            return np.array(int(self) if self.dtype.kind == "i" else float(self), dtype)
+        element = JUDGE.get().element(self)
+        array = np.empty((), object if element is self else self.dtype)
+        array[()] = element
+        return array
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         known = (Scalar, np.ndarray, np.generic, int, float, complex, list, tuple)
         if method != "__call__" or not all(isinstance(x, known) for x in operands):

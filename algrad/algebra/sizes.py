@@ -143,6 +143,10 @@ class Size(Scalar):
         """Whether it is provably at least 0. False may mean only that no proof was found."""
         return _nonnegative(self, iter(range(_PROOF_STEPS)))
 
+    def is_positive(self) -> bool:
+        """Whether it is provably at least 1."""
+        return _certain(self - 1)
+
     __add__ = _arithmetic("__add__", lambda a, b: _add(a, b, 1))
     __radd__ = _arithmetic("__radd__", lambda a, b: _add(a, b, 1))
     __sub__ = _arithmetic("__sub__", lambda a, b: _add(a, b, -1))

@@ -1,0 +1,1 @@
+"""Dry runs, gradient checks and the conformance kit."""

@@ -1,0 +1,181 @@
+"""Specs from a function's annotations: `Annotated[np.ndarray, "n d"]`, and jaxtyping's."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+import typing
+from collections.abc import Callable, Iterator
+from itertools import count
+from types import ModuleType, UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
+
+import numpy as np
+
+from algrad.algebra.arraytype import FLOAT, INT, ArrayType, DType
+from algrad.algebra.errors import UsageError
+from algrad.algebra.sizes import names_of
+from algrad.algebra.specs import parse_spec
+from algrad.algebra.trees import Tree, leaves_of
+from algrad.checks.dry.declared import Declared
+from algrad.checks.dry.job import ALGEBRA, map_specs, takes_algebra
+
+Hint: typing.TypeAlias = Any
+
+
+class Specs(NamedTuple):
+    args: tuple[Tree, ...]
+    options: dict[str, Tree]
+    out: Tree
+
+
+def annotated_specs(f: Callable[..., Tree]) -> Specs:
+    """What to pass `f`, and what it declares. A parameter with no spec keeps its default."""
+    hints, serials = _hints(f), count(1)
+    args: list[Tree] = []
+    options: dict[str, Tree] = {}
+    for i, (name, parameter) in enumerate(inspect.signature(f).parameters.items()):
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        spec = map_specs(_as_input, _spec(hints.get(name), serials))
+        if spec is None and parameter.default is parameter.empty:
+            spec = ALGEBRA if i == 0 and takes_algebra(parameter) else _unspecified(name, hints)
+        if parameter.kind is not parameter.KEYWORD_ONLY and len(args) == i and spec is not None:
+            args.append(spec)
+        elif spec is not None:
+            options[name] = spec
+    # A transformed function keeps the annotations of the original, whose result is another.
+    transformed = f is not inspect.unwrap(f) and _is_ours(f)
+    return Specs(tuple(args), options, None if transformed else _spec(hints.get("return"), serials))
+
+
+def annotated_functions(module: ModuleType) -> dict[str, Callable[..., Tree]]:
+    """The functions that a module defines and whose parameters have specs."""
+    return {
+        name: f
+        for name, f in vars(module).items()
+        if callable(f)
+        and inspect.isfunction(inspect.unwrap(f))
+        and getattr(f, "__module__", None) == module.__name__
+        and _is_annotated(f)
+    }
+
+
+def names_in_annotations(f: Callable[..., Tree]) -> frozenset[str]:
+    types = [x for x in leaves_of(annotated_specs(f)[:2]) if isinstance(x, ArrayType)]
+    return names_of(*(n for of in types for n in of.shape))
+
+
+def _is_annotated(f: Callable[..., Tree]) -> bool:
+    written = [p.annotation for p in inspect.signature(f).parameters.values()]
+    postponed = [h for h in written if isinstance(h, str)]
+    try:
+        return any(_holds_spec(h) for name, h in _hints(f).items() if name != "return")
+    except UsageError:
+        return any(re.search(r"""\[.*,\s*["']""", text) for text in postponed)
+
+
+def _holds_spec(hint: Hint) -> bool:
+    if get_origin(hint) is Annotated and _text_of(hint) is not None:
+        return True
+    return _is_jaxtyping(hint) or any(map(_holds_spec, get_args(hint)))
+
+
+def _is_ours(f: Callable[..., Tree]) -> bool:
+    code = getattr(f, "__globals__", {}).get("__name__", "")
+    if code.startswith("algrad.transforms") and "control" not in code:
+        return True
+    return hasattr(f, "__wrapped__") and _is_ours(f.__wrapped__)
+
+
+def _hints(f: Callable[..., Tree]) -> dict[str, Hint]:
+    source = inspect.unwrap(getattr(f, "func", f))
+    source = source if inspect.isroutine(source) else type(source).__call__
+    try:
+        return typing.get_type_hints(source, include_extras=True)
+    except (NameError, SyntaxError, TypeError, AttributeError) as error:
+        raise UsageError(
+            f"the annotations of {getattr(f, '__name__', f)} cannot be read: {error}",
+            "Import the names in them at the top of the module, or give the specs to check.",
+        ) from None
+
+
+def _unspecified(name: str, hints: dict[str, Hint]) -> Tree:
+    if hints.get(name) is float:
+        return ArrayType((), FLOAT, weak=True)
+    raise UsageError(
+        f"there is no spec for the parameter {name}",
+        f'Write {name}: Annotated[np.ndarray, "n d"], give it a default, or give check the specs.',
+    )
+
+
+def _spec(hint: Hint, serials: Iterator[int]) -> Tree:
+    """A `Declared`, a tuple of them, or None where the hint says nothing of shapes."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        if (text := _text_of(hint)) is None:
+            return _spec(arguments[0], serials)
+        shape, dtype = parse_spec(text)
+        return Declared(shape, _dtypes_in(arguments[0]) if dtype is None else (dtype,))
+    if _is_jaxtyping(hint):
+        axes = [_translated(axis, hint.dim_str, serials) for axis in hint.dim_str.split()]
+        return Declared(parse_spec(f"[{' '.join(axes)}]")[0], _family(hint))
+    if origin in (Union, UnionType):
+        return next((spec for x in arguments if (spec := _spec(x, serials)) is not None), None)
+    if origin is tuple and ... not in arguments:
+        items = tuple(_spec(x, serials) for x in arguments)
+        if any(item is not None for item in items):
+            return tuple(Declared(()) if x in (float, int) else s for x, s in zip(arguments, items))
+    return None
+
+
+def _text_of(hint: Hint) -> str | None:
+    """The string beside an array's type. Beside `int` or `str`, it is somebody else's."""
+    base, *extras = get_args(hint)
+    if (get_origin(base) or base) in (int, float, str, bool, bytes, list, dict, tuple):
+        return None
+    return next((extra for extra in extras if isinstance(extra, str)), None)
+
+
+def _dtypes_in(base: Hint) -> tuple[DType, ...]:
+    """The dtype in `NDArray[np.float32]`."""
+    for argument in get_args(base):
+        if isinstance(argument, type) and argument in np.sctypeDict.values():
+            return (np.dtype(argument),)
+        if found := _dtypes_in(argument):
+            return found
+    return ()
+
+
+def _is_jaxtyping(hint: Hint) -> bool:
+    jaxtyping = sys.modules.get("jaxtyping")
+    return bool(jaxtyping and isinstance(hint, type) and issubclass(hint, jaxtyping.AbstractArray))
+
+
+def _translated(axis: str, whole: str, serials: Iterator[int]) -> str:
+    """`#d` is checked at its full size, and any number of axes as one."""
+    if "{" in axis or "?" in axis:
+        raise UsageError(
+            f'the axis {axis} in "{whole}" depends on the arguments, and a dry run has none',
+            "Give it a name, or give check the specs.",
+        )
+    name = axis.rpartition("=")[2].lstrip("#*")
+    if axis == "...":
+        return "_leading"
+    return f"_{next(serials)}" if name.startswith("_") or not name else name
+
+
+def _family(hint: Hint) -> tuple[DType, ...]:
+    if not isinstance(hint.dtypes, list | tuple):
+        return ()
+    known = [name for name in hint.dtypes if name in np.sctypeDict]
+    if not known:
+        raise UsageError(f"NumPy has no dtype for {hint.__name__}")
+    return tuple(dict.fromkeys(np.dtype(name) for name in known))
+
+
+def _as_input(spec: Declared) -> ArrayType:
+    """A family stands for NumPy's default member."""
+    usual = [d for d in (FLOAT, INT, np.dtype(complex), np.dtype(np.uint64)) if d in spec.dtypes]
+    return ArrayType(spec.shape, next(iter([*usual, *spec.dtypes, FLOAT])))

@@ -1,0 +1,188 @@
+"""The `algrad check` command."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.machinery
+import importlib.util
+import json
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+from algrad import __version__
+from algrad.algebra.errors import AlgradError, ArgumentError
+from algrad.algebra.specs import parse_conditions
+from algrad.algebra.trees import Tree
+from algrad.checks.annotations import annotated_functions, names_in_annotations
+from algrad.checks.dry_run import check
+from algrad.checks.rendering import summary
+from algrad.checks.report import Report
+
+PASSED, FAILED, MISUSED, UNFINISHED = range(4)
+
+_EXAMPLES = """examples:
+  algrad check model.py:loss "d" "n d" n --size n=1000
+  algrad check model.py                 every annotated function in the file
+
+exit status: 0 if all is well, 1 for errors, 2 for misuse, 3 if a check could not finish"""
+
+
+class _Unfinished(Exception):
+    """The file did not import."""
+
+
+class _Target(NamedTuple):
+    path: Path
+    name: str  # empty for every annotated function
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parsed(sys.argv[1:] if argv is None else argv)
+    try:
+        with redirect_stdout(sys.stderr):  # whatever the model prints must not spoil the JSON
+            reports = _reports(arguments)
+    except AlgradError as error:
+        print(
+            "\n".join(filter(None, [f"algrad check: {error.reason}", error.advice])),
+            file=sys.stderr,
+        )
+        return MISUSED
+    except _Unfinished as error:
+        print(f"algrad check: {error}", file=sys.stderr)
+        return UNFINISHED
+    _show(reports, arguments)
+    if any(f.severity == "error" for report in reports for f in report.findings):
+        return FAILED
+    return PASSED if all(report.complete for report in reports) else UNFINISHED
+
+
+def _parsed(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("algrad", description="Check NumPy models without data.")
+    parser.add_argument("--version", action="version", version=f"algrad {__version__}")
+    parser.add_argument("command", choices=["check"])
+    parser.add_argument("rest", nargs=argparse.REMAINDER, help="see algrad check --help")
+    rest = parser.parse_args(argv).rest
+    parser = argparse.ArgumentParser(
+        "algrad check",
+        description="Import a file and run its functions on shapes alone.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("target", metavar="FILE[:FUNCTION]", type=_target)
+    add("specs", metavar="SPEC", nargs="*", default=[], help='such as "float32[n d]"')
+    add("--out", metavar="SPEC", help="the result that is intended")
+    add("--size", metavar="NAME=N", type=_binding, action="append", default=[], help="bind a name")
+    add("--assume", metavar="CONDITION", action="append", default=[], help='such as "d %% 4 == 0"')
+    add("--grad", action="store_true", help="add the backward pass")
+    add("--json", action="store_true", help="print a list of reports as JSON")
+    add("-v", "--verbose", action="store_true", help="print whole reports, with shapes and costs")
+    return parser.parse_intermixed_args(rest)
+
+
+def _target(text: str) -> _Target:
+    path, _, name = text.rpartition(":")
+    named = (
+        path and all(part.isidentifier() for part in name.split(".")) and not Path(text).exists()
+    )
+    target = _Target(Path(path), name) if named else _Target(Path(text), "")
+    if not target.path.is_file():
+        raise argparse.ArgumentTypeError(f"there is no file {target.path}")
+    return target
+
+
+def _binding(text: str) -> tuple[str, int]:
+    name, _, value = text.partition("=")
+    try:
+        return name.strip(), int(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected NAME=INTEGER, not {text!r}") from None
+
+
+def _reports(arguments: argparse.Namespace) -> list[Report]:
+    path, name = arguments.target
+    if not name and (arguments.specs or arguments.out is not None):
+        raise ArgumentError(f"specs are for one function: write {path}:FUNCTION")
+    module, sizes = _imported(path), dict(arguments.size)
+    if name:
+        options = {"out": arguments.out, "assume": arguments.assume, "grad": arguments.grad}
+        return [check(_function(module, name), *arguments.specs, sizes=sizes, **options)]
+    functions = list(annotated_functions(module).values())
+    if not functions:
+        advice = f'Annotate as x: Annotated[np.ndarray, "n d"], or write {path}:FUNCTION SPEC...'
+        raise ArgumentError(f"no function in {path} has a spec in its annotations", advice)
+    return _each_with_its_names(functions, sizes, arguments.assume, arguments.grad)
+
+
+def _each_with_its_names(
+    functions: Sequence[Callable[..., Tree]], sizes: dict[str, int], assume: list[str], grad: bool
+) -> list[Report]:
+    needs = {text: {n for c in parse_conditions(text) for n in c.names} for text in assume}
+    names = list(map(names_in_annotations, functions))
+    for name in sorted(set(sizes).union(*needs.values()).difference(*names)):
+        raise ArgumentError(f"no annotation has a size named {name}")
+    return [
+        check(
+            f,
+            sizes={name: value for name, value in sizes.items() if name in own},
+            assume=[text for text in assume if needs[text] <= own],
+            grad=grad,
+        )
+        for f, own in zip(functions, names)
+    ]
+
+
+def _imported(path: Path) -> ModuleType:
+    """The file as a module that can import its neighbours, or its package's other modules."""
+    path = path.absolute()
+    root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
+    while (root / "__init__.py").is_file():
+        root, parts = root.parent, [root.name, *parts]
+    sys.path.insert(0, str(root))
+    try:
+        if root != path.parent:
+            return import_module(".".join(parts))
+        name = f"{path.stem}_checked" if path.stem in sys.modules else path.stem
+        loader = importlib.machinery.SourceFileLoader(name, str(path))
+        spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+        assert spec is not None
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        loader.exec_module(module)
+        return module
+    except (Exception, SystemExit) as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
+        lines = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
+        raise _Unfinished(f"{path.name} could not be imported\n{''.join(lines).rstrip()}") from None
+
+
+def _function(module: ModuleType, name: str) -> Callable[..., Tree]:
+    try:
+        found: Callable[..., Tree] = reduce(getattr, name.split("."), module)  # type: ignore[arg-type]
+    except AttributeError:
+        own = [
+            n for n, x in vars(module).items() if getattr(x, "__module__", "") == module.__name__
+        ]
+        raise ArgumentError(f"the file has no {name}", f"It defines: {', '.join(own)}.") from None
+    return found
+
+
+def _show(reports: Sequence[Report], arguments: argparse.Namespace) -> None:
+    if arguments.json:
+        print(json.dumps([json.loads(report.to_json()) for report in reports], indent=2))
+    elif arguments.verbose:
+        from rich.console import Console
+
+        for report in reports:
+            Console().print(report, "")
+    else:
+        for report in reports:
+            for finding in report.findings:
+                print(finding, *(f"    {detail}" for detail in finding.details), sep="\n")
+            print(summary(report))

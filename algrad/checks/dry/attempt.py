@@ -1,0 +1,180 @@
+"""One run of the model under one set of premises, to its end or to whatever stops it."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from collections.abc import Iterator
+from types import TracebackType
+
+import optree
+
+from algrad.algebra import trees
+from algrad.algebra.arraytype import ArrayType, Data, type_of
+from algrad.algebra.dispatch import is_value, refreshed
+from algrad.algebra.errors import (
+    _BETWEEN,
+    AlgradError,
+    ArgumentError,
+    Location,
+    NeedsDataError,
+    ShapeError,
+    UnsupportedError,
+    user_location,
+)
+from algrad.algebra.judge import JUDGE
+from algrad.algebra.operation import Args
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.sizes import substitute
+from algrad.algebra.trees import Tree
+from algrad.algebra.views import CONTIGUOUS
+from algrad.backends.layer import settled
+from algrad.backends.plain import Running
+from algrad.checks.dry.backward import differentiate
+from algrad.checks.dry.declared import Comparison
+from algrad.checks.dry.facts import Premises
+from algrad.checks.dry.inquiry import Inquiry, Restart
+from algrad.checks.dry.interpreter import DryRun
+from algrad.checks.dry.job import ALGEBRA, Input, Job, is_spec
+from algrad.checks.dry.lineage import Step, first_step
+from algrad.checks.dry.remarks import Remark
+from algrad.tensors import tensor
+
+# How NumPy, Python and a model's own assertions speak of shapes.
+_ABOUT_SHAPES = re.compile(r"shape|dim|broadcast|axis|axes|size|unpack|length|\blen\(")
+
+
+class Attempt:
+    def __init__(self, job: Job, premises: Premises, backward: bool = True) -> None:
+        self.job, self.premises = job, premises
+        self.output: Tree = None
+        self.stop: Remark | None = None  # what ended the run early
+        self.needs_data = False
+        self.inquiry = Inquiry(premises)
+        self.run = DryRun(self.inquiry)
+        token = JUDGE.set(self.inquiry)
+        try:
+            with Running(self.run):
+                self._conclude(self._call(job.grad and backward))
+        except Restart:
+            pass
+        except Exception as error:
+            self.stop = self._diagnosis(error)
+        finally:
+            JUDGE.reset(token)
+        self.run.finish()
+        self.timeline = self.run.ledger.timeline()
+
+    @property
+    def remarks(self) -> list[Remark]:
+        found = [*self.inquiry.remarks, *self.run.suspicions.warnings]
+        if self.stop and not any(error.line == self.stop.line for error in self.inquiry.errors):
+            found.append(self.stop)
+        return found
+
+    @property
+    def errors(self) -> list[Remark]:
+        return [remark for remark in self.remarks if remark.severity == "error"]
+
+    def _call(self, backward: bool) -> Args:
+        job, tracked = self.job, self.job.parameters if backward else []
+        leaves = [self._argument(leaf, i in tracked) for i, leaf in enumerate(job.leaves)]
+
+        def function(g: Algebra, *values: Data) -> Args:
+            given = dict(zip(tracked, values))
+            merged = [g if x is ALGEBRA else given.get(i, x) for i, x in enumerate(leaves)]
+            f, args, options = trees.unflatten(job.structure, merged)
+            results, self._structure = trees.flatten(f(*args, **options))
+            return results
+
+        if backward:
+            return differentiate(self.run, function, [leaves[i] for i in tracked])
+        return function(self.run)
+
+    def _argument(self, leaf: Data, tracked: bool) -> Data:
+        if not isinstance(leaf, Input):
+            return leaf
+        real = {name: self.inquiry.facts.values[name] for name in self.premises.real}
+        shape = tuple(substitute(n, real) for n in leaf.type.shape)
+        value = self.run._wrap(ArrayType(shape, leaf.type.dtype, leaf.type.weak))
+        value._origin = CONTIGUOUS if shape else None
+        if leaf.requires_grad is None or tracked:
+            return value
+        return tensor(value, leaf.requires_grad)
+
+    def _conclude(self, results: Args) -> None:
+        steps = [self._step_of(y) if trees.is_numeric(y) else y for y in results]
+        types = [x.type if isinstance(x, Step) else x for x in steps]
+        self.output = trees.unflatten(self._structure, types)
+        if self.job.out is not None:
+            self.inquiry.remarks += self._against_declared(trees.unflatten(self._structure, steps))
+
+    def _step_of(self, y: Data) -> Step:
+        inner = y = settled(y)
+        while is_value(inner) and refreshed(inner).algebra is not self.run:
+            inner = inner._data
+        step: Step = inner._data.step if is_value(inner) else first_step(type_of(y))
+        return step
+
+    def _against_declared(self, steps: Tree) -> Iterator[Remark]:
+        declared, structure = optree.tree_flatten(self.job.out, is_spec, namespace=trees.NAMESPACE)
+        try:
+            found = structure.flatten_up_to(steps)
+        except ValueError:
+            found = [None]
+        if not all(isinstance(step, Step) for step in found):
+            wanted = trees.unflatten(structure, map(str, declared))
+            reason = f"the result is {self.output}, but it is declared {wanted}"
+            yield Remark("error", reason, self.job.location)
+            return
+        comparison = Comparison(self.inquiry, self.job.location)
+        for step, spec in zip(found, declared):
+            if not self.run.is_spoiled(step):
+                remarks = comparison.remarks(step, spec)
+                if not remarks:
+                    self.run.suspicions.declare(step, exactly=len(spec.dtypes) == 1)
+                yield from remarks
+        for name, size in comparison.new.items():
+            if not name.startswith("_"):
+                reason = f"no input has the size {name} of the declared result; it is {size}"
+                yield Remark("note", reason, self.job.location)
+
+    def _diagnosis(self, error: Exception) -> Remark:
+        """The user's mistake where that is certain; otherwise a note that the run stops here."""
+        cause = next((e for e in _causes(error) if isinstance(e, AlgradError)), error)
+        if isinstance(cause, AlgradError):
+            location, reason, advice = cause.location, cause.reason, cause.advice
+            self.needs_data = isinstance(cause, NeedsDataError | UnsupportedError)
+            is_mistake = isinstance(cause, ShapeError | ArgumentError)
+        else:
+            location, advice = _last_user_line(error.__traceback__), ""
+            reason = traceback.format_exception_only(error)[0].strip().partition("\n")[0]
+            text = str(error) + (location.text if isinstance(error, AssertionError) else "")
+            is_mistake = isinstance(error, ValueError | IndexError | AssertionError) and bool(
+                _ABOUT_SHAPES.search(text) or self.inquiry.compared
+            )
+        if is_mistake:
+            remark = self.inquiry.remark("error", reason, location)
+            remark.counterexample = self.inquiry.facts.example()
+        else:
+            remark = self.inquiry.remark(
+                "note", f"could not check from here on: {reason}", location
+            )
+        remark.advice, remark.operands = advice, getattr(cause, "operands", ())
+        return remark
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _last_user_line(entry: TracebackType | None) -> Location:
+    location = user_location()
+    while entry is not None:
+        if entry.tb_frame.f_globals.get("__name__", "").partition(".")[0] not in _BETWEEN:
+            location = Location(entry.tb_frame.f_code, entry.tb_lineno, entry.tb_lasti)
+        entry = entry.tb_next
+    assert location is not None
+    return location

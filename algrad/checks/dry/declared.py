@@ -1,0 +1,159 @@
+"""Holding a result to its declared spec, and finding the operation that made it differ."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from algrad.algebra.arraytype import ArrayType, DType
+from algrad.algebra.conditions import Condition
+from algrad.algebra.errors import Location
+from algrad.algebra.operation import Elementwise
+from algrad.algebra.operations.conversion import Astype
+from algrad.algebra.operations.layout import Permute
+from algrad.algebra.operations.products import Matmul
+from algrad.algebra.sizes import Dim, Shape, Size, names_of, substitute
+from algrad.algebra.specs import format_spec
+from algrad.checks.dry.inquiry import Inquiry
+from algrad.checks.dry.lineage import Step, same_shape, same_size
+from algrad.checks.dry.remarks import Remark
+
+
+class Declared(NamedTuple):
+    """A declared result. With no `dtypes` it may have any."""
+
+    shape: Shape
+    dtypes: tuple[DType, ...] = ()
+
+    def __str__(self) -> str:
+        return format_spec(self.shape, "|".join(map(str, self.dtypes)) or None)
+
+
+class Comparison:
+    """Compares results in turn. A name that no input has takes the first size that it meets."""
+
+    def __init__(self, inquiry: Inquiry, fallback: Location | None) -> None:
+        self.inquiry, self.fallback = inquiry, fallback
+        self.new: dict[str, Dim] = {}
+
+    def remarks(self, step: Step, declared: Declared) -> list[Remark]:
+        got = step.type
+        found = []
+        if len(got.shape) != len(declared.shape):
+            found.append(self._remark(got, declared, _blame_rank(step, declared.shape)))
+        else:
+            found += self._compare_sizes(step, declared)
+        if declared.dtypes and not _has_dtype(got, declared.dtypes):
+            found.append(self._remark(got, declared, _blame_dtype(step)))
+        return found
+
+    def _compare_sizes(self, step: Step, declared: Declared) -> list[Remark]:
+        inquiry, facts = self.inquiry, self.inquiry.facts
+        for got, wanted in zip(step.shape, declared.shape):
+            if str(wanted) in names_of(wanted) - inquiry.premises.names:
+                self.new.setdefault(str(wanted), inquiry.named(got))
+        found = []
+        for axis, (got, wanted) in enumerate(zip(step.shape, declared.shape)):
+            wanted = substitute(wanted, self.new)
+            if same_size(got, wanted):
+                continue
+            condition = Condition(inquiry.named(got), "==", wanted)
+            here = condition.substitute(facts.values)
+            coincides = inquiry.is_coincidence(condition, here)
+            if facts.implies(condition) or (not here.names and here.holds({}) and not coincides):
+                continue
+            remark = self._remark(step.type, declared, _blame(step, axis, wanted))
+            if coincides or not facts.allows(condition):
+                return [remark]
+            remark.severity, remark.reason = "requirement", f"needs {condition}: {remark.reason}"
+            found.append(remark)
+        return found
+
+    def _remark(self, got: ArrayType, declared: Declared, culprit: Step) -> Remark:
+        reason = f"the result is {got}, but it is declared {declared}"
+        remark = self.inquiry.remark("error", reason, culprit.location or self.fallback)
+        if culprit.op:
+            remark.advice = f"The difference comes from this {culprit.op.name}: {culprit.type}."
+            remark.operands = [repr(x.type) for x in culprit.sources]
+        return remark
+
+
+def _has_dtype(got: ArrayType, dtypes: tuple[DType, ...]) -> bool:
+    return got.dtype in dtypes or (got.weak and any(got.dtype.kind == d.kind for d in dtypes))
+
+
+def _blame_dtype(step: Step) -> Step:
+    """Go back for as long as the dtype was merely handed on."""
+    while True:
+        dtype = step.type.dtype
+        floats = {x.type.dtype for x in step.sources if x.type.dtype.kind in "fc" and x.shape}
+        alike = [x for x in step.sources if x.type.dtype == dtype and x.op and not x.type.weak]
+        if len(floats | {dtype}) > 1:
+            # Of two precisions that meet, the wider is at fault only if it was itself widened.
+            alike = [x for x in alike if _was_widened(x)]
+        if not alike or isinstance(step.op, Astype):
+            return step
+        step = alike[0]
+
+
+def _was_widened(step: Step) -> bool:
+    seen, stack, dtype = set(), [step], step.type.dtype
+    while stack:
+        for source in stack.pop().sources:
+            if source.type.dtype.kind in "fc" and source.type.dtype != dtype and source.shape:
+                return True
+            if source.type.dtype == dtype and source not in seen:
+                seen.add(source)
+                stack.append(source)
+    return False
+
+
+def _blame_rank(step: Step, wanted: Shape) -> Step:
+    """Follow the first axis that is not wanted, or look for where a wanted one was lost."""
+    pairs = enumerate(zip(step.shape, wanted))
+    first = next(
+        (i for i, pair in pairs if not same_size(*pair)), min(len(step.shape), len(wanted))
+    )
+    if len(step.shape) > len(wanted):
+        return _blame(step, first, None)
+    start = step
+    while True:
+        alike = [x for x in step.sources if len(x.shape) == len(step.shape) and x.op]
+        if not alike or _drops(step, wanted[first]):
+            ranks = [len(x.shape) for x in step.sources]
+            return start if ranks and max(ranks) == len(step.shape) else step
+        step = alike[0]
+
+
+def _blame(step: Step, axis: int, wanted: Dim | None) -> Step:
+    """Follow an axis back to the operation that made it, moved it or dropped the `wanted` one."""
+    culprit = step
+    while step.op:
+        earlier = _source_of_axis(step, axis)
+        if earlier is None or (wanted is not None and _drops(step, wanted)):
+            return step
+        if not same_shape(earlier[0].shape, step.shape) and not isinstance(step.op, Elementwise):
+            culprit = step
+        step, axis = earlier
+    return culprit
+
+
+def _source_of_axis(step: Step, axis: int) -> tuple[Step, int] | None:
+    if isinstance(step.op, Permute) and step.op.axes[axis] != axis:
+        return None
+    sources = sorted(step.sources, key=lambda x: x.op is None)
+    if isinstance(step.op, Elementwise):
+        return next(((x, axis) for x in sources if same_shape(x.shape, step.shape)), None)
+    for source in sources:
+        for i, (other, size) in enumerate(zip(source.axes, source.shape)):
+            if other.marks & step.axes[axis].marks and same_size(size, step.shape[axis]):
+                return source, i
+    return None
+
+
+def _drops(step: Step, size: Dim) -> bool:
+    def times(shape: Shape) -> int:
+        return sum(same_size(n, size) for n in shape)
+
+    if isinstance(step.op, Matmul) and not isinstance(size, Size):
+        return False
+    return any(times(x.shape) > times(step.shape) for x in step.sources[:1])

@@ -1,0 +1,163 @@
+"""What is known about the named sizes at one point of a run, and integers that agree with it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, count
+
+from algrad.algebra.conditions import Condition, related, solve
+from algrad.algebra.sizes import Dim, Size, names_of, substitute, terms_of
+from algrad.checks.dry.remarks import Line, Point, Remark
+
+# Small, as a pin may be the length of a loop; mostly prime, so that little divides by luck.
+_PINS = (7, 5, 11, 3, 13, 6, 9, 10)
+
+
+@dataclass(frozen=True)
+class Premises:
+    """What a run starts from: the caller's word, and then what earlier runs have learned."""
+
+    names: frozenset[str]
+    assumed: tuple[Condition, ...] = ()
+    bound: Point = field(default_factory=dict)
+    taken: frozenset[int] = frozenset()  # integers that a pin should not coincide with
+    preferred: Point = field(default_factory=dict)  # where the search for a pin starts
+    wishes: tuple[Remark, ...] = ()  # requirements that pins and branches must meet
+    granted: tuple[Line, ...] = ()  # the line of each wish so far, even if it was replaced
+    whole: frozenset[str] = frozenset()  # names that enter an ndarray as integers
+    real: frozenset[str] = frozenset()  # names that are integers even in the inputs' shapes
+
+
+class Facts:
+    def __init__(self, premises: Premises) -> None:
+        self.premises = premises
+        self.required = {_family(c): c for c in premises.assumed}
+        self.branches: list[Condition] = []  # taken by the user's code
+        self.presumed: dict[object, Condition] = {}  # that no slice runs off a tiny array
+        self.pins: dict[str, int] = {}  # the names for which a real integer was handed out
+        self.values = dict(premises.bound)  # those, and the names that the caller has bound
+        self._implied: set[Condition] = set()
+        self._answers: dict[object, bool] = {}
+
+    @property
+    def known(self) -> list[Condition]:
+        return [*self.required.values(), *self.branches]
+
+    @property
+    def free_pins(self) -> dict[str, int]:
+        return {name: v for name, v in self.pins.items() if name not in self.premises.bound}
+
+    def learn(self, condition: Condition) -> None:
+        self.required[_family(condition)] = condition
+        self._answers.clear()
+
+    def presume(self, condition: Condition) -> None:
+        self.presumed[_family(condition)] = condition
+        self._answers.clear()
+
+    def branch(self, condition: Condition) -> None:
+        self.branches.append(condition)
+        self._answers.clear()
+
+    def implies(self, condition: Condition) -> bool:
+        """Whether no sizes can be found, among those that reach this point, at which it fails."""
+        if condition not in self._implied:
+            known = self.known
+            if condition not in known and solve(related([condition.negated()], known)) is not None:
+                return False
+            self._implied.add(condition)
+        return True
+
+    def proves(self, size: Size) -> bool:
+        """Whether `size >= 0` follows from nothing, or from one known inequality."""
+        if size not in self._answers:
+            bounds = [c for c in (*self.known, *self.presumed.values()) if c.names & size.names]
+            margins = [size, *(size + c.gap for c in bounds if c.relation != "!=")]
+            margins += [size - c.gap for c in bounds if c.relation == "=="]
+            self._answers[size] = any(
+                m.is_nonnegative() if isinstance(m, Size) else m >= 0 for m in margins
+            )
+        return self._answers[size]
+
+    def equal(self, a: Size, b: Dim) -> bool:
+        """Whether two different polynomials are certainly equal. Two bound names never are."""
+        if not (self.values or self.required or self.branches):
+            return False
+        key = hash(a), hash(b), type(b)
+        if key not in self._answers:
+            one_sided = not (names_of(a) & self.values.keys() and names_of(b) & self.values.keys())
+            equations = [c for c in self.known if c.relation == "==" and c.names & names_of(a, b)]
+            self._answers[key] = (one_sided and not terms_of(substitute(a - b, self.values))) or (
+                bool(equations) and self.implies(Condition(a, "==", b))
+            )
+        return self._answers[key]
+
+    def allows(self, *conditions: Condition) -> bool:
+        """Whether they can hold, given all that this run has assumed and chosen."""
+        facts = [*self.known, *self.presumed.values()]
+        return solve(related(conditions, facts), fixed=self.values) is not None
+
+    def could_allow(self, condition: Condition, line: Line) -> bool:
+        """Whether it could hold in a run that chose otherwise."""
+        facts = [*self.required.values(), *self._wishes(but=line)]
+        return solve(related([condition], facts), fixed=self.premises.bound) is not None
+
+    def example(self, *conditions: Condition) -> dict[str, int] | None:
+        """Sizes that reach this point and meet `conditions`, as near to this run's as can be."""
+        presumed = list(self.presumed.values())
+        for fixed, soft in (self.values, presumed), ({}, presumed), ({}, []):
+            found = self._solve([*conditions, *self.known, *soft], fixed, self.values)
+            if found is not None:
+                return found
+        return None
+
+    def typical(self, names: Iterable[str], liked: Sequence[Condition] = ()) -> dict[str, int]:
+        """Ordinary values for `names`: ones that meet every wish and coincide with no other."""
+        names = sorted(set(names) - self.values.keys())
+        taken = self.premises.taken | set(self.values.values())
+        fresh = (value for value in chain(_PINS, count(14)) if value not in taken)
+        start = dict(zip(names, fresh)) | dict(self.premises.preferred)
+        known = [*self.known, *self.presumed.values()]
+        needed = [*known, *self._wishes()]
+        sizes = [Size.named(name) for name in names if name not in self.premises.preferred]
+        apart = [Condition(size, "!=", value) for size in sizes for value in (1, *sorted(taken))]
+        apart += [Condition(a, "!=", b) for i, a in enumerate(sizes) for b in sizes[:i]]
+        floors = {a for c in needed for a in c.atoms() if a.kind == "floor" and a.names & {*names}}
+        ample = [Condition(Size({(atom,): 1}), ">=", 2) for atom in sorted(floors)]
+        tries = [*liked, *apart, *ample], [*liked, *apart], apart, []
+        for conditions in (*([*needed, *wanted] for wanted in tries), known):
+            if (found := self._solve(conditions, self.values, start, names)) is not None:
+                return found
+        return start | self.values
+
+    def pin(self, names: Iterable[str], liked: Sequence[Condition] = ()) -> None:
+        names = set(names) - self.pins.keys()
+        if names:
+            point = self.values if names <= self.values.keys() else self.typical(names, liked)
+            self.pins |= {name: point[name] for name in sorted(names)}
+            self.values |= self.pins
+            self._answers.clear()
+
+    def _wishes(self, but: Line | None = None) -> list[Condition]:
+        return [w.condition for w in self.premises.wishes if w.condition and w.line != but]
+
+    def _solve(
+        self,
+        conditions: Sequence[Condition],
+        fixed: Point,
+        start: Mapping[str, int],
+        names: Iterable[str] = (),
+    ) -> dict[str, int] | None:
+        return solve(conditions, self.premises.names | {*names}, fixed, start)
+
+
+def _family(condition: Condition) -> object:
+    """Equal for `n >= 3` and `n >= 4`: a loop's later bound replaces its earlier ones."""
+    if condition.relation != "<=":
+        return condition
+    return frozenset((term, c) for term, c in terms_of(condition.gap).items() if term)
+
+
+def same_family(a: Condition | None, b: Condition | None) -> bool:
+    return a is not None and b is not None and _family(a) == _family(b)

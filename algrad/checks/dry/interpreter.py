@@ -1,0 +1,271 @@
+"""The algebra of a dry run: `Check`, with a record of where each value came from and its cost."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from algrad.algebra.arraytype import INT, ArrayType, Data, type_of
+from algrad.algebra.errors import Location, NeedsDataError, ShapeError
+from algrad.algebra.judge import JUDGE, Judge
+from algrad.algebra.operation import Args, Call, Elementwise, Operation
+from algrad.algebra.operations.indexing import Nonzero, Write
+from algrad.algebra.operations.layout import Concat
+from algrad.algebra.program import Program, Var
+from algrad.algebra.sizes import Dim, total
+from algrad.algebra.value import Value
+from algrad.backends.calls.branch import WhileLoop
+from algrad.backends.calls.checkpoint import Checkpoint
+from algrad.backends.calls.scan import Scan
+from algrad.backends.check import Check
+from algrad.checks.dry import work
+from algrad.checks.dry.inquiry import Inquiry
+from algrad.checks.dry.lineage import Step, first_step, same_contents, trace_axes
+from algrad.checks.dry.memory import Buffer, Ledger
+from algrad.checks.dry.remarks import Line, Remark, line_of
+from algrad.checks.dry.suspicions import Suspicions
+
+# NumPy's operators write into a large temporary operand, where nothing else refers to it.
+_ELIDED = frozenset({"add", "subtract", "multiply", "divide", "negative", "square"})
+_ELIDED_FROM = 256 * 1024
+_STRICT = Judge()
+
+
+class Contents(ArrayType):
+    """What a value has in place of numbers. An input's memory is the caller's: it has no buffer."""
+
+    __slots__ = ("__weakref__", "buffer", "step")
+
+    def __init__(self, step: Step, buffer: Buffer | None) -> None:
+        self.shape, self.dtype, self.weak = step.type.shape, step.type.dtype, step.type.weak
+        self.step, self.buffer = step, buffer
+
+
+@dataclass(slots=True)
+class Outcome:
+    """All that follows from an operation and the types of its arguments."""
+
+    types: Sequence[ArrayType]
+    several: bool
+    flops: Dim
+    nbytes: Sequence[Dim]
+
+
+@dataclass
+class Tally:
+    """What one line has computed: the types of its last expression, and each count of FLOPs."""
+
+    last: Location | None = None
+    types: dict[ArrayType, None] = field(default_factory=dict)
+    flops: Counter[Dim] = field(default_factory=Counter)
+
+    def add(self, location: Location | None, outcome: Outcome, repeats: Dim) -> None:
+        self.flops[outcome.flops * repeats] += 1
+        if location and (self.last is None or location.offset >= self.last.offset):
+            if self.last is None or location.offset > self.last.offset:
+                self.types.clear()
+            self.last, self._latest = location, outcome.types
+
+    def close(self) -> None:
+        """The run has moved on to another line."""
+        self.types |= dict.fromkeys(vars(self).pop("_latest", ()))
+
+    @property
+    def total_flops(self) -> Dim:
+        return total([flops * times for flops, times in self.flops.items()])
+
+
+class DryRun(Check):
+    def __init__(self, inquiry: Inquiry) -> None:
+        super().__init__()
+        self.inquiry, self.ledger, self.suspicions = inquiry, Ledger(), Suspicions()
+        self.tallies: dict[Line, Tally] = defaultdict(Tally)
+        self.backward: Tally | None = None  # set while the backward pass runs
+        self.elides = True
+        self._tally = Tally()
+        self._repeats: Dim = 1
+        self._outcomes: dict[object, Outcome] = {}
+        self._masks: list[tuple[Step, Dim]] = []
+        self._spoiled = Remark("note", "follows from an error", None)
+
+    def _wrap(self, of: ArrayType) -> Value:
+        return self._value(first_step(of), None)
+
+    def _value(self, step: Step, buffer: Buffer | None) -> Value:
+        return Value(self, Contents(step, buffer), None, step.type.shape, step.type.dtype)
+
+    def constant(self, x: Data) -> Data:
+        if isinstance(x, np.ndarray | np.generic | int | float | complex):
+            of = type_of(x)
+            return self._value(first_step(of, x), self.ledger.allocate(_nbytes(of)))
+        return super().constant(x)
+
+    def duplicate(self, x: Value) -> Value:
+        """`x` in memory of its own."""
+        return self._value(x._data.step, self.ledger.allocate(_nbytes(x._data)))
+
+    def apply(self, op: Operation, *args: Data) -> Data:
+        if op._expands_to_check:
+            return op.expand(self, *args)
+        if isinstance(op, Call):
+            return self._call(op, args)
+        return self._step(op, args)
+
+    def _step(self, op: Operation, args: Args) -> Data:
+        inquiry = self.inquiry
+        location, inquiry.compared = inquiry.where(), None
+        contents = [x._data if getattr(x, "algebra", None) is self else None for x in args]
+        sources = [c.step if c else first_step(type_of(x), x) for c, x in zip(contents, args)]
+        doubts = frozenset().union(*[x.doubts for x in sources])
+        mistakes = inquiry.mistakes
+        outcome = self._outcome(op, sources, self._spoiled in doubts)
+        if inquiry.mistakes != mistakes:
+            doubts |= {self._spoiled}
+        self._count(location, outcome)
+        results = []
+        for i, (of, nbytes) in enumerate(zip(outcome.types, outcome.nbytes)):
+            step = Step(of, op, sources, location)
+            step.doubts, step.constant = doubts, i if outcome.several else None
+            if self.backward is None:
+                trace_axes(step)
+                if inquiry.mistakes == mistakes:
+                    self.suspicions.watch(step)
+            results.append(self._value(step, self._buffer(step, contents, nbytes)))
+        return tuple(results) if outcome.several else results[0]
+
+    def _outcome(self, op: Operation, sources: Sequence[Step], spoiled: bool) -> Outcome:
+        types = [x.type for x in sources]
+        if isinstance(op, Nonzero):
+            return self._costed(op, types, self._hits(op, sources[0]))
+        # A user's operation may be mutable, or demand something new each time.
+        ours = type(op).__module__.startswith("algrad.") and type(op).__hash__ is not None
+        key = (op, *types) if ours else None
+        if (outcome := self._outcomes.get(key)) is None:
+            mistakes = self.inquiry.mistakes
+            outcome = self._costed(op, types, self._inferred(op, types, spoiled))
+            if ours and self.inquiry.mistakes == mistakes:
+                self._outcomes[key] = outcome
+        return outcome
+
+    def _inferred(self, op: Operation, types: Sequence[ArrayType], spoiled: bool) -> Data:
+        inquiry = self.inquiry
+        before, mistakes = {*inquiry.remarks, *inquiry.unmet}, inquiry.mistakes
+        inquiry.after_error = spoiled
+        try:
+            result = op._checked_infer(types)
+        finally:
+            inquiry.after_error = True
+        for remark in {*inquiry.remarks, *inquiry.unmet} - before:
+            remark.operands = [repr(of) for of in types]
+            if remark.severity == "error":
+                remark.advice = _advice(op, types)
+        if inquiry.mistakes != mistakes and isinstance(op, Concat):
+            inquiry.suspect(result.shape[op.axis])
+        return result
+
+    def _costed(self, op: Operation, args: Sequence[ArrayType], result: Data) -> Outcome:
+        several = isinstance(result, tuple)
+        types = [ArrayType(of.shape, of.dtype, of.weak) for of in (result if several else [result])]
+        return Outcome(types, several, work.flops(op, args, types), list(map(_nbytes, types)))
+
+    def _hits(self, op: Operation, mask: Step) -> Data:
+        """The same mask always has the same number of hits, and its opposite has the rest."""
+        opposite = mask.op is not None and mask.op.name in ("logical_not", "bitwise_invert")
+        if opposite and mask.sources[0].type.dtype.kind == "b":
+            length = mask.type.size - self._hits(op, mask.sources[0])[0].shape[0]
+        else:
+            length = next((n for other, n in self._masks if same_contents(mask, other)), None)
+            if length is None:
+                length = op.infer(mask.type)[0].shape[0]
+                self._masks = [(mask, length), *self._masks[:63]]
+        return (ArrayType((length,), INT),) * mask.type.ndim
+
+    def _count(self, location: Location | None, outcome: Outcome) -> None:
+        tally = self.backward or self.tallies[line_of(location)]
+        if tally is not self._tally:
+            self._tally.close()
+            self._tally = tally
+        tally.add(location, outcome, self._repeats)
+
+    def _buffer(self, step: Step, args: Sequence[Contents | None], nbytes: Dim) -> Buffer | None:
+        if work.is_view(step):
+            return args[0] and args[0].buffer
+        op, over = step.op, args[:0]
+        if isinstance(op, Write) or (self.backward and op and op.name == "add"):
+            over = args[:1]
+        elif self.elides and isinstance(op, Elementwise) and op.name in _ELIDED:
+            large = not isinstance(nbytes, int) or nbytes >= _ELIDED_FROM
+            over = args[: large * (2 if op.name in ("add", "multiply") else 1)]
+        return self.ledger.allocate(nbytes, [x and x.buffer for x in over])
+
+    def _call(self, op: Call, args: Args) -> Data:
+        """Run each program of a loop or branch once, for its costs and its silent mistakes."""
+        if isinstance(op, Checkpoint):
+            return tuple(self._run(op.body, args))
+        results = self._step(op, args)
+        if isinstance(op, Scan):
+            first, last = op.carried, op.carried + op.sequences
+            rows = [self._wrap(x.type) for x in op.body.inputs[first:last]]
+            with self._repeated(op.length):
+                self._run(op.body, [*args[:first], *rows, *args[last:]])
+            return results
+        for program in vars(op).values():
+            if isinstance(program, Program):
+                self._run(program, [self._wrap(x.type) for x in program.inputs])
+        if isinstance(op, WhileLoop):
+            reason = "the costs count one pass of this loop, whose length depends on the data"
+            self.inquiry.remarks.append(Remark("note", reason, self.inquiry.where()))
+        return results
+
+    @contextmanager
+    def _repeated(self, times: Dim) -> Iterator[None]:
+        outer, self._repeats = self._repeats, self._repeats * times
+        yield
+        self._repeats = outer
+
+    def _run(self, program: Program, args: Args) -> list[Data]:
+        """As `Program.run`, with each operation at the line that it was traced from."""
+        outer, values = self.inquiry.location, dict(zip(program.inputs, args))
+        for instruction, dying in zip(program.instructions, program.last_uses):
+            self.inquiry.location = instruction.location
+            y = self.bind(instruction.op, *[_read(values, x) for x in instruction.args])
+            values.update(zip(instruction.results, y if instruction.several else (y,)))
+            for x in dying:
+                del values[x]
+        self.inquiry.location = outer
+        return [_read(values, x) for x in program.outputs]
+
+    def is_spoiled(self, step: Step) -> bool:
+        return self._spoiled in step.doubts
+
+    def finish(self) -> None:
+        self._tally.close()
+
+    def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+        if use == "formatting":  # so that a line of logging does not stop the run
+            return np.full((1,) * value.ndim, np.nan if value.dtype.kind in "fc" else 0)[()]
+        return super()._reveal(value, use, drops_derivative)
+
+
+def _read(values: dict[Var, Data], x: Data) -> Data:
+    return values[x] if type(x) is Var else x
+
+
+def _nbytes(of: ArrayType) -> Dim:
+    return of.size * of.dtype.itemsize
+
+
+def _advice(op: Operation, types: Sequence[ArrayType]) -> str:
+    """A rule adds its way out to the error as that passes, so let the strict judge raise one."""
+    token = JUDGE.set(_STRICT)
+    try:
+        op.infer(*types)
+    except (ShapeError, NeedsDataError) as error:
+        return error.advice if isinstance(error, ShapeError) else ""
+    finally:
+        JUDGE.reset(token)
+    return ""

@@ -1,0 +1,223 @@
+"""What `check` was asked to do: the function, and what to give it in place of its arguments."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import optree
+
+from algrad.algebra import trees
+from algrad.algebra.arraytype import FLOAT, ArrayType, Data, type_of
+from algrad.algebra.conditions import Condition, solve
+from algrad.algebra.errors import ArgumentError, Location, UsageError
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.sizes import Dim, Size, names_of, split, substitute, total
+from algrad.algebra.specs import canonical_name, parse_conditions, parse_spec
+from algrad.algebra.trees import Tree
+from algrad.checks.dry.declared import Declared
+from algrad.checks.dry.facts import Premises
+from algrad.tensors import Tensor
+from algrad.transforms.arguments import Argnums, places
+
+ALGEBRA = object()  # among the arguments, where a function in gad's style takes its algebra
+
+
+@dataclass(frozen=True)
+class Input:
+    type: ArrayType
+    requires_grad: bool | None = None  # None unless it is a Tensor
+
+
+@dataclass
+class Job:
+    """`leaves` are those of `(f, args, options)`, since a model is a tree of its own weights."""
+
+    name: str
+    leaves: list[Data]
+    structure: trees.Structure
+    parameters: list[int]  # the places of the leaves that a gradient is taken for
+    grad: bool
+    out: Tree  # of `Declared`, or None
+    premises: Premises
+    location: Location | None  # where to report what belongs to no line
+
+    @property
+    def inputs(self) -> list[ArrayType]:
+        return [leaf.type for leaf in self.leaves if isinstance(leaf, Input)]
+
+    @property
+    def parameter_count(self) -> Dim:
+        return total([self.leaves[i].type.size for i in self.parameters])
+
+
+def make_job(
+    f: Callable[..., Tree],
+    args: Sequence[Tree],
+    options: Mapping[str, Tree],
+    out: Tree,
+    sizes: Mapping[str, int],
+    assume: Iterable[str],
+    grad: bool | Argnums,
+) -> Job:
+    model = trees.tree_map(lambda x: _input(x) if hasattr(x, "dtype") else x, f)
+    args = _with_algebra(f, [map_specs(_input, arg) for arg in args], options)
+    whole = model, args, {name: map_specs(_input, arg) for name, arg in options.items()}
+    leaves, structure = trees.flatten(whole)
+    dims = [n for leaf in leaves if isinstance(leaf, Input) for n in leaf.type.shape]
+    premises = _premises(dims, sizes, [assume] if isinstance(assume, str) else list(assume))
+    aliases = _aliases(premises)
+    leaves = [_renamed(leaf, aliases) for leaf in leaves]
+    parameters = _parameters(model, args, leaves, grad)
+    declared = map_specs(_declared, out)
+    name = getattr(f, "__name__", type(f).__name__)
+    return Job(name, leaves, structure, parameters, grad is not False, declared, premises, _home(f))
+
+
+def map_specs(function: Callable[[Data], Data], tree: Tree) -> Tree:
+    return optree.tree_map(function, tree, is_leaf=is_spec, namespace=trees.NAMESPACE)
+
+
+def is_spec(x: object) -> bool:
+    """Whether `x` is a tuple that is one spec, and not a tree of them."""
+    is_shape = type(x) is tuple and bool(x) and all(type(n) in (int, Size) for n in x)
+    return is_shape or isinstance(x, Declared)
+
+
+def _input(spec: Data) -> Data:
+    if isinstance(spec, str):
+        shape, dtype = parse_spec(spec)
+        return Input(ArrayType(shape, FLOAT if dtype is None else dtype))
+    if type(spec) is tuple:
+        if any(type(n) is int and n < 0 for n in spec):
+            raise ArgumentError(f"a size cannot be negative, as in {spec}", "Use a name for it.")
+        return Input(ArrayType(spec, FLOAT))
+    if isinstance(spec, Algebra):
+        return ALGEBRA
+    if isinstance(spec, np.generic | type) or not hasattr(spec, "shape"):
+        return spec
+    spec = spec.to_numpy() if hasattr(spec, "to_numpy") else spec
+    return Input(type_of(spec), spec.requires_grad if isinstance(spec, Tensor) else None)
+
+
+def _declared(spec: Data) -> Declared:
+    if isinstance(spec, Declared):
+        return spec
+    if isinstance(spec, str):
+        shape, dtype = parse_spec(spec)
+        return Declared(shape, () if dtype is None else (dtype,))
+    if not isinstance(given := _input(spec), Input):
+        raise UsageError(f"out must be a spec or a tree of them, but it holds {spec!r}")
+    return Declared(given.type.shape, () if type(spec) is tuple else (given.type.dtype,))
+
+
+def _with_algebra(f: Callable[..., Tree], args: list[Tree], options: Mapping[str, Tree]) -> Tree:
+    """The arguments, after an algebra if `f` takes one first; they must fit its signature."""
+    try:
+        signature = inspect.signature(f)
+    except ValueError:  # some of NumPy's functions have none
+        return args
+    first = next(iter(signature.parameters.values()), None)
+    problem = None
+    for trial in [args, [ALGEBRA, *args]] if first and takes_algebra(first) else [args]:
+        try:
+            signature.bind(*trial, **options)
+            return trial
+        except TypeError as error:
+            problem = problem or error
+    raise UsageError(
+        f"{len(args)} specs do not fit the parameters ({', '.join(signature.parameters)}): {problem}",
+        "Give a spec for each argument, or annotate them all. For an algebra, pass ag.Check().",
+    )
+
+
+def takes_algebra(parameter: inspect.Parameter) -> bool:
+    hint = parameter.annotation
+    by_hint = isinstance(hint, type) and issubclass(Algebra, hint) and hint is not object
+    return by_hint or parameter.name in ("g", "algebra") or str(hint).endswith("Algebra")
+
+
+def _premises(dims: Sequence[Dim], sizes: Mapping[str, int], assume: list[str]) -> Premises:
+    names = names_of(*dims)
+    bound = {canonical_name(str(name)): _size(name, value) for name, value in sizes.items()}
+    if not all(isinstance(text, str) for text in assume):
+        raise UsageError('assume holds strings, such as "d % 4 == 0"')
+    assumed = [condition for text in assume for condition in parse_conditions(text)]
+    for name in sorted(bound.keys() - names) + sorted(names_of(*(c.gap for c in assumed)) - names):
+        near = difflib.get_close_matches(name, names, 1)
+        known = f"The names are {', '.join(sorted(names))}." if names else "They have no names."
+        raise ArgumentError(
+            f"no spec has a size named {name}", f"Did you mean {near[0]}?" if near else known
+        )
+    uncertain = {n for n in dims if isinstance(n, Size) and not n.is_nonnegative()}
+    assumed += [Condition(n, ">=", 0) for n in sorted(uncertain, key=str)]
+    if solve(assumed, fixed=bound) is None:
+        given = [*map(str, assumed), *(f"{name} == {value}" for name, value in bound.items())]
+        raise ArgumentError(f"no sizes meet all of: {', '.join(given)}")
+    taken = frozenset(n for n in dims if not isinstance(n, Size))
+    return Premises(names, tuple(assumed), bound, taken)
+
+
+def _size(name: str, value: Data) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise ArgumentError(f"a size is an integer from 1 up, but {name} is {value!r}")
+    return operator.index(value)
+
+
+def _aliases(premises: Premises) -> dict[str, Dim]:
+    """What `assume` says outright that a name is, as in "d == heads * k"."""
+    aliases: dict[str, Dim] = {}
+    for condition in premises.assumed:
+        gap = substitute(condition.gap, aliases)
+        for atom in sorted(gap.atoms()) if isinstance(gap, Size) else ():
+            slope, rest = split(gap, atom)
+            alone = atom.kind == "name" and type(slope) is int and atom not in names_of(rest)
+            free = atom not in premises.bound
+            if condition.relation == "==" and alone and free and slope in (1, -1):
+                new = {str(atom): rest * -slope}
+                aliases = {name: substitute(n, new) for name, n in aliases.items()} | new
+                break
+    return aliases
+
+
+def _renamed(leaf: Data, aliases: Mapping[str, Dim]) -> Data:
+    if not isinstance(leaf, Input):
+        return leaf
+    shape = tuple(substitute(n, aliases) for n in leaf.type.shape)
+    return Input(leaf.type.with_shape(shape), leaf.requires_grad)
+
+
+def _parameters(model: Tree, args: Tree, leaves: list[Data], grad: bool | Argnums) -> list[int]:
+    """A model's own weights if it has any, and otherwise the first argument, as for `ag.grad`."""
+    groups, start = [], 0
+    for tree in (model, *args):
+        stop = start + len(trees.leaves_of(tree))
+        if tree is not ALGEBRA:
+            groups.append(range(start, stop))
+        start = stop
+    own, *given = groups
+    if isinstance(grad, bool):
+        has_weights = any(isinstance(leaves[i], Input) for i in own)
+        chosen = [own] if has_weights else given[:1]
+    else:
+        chosen = [given[i] for i in places(grad, len(given), "grad")]
+    for i in (i for group in chosen for i in group if grad is not False):
+        if isinstance(leaves[i], float | np.floating):
+            leaves[i] = Input(type_of(leaves[i]))
+    inputs = [i for group in chosen for i in group if isinstance(leaves[i], Input)]
+    found = [i for i in inputs if leaves[i].type.dtype.kind in "fc"]
+    if grad is not False and not found:
+        raise UsageError(
+            "there is nothing floating to differentiate in the first argument",
+            "Name the arguments by position, as in grad=(1, 2).",
+        )
+    return found
+
+
+def _home(f: Callable[..., Tree]) -> Location | None:
+    code = getattr(inspect.unwrap(f), "__code__", None)
+    return code and Location(code, code.co_firstlineno, 0)

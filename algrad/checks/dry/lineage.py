@@ -1,0 +1,205 @@
+"""Where each value of a dry run came from, and each of its axes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from algrad.algebra.arraytype import ArrayType, Data
+from algrad.algebra.errors import Location
+from algrad.algebra.indices import Span
+from algrad.algebra.operation import Elementwise, Operation
+from algrad.algebra.operations.indexing import Gather, Slice
+from algrad.algebra.operations.layout import Broadcast, Concat, Permute, Reshape
+from algrad.algebra.operations.products import Matmul
+from algrad.algebra.operations.reductions import Reduction
+from algrad.algebra.sizes import Dim, Shape, Size
+from algrad.checks.dry.remarks import Remark
+
+_MOST_MARKS = 8
+_new_mark = count().__next__
+
+
+class Axis(NamedTuple):
+    """Two axes that share a mark run over the same things, even in a square array."""
+
+    marks: frozenset[int]
+    inserted: Location | bool | None = False  # for a unit axis that the code put there: where
+    parts: Shape = ()  # the sizes that a reshape has merged into it
+
+
+def fresh_axis() -> Axis:
+    return Axis(frozenset([_new_mark()]))
+
+
+class Step:
+    """One value's place in the history of a run. It holds none of the value's memory."""
+
+    __slots__ = ("axes", "constant", "doubts", "location", "op", "reduced", "sources", "type")
+
+    def __init__(
+        self,
+        of: ArrayType,
+        op: Operation | None = None,
+        sources: Sequence[Step] = (),
+        location: Location | None = None,
+    ) -> None:
+        self.type, self.op, self.sources, self.location = of, op, sources, location
+        self.axes: Sequence[Axis] = ()
+        self.constant: Data = None  # the contents, where they are known and small
+        self.reduced: Step | None = None  # the reduction that gave it its shape
+        self.doubts: frozenset[Remark] = frozenset()  # what was said of it or its sources
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+
+def first_step(of: ArrayType, constant: Data = None) -> Step:
+    """The step of an input, or of a constant, whose unit axes are taken to be meant."""
+    step = Step(of)
+    step.axes = [fresh_axis()._replace(inserted=constant is not None) for _ in of.shape]
+    if constant is not None:
+        small = not isinstance(constant, np.ndarray) or constant.size <= 1024
+        step.constant = np.copy(constant) if small and of.shape else constant if small else step
+    return step
+
+
+def is_unit(size: Dim) -> bool:
+    return not isinstance(size, Size) and size == 1
+
+
+def same_size(a: Dim, b: Dim) -> bool:
+    """Whether they are the same polynomial, whatever the judge knows."""
+    return a is b or (hash(a) == hash(b) and a == b)
+
+
+def same_shape(a: Shape, b: Shape) -> bool:
+    return a is b or (len(a) == len(b) and all(map(same_size, a, b)))
+
+
+def same_contents(a: Step, b: Step, depth: int = 8) -> bool:
+    """Whether two values were computed alike from the same inputs, as `y > 0` is each time."""
+    if a is b:
+        return True
+    if a.op is None or b.op is None:
+        known = all(x.constant is not None and x.constant is not x for x in (a, b))
+        return known and bool(np.array_equal(a.constant, b.constant))
+    if not depth or a.op != b.op or a.constant != b.constant or len(a.sources) != len(b.sources):
+        return False
+    return all(same_contents(x, y, depth - 1) for x, y in zip(a.sources, b.sources))
+
+
+def trace_axes(step: Step) -> None:
+    """Work out the axes of a new step from those of its sources."""
+    op, shape, sources = step.op, step.shape, step.sources
+    if not shape:
+        return
+    if isinstance(op, Elementwise | Broadcast):
+        step.axes = _broadcast(shape, sources)
+        step.reduced = next((x.reduced for x in sources if x.reduced and x.shape == shape), None)
+    elif isinstance(op, Permute):
+        step.axes = [sources[0].axes[axis] for axis in op.axes]
+    elif isinstance(op, Reduction):
+        axes = sources[0].axes
+        if op.keepdims:
+            step.axes = [fresh_axis() if i in op.axes else axis for i, axis in enumerate(axes)]
+        else:
+            step.axes = [axis for i, axis in enumerate(axes) if i not in op.axes]
+        step.reduced = step
+    elif isinstance(op, Slice | Reshape):
+        step.axes = _sliced(step, op) if isinstance(op, Slice) else _reshaped(step)
+        if solid(shape) == solid(sources[0].shape):
+            step.reduced = sources[0].reduced
+    else:
+        step.axes = _distinct(_others(step))
+
+
+def _others(step: Step) -> Sequence[Axis]:
+    op, shape, sources = step.op, step.shape, step.sources
+    if isinstance(op, Matmul):
+        a, b = sources
+        own = [*a.axes[-2:-1], *b.axes[1:][-1:]]
+        return [*_broadcast(shape[: len(shape) - len(own)], sources, skip=2), *own]
+    if isinstance(op, Concat):
+        axes = list(sources[0].axes)
+        axes[op.axis] = fresh_axis()
+        return axes
+    if isinstance(op, Gather):
+        x, *indices = sources
+        before, after = x.axes[: op.axis], x.axes[op.axis + len(indices) :]
+        return [*before, *_broadcast(shape[op.axis : len(shape) - len(after)], indices), *after]
+    alike = (x.axes for x in sources if same_shape(x.shape, shape))
+    return next(alike, None) or [fresh_axis() for _ in shape]
+
+
+def _broadcast(shape: Shape, sources: Sequence[Step], skip: int = 0) -> Sequence[Axis]:
+    """The axes of `shape`, aligned from the right with all but the last `skip` of each source."""
+    sources = [x for x in sources if len(x.shape) > skip]
+    if len(sources) == 1 and not skip and same_shape(sources[0].shape, shape):
+        return sources[0].axes
+    axes = []
+    for back in range(len(shape), 0, -1):
+        at, unit = -back - skip, is_unit(shape[-back])
+        met = [
+            x.axes[at]
+            for x in sources
+            if len(x.shape) >= -at and (unit or not is_unit(x.shape[at]))
+        ]
+        axis = met[0] if met else fresh_axis()
+        for other in met[1:]:
+            if other is not axis:
+                marks = frozenset(sorted(axis.marks | other.marks)[-_MOST_MARKS:])
+                axis = Axis(marks, axis.inserted or other.inserted, axis.parts or other.parts)
+        axes.append(axis)
+    return _distinct(axes)
+
+
+def _distinct(axes: Sequence[Axis]) -> Sequence[Axis]:
+    """The rows and the columns of `x @ x.T` are different axes, though they come from one."""
+    seen: set[frozenset[int]] = set()
+    result = []
+    for axis in axes:
+        result.append(axis._replace(marks=fresh_axis().marks) if axis.marks in seen else axis)
+        seen.add(axis.marks)
+    return result
+
+
+def _sliced(step: Step, op: Slice) -> list[Axis]:
+    source = step.sources[0]
+    old, axes = zip(source.axes, source.shape), []
+    for entry in op.index:
+        if entry is None:
+            axes.append(_inserted(step))
+            continue
+        axis, size = next(old)
+        if isinstance(entry, Span):
+            axes.append(axis if same_size(entry.length, size) else Axis(axis.marks))
+    return axes
+
+
+def _reshaped(step: Step) -> list[Axis]:
+    """Axes that keep their size at either end stay as they are, and those between are new."""
+    source = step.sources[0]
+    old = [(axis, n) for axis, n in zip(source.axes, source.shape) if not is_unit(n)]
+    places = [i for i, n in enumerate(step.shape) if not is_unit(n)]
+    axes = [_inserted(step) if is_unit(n) else fresh_axis() for n in step.shape]
+    for end in (0, -1):
+        while old and places and same_size(old[end][1], step.shape[places[end]]):
+            axes[places.pop(end)] = old.pop(end)[0]
+    if len(places) == 1:
+        parts = tuple(part for axis, n in old for part in axis.parts or (n,))
+        axes[places[0]] = axes[places[0]]._replace(parts=parts)
+    return axes
+
+
+def _inserted(step: Step) -> Axis:
+    return fresh_axis()._replace(inserted=step.location or True)
+
+
+def solid(shape: Shape) -> list[Dim]:
+    """The sizes that are not 1."""
+    return [n for n in shape if not is_unit(n)]

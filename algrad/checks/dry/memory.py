@@ -1,0 +1,121 @@
+"""The memory of a dry run. Each value holds a token buffer, which Python frees when it would
+free the real one, so the ledger sees just what the model and the backward pass keep alive.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from algrad.algebra.quantities import Scalar
+from algrad.algebra.sizes import Dim, Size, evaluate, names_of, total
+
+_SAMPLES = 128
+
+
+class Buffer:
+    __slots__ = ("entry", "ledger")
+
+    def __init__(self, ledger: Ledger, entry: int) -> None:
+        self.ledger, self.entry = ledger, entry
+
+    def __del__(self) -> None:
+        self.ledger.free(self)
+
+
+class Ledger:
+    """Allocations in order. An event is the number of a size, negative where it is freed."""
+
+    def __init__(self) -> None:
+        self._entries: dict[Dim, int] = {0: 0}
+        self._events: list[int] = [0]
+        self._last = 0  # the place of the latest allocation
+        self._reusable: Sequence[int] = ()
+
+    def allocate(self, nbytes: Dim, over: Sequence[Buffer | None] = ()) -> Buffer:
+        """A new buffer. It takes the place of one in `over` that dies before the next is made."""
+        entry = self._entries.setdefault(nbytes, len(self._entries))
+        self._last = len(self._events)
+        self._reusable = [id(old) for old in over if old and old.entry == entry]
+        self._events.append(entry)
+        return Buffer(self, entry)
+
+    def free(self, buffer: Buffer) -> None:
+        if id(buffer) in self._reusable:
+            self._events[self._last], self._reusable = 0, ()
+        else:
+            self._events.append(-buffer.entry)
+
+    def timeline(self) -> Timeline:
+        return Timeline(list(self._entries), np.array(self._events))
+
+
+class Timeline:
+    """The bytes that are alive at each moment of a run."""
+
+    def __init__(self, sizes: Sequence[Dim], events: NDArray[np.int64]) -> None:
+        self.sizes, self.events = sizes, events
+
+    def mapped(self, function: Callable[[Dim], Dim]) -> Timeline:
+        return Timeline(list(map(function, self.sizes)), self.events)
+
+    def peak_at(self, point: Mapping[str, int]) -> Dim:
+        """The formula for the bytes that are alive at the moment that is highest at `point`."""
+        return self._alive(self._highest(point))
+
+    def peak(self) -> Dim | Largest:
+        """The largest of the moments that are highest somewhere, for sizes from 2 to 65,536."""
+        names, chance = sorted(names_of(*self.sizes)), np.random.default_rng(0)
+        powers = chance.uniform(1, 16, (_SAMPLES if names else 1, len(names)))
+        wins = [self._highest(dict(zip(names, map(int, 2**row)))) for row in powers]
+        moments = sorted(set(wins), key=lambda moment: (-wins.count(moment), moment))
+        formulas = list(dict.fromkeys(map(self._alive, moments)))
+        return formulas[0] if len(formulas) == 1 else Largest(formulas)
+
+    def _highest(self, point: Mapping[str, int]) -> int:
+        nbytes = np.array([_number(size, point) for size in self.sizes])
+        signed = np.concatenate([nbytes, -nbytes[:0:-1]])
+        return int(np.argmax(np.cumsum(signed[self.events])))
+
+    def _alive(self, moment: int) -> Dim:
+        past = self.events[: moment + 1]
+        counts = np.bincount(abs(past), np.sign(past))
+        return total([size * int(n) for size, n in zip(self.sizes, counts)])
+
+
+def _number(size: Dim, point: Mapping[str, int]) -> float:
+    try:
+        return float(max(evaluate(size, point), 0))
+    except ZeroDivisionError:
+        return 0.0
+
+
+class Largest(Scalar):
+    """The largest of several formulas; the first is the one that most often is."""
+
+    dtype = np.dtype(np.int64)
+    weak = True
+
+    def __init__(self, formulas: Sequence[Dim]) -> None:
+        self.formulas = formulas
+
+    @property
+    def names(self) -> frozenset[str]:
+        return names_of(*self.formulas)
+
+    def evaluate(self, values: Mapping[str, int]) -> int:
+        return max(evaluate(formula, values) for formula in self.formulas)
+
+    def to_sympy(self) -> Any:
+        import sympy
+
+        terms = (x.to_sympy() if isinstance(x, Size) else x for x in self.formulas)
+        return sympy.Max(*terms, evaluate=False)
+
+    _sympy_ = to_sympy
+
+    def __repr__(self) -> str:
+        return f"max({', '.join(map(str, self.formulas))})"

@@ -1,0 +1,242 @@
+"""Running the model again until its findings are its own, and not those of the integers and
+branches that the dry run chose for it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from algrad.algebra.conditions import Condition
+from algrad.algebra.sizes import Size
+from algrad.checks.dry.attempt import Attempt
+from algrad.checks.dry.facts import Premises
+from algrad.checks.dry.job import Job
+from algrad.checks.dry.remarks import Line, Point, Remark, spelled
+
+_MOST_RESTARTS, _MOST_EXCUSES, _MOST_ALTERNATIVES = 32, 8, 16
+_ROUND_NUMBERS = (12, 16)
+_LARGEST_PIN = 4096
+
+
+def investigate(job: Job) -> tuple[Attempt, list[Remark]]:
+    """The run that the report describes, and all that there is to say."""
+    run, excused = _without_own_failures(job, _settled(job, job.premises))
+    facts = run.inquiry.facts
+    requirements = [*run.premises.wishes, *run.inquiry.lucky]
+    remarks = [*run.remarks, *requirements, *excused]
+    general = not run.inquiry.counted
+    if facts.free_pins and (general or any(r.pins and r.condition for r in remarks)):
+        other = _settled(job, _elsewhere(run))
+        remarks = list(_whatever_the_pins(remarks, run, other))
+        general = general and _summary(run) == _summary(other)
+    remarks = [r for remark in remarks if (r := _confirmed(job, run, remark))]
+    remarks += [*_squeezes(job, run), *_limits(run)]
+    if facts.pins and not general and not run.errors and not run.stop:
+        real = _with_integers(job, run.premises, facts.pins, backward=True)
+        run = run if real.stop or real.errors else real
+    return run, remarks
+
+
+def _settled(job: Job, premises: Premises) -> Attempt:
+    """A run whose choices meet every requirement that it finds."""
+    for _ in range(_MOST_RESTARTS):
+        run = Attempt(job, premises)
+        following = run.inquiry.following()
+        if following is None:
+            return run
+        premises = following
+    run.stop = Remark("note", "could not find sizes that meet every requirement", job.location)
+    return run
+
+
+def _with_integers(job: Job, premises: Premises, point: Point, backward: bool = False) -> Attempt:
+    point = {name: value for name, value in point.items() if name in premises.names}
+    given = replace(premises, bound={**premises.bound, **point}, real=frozenset(point), wishes=())
+    return Attempt(job, given, backward)
+
+
+def _without_own_failures(job: Job, run: Attempt) -> tuple[Attempt, list[Remark]]:
+    """A failure that other choices avoid is a requirement, or only a limit of named sizes."""
+    excused: list[Remark] = []
+    examined: set[Line] = set()
+    for _ in range(_MOST_EXCUSES):
+        failures = run.errors + ([run.stop] if run.stop and not run.needs_data else [])
+        failure = next((f for f in failures if f.line not in examined), None)
+        if failure is None:
+            break
+        examined.add(failure.line)
+        others = (_settled(job, p) for p in islice(_alternatives(run, failure), _MOST_ALTERNATIVES))
+        better = next((other for other in others if _gets_past(other, failure, run)), None)
+        if better is not None:
+            excused += _excuse(failure, run, better)
+            run = better
+        elif failure is run.stop and failure.pins and failure.severity == "error":
+            _doubt(job, run, failure)
+    return run, excused
+
+
+def _alternatives(run: Attempt, failure: Remark) -> Iterator[Premises]:
+    premises = run.premises
+    for taken in reversed(failure.branches[-4:]):
+        wish = replace(failure, condition=taken.negated(), pins=None)
+        if not taken.negated().is_coincidence():
+            wish.severity, wish.reason = "requirement", f"needs {wish.condition}: {failure.reason}"
+        if failure.severity == "error" and run.inquiry.facts.could_allow(
+            taken.negated(), wish.line
+        ):
+            yield replace(premises, wishes=(*premises.wishes, wish))
+    if failure.pins:
+        yield _elsewhere(run)
+    text = failure.reason + " " + (failure.location.text if failure.location else "")
+    mentioned = premises.names & set(re.findall(r"\w+", failure.reason))
+    if failure is run.stop and (names := premises.names - premises.real):
+        # Perhaps the code only cannot work with a named size.
+        singles = sorted(mentioned & names) or sorted(names)
+        for chosen in (*({name} for name in singles[:4]), *[names] * (len(names) > 1)):
+            yield replace(premises, real=premises.real | chosen)
+    if failure is run.stop or (failure.pins and not _is_in_names(failure.condition)):
+        numbers = [int(n) + extra for extra in (0, 1) for n in re.findall(r"\b\d{1,4}\b", text)]
+        for value in dict.fromkeys(
+            [*(n for n in numbers if 1 < n <= _LARGEST_PIN), *_ROUND_NUMBERS]
+        ):
+            for name in sorted((failure.pins or mentioned) - premises.bound.keys()):
+                real = premises.real | ({name} & mentioned)
+                yield replace(premises, preferred={**premises.preferred, name: value}, real=real)
+
+
+def _is_in_names(condition: Condition | None) -> bool:
+    return condition is not None and condition.is_coincidence()
+
+
+def _elsewhere(run: Attempt) -> Premises:
+    """The same premises, with other pins."""
+    taken = run.premises.taken | set(run.inquiry.facts.free_pins.values())
+    wishes = tuple(wish for wish in run.premises.wishes if not wish.pins)
+    return replace(run.premises, taken=taken, wishes=wishes, granted=())
+
+
+def _gets_past(other: Attempt, failure: Remark, run: Attempt) -> bool:
+    if any(remark.line == failure.line for remark in (*other.errors, other.stop) if remark):
+        return False
+    return other.stop is None or other.run.tallies.keys() >= run.run.tallies.keys()
+
+
+def _excuse(failure: Remark, run: Attempt, better: Attempt) -> list[Remark]:
+    said = [*better.remarks, *better.premises.wishes]
+    if failure.severity != "error" or any(r.line == failure.line and r.condition for r in said):
+        return []
+    works = better.inquiry.facts.free_pins
+    reason = f"works for some sizes only, such as {spelled(works)}: {failure.reason}"
+    return (
+        [replace(failure, severity="requirement", reason=reason, condition=None)] if works else []
+    )
+
+
+def _doubt(job: Job, run: Attempt, failure: Remark) -> None:
+    """An exception that changes with the pins may be theirs, though no pins were found to pass."""
+    other = _settled(job, _elsewhere(run)).stop
+    from_rule = not re.match(r"\w+Error\b", failure.reason)
+    if not (from_rule and other and other.reason == failure.reason):
+        assert failure.pins is not None
+        failure.severity, failure.counterexample = "note", None
+        failure.reason = (
+            f"could not check from here on; at {spelled(failure.pins)}: {failure.reason}"
+        )
+
+
+def _whatever_the_pins(remarks: Sequence[Remark], run: Attempt, other: Attempt) -> Iterator[Remark]:
+    """Requirements that a run with other pins finds too; of the rest, only what is certain."""
+    theirs = [*other.remarks, *other.premises.wishes, *other.inquiry.lucky]
+    differ = other.inquiry.facts.pins != run.inquiry.facts.pins
+    for remark in remarks:
+        if remark.severity != "requirement" or not remark.pins or not remark.condition:
+            yield remark
+            continue
+        alike = [r for r in theirs if r.line == remark.line and r.condition and r.pins]
+        if any(r.condition == remark.condition and r.pins != remark.pins for r in alike):
+            yield remark
+        elif remark not in run.inquiry.lucky:
+            if not alike or (not differ and any(r.condition == remark.condition for r in alike)):
+                yield remark
+                continue
+            complaint = remark.reason.partition(": ")[2]
+            if remark.condition.relation == "==" and not remark.condition.names & {*remark.pins}:
+                reason = f"{complaint} (with {spelled(remark.pins)}); it ties two names together"
+                yield replace(remark, severity="error", reason=reason)
+            else:
+                reason = f"works for some sizes only; with {spelled(remark.pins)}, {complaint}"
+                yield replace(remark, reason=reason)
+
+
+def _summary(run: Attempt) -> str:
+    return repr([run.output, *(tally.total_flops for tally in run.run.tallies.values())])
+
+
+def _confirmed(job: Job, run: Attempt, remark: Remark) -> Remark | None:
+    """Try a counterexample with real integers, where it rests on more than the shape rules."""
+    facts, point = run.inquiry.facts, remark.counterexample
+    if point is None:
+        unfounded = remark.severity == "requirement" and remark.condition is not None
+        return _as_limit(remark) if unfounded else remark
+    if (
+        not (facts.pins or facts.presumed or len(run.errors) > 1)
+        or point.keys() - job.premises.names
+    ):
+        return remark
+    if _fails_at(job, point):
+        return remark
+    return None if remark.severity == "requirement" else replace(remark, counterexample=None)
+
+
+def _as_limit(remark: Remark) -> Remark:
+    """A requirement without which NumPy does not fail, but broadcasts."""
+    return Remark("note", f"the shapes shown hold where {remark.condition}", remark.location)
+
+
+def _fails_at(job: Job, point: Point) -> bool:
+    real = _with_integers(replace(job, out=None), job.premises, point)
+    return bool(real.errors or real.stop)
+
+
+def _squeezes(job: Job, run: Attempt) -> Iterator[Remark]:
+    """An axis that `squeeze` kept would go if its size were 1. See whether that matters."""
+    facts = run.inquiry.facts
+    harmless: list[Size] = []
+    for size, location in run.inquiry.squeezed.items():
+        point = facts.example(Condition(size, "==", 1), *_apart_from_one(run, size))
+        point = point or facts.example(Condition(size, "==", 1))
+        if point is None:
+            continue
+        reason = f"needs {Condition(size, '!=', 1)}: squeeze would drop that axis too"
+        remark = Remark("requirement", reason, location, "Name the axes to drop, with axis=.")
+        real = _with_integers(job, job.premises, point)
+        if not run.errors and (real.errors or real.stop):
+            remark.counterexample = point if _fails_at(job, point) else None
+            yield remark
+        else:
+            harmless.append(size)
+    for size in harmless:
+        reason = f"squeeze also drops the axis of size {size} where that is 1"
+        yield Remark("note", reason, run.inquiry.squeezed[size])
+
+
+def _apart_from_one(run: Attempt, size: Size) -> list[Condition]:
+    others = [other for other in run.inquiry.squeezed if not other.names & size.names]
+    return [Condition(other, "!=", 1) for other in others]
+
+
+def _limits(run: Attempt) -> Iterator[Remark]:
+    """Notes on what was not checked in general."""
+    inquiry, facts = run.inquiry, run.inquiry.facts
+    for name, value in facts.free_pins.items():
+        reason = f"the code needs a real number for {name}, so it was checked with {name} = {value}"
+        advice = "Choose the value with `sizes`. ag.scan, algrad.numpy and ** 0.5 keep it general."
+        yield Remark("note", reason, inquiry.asked[name], advice)
+    presumed = [c for c in facts.presumed.values() if c.names - facts.values.keys()]
+    presumed = [c for c in presumed if not facts.implies(c)]
+    if presumed:
+        reason = f"the shapes shown hold where {' and '.join(map(str, presumed))}"
+        yield Remark("note", reason, run.job.location, "Below that, some slice runs off its array.")

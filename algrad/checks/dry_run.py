@@ -1,0 +1,134 @@
+"""`check`: run a model on named sizes, with no data, and report what is wrong and what it costs."""
+
+from __future__ import annotations
+
+import linecache
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
+
+from algrad.algebra import trees
+from algrad.algebra.arraytype import ArrayType, Data
+from algrad.algebra.errors import Location, UsageError
+from algrad.algebra.sizes import Dim, Size, substitute, total
+from algrad.algebra.trees import Tree
+from algrad.checks.annotations import annotated_specs
+from algrad.checks.dry.attempt import Attempt
+from algrad.checks.dry.costs import Costs
+from algrad.checks.dry.job import Job, make_job
+from algrad.checks.dry.remarks import Remark, spelled
+from algrad.checks.dry.search import investigate
+from algrad.checks.report import Finding, Report, Row
+
+_SEVERITIES = ("error", "warning", "requirement", "note")
+_IGNORE = re.compile(r"#\s*algrad:\s*ignore\b")
+
+
+def check(
+    f: Callable[..., Tree],
+    *specs: Tree,
+    out: Tree = None,
+    sizes: Mapping[str, int] | None = None,
+    assume: Iterable[str] = (),
+    grad: bool | int | Sequence[int] = False,
+) -> Report:
+    """Run `f` on shapes alone, and report its mistakes, the shape of each line, and its costs.
+
+    A spec is a string such as "float32[batch d]", a shape, an array, or a tree of these; anything
+    else goes to `f` as it is. With no specs, `f`'s annotations supply them. `out` declares the
+    result, `sizes` binds names to integers, and `assume` holds strings such as "d % 4 == 0".
+    `grad=True` adds the backward pass, for a model's own weights or else for the first argument;
+    positions, as in `grad=(0, 1)`, choose other arguments. `f` may be called several times.
+
+    >>> def predict(w, x):
+    ...     return x @ w.T
+    >>> check(predict, "k d", "n d").output
+    float64[n k]
+    >>> check(predict, "d k", "n d").findings[0].message
+    'matmul needs equal inner sizes, but d is not k; it works only where d == k'
+    """
+    if not callable(f):
+        raise UsageError(f"check takes a function or a model first, not {f!r}")
+    options: Mapping[str, Tree] = {}
+    if not specs:
+        specs, options, declared = annotated_specs(f)
+        out = declared if out is None else out
+    job = make_job(f, specs, options, out, sizes or {}, assume, grad)
+    run, remarks = investigate(job)
+    values = run.inquiry.facts.values if run.premises.real else job.premises.bound
+    output = trees.tree_map(lambda x: _at(x, values), run.output)
+    costs = _costs(job, run)
+    rows = [
+        Row(*line, tally.last.text, tuple(tally.types), costs.bound(_at_most(tally.total_flops)))
+        for line, tally in run.run.tallies.items()
+        if tally.last
+    ]
+    return Report(run.stop is None, output, _findings(job, remarks), rows, job.name, costs)
+
+
+def _at(leaf: Data, values: Mapping[str, int]) -> Data:
+    if not isinstance(leaf, ArrayType):
+        return leaf
+    return ArrayType(tuple(substitute(n, values) for n in leaf.shape), leaf.dtype)
+
+
+def _at_most(size: Dim) -> Dim:
+    """`size` where every mask keeps all that it could."""
+    while isinstance(size, Size):
+        bounds = {str(atom): atom.operands[0] for atom in size.atoms() if atom.kind == "unknown"}
+        if not bounds:
+            break
+        size = size.substitute(bounds)
+    return size
+
+
+def _costs(job: Job, run: Attempt) -> Costs:
+    facts, backward = run.inquiry.facts, run.run.backward
+    return Costs(
+        sizes=facts.values if run.premises.real else job.premises.bound,
+        forward_flops=_at_most(total([t.total_flops for t in run.run.tallies.values()])),
+        backward_flops=backward and _at_most(backward.total_flops),
+        parameters=job.parameter_count,
+        input_bytes=total([of.size * of.dtype.itemsize for of in job.inputs]),
+        timeline=run.timeline.mapped(_at_most),
+        conditions=[*facts.known, *run.inquiry.settled],
+        pinned=run.premises.real,
+    )
+
+
+def _findings(job: Job, remarks: Sequence[Remark]) -> list[Finding]:
+    failed = {remark.line for remark in remarks if remark.severity == "error"}
+    found: dict[object, Finding] = {}
+    for remark in remarks:
+        if remark.severity == "warning" and (remark.line in failed or _is_ignored(remark.location)):
+            continue
+        point = remark.counterexample
+        example = point and {name: point[name] for name in sorted(job.premises.names)}
+        details = tuple(_details(remark))
+        finding = Finding(remark.severity, remark.reason, *remark.line, example, details)
+        gist = remark.condition if remark.severity == "requirement" else None
+        found.setdefault((remark.line, remark.severity, gist or remark.reason), finding)
+    return sorted(found.values(), key=lambda finding: _SEVERITIES.index(finding.severity))
+
+
+def _details(remark: Remark) -> Iterable[str]:
+    location = remark.location
+    if location and location.offset and location.text:
+        yield location.text
+    names = location.operands() if location else []
+    if len(names) != len(remark.operands):
+        names = [f"operand {i + 1}" for i in range(len(remark.operands))]
+    width = max(map(len, names), default=0)
+    yield from (f"  {name:{width}}   {text}" for name, text in zip(names[:8], remark.operands))
+    if remark.counterexample:
+        yield f"It fails at {spelled(remark.counterexample)}."
+    yield from (line.strip() for line in remark.advice.splitlines())
+
+
+def _is_ignored(location: Location | None) -> bool:
+    """Whether any line of the expression has the comment."""
+    if location is None:
+        return False
+    first, last, *_ = next(islice(location.code.co_positions(), location.offset // 2, None))
+    lines = range(first or location.lineno, (last or location.lineno) + 1)
+    return any(_IGNORE.search(linecache.getline(location.filename, i)) for i in lines)

@@ -1,0 +1,171 @@
+"""A report as plain text, in a terminal's colours, and as HTML."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from html import escape
+from typing import TYPE_CHECKING
+
+from algrad.checks.dry.costs import Amount
+from algrad.checks.dry.memory import Largest
+from algrad.checks.dry.remarks import spelled
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from algrad.checks.report import Report
+
+_MOST_ROWS, _MOST_TYPES, _SOURCE_WIDTH = 60, 3, 60
+_STYLES = {"error": "red", "requirement": "blue", "warning": "yellow", "note": "dim", "ok": "green"}
+_COLOURS = {
+    "error": "#d73a49",
+    "requirement": "#2f81f7",
+    "warning": "#bf8700",
+    "note": "#8b949e",
+    "ok": "#2da44e",
+}
+
+
+def place(filename: str, lineno: int) -> str:
+    """`file:line`, from the working directory if the file is in it."""
+    if re.search(r"ipykernel_\d+", filename):
+        return f"line {lineno}"
+    return f"{filename.removeprefix(os.getcwd() + os.sep)}:{lineno}"
+
+
+def summary(report: Report) -> str:
+    return f"{report._title}: {_verdict(report)[1]}"
+
+
+def as_text(report: Report) -> str:
+    lines = [summary(report)]
+    for finding in report.findings:
+        lines += ["", str(finding), *(f"  {detail}" for detail in finding.details)]
+    for table in (_rows(report), _totals(report)):
+        lines += ["", *_aligned(table)] if table else []
+    return "\n".join(lines)
+
+
+def as_rich(report: Report) -> RenderableType:
+    from rich.console import Group
+    from rich.table import Table
+    from rich.text import Text
+
+    tone, verdict = _verdict(report)
+    parts: list[RenderableType] = [
+        Text.assemble((f"{report._title}: ", "bold"), (verdict, _STYLES[tone]))
+    ]
+    for f in report.findings:
+        severity = f.severity, f"bold {_STYLES[f.severity]}"
+        parts.append(
+            Text.assemble(f"\n{place(f.filename, f.lineno)}: ", severity, f": {f.message}")
+        )
+        parts += [Text(f"  {detail}", "dim") for detail in f.details]
+    for rows, styles in (
+        (_rows(report), ("dim", "", "cyan")),
+        (_totals(report), ("bold", "", "dim")),
+    ):
+        table = Table.grid(padding=(0, 2))
+        for style in styles:
+            table.add_column(style=style, overflow="fold")
+        for row in rows:
+            table.add_row(*map(Text, row))
+        parts += [Text(), table] if rows else []
+    return Group(*parts)
+
+
+def as_html(report: Report) -> str:
+    tone, verdict = _verdict(report)
+    parts = [f"<div><b>{escape(report._title)}</b>: {_coloured(tone, verdict)}</div>"]
+    for f in report.findings:
+        details = escape("\n".join(f.details))
+        parts.append(
+            f'<div style="border-left:3px solid {_COLOURS[f.severity]};margin:.6em 0;'
+            f'padding-left:.7em">{escape(place(f.filename, f.lineno))}: '
+            f"{_coloured(f.severity, f.severity)}: {escape(f.message)}"
+            f'<div style="white-space:pre-wrap;opacity:.75">{details}</div></div>'
+        )
+    for table in filter(None, (_rows(report), _totals(report))):
+        cell = '<td style="text-align:left;vertical-align:top;padding:.1em 1.2em .1em 0">{}</td>'
+        rows = ("".join(cell.format(escape(text)) for text in row) for row in table)
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        parts.append(f'<table style="margin:.6em 0;font:inherit">{body}</table>')
+    # MathJax would take the dollar signs in a user's source for formulas.
+    return f'<div class="tex2jax_ignore" style="font:.9em monospace">{"".join(parts)}</div>'
+
+
+def _coloured(tone: str, text: str) -> str:
+    return f'<b style="color:{_COLOURS[tone]}">{escape(text)}</b>'
+
+
+def _verdict(report: Report) -> tuple[str, str]:
+    counts = Counter(finding.severity for finding in report.findings)
+    words = [f"{n} {severity}{'s' * (n > 1)}" for severity, n in counts.items()]
+    if report.ok:
+        return "ok", f"ok, with {', '.join(words)}" if words else "ok"
+    tone = "error" if counts["error"] else "warning"
+    return tone, ", ".join(words + ["not checked to the end"] * (not report.complete))
+
+
+def _rows(report: Report) -> list[Sequence[str]]:
+    several = len({row.filename for row in report.lines}) > 1
+    rows: list[Sequence[str]] = []
+    for row in report.lines[:_MOST_ROWS]:
+        where = os.path.basename(place(row.filename, row.lineno)) if several else str(row.lineno)
+        source = (
+            row.source
+            if len(row.source) <= _SOURCE_WIDTH
+            else row.source[: _SOURCE_WIDTH - 3] + "..."
+        )
+        types = [*map(repr, row.types[:_MOST_TYPES]), *["..."] * (len(row.types) > _MOST_TYPES)]
+        rows.append((where, source, ", ".join(types)))
+    if (more := len(report.lines) - _MOST_ROWS) > 0:
+        rows.append(("", f"and {more} more lines, in report.lines", ""))
+    return rows
+
+
+def _totals(report: Report) -> list[Sequence[str]]:
+    if not report.ok:
+        return []
+    costs = report._costs
+    rows: list[Sequence[str]] = [("result", repr(report.output), "")]
+    rows += [("sizes", spelled(costs.sizes), "")] if costs.sizes else []
+    amounts = [
+        ("parameters", report.parameters, costs.parameters, ""),
+        ("FLOPs", costs.bound(costs.forward_flops), costs.forward_flops, ""),
+        ("FLOPs with gradient", report.flops, costs.flops, ""),
+        ("inputs", report.input_bytes, costs.input_bytes, "B"),
+        ("peak beyond inputs", report.peak_bytes, costs.peak_formula, "B"),
+    ]
+    if costs.backward_flops is None:
+        del amounts[2]
+    for name, value, formula, unit in amounts:
+        if isinstance(value, int):
+            rows.append(
+                (name, _rounded(value, unit), "" if isinstance(formula, int) else str(formula))
+            )
+        else:
+            rows.append((name, _formula(value) + " bytes" * bool(unit), ""))
+    return rows
+
+
+def _formula(amount: Amount) -> str:
+    """Which moment is the peak may depend on the sizes; show the one that most often is."""
+    return f"at least {amount.formulas[0]}" if isinstance(amount, Largest) else str(amount)
+
+
+def _rounded(number: int, unit: str) -> str:
+    power = min((len(str(abs(number))) - 1) // 3, 8)
+    if not power:
+        return f"{number} {unit}".strip()
+    return f"{number / 1000**power:.4g} {' kMGTPEZY'[power]}{unit}"
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """A cell with nothing to its right may be as long as it likes."""
+    widths = [max((len(row[i]) for row in rows if row[i + 1]), default=0) for i in range(2)]
+    for first, second, third in rows:
+        yield f"  {first:{widths[0]}}  {second:{widths[1]}}  {third}".rstrip()

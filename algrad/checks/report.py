@@ -1,0 +1,155 @@
+"""What a dry run has found."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from algrad.algebra import trees
+from algrad.algebra.arraytype import ArrayType
+from algrad.algebra.trees import Tree
+from algrad.checks import rendering
+from algrad.checks.dry.costs import Amount, Costs
+from algrad.checks.dry.remarks import Severity
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that a dry run has to say, at one line of the user's code.
+
+    An "error" fails at all sizes, works only where independent names coincide, or contradicts the
+    declared result. A "requirement" holds for some sizes only. A "warning" runs, but is probably
+    not what was meant. A "note" says what could not be checked in general.
+
+    `counterexample` has an integer for every name, at which NumPy fails; it is None for a silent
+    mistake. `details` are further lines: the source, the operands and a way out.
+
+    >>> import algrad as ag
+    >>> (finding,) = ag.check(lambda x: x.reshape(-1, 4), "n").findings
+    >>> finding.severity, finding.counterexample
+    ('requirement', {'n': 2})
+    """
+
+    severity: Severity
+    message: str
+    filename: str
+    lineno: int
+    counterexample: dict[str, int] | None = None
+    details: tuple[str, ...] = field(default=(), repr=False)
+
+    def __str__(self) -> str:
+        return f"{rendering.place(self.filename, self.lineno)}: {self.severity}: {self.message}"
+
+
+class Row(NamedTuple):
+    """A line of the user's code, what it gave on its various visits, and its FLOPs."""
+
+    filename: str
+    lineno: int
+    source: str
+    types: tuple[ArrayType, ...]
+    flops: Amount
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Report:
+    """The result of `check`. It prints as a table, in a terminal or in Jupyter, and is true if `ok`.
+
+    `complete` says whether the run reached the end; `output` is then the result's `ArrayType`, or
+    a tree of them. Amounts are integers where `sizes` binds every name in them, and otherwise
+    formulas, which have `evaluate(sizes)` and `to_sympy()`.
+
+    >>> import algrad as ag
+    >>> report = ag.check(lambda w, x: x @ w, "float32[d k]", "float32[n d]")
+    >>> report.ok, report.output, report.flops, report.peak_bytes
+    (True, float32[n k], 2*d*k*n, 4*k*n)
+    """
+
+    complete: bool
+    output: Tree
+    findings: list[Finding]
+    lines: Sequence[Row]
+    """Each line that computed something, with `filename`, `lineno`, `source`, `types`, `flops`."""
+    _title: str
+    _costs: Costs
+
+    @property
+    def ok(self) -> bool:
+        """Whether the run reached the end with no error."""
+        return self.complete and not any(f.severity == "error" for f in self.findings)
+
+    @property
+    def flops(self) -> Amount:
+        """The arithmetic of one call, and of its backward pass with `grad=True`."""
+        return self._costs.bound(self._costs.flops)
+
+    @property
+    def peak_bytes(self) -> Amount:
+        """The most memory that one call holds at a time, beyond its inputs."""
+        return self._costs.peak_bytes
+
+    @property
+    def input_bytes(self) -> Amount:
+        """The memory of the inputs, a model's own weights included."""
+        return self._costs.bound(self._costs.input_bytes)
+
+    @property
+    def parameters(self) -> Amount:
+        """The number of a model's own weights, or else of elements in the first argument."""
+        return self._costs.bound(self._costs.parameters)
+
+    def largest(self, name: str, budget: int | float | str) -> int:
+        """The largest value of `name` at which the inputs and the peak fit in `budget`, or 0.
+
+        The budget is in bytes, or a string such as "16 GiB". `sizes` must bind the other names.
+
+        >>> import algrad as ag
+        >>> ag.check(lambda x: x @ x.T, "n d", sizes={"d": 100}).largest("n", "1 GB")
+        11130
+        """
+        return self._costs.largest(name, budget, self.ok)
+
+    def to_json(self) -> str:
+        """The whole report as JSON, in which a formula or a type is a string."""
+        return json.dumps(self._plain(), indent=2, ensure_ascii=False, default=str)
+
+    def _plain(self) -> Mapping[str, Any]:
+        leaves, structure = trees.flatten(self.output)
+        texts = [x if isinstance(x, str) else repr(x) for x in leaves]
+        return {
+            "function": self._title,
+            "ok": self.ok,
+            "complete": self.complete,
+            "output": _as_json(trees.unflatten(structure, texts)),
+            "findings": [asdict(finding) for finding in self.findings],
+            "lines": [row._asdict() for row in self.lines],
+            "sizes": self._costs.sizes,
+            "parameters": self.parameters,
+            "flops": self.flops,
+            "peak_bytes": self.peak_bytes,
+            "input_bytes": self.input_bytes,
+        }
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return rendering.as_text(self)
+
+    def __rich__(self) -> RenderableType:
+        return rendering.as_rich(self)
+
+    def _repr_html_(self) -> str:
+        return rendering.as_html(self)
+
+
+def _as_json(tree: Tree) -> Tree:
+    """JSON's keys are strings, where a tree's may be anything."""
+    if isinstance(tree, dict):
+        return {str(key): _as_json(item) for key, item in tree.items()}
+    return [_as_json(item) for item in tree] if isinstance(tree, list | tuple) else tree
