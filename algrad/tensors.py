@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,12 +15,13 @@ from numpy.typing import DTypeLike
 
 from algrad.algebra import views
 from algrad.algebra.arrays import holds_value
-from algrad.algebra.arraytype import Data, dtype_of, shape_of, type_of
+from algrad.algebra.arraytype import Data, DType, dtype_of, shape_of, type_of
 from algrad.algebra.buffers import same_bits
 from algrad.algebra.dispatch import frozen, is_value, refreshed
 from algrad.algebra.errors import ShapeError, SpentError, UsageError
 from algrad.algebra.operation import Operation
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.sizes import Shape
 from algrad.algebra.value import Value, read_only
 from algrad.backends.eval import NUMPY
 from algrad.backends.graph import Graph, checked_seed
@@ -34,11 +36,12 @@ _accumulating = threading.Lock()
 class Leaf(Node):
     """The node of a tensor that the user made, where its gradient collects."""
 
-    __slots__ = ("grad",)
+    __slots__ = ("grad", "tensor")
 
     def __init__(self, of: Value) -> None:
         super().__init__(None, (), (), None, of.shape, of.dtype)
         self.grad: Data = None
+        self.tensor = weakref.ref(of)  # a copy of it has the same node, and is no leaf
 
 
 class Tensor(Value):
@@ -52,6 +55,16 @@ class Tensor(Value):
 
     __slots__ = ()
     _remembers_roots: ClassVar[bool] = False  # a later requires_grad_() must see the root itself
+
+    def __init__(
+        self, algebra: Algebra, data: Data, link: Data, shape: Shape, dtype: DType
+    ) -> None:
+        super().__init__(algebra, data, link if _RECORDING.get() else None, shape, dtype)
+
+    @property
+    def _leaf(self) -> Leaf | None:
+        link = self._link
+        return link if type(link) is Leaf and link.tensor() is self else None
 
     @property
     def requires_grad(self) -> bool:
@@ -80,18 +93,18 @@ class Tensor(Value):
     @property
     def is_leaf(self) -> bool:
         """Whether it has no history."""
-        return not self.requires_grad or type(self._link) is Leaf
+        return not self.requires_grad or self._leaf is not None
 
     @property
     def grad(self) -> Data:
         """For a leaf, the sum of the gradients of each `backward` so far, or None. It may be set."""
-        return self._link.grad if type(self._link) is Leaf else None
+        return self._leaf and self._leaf.grad
 
     @grad.setter
     def grad(self, grad: Data) -> None:
         if grad is None:
             return self.zero_grad()
-        if type(self._link) is not Leaf:
+        if self._leaf is None:
             raise UsageError("only a leaf that requires a gradient has one to set")
         g = cast(Graph, self.algebra).inner
         grad = g.asarray(grad._data if isinstance(grad, Tensor) else grad)
@@ -101,7 +114,7 @@ class Tensor(Value):
 
     def zero_grad(self) -> None:
         """Forget the gradient: `grad` becomes None."""
-        if type(self._link) is Leaf:
+        if self._leaf is not None:
             self._link.grad = None
 
     def backward(self, gradient: Data = None, retain_graph: bool = False) -> None:
@@ -209,7 +222,7 @@ class TensorGraph(Graph):
     def __init__(self, inner: Algebra) -> None:
         super().__init__(inner)
         self._level = inner._level + 0.5  # under every transform that starts later
-        self._direct = inner is NUMPY
+        self._direct = Tensor if inner is NUMPY else None
 
     def bind(self, op: Operation, *args: Data) -> Data:
         return super().bind(op, *args) if _RECORDING.get() else Algebra.bind(self, op, *args)
@@ -223,7 +236,7 @@ class TensorGraph(Graph):
         return tuple(map(self._wrap, y)) if type(y) is tuple else self._wrap(y)
 
     def _check_write(self, value: Value) -> None:
-        if type(value._link) is Leaf and _RECORDING.get():
+        if cast(Tensor, value)._leaf and _RECORDING.get():
             raise UsageError(
                 "a leaf that requires a gradient cannot be changed in place while recording",
                 "Update it inside `with ag.no_grad():`, or write to a .copy() of it.",

@@ -22,7 +22,7 @@ from algrad.algebra.arraytype import (
 )
 from algrad.algebra.constraints import at_most, divide_exactly, unify
 from algrad.algebra.core import Core
-from algrad.algebra.dispatch import is_value
+from algrad.algebra.dispatch import Handle, is_value
 from algrad.algebra.errors import ShapeError
 from algrad.algebra.indices import Basic
 from algrad.algebra.operations.arithmetic import MULTIPLY, SQUARE
@@ -40,6 +40,8 @@ class Array(Core):
 
     def asarray(self, x: Data) -> Data:
         """Nested lists of numbers and values as one array; anything else as it is."""
+        if type(x) is np.ndarray or isinstance(x, Handle):
+            return x
         if isinstance(x, list | tuple) and holds_value(x):
             return self.stack([self.asarray(item) for item in x])
         if isinstance(x, list | tuple | range | np.ndarray) or hasattr(x, "to_numpy"):
@@ -105,7 +107,7 @@ class Array(Core):
 
     def concat(self, xs: Iterable[Data], axis: int = 0) -> Data:
         """The arrays joined along an existing axis."""
-        parts = [self.asarray(x) for x in xs]
+        parts = list(map(self.asarray, xs))
         if not parts:
             raise ShapeError("joining needs at least one array")
         return self.bind(Concat(normal_axis(axis, len(shape_of(parts[0])))), *parts)
@@ -127,7 +129,8 @@ class Array(Core):
 
     def _reduce(self, kind: type[Reduction], x: Data, axis: Axes, keepdims: bool) -> Data:
         x = self.asarray(x)
-        axes = tuple(sorted(normal_axes(axis, len(shape_of(x)))))
+        ndim = len(shape_of(x))
+        axes = tuple(range(ndim) if axis is None else sorted(normal_axes(axis, ndim)))
         if not axes and dtype_of(x).kind in "fc" and kind.differentiable:
             return self.copy(self.astype(x, dtype_of(x)))
         return self.bind(kind(axes, bool(keepdims)), x)

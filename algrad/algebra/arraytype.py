@@ -73,6 +73,8 @@ def shape_of(x: Data) -> Shape:
 def dtype_of(x: Data) -> DType:
     """The NumPy dtype of any algebra's value; numbers of other kinds count as float64."""
     dtype = getattr(x, "dtype", None)
+    if dtype is FLOAT:
+        return FLOAT
     if isinstance(dtype, np.dtype):
         if dtype.kind not in "biufcO":
             raise UsageError(f"algrad computes with numbers, not with arrays of {dtype}")

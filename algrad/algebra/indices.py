@@ -24,6 +24,8 @@ class Span(NamedTuple):
 # For each axis a span, or a position that is in range and not negative; None adds an axis.
 Basic: TypeAlias = tuple[Span | Dim | None, ...]
 
+_BOUNDS = frozenset({int, type(None)})
+
 
 def whole(shape: Shape) -> Basic:
     return tuple(Span(0, 1, n) for n in shape)
@@ -52,6 +54,20 @@ def is_basic(entry: object) -> bool:
     if type(entry) in (slice, int) or entry is None or entry is ...:
         return True
     return isinstance(entry, np.integer | Size)
+
+
+def literal_key(key: Data, shape: Shape) -> tuple[Data, ...] | None:
+    """A basic index in a form that can be hashed, if it and the shape hold only Python's integers."""
+    literal = []
+    for entry in key if type(key) is tuple else (key,):
+        if type(entry) is slice:
+            entry = entry.start, entry.stop, entry.step
+            if not _BOUNDS.issuperset(map(type, entry)):
+                return None
+        elif type(entry) is not int and entry is not None and entry is not ...:
+            return None
+        literal.append(entry)
+    return tuple(literal) if _BOUNDS.issuperset(map(type, shape)) else None
 
 
 def basic_index(entries: Sequence[Data], shape: Shape) -> Basic:

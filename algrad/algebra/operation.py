@@ -121,6 +121,13 @@ class Operation:
         """The same result from simpler operations, for an algebra that lacks this one."""
         return NotImplemented
 
+    @classmethod
+    def _read_for(cls, wanted: Flags) -> Sequence[int] | None:
+        """What the derivatives for the `wanted` arguments read together; None for everything."""
+        if cls.reads is None or len(cls.reads) == 1:
+            return cls.reads and cls.reads[0]
+        return [i for flag, read in zip(wanted, cls.reads) if flag for i in read]
+
     def _recorded(self, args: Args) -> tuple[Operation, Args]:
         """The operation and arguments to keep in a program, which may run many times."""
         return self, args
@@ -187,7 +194,9 @@ class Elementwise(Operation):
         return ArrayType(shape, found.dtype, found.weak and not shape)
 
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        if len(wanted) == 2:  # the commonest case, spelled out for speed
+        if len(wanted) == 1:  # the two commonest cases are spelled out, for speed
+            return (self.push(g, 0, cotangent, args, y),)
+        if len(wanted) == 2:
             return (
                 self.push(g, 0, cotangent, args, y) if wanted[0] else None,
                 self.push(g, 1, cotangent, args, y) if wanted[1] else None,

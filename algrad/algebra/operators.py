@@ -65,10 +65,12 @@ class Operators(Handle):
         return self._in_place(self.__sub__(other))
 
     def __mul__(self, other: Data) -> Data:
+        if self._origin is None:  # then it is no root, whose square would need care
+            return self.algebra.bind(arithmetic.MULTIPLY, self, other)
         return self.algebra.multiply(self, other)
 
     def __rmul__(self, other: Data) -> Data:
-        return self.algebra.multiply(other, self)
+        return self.algebra.bind(arithmetic.MULTIPLY, other, self)
 
     def __imul__(self, other: Data) -> Data:
         return self._in_place(self.__mul__(other))

@@ -15,14 +15,17 @@ Tree: TypeAlias = Any  # tuples, lists, dicts, None and registered classes, with
 Structure: TypeAlias = optree.PyTreeSpec
 
 NAMESPACE = "algrad"
+_LEAF = optree.treespec_leaf(namespace=NAMESPACE)
 
 
 def flatten(tree: Tree) -> tuple[list[Data], Structure]:
+    if isinstance(tree, (Handle, np.ndarray)):  # spares optree its look at the type
+        return [tree], _LEAF
     return optree.tree_flatten(tree, namespace=NAMESPACE)
 
 
 def leaves_of(tree: Tree) -> list[Data]:
-    return optree.tree_leaves(tree, namespace=NAMESPACE)
+    return flatten(tree)[0]
 
 
 def unflatten(structure: Structure, leaves: Iterable[Data]) -> Tree:
@@ -43,6 +46,8 @@ def leaves_like(structure: Structure, tree: Tree, what: str) -> list[Data]:
 
 def is_numeric(leaf: object) -> bool:
     """Whether a leaf is a number or an array of them, and not a function, string or the like."""
-    if isinstance(leaf, np.ndarray | np.generic):
+    if isinstance(leaf, Handle):
+        return True
+    if isinstance(leaf, (np.ndarray, np.generic)):
         return leaf.dtype.kind in "biufc"
-    return isinstance(leaf, Handle | Number) or hasattr(leaf, "weak")
+    return isinstance(leaf, Number) or hasattr(leaf, "weak")

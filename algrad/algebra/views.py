@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,15 @@ from algrad.algebra.arraytype import Data, dtype_of, shape_of
 from algrad.algebra.buffers import layers_exclusive
 from algrad.algebra.dispatch import Origin, frozen, is_value, refreshed
 from algrad.algebra.errors import Location, UsageError, user_location
-from algrad.algebra.indices import Basic, Span, basic_index, composed, is_basic, selected_shape
+from algrad.algebra.indices import (
+    Basic,
+    Span,
+    basic_index,
+    composed,
+    is_basic,
+    literal_key,
+    selected_shape,
+)
 from algrad.algebra.operations.indexing import Slice, Update
 from algrad.algebra.operations.layout import Permute, Reshape, check_broadcasts
 from algrad.algebra.sizes import Shape
@@ -86,6 +95,8 @@ class View(Origin):
 
 
 class Sliced(View):
+    __slots__ = ()
+
     def read(self) -> Data:
         return _sliced(self.base, self.step)
 
@@ -96,6 +107,8 @@ class Sliced(View):
 class Indexed(View):
     """By an integer whose contents are not known yet."""
 
+    __slots__ = ()
+
     def read(self) -> Data:
         return subscripts.read(self.base.algebra, self.base, self.step)
 
@@ -104,6 +117,8 @@ class Indexed(View):
 
 
 class Permuted(View):
+    __slots__ = ()
+
     def read(self) -> Data:
         return self.base.algebra.bind(self.step, self.base)
 
@@ -113,6 +128,8 @@ class Permuted(View):
 
 class Reshaped(View):
     """A view in NumPy only where the layout allows. If that is unknown, the other side clouds."""
+
+    __slots__ = ()
 
     def read(self) -> Data:
         if not self.is_certain():
@@ -139,6 +156,8 @@ class Reshaped(View):
 
 class Part(View):
     """The real or imaginary part of a complex array."""
+
+    __slots__ = ()
 
     def read(self) -> Data:
         return getattr(self.base.algebra, self.step)(self.base)
@@ -174,7 +193,8 @@ def _is_contiguous(value: Value) -> bool:
 def _viewing(kind: type[View], base: Value, step: Data, content: Data) -> Data:
     if is_value(content):
         content = frozen(content) if content is base else content
-        content._origin = kind(base, step)
+        # Of a scalar, NumPy makes a new array.
+        content._origin = kind(base, step) if base.shape or not is_scalar(base) else CONTIGUOUS
     return content
 
 
@@ -185,6 +205,8 @@ def read_only_view(base: Data, function: Callable[[Data], Data]) -> Data:
 
 
 def permuted(base: Value, axes: tuple[int, ...]) -> Data:
+    if is_scalar(base):
+        return frozen(base)
     return _viewing(Permuted, base, Permute(axes), base.algebra.permute_dims(base, axes))
 
 
@@ -209,19 +231,37 @@ def is_scalar(x: Data) -> bool:
 
 def select(value: Value, key: Data) -> Data:
     """`value[key]`."""
-    entries = subscripts.entries_of(key)
-    if not all(map(is_basic, entries)):
-        content = subscripts.read(value.algebra, value, entries)
-        if shape_of(content) and all(is_basic(e) or (is_value(e) and not e.shape) for e in entries):
-            return _viewing(Indexed, value, tuple(map(value.algebra.copy, entries)), content)
-        return content
-    index = basic_index(entries, value.shape)
-    if isinstance(value._origin, View) and value._origin.checked != _last_write:
-        value, index = _toward_root(value, index)  # spares a stale view its refresh
-    content = _sliced(value, index)
-    if not content.shape and ... not in entries:
-        return content
-    return _viewing(Sliced, value, index, content)
+    if (literal := literal_key(key, value.shape)) is not None:
+        op, is_view = _literal_slice(literal, value.shape)
+    else:
+        entries = subscripts.entries_of(key)
+        if not all(map(is_basic, entries)):
+            return _gathered(value, entries)
+        op, is_view = _basic_slice(entries, value.shape)
+    if value._version or (isinstance(value._origin, View) and value._origin.checked != _last_write):
+        value, index = _toward_root(value, op.index)  # spares a stale view its refresh
+        content = _sliced(value, index)
+    else:
+        index, content = op.index, value.algebra.bind(op, value)
+    return _viewing(Sliced, value, index, content) if is_view else content
+
+
+def _gathered(value: Value, entries: tuple[Data, ...]) -> Data:
+    content = subscripts.read(value.algebra, value, entries)
+    if shape_of(content) and all(is_basic(e) or (is_value(e) and not e.shape) for e in entries):
+        return _viewing(Indexed, value, tuple(map(value.algebra.copy, entries)), content)
+    return content
+
+
+def _basic_slice(entries: Sequence[Data], shape: Shape) -> tuple[Slice, bool]:
+    """The operation, and whether NumPy gives a view and not a scalar."""
+    index = basic_index(entries, shape)
+    return Slice(index), bool(selected_shape(index)) or any(entry is ... for entry in entries)
+
+
+@lru_cache(maxsize=1024)
+def _literal_slice(literal: tuple[Data, ...], shape: Shape) -> tuple[Slice, bool]:
+    return _basic_slice([slice(*e) if type(e) is tuple else e for e in literal], shape)
 
 
 def _sliced(value: Value, index: Basic) -> Data:

@@ -101,6 +101,8 @@ def lifting(transformed: F) -> F:
 
     @wraps(transformed)
     def lifted(*args: Tree, **options: Tree) -> Tree:
+        if not options and all(type(x) is np.ndarray and x.dtype.kind != "O" for x in args):
+            return transformed(*args)
         leaves = trees.leaves_of((args, options))
         inner = default_algebra(leaves)
         if inner is NUMPY:

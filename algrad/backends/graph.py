@@ -3,28 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 
 from algrad.algebra import trees
-from algrad.algebra.arraytype import WEAK_TYPES, ArrayType, Data, dtype_of, type_of
-from algrad.algebra.dispatch import is_value, refreshed
+from algrad.algebra.arraytype import WEAK_TYPES, Data, dtype_of, type_of
+from algrad.algebra.dispatch import is_value
 from algrad.algebra.errors import ShapeError, UsageError, user_location
 from algrad.algebra.operation import RESULT, Args, Call, Operation
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
 from algrad.algebra.value import Value
-from algrad.backends.eval import NUMPY, explained
-from algrad.backends.layer import Layer, settled
+from algrad.backends.direct import Direct
+from algrad.backends.eval import NUMPY
+from algrad.backends.layer import settled
 from algrad.backends.nodes import DEBUGGING, Node, Part
 from algrad.backends.sweep import as_gradient, sweep
 
-_ARRAYS = frozenset({np.ndarray, np.float64, np.float32})
-_BARE = _ARRAYS | {float, int}
 
-
-class Graph(Layer):
+class Graph(Direct):
     """Differentiates over any other algebra, to any order.
 
     >>> g = Graph()
@@ -36,11 +33,8 @@ class Graph(Layer):
 
     def __init__(self, inner: Algebra = NUMPY) -> None:
         super().__init__(inner)
-        self._direct = inner is NUMPY and type(self).apply is Graph.apply
-
-    def _close(self) -> None:
-        super()._close()
-        self._direct = False
+        if inner is NUMPY and type(self).apply is Graph.apply:
+            self._direct = Value
 
     def variable(self, x: Data) -> Value:
         """`x` as an input to differentiate with respect to. Integers become float64."""
@@ -58,47 +52,6 @@ class Graph(Layer):
     def link(self, saved: Data, node: Data) -> Data:
         return self._wrap(saved, node)
 
-    def bind(self, op: Operation, *args: Data) -> Data:
-        """`apply` in one step, for an ordinary operation on NumPy's arrays: most of all calls."""
-        if not (self._direct and op._ordinary and len(args) < 8):
-            return super().bind(op, *args)
-        data, parents, pattern = [], [], 1  # a bit for each argument that has a history
-        for x in args:
-            if type(x) is self._value_type and x.algebra is self:
-                if x._origin is not None and refreshed(x).algebra is not self:
-                    return super().bind(op, *args)
-                x, parent = x._data, x._link
-            else:
-                parent = None
-            if type(x) not in _BARE:
-                return super().bind(op, *args)
-            data.append(x)
-            parents.append(parent)
-            pattern += pattern + (parent is not None)
-        plan = _PLANS.get((type(op), pattern)) or _plan(op, parents, pattern)
-        try:
-            y = op.evaluate(np, *data)
-        except (ValueError, IndexError) as error:
-            raise explained(error, op, data) from None
-        if plan is _UNTRACKED:
-            return self._unlinked(y)
-        shape, dtype = (y.shape, y.dtype) if type(y) in _ARRAYS else ((), dtype_of(y))
-        if dtype.kind not in "fc":
-            return self._unlinked(y)
-        unread, constants, read = plan
-        for i in unread:
-            data[i] = parents[i]
-        for i in constants:
-            if type(x := data[i]) is np.ndarray:
-                if i not in read:
-                    data[i] = ArrayType(x.shape, x.dtype)
-                elif x is args[i]:
-                    data[i] = self._snapshots.take(x)
-        node = Node(op, parents, data, y if RESULT in read else None, shape, dtype)
-        if DEBUGGING.get():
-            node.location = user_location()
-        return self._value_type(self, y, node, shape, dtype)
-
     def apply(self, op: Operation, *args: Data) -> Data:
         data, parents = self._unwrap(args)
         if not (op.differentiable and any(parents)):
@@ -111,7 +64,7 @@ class Graph(Layer):
         value = self._wrap(y)
         if value.dtype.kind not in "fc":
             return self._unlinked(y)
-        read = _what_is_read(op, parents)
+        read = op._read_for(parents)
         saved = self._saved(args, data, parents, read)
         kept = y if read is None or RESULT in read else None
         value._link = node = Node(op, parents, saved, kept, value.shape, value.dtype)
@@ -230,29 +183,3 @@ def checked_seed(g: Algebra, y: Data, seed: Data) -> Data:
     if isinstance(seed, np.ndarray) or type(seed) in WEAK_TYPES:
         seed = g.constant(seed)
     return g.astype(seed, of.dtype)
-
-
-def _what_is_read(op: Operation, parents: Sequence[Node | None]) -> Sequence[int] | None:
-    reads = op.reads
-    if not reads:
-        return reads  # type: ignore[return-value]
-    if len(reads) == 1:
-        return reads[0]
-    return [j for parent, read in zip(parents, reads) if parent is not None for j in read]
-
-
-# The arguments that leave only their node, those that are constants, and all that the rule reads.
-_Plan: TypeAlias = tuple[Sequence[int], Sequence[int], Sequence[int]]
-_UNTRACKED: _Plan = (), (), (RESULT,)
-_PLANS: dict[tuple[type, int], _Plan] = {}
-
-
-def _plan(op: Operation, parents: Sequence[Node | None], pattern: int) -> _Plan:
-    plan = _UNTRACKED
-    if op.differentiable and any(parents):
-        read = _what_is_read(op, parents)
-        read = range(RESULT, len(parents)) if read is None else read
-        unread = [i for i, parent in enumerate(parents) if parent and i not in read]
-        plan = unread, [i for i, parent in enumerate(parents) if not parent], read
-    _PLANS[type(op), pattern] = plan
-    return plan

@@ -13,7 +13,9 @@ import numpy as np
 from algrad.algebra.arraytype import Data
 from algrad.algebra.indices import Basic, numpy_key
 from algrad.algebra.operation import Operation
+from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.operations.products import MATMUL
+from algrad.algebra.sizes import Shape
 from algrad.backends.eval import Eval
 
 
@@ -28,6 +30,9 @@ class Hasty(Eval):
 
     def chain_matmul(self, a: Data, b: Data) -> Data:
         return MATMUL.evaluate(np, a, b)
+
+    def broadcast_to(self, x: Data, shape: Shape) -> Data:
+        return Broadcast(shape).evaluate(np, x)
 
     def _slice(self, x: Data, index: Basic) -> Data:
         return x[numpy_key(index)]

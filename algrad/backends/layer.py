@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, type_of
+from algrad.algebra.arraytype import FLOAT, Data, type_of
 from algrad.algebra.buffers import Snapshots
 from algrad.algebra.dispatch import Handle, is_value, new_level, refreshed, refuse_escaped, youngest
 from algrad.algebra.errors import DropsDerivativeError, UsageError
@@ -61,6 +61,8 @@ class Layer(Algebra):
     def _wrap(self, data: Data, link: Any = None) -> Value:
         if type(data) is np.ndarray and data.dtype in _NUMPY_FLOATS:
             return self._value_type(self, data, link, data.shape, data.dtype)
+        if type(data) is np.float64:
+            return self._value_type(self, data, link, (), FLOAT)
         of = self.inner.type_of(data)
         return self._value_type(self, data, link, of.shape, of.dtype)
 
@@ -117,10 +119,10 @@ _WAYS_OUT = {
 
 def settled(x: Data) -> Data:
     """`x` up to date, and as a bare ndarray if it is only a writable handle on one."""
-    if not is_value(x):
+    if not isinstance(x, Value):
         return x
     level = refreshed(x).algebra._level
-    if level == float("inf"):
+    if level > PLAIN_LEVEL:
         refuse_escaped()
     return x._data if level == PLAIN_LEVEL else x
 

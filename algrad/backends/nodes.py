@@ -17,7 +17,7 @@ from algrad.algebra.sizes import Shape
 
 DEBUGGING = ContextVar("debugging", default=False)
 
-_next_rank = count(0, -1).__next__  # the newest node sorts first
+next_rank = count(0, -1).__next__  # the newest node sorts first
 
 
 class Node:
@@ -41,7 +41,7 @@ class Node:
     ) -> None:
         self.op, self.parents, self.args, self.y = op, parents, args, y
         self.shape, self.dtype = shape, dtype
-        self.rank = _next_rank()
+        self.rank = next_rank()
 
 
 class Part(Node):

@@ -11,7 +11,7 @@ from types import TracebackType
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.dispatch import is_value
+from algrad.algebra.dispatch import Handle
 from algrad.algebra.errors import AlgradError
 from algrad.algebra.operation import Operation
 from algrad.algebra.protocols import Algebra
@@ -54,9 +54,12 @@ PLAIN = Plain()
 def owner(*xs: Data, default: Algebra = NUMPY) -> Algebra:
     """The youngest among `default` and the algebras that own any of `xs`."""
     top = default
-    for x in map(settled, xs):
-        if is_value(x) and x.algebra._level > top._level:
-            top = x.algebra
+    for x in xs:
+        if isinstance(x, Handle):
+            if x._origin is not None or x.algebra._level >= PLAIN_LEVEL:
+                x = settled(x)
+            if isinstance(x, Handle) and x.algebra._level > top._level:
+                top = x.algebra
     return top
 
 

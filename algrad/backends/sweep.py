@@ -27,6 +27,7 @@ from algrad.backends.nodes import DEBUGGING, Node, Part, check_finite
 Seeds: TypeAlias = Sequence[tuple[Node, Data]]
 Cotangents: TypeAlias = dict[Node, Data]  # a node that nothing reached is absent
 
+_ARRAYS = frozenset({np.ndarray, np.float64, np.float32})
 _LARGE = 4096  # elements, from which a sum in place repays the look at who else holds the buffer
 
 
@@ -68,24 +69,40 @@ class Sweep:
             add(node, seed)
         while queue:
             rank, node = heappop(queue)
-            op = node.op
-            if node in targets or (op is None and wanted is None and type(node) is not Part):
-                found[node] = totals[node]
-            if rank >= oldest:
+            if rank > oldest:
                 break
-            if op is None:
-                self._join(node, totals.pop(node))
-                continue
+            op = node.op
+            if op is None or node in targets:
+                if node in targets or (wanted is None and type(node) is not Part):
+                    found[node] = totals[node]
+                if rank == oldest:
+                    break
+                if op is None:
+                    self._join(node, totals.pop(node))
+                    continue
+            parents, y = node.parents, node.y
             if brief and op._ordinary and node.args is not None:
-                y = node if node.y is None else node.y
-                terms = op.vjp(g, totals.pop(node), node.args, y, node.parents)
+                terms = op.vjp(g, totals.pop(node), node.args, node if y is None else y, parents)
             else:
                 terms = self._pull(node, totals.pop(node))
-            for parent, term in zip(node.parents, terms):
-                if parent is not None and term is not None:
+            i = 0
+            for parent in parents:
+                term = terms[i]
+                i += 1
+                if parent is None or term is None:
+                    continue
+                fits = (
+                    type(term) in _ARRAYS
+                    and term.dtype is parent.dtype
+                    and term.shape == parent.shape
+                )
+                if fits and parent not in totals:  # as in `add`, which is too slow to call for this
+                    totals[parent] = term
+                    heappush(queue, (parent.rank, parent))
+                else:
                     add(parent, term)
-                    if not brief:
-                        check_finite(node, totals[parent])
+                if not brief:
+                    check_finite(node, totals[parent])
             terms = term = ()  # so that a later patch may find itself alone with a buffer
             if passed is not None:
                 passed.append(node)
@@ -102,7 +119,12 @@ class Sweep:
             term = self._fitted(node, term)
         if node not in totals:
             totals[node] = term
-        elif type(term) is np.ndarray and term.size >= _LARGE and self._owns_buffer(node):
+        elif (
+            node.shape
+            and type(term) is np.ndarray
+            and term.size >= _LARGE
+            and self._owns_buffer(node)
+        ):
             totals[node] += term
         else:
             totals[node] = self.g.add(totals[node], term)

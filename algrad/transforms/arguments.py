@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import wraps
+from numbers import Integral
 from typing import TypeAlias
 
 import numpy as np
@@ -26,7 +28,7 @@ class Inputs:
     """The leaves of the arguments that are differentiated, and which of them `move`."""
 
     def __init__(self, args: Sequence[Tree], argnums: Argnums) -> None:
-        self.args, self.single = args, not isinstance(argnums, Sequence)
+        self.args, self.single = args, not hasattr(argnums, "__len__")
         self.places = places(argnums, len(args))
         chosen = tuple(_floating(args[i]) for i in self.places)
         leaves, self.structure = trees.flatten(chosen)
@@ -57,9 +59,23 @@ class Inputs:
         return result[0] if self.single else result
 
 
+def wrapping(f: Function) -> Callable[[Function], Function]:
+    """The decorator that gives a transformed function the name and signature of `f`."""
+    if not callable(f):
+        raise UsageError(
+            f"a transform takes a function, not {type(f).__name__}",
+            "Write ag.grad(f)(x), and not ag.grad(f(x)).",
+        )
+    return wraps(f, updated=())
+
+
 def places(argnums: Argnums, count: int, name: str = "argnums") -> list[int]:
+    if type(argnums) is int and 0 <= argnums < count:
+        return [argnums]
     numbers = argnums if isinstance(argnums, Sequence) else [argnums]
     for i in numbers:
+        if not isinstance(i, Integral):
+            raise UsageError(f"{name} holds positions of arguments, not {argnums!r}")
         if not -count <= i < count:
             raise UsageError(
                 f"{name} names argument {i}, but the call has {count} positional arguments",
@@ -73,6 +89,8 @@ def places(argnums: Argnums, count: int, name: str = "argnums") -> list[int]:
 
 def _floating(arg: Tree) -> Tree:
     """A bare integer or array of them as float64."""
+    if type(arg) is np.ndarray and arg.dtype.kind == "f":
+        return arg
     arg = NUMPY.asarray(arg) if hasattr(arg, "to_numpy") else arg
     if not trees.is_numeric(arg) or dtype_of(arg).kind not in "iu":
         return arg

@@ -6,7 +6,6 @@ Where contents are at hand, these are Python's own loops and branches.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import wraps
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, dtype_of, is_weak, result_dtype, shape_of, type_of
@@ -30,7 +29,7 @@ from algrad.backends.calls.staged import chosen, split, stage_loop
 from algrad.backends.layer import settled
 from algrad.backends.passes import Flat
 from algrad.backends.plain import RUNNING, owner
-from algrad.transforms.arguments import Function, mark_as_argument
+from algrad.transforms.arguments import Function, mark_as_argument, wrapping
 
 
 class Packing:
@@ -159,7 +158,7 @@ def checkpoint(f: Function) -> Function:
     12.0
     """
 
-    @wraps(f, updated=())
+    @wrapping(f)
     def recomputed(*args: Tree, **options: Tree) -> Tree:
         inputs, results = Packing((args, options)), []
         tracked = [is_value(x) for x in inputs.leaves]

@@ -23,6 +23,7 @@ from algrad.transforms.arguments import (
     released,
     result_leaves,
     split_aux,
+    wrapping,
 )
 
 
@@ -36,11 +37,13 @@ class Run:
         result, aux = split_aux(self.inputs.call(self.f, values, self.options), self.has_aux)
         ys, self.structure = result_leaves(result)
         self.count = len(ys)
+        if not self.has_aux:
+            return ys
         extras, self.aux_structure = trees.flatten(aux)
         return ys + extras
 
     def aux(self, results: Args) -> Tree:
-        return trees.unflatten(self.aux_structure, results[self.count :])
+        return trees.unflatten(self.aux_structure, results[self.count :]) if self.has_aux else None
 
 
 class Recording:
@@ -72,7 +75,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     (np.float64(5.0), array([2., 4.]))
     """
 
-    @wraps(f, updated=())
+    @wrapping(f)
     @lifting
     def both(*args: Tree, **options: Tree) -> Tree:
         run = Run(f, Inputs(args, argnums), options, has_aux)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import wraps
 from typing import Literal, TypeAlias
 
 from algrad.algebra import trees
@@ -16,7 +15,7 @@ from algrad.backends.foreign import lifting
 from algrad.backends.layer import settled
 from algrad.backends.passes import Flat, mapped
 from algrad.backends.plain import owner
-from algrad.transforms.arguments import Argnums, Function, Inputs, released
+from algrad.transforms.arguments import Argnums, Function, Inputs, released, wrapping
 from algrad.transforms.gradients import Recording, Run, grad, jvp, push
 
 Blocks: TypeAlias = list[list[Data]]  # for each result, one for each moving leaf
@@ -41,7 +40,7 @@ def jacobian(
     if mode not in ("auto", "forward", "reverse"):
         raise ArgumentError(f'mode is "auto", "forward" or "reverse", not {mode!r}')
 
-    @wraps(f, updated=())
+    @wrapping(f)
     @lifting
     def matrix(*args: Tree, **options: Tree) -> Tree:
         run = Run(f, Inputs(args, argnums), options, has_aux)

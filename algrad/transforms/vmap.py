@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import wraps
-
 import numpy as np
 import optree
 
@@ -19,7 +17,7 @@ from algrad.backends.foreign import lifting
 from algrad.backends.layer import settled
 from algrad.backends.passes import repeated, run_under
 from algrad.backends.plain import owner
-from algrad.transforms.arguments import Function, mark_as_argument, released
+from algrad.transforms.arguments import Function, mark_as_argument, released, wrapping
 
 
 def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
@@ -35,7 +33,7 @@ def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
     """
     in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
 
-    @wraps(f, updated=())
+    @wrapping(f)
     @lifting
     def batched(*args: Tree, **options: Tree) -> Tree:
         leaves, structure = trees.flatten((args, options))

@@ -98,8 +98,13 @@ class Sech2(Elementwise):
     reads = ((0, RESULT),)
 
     def evaluate(self, xp: Namespace, x: Data) -> Data:
-        with np.errstate(over="ignore", under="ignore"):
-            y = 1 / xp.cosh(x)
+        with np.errstate(over="ignore", under="ignore", divide="ignore"):
+            if type(x) is np.ndarray and x.size > 1024 and x.dtype.kind == "f":
+                y = np.exp(x)  # NumPy has vector instructions for this, and not for cosh
+                y += 1 / y
+                np.divide(2, y, out=y)
+            else:
+                y = 1 / xp.cosh(x)
             y *= y
             return y
 

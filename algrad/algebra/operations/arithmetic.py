@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import WEAK_TYPES, Data, Namespace, dtype_of
-from algrad.algebra.operation import RESULT, Args, Elementwise
+from algrad.algebra.arraytype import WEAK_TYPES, Data, Namespace, dtype_of, shape_of
+from algrad.algebra.operation import RESULT, Args, Elementwise, Flags
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
+# The commonest of these write out their `vjp`, which their family would derive, for speed.
 # Python's operators are the fastest way to NumPy's scalars, and keep Python's own scalars weak.
 
 
@@ -25,6 +26,9 @@ class Add(Elementwise):
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
         return t
 
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        return cotangent, cotangent
+
 
 class Subtract(Elementwise):
     reads = ()
@@ -34,6 +38,9 @@ class Subtract(Elementwise):
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
         return g.negative(t) if i else t
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        return cotangent, _negated(g, cotangent, args[1]) if wanted[1] else None
 
 
 class Negative(Elementwise):
@@ -58,6 +65,12 @@ class Multiply(Elementwise):
     def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
         return args[1 - i]
 
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        return (
+            g.chain(cotangent, args[1]) if wanted[0] else None,
+            g.chain(cotangent, args[0]) if wanted[1] else None,
+        )
+
 
 class Divide(Elementwise):
     reads = (1,), (1, RESULT)
@@ -71,6 +84,10 @@ class Divide(Elementwise):
         # The textbook's b**2 overflows long before the derivative does.
         quotient = g.chain_divide(t, args[1])
         return g.negative(g.chain(quotient, y)) if i else quotient
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        quotient = g.chain_divide(cotangent, args[1])
+        return quotient, _negated(g, g.chain(quotient, y), args[1]) if wanted[1] else None
 
 
 class Chain(Multiply):
@@ -150,6 +167,13 @@ class Remainder(Elementwise):
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
         return g.negative(g.chain(t, g.bind(FLOOR_DIVIDE, *args))) if i else t
+
+
+def _negated(g: Algebra, cotangent: Data, x: Data) -> Data:
+    """Minus the cotangent of `x`, summed first: there are then fewer elements to negate."""
+    if getattr(cotangent, "shape", ()) != getattr(x, "shape", ()):
+        cotangent = g.unbroadcast(cotangent, shape_of(x))
+    return g.negative(cotangent)
 
 
 def may_hold_nan(xp: Namespace, y: Data) -> bool:

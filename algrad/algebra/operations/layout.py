@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +20,7 @@ from algrad.algebra.arraytype import (
 )
 from algrad.algebra.constraints import unify
 from algrad.algebra.errors import ShapeError
-from algrad.algebra.indices import Span, whole
+from algrad.algebra.indices import Basic, Span, whole
 from algrad.algebra.operation import Args, Flags, Linear, Operation, all_batched
 from algrad.algebra.sizes import Dim, Shape
 
@@ -75,12 +76,14 @@ class Broadcast(Linear):
     shape: Shape
 
     def evaluate(self, xp: Namespace, x: Data) -> Data:
-        if xp is np and count(self.shape) <= 512 and np.ndim(x) <= len(self.shape):
-            # Filling a small array is several times quicker than making a view.
-            y = np.empty(self.shape, np.asarray(x).dtype)
-            y[...] = x
-            return y
-        return xp.broadcast_to(x, self.shape)
+        if xp is not np or len(shape_of(x)) > len(self.shape):
+            return xp.broadcast_to(x, self.shape)
+        if count(self.shape) > 1024:
+            return np.broadcast_to(x, self.shape)
+        # Filling a small array is several times quicker than making a view.
+        y = np.empty(self.shape, np.asarray(x).dtype)
+        y[...] = x
+        return y
 
     def infer(self, x: ArrayType) -> ArrayType:
         wanted = ArrayType(self.shape, x.dtype)
@@ -126,18 +129,27 @@ class Concat(Linear):
         return ArrayType(tuple(shape), result_dtype(*xs))
 
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        index = list(whole(shape_of(cotangent)))
-        start: Dim = 0
-        parts = []
-        for x, flag in zip(args, wanted):
-            length = shape_of(x)[self.axis]
-            index[self.axis] = Span(start, 1, length)
-            parts.append(g._slice(cotangent, tuple(index)) if flag else None)
-            start += length
-        return parts
+        shapes = [x.shape for x in args]
+        known = type(cotangent) is np.ndarray and len(args) < 8
+        parts = (_remembered_parts if known else _parts)(self.axis, *shapes)
+        return [g._slice(cotangent, part) if flag else None for part, flag in zip(parts, wanted)]
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
         return g.bind(Concat(self.axis + 1), *all_batched(g, args, batched))
+
+
+def _parts(axis: int, *shapes: Shape) -> list[Basic]:
+    """Where each array lies in the joined one."""
+    index, parts = list(whole(shapes[0])), []
+    start: Dim = 0
+    for shape in shapes:
+        index[axis] = Span(start, 1, shape[axis])
+        parts.append(tuple(index))
+        start += shape[axis]
+    return parts
+
+
+_remembered_parts = lru_cache(maxsize=256)(_parts)
 
 
 @dataclass(unsafe_hash=True)

@@ -14,6 +14,7 @@ from algrad.algebra.arraytype import (
     Data,
     DType,
     Namespace,
+    count,
     dtype_of,
     shape_of,
 )
@@ -49,10 +50,12 @@ class Reduction(Operation):
             for axis in self.axes:
                 complaint = f"{self.name} needs an element, but axis {axis} has {{b}}"
                 at_most(1, x.shape[axis], complaint)
+        return ArrayType(self.result_shape(x), self.result_dtype(x.dtype))
+
+    def result_shape(self, x: Data) -> Shape:
         if self.keepdims:
-            return ArrayType(self.kept_shape(x), self.result_dtype(x.dtype))
-        shape = tuple(n for axis, n in enumerate(x.shape) if axis not in self.axes)
-        return ArrayType(shape, self.result_dtype(x.dtype))
+            return self.kept_shape(x)
+        return tuple(n for axis, n in enumerate(shape_of(x)) if axis not in self.axes)
 
     def kept_shape(self, x: Data) -> Shape:
         return tuple(1 if axis in self.axes else n for axis, n in enumerate(shape_of(x)))
@@ -68,6 +71,25 @@ class Reduction(Operation):
 
 class Sum(Reduction, Linear):
     ufunc = np.add
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        if type(x) is np.ndarray and x.size >= 2048 and (y := self._by_product(x)) is not None:
+            return y.reshape(self.result_shape(x))
+        return super().evaluate(xp, x)
+
+    def _by_product(self, x: Data) -> Data:
+        """NumPy is slow where its inner loop is short, and a product with ones is not."""
+        first, stop = (self.axes[0], self.axes[-1] + 1) if self.axes else (0, -1)
+        if stop - first != len(self.axes) or x.dtype.char not in "fd" or not x.flags.c_contiguous:
+            return None
+        summed, after = count(x.shape[first:stop]), count(x.shape[stop:])
+        if after == 1:
+            return x.reshape(-1, summed) @ np.ones(summed, x.dtype) if summed <= 128 else None
+        return (
+            np.ones(summed, x.dtype) @ x.reshape(-1, summed, after)
+            if after <= 128 <= summed
+            else None
+        )
 
     def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
         return g.broadcast_to(self.restored(g, cotangent, x), shape_of(x))
