@@ -17,7 +17,7 @@ from algrad.algebra.program import Program, describe
 from algrad.algebra.trees import Tree
 from algrad.algebra.value import Value
 from algrad.display.notation import digits, shown_positions, summary
-from algrad.display.picture import as_text
+from algrad.display.picture import NOT_LATEX, as_text
 from algrad.display.recording import contents
 from algrad.tensors import Tensor
 
@@ -152,4 +152,5 @@ def _card(title: str, about: str, body: str = "") -> str:
         "display: inline-block; max-width: 95%; overflow-x: auto; padding: 8px 12px; "
         f"border: 1px solid rgba({_GREY},0.35); border-radius: 8px; font: 13px system-ui, sans-serif"
     )
-    return f'<div style="{style}"><b style="margin-right: 8px">{title}</b> {about}{body}</div>'
+    heading = f'<b style="margin-right: 8px">{as_text(title)}</b>'
+    return f'<div {NOT_LATEX} style="{style}">{heading} {about}{body}</div>'

@@ -17,7 +17,7 @@ from algrad.display.picture import Picture
 from algrad.display.recording import contents, record
 from algrad.display.tape import Node, Tape
 
-_BOXES = range(8, 301)  # more would keep the layout, and then the reader, busy for long
+_BOXES = range(8, 121)  # more would keep the layout, and then the reader, busy for long
 
 
 class Drawing:
@@ -48,7 +48,7 @@ def draw(
 
     The graph follows the arguments in `argnums`: by default, all that hold floating numbers.
     Gradients are shown if the result is a real scalar, or if a `seed` of its shape weights its
-    elements. A run with more than `max_boxes` values (8 to 300) is folded by call and by loop.
+    elements. A run with more than `max_boxes` values (8 to 120) is folded by call and by loop.
 
     >>> import algrad as ag, numpy as np
     >>> ag.draw(lambda x, y: x * y + np.sin(x), 2.0, 3.0)

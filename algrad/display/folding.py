@@ -1,4 +1,4 @@
-"""Fitting a run of any length into a few boxes, by folding calls, loops and containers."""
+"""Fitting a run of any length into a few boxes, by folding calls and loops."""
 
 from __future__ import annotations
 
@@ -27,11 +27,16 @@ Shown: TypeAlias = Node | Fold | Frame
 
 def folded(tape: Tape, budget: int) -> list[Shown]:
     """The run in at most `budget` boxes, with the outermost groups opened first."""
-    body: Item = tape.body
-    while isinstance(body, Group) and len(body.items) == 1:
-        body = body.items[0]
-    roots: list[Item] = [tape.arguments, Group("", body.items) if isinstance(body, Group) else body]
     fits = len(tape.nodes) <= budget
+    inputs, body = [node for node in tape.nodes if node.is_input], tape.body
+    if not fits and len(inputs) > budget // 3:
+        # Too many to list, such as a model's weights: each goes with the first step that uses it.
+        unused = dict.fromkeys(inputs)
+        body = _with_inputs(body, unused)
+        inputs = list(unused)
+    while len(body.items) == 1 and isinstance(body.items[0], Group):
+        body = body.items[0]
+    roots: list[Item] = [Group("", list(inputs)), Group("", body.items)]
     opened: dict[Group, Sequence[Item]] = {}
     queue, count = deque(roots), len(roots)
     while queue:
@@ -51,6 +56,18 @@ def boxes_in(items: Sequence[Shown]) -> Iterator[Node | Fold]:
         yield from boxes_in(item.items) if isinstance(item, Frame) else [item]
 
 
+def _with_inputs(group: Group, unused: dict[Node, None]) -> Group:
+    """`group` with each input just before its first use. Those inputs leave `unused`."""
+    items: list[Item] = []
+    for item in group.items:
+        for parent in item.parents if isinstance(item, Node) else ():
+            if parent in unused:
+                del unused[parent]
+                items.append(parent)
+        items.append(_with_inputs(item, unused) if isinstance(item, Group) else item)
+    return Group(group.title, items, group.site)
+
+
 def _shown(items: Sequence[Item], opened: dict[Group, Sequence[Item]]) -> Iterator[Shown]:
     for item in items:
         if not isinstance(item, Group):
@@ -61,7 +78,7 @@ def _shown(items: Sequence[Item], opened: dict[Group, Sequence[Item]]) -> Iterat
             yield from nodes
         elif item not in opened:
             yield Fold(item.title or f"{nodes[0].name} … {nodes[-1].name}", nodes)
-        elif item.title and not nodes[0].is_input and sum(x.op is not None for x in nodes) > 1:
+        elif item.title and sum(x.op is not None for x in nodes) > 1:
             yield Frame(item.title, list(_shown(opened[item], opened)))
         else:
             yield from _shown(opened[item], opened)

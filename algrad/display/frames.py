@@ -8,12 +8,12 @@ from types import FrameType
 from typing import NamedTuple
 
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import user_frame
+from algrad.algebra.errors import user_frame, user_location
 from algrad.display.tape import Group, Node
 
 _DEEPEST = 8  # calls nested further are not told apart
 _PLUMBING = ("algrad", "numpy", "scipy", "optree", "opt_einsum", "array_api_compat", "contextlib")
-_HOOKS = ("algrad.numpy.hooks", "algrad.numpy.registry")
+_LIBRARIES = ("algrad.numpy", "algrad.scipy", "algrad.nn")
 
 
 class Call(NamedTuple):
@@ -50,6 +50,8 @@ class CallStack:
 
     def place(self, node: Node) -> None:
         node.site = self._site()
+        if any(_is_users(call.frame) for call in self._calls):
+            node.location = user_location()
         self._group().items.append(node)
 
     def read_names(self, outermost: int = 0) -> None:
@@ -120,8 +122,9 @@ def _is_layer(frame: FrameType) -> bool:
 
 def _is_library_function(frame: FrameType) -> bool:
     module, name = _module(frame), frame.f_code.co_qualname
-    if module.startswith(("algrad.numpy", "algrad.scipy", "algrad.nn")):
-        return module not in _HOOKS and name.isidentifier() and not name.startswith("_")
+    if module.startswith(_LIBRARIES):
+        homes = module, module.rpartition(".")[0]
+        return any(name in getattr(sys.modules[home], "__all__", ()) for home in homes)
     return (module, name) == ("algrad.backends.sweep", "sweep")
 
 

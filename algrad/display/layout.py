@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 from algrad.display.folding import Frame, Shown
@@ -13,6 +14,7 @@ Box: TypeAlias = Node | Fold
 Point: TypeAlias = tuple[float, float]
 
 _POINTS_PER_INCH = 72
+_MOST_ROUTING = 1000  # layers crossed, summed over the arrows; Graphviz needs minutes for many more
 
 
 class Rectangle(NamedTuple):
@@ -24,7 +26,10 @@ class Rectangle(NamedTuple):
 
 @dataclass
 class Layout:
-    """In pixels from the top left. An arrow is a cubic Bézier curve, followed by its tip."""
+    """In pixels from the top left. An arrow is a cubic Bézier curve, followed by its tip.
+
+    In a tangled graph, the longest arrows are not routed around the boxes, and have only two ends.
+    """
 
     width: float
     height: float
@@ -45,7 +50,8 @@ def laid_out(
     graph.edge_attr.update(arrowsize=0.6)
     parts: dict[Shown, Any] = {}
     _add(graph, items, sizes, parts)
-    for source, target in edges:
+    routed = _worth_routing(list(sizes), edges)
+    for source, target in routed:
         graph.add_edge(parts[source], parts[target])
     graph.layout("dot")
     width, height = _numbers(graph.graph_attr["bb"])[2:]
@@ -61,11 +67,23 @@ def laid_out(
         (x, y), (w, h) = point(parts[item].attr["pos"]), sizes[item]
         return Rectangle(x - w / 2, y - h / 2, w, h)
 
-    arrows = {}
-    for source, target in edges:
+    arrows = {edge: [point(parts[box].attr["pos"]) for box in edge] for edge in edges}
+    for source, target in routed:
         tip, *curve = map(point, graph.get_edge(parts[source], parts[target]).attr["pos"].split())
         arrows[source, target] = [*curve, tip]
     return Layout(width, height, {item: place(item) for item in parts}, arrows)
+
+
+def _worth_routing(boxes: Sequence[Box], edges: Sequence[tuple[Box, Box]]) -> list[tuple[Box, Box]]:
+    """The shortest edges, as many as can be afforded. `boxes` are in the order computed."""
+    order = {box: i for i, box in enumerate(boxes)}
+    layer = dict.fromkeys(boxes, 0)
+    for source, target in sorted(edges, key=lambda edge: order[edge[1]]):
+        layer[target] = max(layer[target], layer[source] + 1)
+    spans = {(source, target): layer[target] - layer[source] for source, target in edges}
+    shortest = sorted(edges, key=spans.__getitem__)
+    costs = accumulate(map(spans.__getitem__, shortest))
+    return [edge for edge, cost in zip(shortest, costs) if cost <= _MOST_ROUTING]
 
 
 def _new_graph(**attributes: object) -> Any:
@@ -83,8 +101,9 @@ def _add(
     for item in items:
         name = str(len(parts))
         if isinstance(item, Frame):
-            # The label only reserves room for the title.
-            room = {"label": "n" * len(item.title), "fontsize": 11, "margin": 9}
+            # An empty table reserves room for the title; text would have Graphviz look for fonts.
+            cell = f'<td width="{7 * min(len(item.title), 34)}" height="6"></td>'
+            room = {"label": f'<<table border="0"><tr>{cell}</tr></table>>', "margin": 9}
             parts[item] = graph.add_subgraph(name=f"cluster{name}", **room)
             _add(parts[item], item.items, sizes, parts)
         else:

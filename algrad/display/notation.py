@@ -85,7 +85,7 @@ def summary(x: Data) -> str:
     if low != low:
         return f"{np.count_nonzero(x != x)} of {x.size} nan"
     return prefix + (
-        f"all {digits(low)}" if low == high else f"{digits(low, 3)} … {digits(high, 3)}"
+        f"all {digits(low)}" if low == high else f"{digits(low, 3)} to {digits(high, 3)}"
     )
 
 

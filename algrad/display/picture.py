@@ -14,6 +14,8 @@ from algrad.display.layout import Box, Layout, Point, Rectangle, laid_out
 from algrad.display.notation import TIMES
 from algrad.display.tape import Fold, Node, Tape
 
+NOT_LATEX = 'class="mathjax_ignore tex2jax_ignore"'  # or a notebook typesets what lies between $s
+
 _LETTER, _LINE, _PADDING, _MARGIN = 7.25, 17, 9, 14  # in pixels, for a monospaced font of 12
 _WIDEST = 1150  # a picture wider than this is turned to run downwards
 _LONGEST = 34  # letters of a name or a formula; the tooltip has the whole
@@ -96,20 +98,18 @@ def _node_label(node: Node) -> Label:
     label = Label(node.name, value=node.summary, style=style)
     if node.op:
         label.formula = f" = {node.expression(node.named_operands()).text}"
-    label.tooltip = f"{node.name}{label.formula}\n{node.type}"
-    if node.location and node.site and node.location.text:
-        label.tooltip += f"\nline {node.location.lineno}: {node.location.text}"
+    label.tooltip = f"{node.name}{label.formula}\n{node.type}\n{node.source}"
     return label
 
 
 def _fold_label(fold: Fold, face: Node | None) -> Label:
-    if fold.nodes[0].is_input:
-        size = sum(int(node.type.size) for node in fold.nodes)
-        count = f"{len(fold.nodes):,} inputs, {size:,} numbers"
-        return Label(fold.title, value=count, style="fold input", tooltip=fold.title)
-    count = f"{sum(node.op is not None and not node.position for node in fold.nodes):,} operations"
+    operations = sum(node.op is not None and not node.position for node in fold.nodes)
+    inputs = sum(node.is_input for node in fold.nodes)
+    counts = (operations, "operation"), (inputs, "input")
+    count = ", ".join(f"{n:,} {what}{'s' * (n > 1)}" for n, what in counts if n)
     value = f"{_shortened(face.name)} = {face.summary}" if face else ""
-    return Label(fold.title, f": {count}", value, style="fold", tooltip=f"{fold.title}: {count}")
+    style = "fold" if operations else "fold input"
+    return Label(fold.title, f": {count}", value, style=style, tooltip=f"{fold.title}: {count}")
 
 
 def _brief(of: ArrayType) -> str:
@@ -138,10 +138,13 @@ def _frame(title: str, at: Rectangle) -> str:
 
 def _arrow(source: int, target: int, points: Sequence[Point]) -> str:
     start, *curve, tip = (f"{x:.1f},{y:.1f}" for x, y in points)
+    ends = f'data-from="{source}" data-to="{target}"'
+    if not curve:
+        return f'<g class="edge far" {ends}><path d="M{start}L{tip}"/></g>'
     (x0, y0), (x1, y1) = points[-2:]
     angle = math.degrees(math.atan2(y1 - y0, x1 - x0))
     return (
-        f'<g class="edge" data-from="{source}" data-to="{target}">'
+        f'<g class="edge" {ends}>'
         f'<path d="M{start}C{" ".join(curve)}"/>'
         f'<polygon points="0,0 -8,-3.5 -8,3.5" transform="translate({tip}) rotate({angle:.0f})"/></g>'
     )

@@ -15,7 +15,7 @@ import optree
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, is_inexact, type_of
 from algrad.algebra.dispatch import is_value, refreshed
-from algrad.algebra.errors import ArgumentError, UsageError, user_location
+from algrad.algebra.errors import ArgumentError, UsageError
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations.indexing import Write
 from algrad.algebra.trees import Tree
@@ -24,7 +24,7 @@ from algrad.backends.graph import Graph
 from algrad.backends.plain import Running
 from algrad.display.frames import CallStack, name_of_constant
 from algrad.display.notation import summary
-from algrad.display.tape import Group, Node, Tape
+from algrad.display.tape import Node, Tape
 from algrad.transforms.arguments import Argnums, places
 
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -52,7 +52,7 @@ class Recorder(Graph):
         for position, result in enumerate(y) if type(y) is tuple else [(None, y)]:
             node = self.add_node(result)
             node.op = replace(op, in_place=False) if isinstance(op, Write) else op
-            node.operands, node.position, node.location = operands, position, user_location()
+            node.operands, node.position = operands, position
             self.calls.place(node)
         return y
 
@@ -114,11 +114,10 @@ def record(
             f"the first argument must be a function, not {type(f).__name__}",
             "Pass the function and its arguments apart, as in ag.draw(f, x, y).",
         )
-    recorder, arguments = Recorder(sys._getframe(), limit), Group("")
+    recorder = Recorder(sys._getframe(), limit)
     chosen, names = _chosen(args, argnums), _parameter_names(f, len(args))
     inputs = [
-        _enter(recorder, arguments, name, x, i in chosen)
-        for i, (name, x) in enumerate(zip(names, args))
+        _enter(recorder, name, x, i in chosen) for i, (name, x) in enumerate(zip(names, args))
     ]
     if not any(node.link for node in recorder.nodes):
         raise UsageError(
@@ -132,9 +131,10 @@ def record(
         recorder.calls.read_names()
     title = str(getattr(f, "__name__", type(f).__name__))
     if len(results) == 1 and not results[0].name:
-        results[0].name = "result" if title == "<lambda>" else title
+        # A transform keeps the name of the function that it wraps, but computes something else.
+        results[0].name = "result" if title == "<lambda>" or hasattr(f, "__wrapped__") else title
     _complete_names(recorder.nodes)
-    return Tape(title, recorder.nodes, arguments, recorder.calls.root, results)
+    return Tape(title, recorder.nodes, recorder.calls.root, results)
 
 
 def _chosen(args: Sequence[Tree], argnums: Argnums | None) -> list[int]:
@@ -156,12 +156,11 @@ def _parameter_names(f: Callable[..., Tree], count: int) -> list[str]:
     return names + [f"{rest}[{i}]" if rest else "x" for i in range(count - len(names))]
 
 
-def _enter(recorder: Recorder, arguments: Group, name: str, tree: Tree, chosen: bool) -> Tree:
-    """One argument as the function will get it. Its nodes are grouped as its containers are."""
+def _enter(recorder: Recorder, name: str, tree: Tree, chosen: bool) -> Tree:
+    """One argument as the function will get it. Each array in it is named by its path."""
     accessors, leaves, structure = optree.tree_flatten_with_accessor(
         tree, namespace=trees.NAMESPACE
     )
-    groups: dict[str, Group] = {}
     for i, (accessor, leaf) in enumerate(zip(accessors, leaves)):
         leaves[i] = leaf = NUMPY.asarray(contents(leaf))
         if not trees.is_numeric(leaf):
@@ -172,12 +171,6 @@ def _enter(recorder: Recorder, arguments: Group, name: str, tree: Tree, chosen: 
             continue
         node = recorder.add_node(leaves[i])
         node.name, node.is_input = accessor.codify(name), True
-        group = arguments
-        for title in (accessor[:depth].codify(name) for depth in range(len(accessor))):
-            if title not in groups:
-                group.items.append(groups.setdefault(title, Group(title)))
-            group = groups[title]
-        group.items.append(node)
     return trees.unflatten(structure, leaves)
 
 

@@ -13,12 +13,12 @@ from algrad.algebra.trees import Tree
 from algrad.display.files import asset, save_text
 from algrad.display.folding import folded
 from algrad.display.notation import Math, summary
-from algrad.display.picture import Picture, as_text
+from algrad.display.picture import NOT_LATEX, Picture, as_text
 from algrad.display.recording import record
 from algrad.display.steps import GRADIENT, TANGENT, Equation, Step, forward_steps, reverse_steps
 from algrad.display.tape import Node, Tape
 
-_MOST_VALUES = 200
+_MOST_VALUES = 120
 _MODES = {"reverse": (reverse_steps, GRADIENT), "forward": (forward_steps, TANGENT)}
 
 
@@ -62,7 +62,7 @@ class Explanation:
             for number, step in enumerate(self._steps)
         ]
         head = f"<tr><th>step</th><th {left}>{as_text(self._title)}</th><th {left}>rule</th></tr>"
-        return f"<table><thead>{head}</thead><tbody>{''.join(rows)}</tbody></table>"
+        return f"<table {NOT_LATEX}><thead>{head}</thead><tbody>{''.join(rows)}</tbody></table>"
 
     def _widget(self) -> dict[str, object]:
         tape, mark = self._tape, _MODES[self._mode][1]
@@ -104,7 +104,7 @@ def explain(
     It follows the arguments in `argnums`: by default, all that hold floating numbers. In reverse
     mode, a result that is not a scalar needs a `seed` of its shape. In forward mode, `seed` is a
     tuple with a tangent for each argument followed; by default only the first element of the first
-    one moves. A run may have 200 values at most.
+    one moves. A run may have 120 values at most.
 
     >>> import algrad as ag, numpy as np
     >>> def f(x):
@@ -137,9 +137,7 @@ def _panel(step: Step) -> str:
     if isinstance(step.heading, str):
         heading = f"<p>{as_text(step.heading)}</p>"
     else:
-        heading, node = _equation(step.heading), step.nodes[0]
-        if node.location and node.site and node.location.text:
-            heading += f"<code>{as_text(node.location.text)}</code>"
+        heading = f"{_equation(step.heading)}<code>{as_text(step.nodes[0].source)}</code>"
     return f"<header>{heading}</header>{''.join(map(_equation, step.equations))}"
 
 

@@ -34,6 +34,11 @@ class Node:
     def parents(self) -> list[Node]:
         return [x for x in self.operands if isinstance(x, Node)]
 
+    @property
+    def source(self) -> str:
+        """The user's line that made it, where that is known."""
+        return self.location.text if self.location else ""
+
     def named_operands(self) -> list[Math]:
         return [symbol(x.name) if isinstance(x, Node) else literal(x) for x in self.operands]
 
@@ -47,7 +52,7 @@ class Node:
 
 @dataclass(eq=False, slots=True)
 class Group:
-    """A stretch of the run. One with a title is a call, or a container among the arguments."""
+    """A stretch of the run. One with a title is a call."""
 
     title: str
     items: list[Item] = field(default_factory=list)
@@ -69,7 +74,6 @@ Item: TypeAlias = Node | Group | Fold
 class Tape:
     title: str
     nodes: list[Node]
-    arguments: Group
     body: Group
     results: list[Node]
 

@@ -171,6 +171,18 @@ def test_any_run_fits_its_budget_without_overlap(f, max_boxes):
         assert a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1]
 
 
+def test_a_tangled_graph_keeps_every_edge_but_routes_only_the_short_ones():
+    def dense(x):
+        xs = [x]
+        for _ in range(40):
+            xs.append(np.sum(np.concatenate(xs), keepdims=True))
+        return xs[-1]
+
+    drawing = ag.draw(dense, np.ones(1), max_boxes=120)
+    assert len(groups(drawing, "edge")) == 40 + 40 * 41 // 2
+    assert 0 < len(groups(drawing, "far")) < 40 * 41 // 2
+
+
 def test_layers_fold_by_their_class():
     rng = np.random.default_rng(0)
     model = ag.nn.Sequential(*(ag.nn.Linear(2, 2, rng=rng) for _ in range(3)))
@@ -203,7 +215,7 @@ def test_saving(tmp_path):
         (lambda: ag.draw(np.sin(1.0)), "must be a function"),
         (lambda: ag.draw(np.sin, "n d"), "no number or array"),
         (lambda: ag.draw(np.sin, 1.0, argnums=1), "argnums names argument 1"),
-        (lambda: ag.draw(np.sin, 1.0, max_boxes=5000), "from 8 to 300"),
+        (lambda: ag.draw(np.sin, 1.0, max_boxes=5000), "from 8 to 120"),
         (lambda: ag.draw(np.sin, np.ones(2), seed=1.0), "shape of the result"),
     ],
 )

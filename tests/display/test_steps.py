@@ -127,7 +127,7 @@ def test_integers_are_followed_only_where_there_is_nothing_else():
         (lambda: ag.explain(np.sin, np.ones(2)), "gradient is of a scalar"),
         (lambda: ag.explain(lambda x: (x, x), 1.0), "returns 2"),
         (lambda: ag.explain(np.add, 1.0, 2.0, mode="forward", seed=1.0), "a tangent for each"),
-        (lambda: ag.explain(lambda x: sum(x for _ in range(10**9)), 1.0), "at most 200"),
+        (lambda: ag.explain(lambda x: sum(x for _ in range(10**9)), 1.0), "at most 120"),
     ],
 )
 def test_mistakes_are_explained(call, message):
