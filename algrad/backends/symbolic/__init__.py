@@ -1,0 +1,10 @@
+"""Mathematics in SymPy: arrays of expressions, and formulas in matrix notation.
+
+`explicit` is the algebra `Symbolic`. A formula goes through `indexed`, which runs a program in
+index notation (`entries`, `steps`, `contraction`, `shorten`), and then through `naming` and
+`notation`, which write that with matrices (`cores`, `matrices`, `objects`, `where`).
+"""
+
+from algrad.backends.symbolic.explicit import Symbolic
+
+__all__ = ["Symbolic"]

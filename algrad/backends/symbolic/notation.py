@@ -1,0 +1,320 @@
+"""From index notation to matrix notation, with indexed sums where that runs out."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from typing import TypeAlias
+
+import sympy as sp
+
+from algrad.backends.symbolic import objects
+from algrad.backends.symbolic.contraction import Nodes
+from algrad.backends.symbolic.cores import Z, as_function, by_core, is_affine
+from algrad.backends.symbolic.entries import (
+    Delta,
+    Entry,
+    Index,
+    Node,
+    Pack,
+    Part,
+    indices,
+    weight,
+)
+from algrad.backends.symbolic.matrices import (
+    diagonal,
+    hadamard,
+    inverse,
+    product,
+    total,
+    trace,
+    transpose,
+)
+from algrad.backends.symbolic.numbers import Expr
+from algrad.backends.symbolic.steps import Step, piecewise
+
+Axis: TypeAlias = Expr  # an `Index`, or 0 for an axis of size 1
+
+_NONE = sp.S.Zero
+_LETTERS = "ijlmpqrtuv"
+_MOST_EXPLICIT = 16  # entries of a matrix that is written out
+_REDUCTIONS = {
+    "sum": objects.Sum,
+    "prod": objects.Product,
+    "max": objects.Maximum,
+    "min": objects.Minimum,
+}
+
+
+def _size(axis: Axis) -> Expr:
+    return axis.size if type(axis) is Index else sp.S.One
+
+
+class Notation:
+    """Writes expressions as SymPy objects. `name_of` gives a node's name, or None to spell it out."""
+
+    def __init__(self, nodes: Nodes, name_of: Callable[[Node], Expr], taken: set[str]) -> None:
+        self._nodes, self._name_of = nodes, name_of
+        self._letters = [letter for letter in _LETTERS if letter not in taken] or ["i_"]
+        self._serials, self._depth = count(1), 0
+
+    def array(self, x: Expr, axes: Sequence[Axis]) -> Expr:
+        """A scalar, a column, a matrix or an array given entry by entry, as suits the `axes`."""
+        if len(axes) > 2:
+            with self._binding(x, axes) as (body, variables):
+                limits = [(v, 0, _size(axis) - 1) for v, axis in zip(variables, axes)]
+                return objects.ArrayComprehension(self._scalar(body), *limits)
+        return self._matrix(x, *(*axes, _NONE)[:2]) if axes else self._scalar(x)
+
+    def definition(self, node: Node) -> Expr:
+        """What the name of a node stands for."""
+        if node.role == "inverse":
+            return inverse(self._matrix(node.body, *node.slots))
+        if node.role == "group":
+            return self.array(node.body, node.slots)
+        if node.role == "sum" and len(node.slots) <= 2:
+            found = self._contraction(node.body, node.bound[0], *node.slots)
+            if found is not None:
+                return found
+        if not node.slots:
+            return self._spelled_out(node, ())
+        spelled = _Unnamed(node, *node.slots)
+        return (
+            self._entries(spelled, *(*node.slots, _NONE)[:2])
+            if len(node.slots) <= 2
+            else (self.array(spelled, node.slots))
+        )
+
+    def _value(self, node: Node) -> Expr:
+        if node.role == "given":
+            return node.body
+        name = self._name_of(node)
+        return self.definition(node) if name is None else name
+
+    # Entry by entry.
+
+    @contextmanager
+    def _binding(self, x: Expr, axes: Sequence[Axis]) -> Iterator[tuple[Expr, list[Expr]]]:
+        """`x` in new variables, whose letters no enclosing sum or array has."""
+        variables, outer = [], self._depth
+        for axis in axes:
+            turn, at = divmod(self._depth, len(self._letters))
+            name = f"{self._letters[at]}{turn or ''}" if type(axis) is Index else "o"
+            self._depth += type(axis) is Index
+            variables.append(sp.Dummy(name, dummy_index=next(self._serials), integer=True))
+        yield x.xreplace({a: v for a, v in zip(axes, variables) if type(a) is Index}), variables
+        self._depth = outer
+
+    def _scalar(self, x: Expr) -> Expr:
+        if type(x) is _Unnamed:
+            return self._spelled_out(x.args[0], x.args[1:])
+        if type(x) is Entry:
+            return self._element(x.node, x.positions)
+        if type(x) in (Pack, Part):
+            return self._scalar(x.spelled_out())
+        args = [self._scalar(arg) for arg in x.args]
+        if type(x) is Delta:
+            return sp.KroneckerDelta(*args[:2])
+        return piecewise(*args) if type(x) is Step else x.func(*args) if args else x
+
+    def _element(self, node: Node, positions: Sequence[Expr]) -> Expr:
+        if not positions:
+            return self._value(node)
+        if node.role not in ("given", "inverse") and self._name_of(node) is None:
+            return self._spelled_out(node, positions)
+        array, at = self._value(node), [self._scalar(p) for p in positions]
+        return (
+            objects.MatrixElement(array, *(*at, 0)[:2]) if len(at) <= 2 else sp.Indexed(array, *at)
+        )
+
+    def _spelled_out(self, node: Node, positions: Sequence[Expr]) -> Expr:
+        if node.role == "group":
+            return self._scalar(node.at(positions))
+        if node.role == "det":
+            write = self._entries if positions else self._matrix
+            return objects.Determinant(write(node.at(positions), *node.bound))
+        with self._binding(node.at(positions), node.bound) as (body, (k,)):
+            return _REDUCTIONS[node.role](self._scalar(body), (k, 0, node.bound[0].size - 1))
+
+    def _entries(self, x: Expr, r: Axis, c: Axis) -> Expr:
+        with self._binding(x, (r, c)) as (body, variables):
+            function = sp.Lambda(tuple(variables), self._scalar(body))
+            return objects.FunctionMatrix(_size(r), _size(c), function)
+
+    def _explicit(self, x: Expr, r: Axis, c: Axis) -> Expr:
+        def entry(*at: Expr) -> Expr:
+            return self._scalar(x.xreplace({a: p for a, p in zip((r, c), at) if type(a) is Index}))
+
+        return sp.ImmutableMatrix(_size(r), _size(c), entry)
+
+    # As matrices.
+
+    def _matrix(self, x: Expr, r: Axis, c: Axis) -> Expr:
+        """`x` as a matrix whose rows go with `r` and whose columns go with `c`."""
+        size, used = _size(r) * _size(c), indices(x)
+        if x == 0:
+            return sp.ZeroMatrix(_size(r), _size(c))
+        if size == 1 or (size.is_Integer and size <= _MOST_EXPLICIT and _picks_entries(x)):
+            return self._explicit(x, r, c)
+        if not used:
+            return product(self._scalar(x), objects.OneMatrix(_size(r), _size(c)))
+        if r != _NONE and r not in used:
+            return product(objects.OneMatrix(r.size, 1), self._matrix(x, _NONE, c))
+        if c != _NONE and c not in used:
+            return product(self._matrix(x, r, _NONE), objects.OneMatrix(1, c.size))
+        if r == _NONE:
+            return transpose(self._matrix(x, c, _NONE))
+        if type(x) in (Entry, Delta):
+            return self._part(x, r, c)
+        core, function = as_function(x)
+        if x.is_Mul:
+            return self._product(x, r, c)
+        if x.is_Add and (core is None or is_affine(function)):
+            return self._total(x, r, c)
+        return self._applied(x, r, c)
+
+    def _applied(self, x: Expr, r: Axis, c: Axis) -> Expr:
+        core, function = as_function(x)
+        if core is None or not any(map(indices, core.atoms(Entry))):
+            return self._entries(x, r, c)
+        named = core if type(core) is Entry else self._nodes.define("group", core)
+        matrix, function = self._matrix(named, r, c), self._scalar(function)
+        scale, function = function.as_independent(Z, as_Add=False)
+        if function.is_Pow and function.base == Z and not function.exp.has(Z):
+            return product(scale, objects.HadamardPower(matrix, function.exp))
+        if function == Z:
+            return product(scale, matrix)
+        return product(scale, objects.ElementwiseApplyFunction(sp.Lambda(Z, function), matrix))
+
+    def _total(self, x: Expr, r: Axis, c: Axis) -> Expr:
+        arrays, scalars = sp.sift(x.args, lambda term: bool(indices(term)), binary=True)
+        terms = []
+        for group in by_core(arrays, sp.Add):
+            core, function = as_function(group)
+            if core is None or is_affine(function):
+                terms += sp.Add.make_args(group)
+            else:
+                terms.append(group + sp.Add(*scalars))
+                scalars = []
+        return total(
+            *(self._matrix(term, r, c) for term in terms + [sp.Add(*scalars)] if term != 0)
+        )
+
+    def _product(self, x: Expr, r: Axis, c: Axis) -> Expr:
+        parts = x.args
+        for factor in parts:
+            if factor.is_Add and c != _NONE and factor.has(Delta(r, c, r.size)):
+                return total(*(self._matrix(x / factor * term, r, c) for term in factor.args))
+        if c != _NONE and r.size == c.size and (delta := Delta(r, c, r.size)) in parts:
+            rest = (x / delta).xreplace({c: r})
+            if not indices(rest):
+                return product(self._scalar(rest), objects.Identity(r.size))
+            return diagonal(self._matrix(rest, r, _NONE))
+        by_axes = defaultdict(list)
+        for factor in parts:
+            by_axes[r in indices(factor), c in indices(factor)].append(factor)
+        scale = self._scalar(sp.Mul(*by_axes[False, False]))
+        both = self._hadamard(by_axes[True, True], r, c)
+        rows = self._hadamard(by_axes[True, False], r, _NONE)
+        columns = self._hadamard(by_axes[False, True], c, _NONE)
+        if not both:
+            return product(scale, *rows, *map(transpose, columns))
+        if rows and columns:
+            return product(scale, hadamard(product(*rows, transpose(*columns)), *both))
+        return product(scale, *map(diagonal, rows), *both, *map(diagonal, columns))
+
+    def _hadamard(self, parts: Sequence[Expr], r: Axis, c: Axis) -> list[Expr]:
+        """The elementwise product of the parts in a list, which is empty if they are."""
+        matrices = [
+            self._applied(group, r, c) if group.is_Mul else self._matrix(group, r, c)
+            for group in by_core(parts, sp.Mul)
+        ]
+        return [hadamard(*matrices)] if matrices else []
+
+    def _part(self, x: Expr, r: Axis, c: Axis) -> Expr:
+        """An entry or a delta as its matrix, or as a transpose, slice or diagonal of that."""
+        if type(x) is Delta:
+            positions, sizes = x.args[:2], (x.args[2],) * 2
+        else:
+            positions, sizes = x.positions, tuple(map(_size, x.node.slots))
+        if type(x) is Delta or x.node.symmetric:
+            positions = sorted(positions, key=lambda p: r not in indices(p))
+        if len(positions) > 2:
+            return self._entries(x, r, c)
+        positions, sizes = (*positions, _NONE)[:2], (*sizes, sp.S.One)[:2]
+        for axes, turn in ((r, c), lambda m: m), ((c, r), transpose), ((r, r), _diagonal_of):
+            starts = [p - axis for p, axis in zip(positions, axes)]
+            if not any(indices(s) or s.has(Entry) for s in starts):
+                whole = objects.Identity(sizes[0]) if type(x) is Delta else self._value(x.node)
+                spans = [(s, s + _size(axis)) for s, axis in zip(starts, axes)]
+                is_whole = spans == [(0, n) for n in sizes]
+                return turn(whole if is_whole else objects.MatrixSlice(whole, *spans))
+        return self._entries(x, r, c)
+
+    def _contraction(self, x: Expr, k: Index, r: Axis = _NONE, c: Axis = _NONE) -> Expr:
+        """The sum of `x` over `k` as a product of matrices, or None."""
+        if not all(map(self._is_matrix_like, sp.Mul.make_args(x))):
+            return None
+        if type(x) is Entry and x.node.role == "sum" and not self._is_matrix_like(x.node.body):
+            return None
+        if r == _NONE:
+            return self._full_contraction(x, k)
+        left, middle, right = _sides(x, r, c)
+        if c in indices(left):
+            return None
+        if c == _NONE:
+            return product(self._matrix(left, r, k), self._matrix(middle, k, _NONE))
+        scaling = [] if middle == 1 else [diagonal(self._matrix(middle, k, _NONE))]
+        return product(self._matrix(left, r, k), *scaling, self._matrix(right, k, c))
+
+    def _is_matrix_like(self, factor: Expr) -> bool:
+        return all(
+            len(entry.positions) <= 2 and not any(p.has(Entry, Part, Pack) for p in entry.positions)
+            for entry in factor.atoms(Entry)
+        )
+
+    def _full_contraction(self, x: Expr, k: Index) -> Expr:
+        """A trace, a quadratic form or an inner product."""
+        if type(x) is Entry and x.positions == (k, k) and x.node.slots[0].size == k.size:
+            return trace(self._value(x.node))
+        if type(x) is Entry and x.node.role == "sum" and x.positions == (k,):
+            (i,), (j,), body = x.node.slots, x.node.bound, x.node.body
+            halves = _halves(body)
+            if i.size == k.size and all(indices(half) == {i, j} for half in halves):
+                if all(map(self._is_matrix_like, halves)):
+                    return trace(
+                        product(self._matrix(halves[0], j, i), self._matrix(halves[1], i, j))
+                    )
+        a, b = _halves(x)
+        return trace(product(self._matrix(a, _NONE, k), self._matrix(b, k, _NONE)))
+
+
+class _Unnamed(sp.Expr):
+    """An entry of a node, to be spelled out although the node may have a name."""
+
+
+def _diagonal_of(matrix: Expr) -> Expr:
+    n = matrix.rows
+    return product(hadamard(matrix, objects.Identity(n)), objects.OneMatrix(n, 1))
+
+
+def _picks_entries(x: Expr) -> bool:
+    return any(d.args[0].is_Integer or d.args[1].is_Integer for d in x.atoms(Delta))
+
+
+def _sides(x: Expr, r: Axis, c: Axis) -> tuple[Expr, Expr, Expr]:
+    """The factors that have `r`, those with neither index, and those with just `c`."""
+    sides = sp.sift(sp.Mul.make_args(x), lambda f: 0 if r in indices(f) else 1 + (c in indices(f)))
+    return sp.Mul(*sides[0]), sp.Mul(*sides[1]), sp.Mul(*sides[2])
+
+
+def _halves(x: Expr) -> tuple[Expr, Expr]:
+    """Two factors whose product is `x`; the first is an input, if any is."""
+    if x.is_Pow and x.exp == 2:
+        return x.base, x.base
+    for factor in sorted(sp.Mul.make_args(x), key=weight) if x.is_Mul else ():
+        if type(factor) is Entry or factor.is_Add:
+            return factor, x / factor
+    return sp.S.One, x

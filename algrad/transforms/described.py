@@ -1,0 +1,110 @@
+"""The program of a function whose arguments are described by specs or examples, and their names."""
+
+from __future__ import annotations
+
+import inspect
+import keyword
+import re
+from collections.abc import Sequence
+from itertools import count
+
+import optree
+
+from algrad.algebra import trees
+from algrad.algebra.arraytype import FLOAT, ArrayType, Data, type_of
+from algrad.algebra.errors import UsageError
+from algrad.algebra.program import Program, Var
+from algrad.algebra.sizes import names_of
+from algrad.algebra.specs import parse_spec
+from algrad.algebra.trees import Tree
+from algrad.backends.plain import Running
+from algrad.backends.trace import Trace
+from algrad.transforms.arguments import Function, mark_as_argument
+from algrad.transforms.control import Packing
+
+
+class Described:
+    """Each input of `program` has a name in `names`, and a path from `parameters` in `paths`."""
+
+    def __init__(self, f: Function, specs: Sequence[Tree], trace: Trace) -> None:
+        self.parameters = _parameter_names(f, len(specs))
+        paths, leaves, structure = optree.tree_flatten_with_path(
+            tuple(specs), namespace=trees.NAMESPACE
+        )
+        types = [_type(leaf) for leaf in leaves]
+        self.paths = [path for path, of in zip(paths, types) if of]
+        self.sizes = set(names_of(*(n for of in types if of for n in of.shape)))
+        self.names = self._input_names()
+        with Running(trace):
+            values = [
+                mark_as_argument(trace.variable(of), of) if of else leaf
+                for leaf, of in zip(leaves, types)
+            ]
+            self.result = Packing(f(*trees.unflatten(structure, values)))
+            program, captured = trace.program(self.result.leaves)
+        if captured:
+            raise UsageError(
+                "the function uses a transformed value that is not its argument",
+                "Pass it in as an argument, and describe it with a spec.",
+            )
+        self.program = without_dead_code(program)
+
+    def _input_names(self) -> list[str]:
+        """A parameter's own name; for a leaf of a tree, its key or else its whole path."""
+        taken, names = self.sizes | set(self.parameters), []
+        keys = [path[-1] for path in self.paths]
+        for place, *path in self.paths:
+            name = self.parameters[place]
+            if path:
+                is_clear = isinstance(path[-1], str) and keys.count(path[-1]) == 1
+                whole = "_".join(map(str, [name, *path]))
+                name = path[-1] if is_clear and path[-1] not in taken else whole
+            name = fresh_name(name, taken if path else self.sizes)
+            taken.add(name)
+            names.append(name)
+        return names
+
+
+def fresh_name(wish: str, taken: set[str]) -> str:
+    """An identifier like `wish` that is not taken."""
+    name = re.sub(r"\W", "_", wish)
+    name = name if name.isidentifier() else "x_" + re.sub(r"\W", "_", wish, flags=re.ASCII)
+    while name in taken or keyword.iskeyword(name):
+        name += "_"
+    return name
+
+
+def without_dead_code(program: Program) -> Program:
+    needed = {x for x in program.outputs if type(x) is Var}
+    kept = []
+    for instruction in reversed(program.instructions):
+        if not needed.isdisjoint(instruction.results):
+            kept.append(instruction)
+            needed.update(instruction.variables)
+    return Program(program.inputs, kept[::-1], program.outputs)
+
+
+def _type(leaf: Data) -> ArrayType | None:
+    if isinstance(leaf, str):
+        shape, dtype = parse_spec(leaf)
+        return ArrayType(shape, FLOAT if dtype is None else dtype)
+    return type_of(leaf) if trees.is_numeric(leaf) and type(leaf) is not bool else None
+
+
+def _parameter_names(f: Function, n: int) -> list[str]:
+    try:
+        signature = inspect.signature(f)
+    except ValueError:  # a builtin
+        return ["x"] if n == 1 else [f"x{k}" for k in range(n)]
+    try:
+        bound = signature.bind(*range(n))
+    except TypeError as error:
+        raise UsageError(
+            f"{n} specs do not fit the parameters {signature}: {error}",
+            'Give one for each parameter, such as "n d" for a matrix or "" for a scalar.',
+        ) from None
+    names: list[str] = []
+    for name, places in bound.arguments.items():
+        several = isinstance(places, tuple)
+        names += [f"{name}{k}" for k, _ in zip(count(), places)] if several else [name]
+    return names
