@@ -1,0 +1,119 @@
+"""Bessel functions. The slope of each comes from its neighbours in order."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+from algrad.algebra.arraytype import Data, dtype_of
+from algrad.algebra.operation import RESULT, Args
+from algrad.algebra.operations.special.family import Special
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+class Bessel(Special):
+    """Of any order: the slope is `below` and `above` times those neighbours, halved."""
+
+    below: ClassVar[int] = 1
+    above: ClassVar[int] = -1
+    reads = (), (0, 1, RESULT)
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        if i == 0:
+            raise self._fixed("order")
+        order, x = args
+        lower, upper = (g.bind(self, g.add(order, step), x) for step in (-1.0, 1.0))
+        return g.add(g.multiply(self.below / 2, lower), g.multiply(self.above / 2, upper))
+
+
+class Jv(Bessel): ...
+
+
+class Yv(Bessel): ...
+
+
+class Iv(Bessel):
+    above = 1
+
+
+class Kv(Bessel):
+    below = -1
+
+
+class Ive(Iv):
+    """`iv(v, x) * exp(-abs(x))`, of a real `x`."""
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        if dtype_of(y).kind == "c":
+            raise self._fixed("argument where that is complex")
+        return g.subtract(super().partial(g, i, args, y), g.multiply(g.sign(args[1]), y))
+
+
+class Kve(Kv):
+    """`kv(v, x) * exp(x)`."""
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        return g.add(super().partial(g, i, args, y), y)
+
+
+JV, YV, IV, KV, IVE, KVE = Jv(), Yv(), Iv(), Kv(), Ive(), Kve()
+
+
+class OfOneOrder(Special):
+    """A quicker evaluation of the `general` function, for one `order`."""
+
+    general: ClassVar[Bessel]
+    order: ClassVar[int]
+    reads = ((0, RESULT),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return self.general.partial(g, 1, (self.order, x), y)
+
+
+class J0(OfOneOrder):
+    general, order = JV, 0
+
+
+class J1(OfOneOrder):
+    general, order = JV, 1
+
+
+class Y0(OfOneOrder):
+    general, order = YV, 0
+
+
+class Y1(OfOneOrder):
+    general, order = YV, 1
+
+
+class I0(OfOneOrder):
+    general, order = IV, 0
+
+
+class I1(OfOneOrder):
+    general, order = IV, 1
+
+
+class K0(OfOneOrder):
+    general, order = KV, 0
+
+
+class K1(OfOneOrder):
+    general, order = KV, 1
+
+
+class I0e(OfOneOrder):
+    general, order = IVE, 0
+
+
+class I1e(OfOneOrder):
+    general, order = IVE, 1
+
+
+class K0e(OfOneOrder):
+    general, order = KVE, 0
+
+
+class K1e(OfOneOrder):
+    general, order = KVE, 1

@@ -1,0 +1,81 @@
+"""Logarithms of probabilities, in which 0 log 0 is 0."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from algrad.algebra.arraytype import Data
+from algrad.algebra.operation import Args
+from algrad.algebra.operations.special.family import Special
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+class Logit(Special):
+    reads = ((0,),)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return g.chain_divide(t, g.multiply(args[0], g.subtract(1, args[0])))
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.log(g.divide(x, g.subtract(1, x)))
+
+
+class Xlogy(Special):
+    reads = (1,), (0, 1)
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        return g.chain_divide(*args) if i else g.log(args[1])
+
+    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+        return g.chain(a, g.log(b))
+
+
+class Xlog1py(Special):
+    reads = (1,), (0, 1)
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        return g.chain_divide(args[0], g.add(1, args[1])) if i else g.log1p(args[1])
+
+    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+        return g.chain(a, g.log1p(b))
+
+
+class Entr(Special):
+    """`-x log x`."""
+
+    reads = ((0,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.subtract(-1, g.log(x))
+
+
+class RelEntr(Special):
+    """`a log(a / b)`."""
+
+    reads = (0, 1), (0, 1)
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        ratio = g.chain_divide(*args)
+        return g.negative(ratio) if i else g.add(g.log(ratio), 1)
+
+
+class KlDiv(Special):
+    """`a log(a / b) - a + b`."""
+
+    reads = (0, 1), (0, 1)
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        ratio = g.chain_divide(*args)
+        return g.subtract(1, ratio) if i else g.log(ratio)
+
+
+LOGIT, XLOGY, XLOG1PY, ENTR, REL_ENTR, KL_DIV = (
+    Logit(),
+    Xlogy(),
+    Xlog1py(),
+    Entr(),
+    RelEntr(),
+    KlDiv(),
+)

@@ -1,0 +1,82 @@
+"""Functions defined by an integral or an equation, whose slopes are elementary."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from algrad.algebra.arraytype import Data
+from algrad.algebra.operation import RESULT, Args
+from algrad.algebra.operations.special.family import Special
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+class Exp1(Special):
+    reads = ((0,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.negative(g.divide(g.exp(g.negative(x)), x))
+
+
+class Expi(Special):
+    reads = ((0,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.divide(g.exp(x), x)
+
+
+class Hyp1f1(Special):
+    """Kummer's function, of which `exprel`, the Boys functions and others are cases."""
+
+    reads = (), (), (0, 1, 2)
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        if i < len(args) - 1:
+            raise self._fixed("parameters")
+        *above, below, x = args
+        weight = g.divide(math.prod(above), below)
+        return g.chain(weight, g.bind(self, *(g.add(p, 1) for p in args[:-1]), x))
+
+
+class Hyp2f1(Hyp1f1):
+    reads = (), (), (), (0, 1, 2, 3)
+
+
+class Exprel(Special):
+    """`expm1(x) / x`."""
+
+    reads = ((0,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        # The quotient rule is 0 / 0 at 0, and cancels near it.
+        return HYP1F1.partial(g, 2, (1, 2, x), y)
+
+
+class Ellipk(Special):
+    reads = ((0,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        # The form in ellipe and ellipk is 0 / 0 at 0.
+        return g.multiply(math.pi / 2, HYP2F1.partial(g, 3, (0.5, 0.5, 1, x), y))
+
+
+class Ellipe(Special):
+    reads = ((0,),)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.multiply(math.pi / 2, HYP2F1.partial(g, 3, (-0.5, 0.5, 1, x), y))
+
+
+class Lambertw(Special):
+    """The `w` on the branch `k` for which `w * exp(w) == z`."""
+
+    reads = ((RESULT,),)
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        return g.divide(g.exp(g.negative(y)), g.add(1, y))
+
+
+EXP1, EXPI, HYP1F1, HYP2F1, EXPREL = Exp1(), Expi(), Hyp1f1(), Hyp2f1(), Exprel()
+ELLIPK, ELLIPE, LAMBERTW = Ellipk(), Ellipe(), Lambertw()

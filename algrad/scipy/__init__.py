@@ -1,0 +1,25 @@
+"""A drop-in for SciPy, whose `special`, `linalg` and `stats` also take algrad's values.
+
+On ordinary arrays every function is SciPy's, and so is any name not defined here.
+
+>>> import algrad as ag, algrad.scipy as scipy, numpy as np
+>>> ag.grad(scipy.special.logsumexp)(np.zeros(4))
+array([0.25, 0.25, 0.25, 0.25])
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from algrad.scipy import integrate, linalg, optimize, special, stats
+
+__all__ = ["integrate", "linalg", "optimize", "special", "stats"]
+
+
+def __getattr__(name: str) -> Any:
+    """Each submodule loads on first use, as SciPy's do."""
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    if name.startswith("__") and name != "__version__":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("scipy"), name)

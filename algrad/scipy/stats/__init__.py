@@ -1,0 +1,79 @@
+"""`scipy.stats`, with the log densities of the usual distributions.
+
+>>> import algrad as ag
+>>> float(ag.grad(lambda mean: norm.logpdf(3.0, mean, 2.0))(1.0))
+0.5
+"""
+
+import scipy.stats
+
+from algrad.scipy.refusals import borrowed
+from algrad.scipy.stats import continuous, discrete, multivariate
+
+__all__ = [
+    "bernoulli",
+    "beta",
+    "betabinom",
+    "binom",
+    "cauchy",
+    "chi2",
+    "dirichlet",
+    "expon",
+    "gamma",
+    "geom",
+    "gumbel_r",
+    "halfcauchy",
+    "halfnorm",
+    "invgamma",
+    "laplace",
+    "logistic",
+    "lognorm",
+    "multinomial",
+    "multivariate_normal",
+    "multivariate_t",
+    "nbinom",
+    "norm",
+    "pareto",
+    "poisson",
+    "skewnorm",
+    "t",
+    "truncnorm",
+    "uniform",
+    "vonmises",
+    "weibull_min",
+]
+
+norm = continuous.Normal("norm")
+lognorm = continuous.LogNormal("lognorm")
+halfnorm = continuous.HalfNormal("halfnorm")
+skewnorm = continuous.SkewNormal("skewnorm")
+truncnorm = continuous.TruncatedNormal("truncnorm")
+t = continuous.StudentT("t")
+cauchy = continuous.Cauchy("cauchy")
+halfcauchy = continuous.HalfCauchy("halfcauchy")
+laplace = continuous.Laplace("laplace")
+logistic = continuous.Logistic("logistic")
+gumbel_r = continuous.Gumbel("gumbel_r")
+vonmises = continuous.VonMises("vonmises")
+uniform = continuous.Uniform("uniform")
+expon = continuous.Exponential("expon")
+weibull_min = continuous.Weibull("weibull_min")
+pareto = continuous.Pareto("pareto")
+gamma = continuous.Gamma("gamma")
+chi2 = continuous.ChiSquared("chi2")
+invgamma = continuous.InverseGamma("invgamma")
+beta = continuous.Beta("beta")
+
+poisson = discrete.Poisson("poisson")
+bernoulli = discrete.Bernoulli("bernoulli")
+binom = discrete.Binomial("binom")
+betabinom = discrete.BetaBinomial("betabinom")
+nbinom = discrete.NegativeBinomial("nbinom")
+geom = discrete.Geometric("geom")
+
+multivariate_normal = multivariate.MultivariateNormal("multivariate_normal")
+multivariate_t = multivariate.MultivariateT("multivariate_t")
+dirichlet = multivariate.Dirichlet("dirichlet")
+multinomial = multivariate.Multinomial("multinomial")
+
+__getattr__ = borrowed(scipy.stats, "scipy.stats")

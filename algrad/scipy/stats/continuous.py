@@ -1,0 +1,237 @@
+"""Continuous distributions, each in its standard form: at location 0 and with scale 1."""
+
+# mypy: disable-error-code="override"
+# Each distribution names its own shape parameters.
+
+import math
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data
+from algrad.scipy import special
+from algrad.scipy.stats.families import Continuous, Positive, Symmetric
+
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+
+
+def _log_bell(z: Data) -> Data:
+    return -0.5 * z**2 - _LOG_ROOT_TWO_PI
+
+
+class Normal(Symmetric):
+    def _log_density(self, z: Data) -> Data:
+        return _log_bell(z)
+
+    def _below(self, z: Data) -> Data:
+        return special.ndtr(z)
+
+    def _log_below(self, z: Data) -> Data:
+        return special.log_ndtr(z)
+
+    def _quantile(self, q: Data) -> Data:
+        return special.ndtri(q)
+
+
+class LogNormal(Positive):
+    def _log_density(self, z: Data, s: Data) -> Data:
+        return np.where(z == 0, -np.inf, _log_bell(np.log(z) / s) - np.log(s * z))
+
+    def _below(self, z: Data, s: Data) -> Data:
+        return special.ndtr(np.log(z) / s)
+
+    def _above(self, z: Data, s: Data) -> Data:
+        return special.ndtr(-np.log(z) / s)
+
+    def _log_below(self, z: Data, s: Data) -> Data:
+        return special.log_ndtr(np.log(z) / s)
+
+    def _log_above(self, z: Data, s: Data) -> Data:
+        return special.log_ndtr(-np.log(z) / s)
+
+
+class HalfNormal(Positive):
+    def _log_density(self, z: Data) -> Data:
+        return _log_bell(z) + math.log(2)
+
+
+class SkewNormal(Continuous):
+    def _is_valid(self, a: Data) -> Data:
+        return np.isfinite(a)
+
+    def _log_density(self, z: Data, a: Data) -> Data:
+        return _log_bell(z) + special.log_ndtr(a * z) + math.log(2)
+
+
+class TruncatedNormal(Continuous):
+    def _is_valid(self, a: Data, b: Data) -> Data:
+        return a < b
+
+    def _support(self, a: Data, b: Data) -> tuple[Data, Data]:
+        return a, b
+
+    def _log_density(self, z: Data, a: Data, b: Data) -> Data:
+        # The mass between the ends is a difference of two tails, best taken where they are small.
+        low, high = map(special.log_ndtr, (np.where(a > 0, -b, a), np.where(a > 0, -a, b)))
+        return _log_bell(z) - high - np.log(-np.expm1(low - high))
+
+
+class StudentT(Continuous):
+    def _log_density(self, z: Data, df: Data) -> Data:
+        kernel = -(df + 1) / 2 * np.log1p(z**2 / df)
+        y = kernel - np.log(df) / 2 - special.betaln(df / 2, 0.5)
+        return np.where(df == np.inf, _log_bell(z), y)
+
+
+class Cauchy(Symmetric):
+    def _log_density(self, z: Data) -> Data:
+        return -2 * np.log(np.hypot(1, z)) - math.log(math.pi)
+
+    def _below(self, z: Data) -> Data:
+        return np.arctan2(1, -z) / math.pi
+
+
+class HalfCauchy(Positive):
+    def _log_density(self, z: Data) -> Data:
+        return -2 * np.log(np.hypot(1, z)) + math.log(2 / math.pi)
+
+
+class Laplace(Symmetric):
+    def _log_density(self, z: Data) -> Data:
+        return -abs(z) - math.log(2)
+
+    def _below(self, z: Data) -> Data:
+        return np.where(z > 0, 1 - np.exp(-z) / 2, np.exp(z) / 2)
+
+
+class Logistic(Symmetric):
+    def _log_density(self, z: Data) -> Data:
+        return special.log_expit(z) + special.log_expit(-z)
+
+    def _below(self, z: Data) -> Data:
+        return special.expit(z)
+
+    def _log_below(self, z: Data) -> Data:
+        return special.log_expit(z)
+
+    def _quantile(self, q: Data) -> Data:
+        return special.logit(q)
+
+
+class Gumbel(Continuous):
+    def _log_density(self, z: Data) -> Data:
+        return -z - np.exp(-z)
+
+    def _below(self, z: Data) -> Data:
+        return np.exp(-np.exp(-z))
+
+    def _above(self, z: Data) -> Data:
+        return -np.expm1(-np.exp(-z))
+
+
+class VonMises(Continuous):
+    def _is_valid(self, kappa: Data) -> Data:
+        return kappa >= 0
+
+    def _log_density(self, z: Data, kappa: Data) -> Data:
+        # i0e has a kink at 0, which the density has not.
+        small = np.log(special.i0(kappa)) - kappa
+        scaled = np.where(kappa < 1, small, np.log(special.i0e(kappa)))
+        return kappa * special.cosm1(z) - scaled - 2 * _LOG_ROOT_TWO_PI
+
+
+class Uniform(Continuous):
+    def _support(self) -> tuple[Data, Data]:
+        return 0, 1
+
+    def _log_density(self, z: Data) -> Data:
+        return np.where(np.isnan(z), np.nan, np.zeros_like(z))
+
+    def _below(self, z: Data) -> Data:
+        return z
+
+    def _above(self, z: Data) -> Data:
+        return 1 - z
+
+    def _quantile(self, q: Data) -> Data:
+        return q
+
+
+class Lifetime(Positive):
+    """One that is described by the logarithm of its survival function."""
+
+    def _below(self, z: Data, *shapes: Data) -> Data:
+        return -np.expm1(self._log_above(z, *shapes))
+
+    def _above(self, z: Data, *shapes: Data) -> Data:
+        return np.exp(self._log_above(z, *shapes))
+
+
+class Exponential(Lifetime):
+    def _log_density(self, z: Data) -> Data:
+        return -z
+
+    def _log_above(self, z: Data) -> Data:
+        return -z
+
+    def _quantile(self, q: Data) -> Data:
+        return -np.log1p(-q)
+
+
+class Weibull(Lifetime):
+    def _log_density(self, z: Data, c: Data) -> Data:
+        return np.log(c) + special.xlogy(c - 1, z) - z**c
+
+    def _log_above(self, z: Data, c: Data) -> Data:
+        return -(z**c)
+
+
+class Pareto(Lifetime):
+    def _support(self, b: Data) -> tuple[Data, Data]:
+        return 1, None
+
+    def _log_density(self, z: Data, b: Data) -> Data:
+        return np.log(b) - (b + 1) * np.log(z)
+
+    def _log_above(self, z: Data, b: Data) -> Data:
+        return -b * np.log(z)
+
+
+class Gamma(Positive):
+    def _log_density(self, z: Data, a: Data) -> Data:
+        return special.xlogy(a - 1, z) - z - special.gammaln(a)
+
+    def _below(self, z: Data, a: Data) -> Data:
+        return special.gammainc(a, z)
+
+    def _above(self, z: Data, a: Data) -> Data:
+        return special.gammaincc(a, z)
+
+
+class ChiSquared(Gamma):
+    def _log_density(self, z: Data, df: Data) -> Data:
+        return super()._log_density(z / 2, df / 2) - math.log(2)
+
+    def _below(self, z: Data, df: Data) -> Data:
+        return super()._below(z / 2, df / 2)
+
+    def _above(self, z: Data, df: Data) -> Data:
+        return super()._above(z / 2, df / 2)
+
+
+class InverseGamma(Positive):
+    def _log_density(self, z: Data, a: Data) -> Data:
+        return np.where(z == 0, -np.inf, -(a + 1) * np.log(z) - 1 / z - special.gammaln(a))
+
+
+class Beta(Continuous):
+    def _support(self, a: Data, b: Data) -> tuple[Data, Data]:
+        return 0, 1
+
+    def _log_density(self, z: Data, a: Data, b: Data) -> Data:
+        return special.xlogy(a - 1, z) + special.xlog1py(b - 1, -z) - special.betaln(a, b)
+
+    def _below(self, z: Data, a: Data, b: Data) -> Data:
+        return special.betainc(a, b, z)
+
+    def _above(self, z: Data, a: Data, b: Data) -> Data:
+        return special.betainc(b, a, 1 - z)

@@ -1,0 +1,225 @@
+"""What distributions share: location and scale, support, invalid parameters and freezing."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import ClassVar
+
+import numpy as np
+import scipy.stats
+
+from algrad.algebra.arraytype import Data
+from algrad.algebra.errors import UnsupportedError
+from algrad.numpy.operands import cast, operand
+from algrad.numpy.registry import WAY_OUT, involves_algrad
+from algrad.scipy.refusals import borrowed
+
+
+def on_values(method: Callable[..., Data]) -> Callable[..., Data]:
+    """A method that leaves ordinary arguments to SciPy."""
+
+    @wraps(method)
+    def call(self: Distribution, *args: Data, **options: Data) -> Data:
+        if not involves_algrad((*args, *options.values())):
+            return getattr(self._original, method.__name__)(*args, **options)
+        with np.errstate(all="ignore"):  # outside the support, where the result is replaced
+            return method(self, *args, **options)
+
+    return call
+
+
+def double(x: Data) -> Data:
+    """SciPy's distributions compute in double precision."""
+    return cast(operand(x), float)
+
+
+def unless(excluded: Data, fill: float, y: Data) -> Data:
+    """`y`, with `fill` where `excluded` holds. That is often known to be nowhere."""
+    if isinstance(excluded, bool | np.bool_ | np.ndarray) and not np.any(excluded):
+        return y
+    return np.where(excluded, fill, y)[()]
+
+
+class Distribution:
+    """The distribution of `scipy.stats` called `name`. Methods not defined here are SciPy's."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._original = f"scipy.stats.{name}", getattr(scipy.stats, name)
+
+    def __getattr__(self, name: str) -> Data:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return borrowed(self._original, self._name)(name)
+
+    def __call__(self, *args: Data, **options: Data) -> Frozen:
+        """The distribution with its parameters fixed."""
+        return Frozen(self, args, options)
+
+    def __repr__(self) -> str:
+        return f"algrad.{self._name}"
+
+
+class Frozen:
+    """A distribution with its parameters."""
+
+    def __init__(self, family: Distribution, args: Data, options: dict[str, Data]) -> None:
+        self._family, self._args, self._options = family, args, options
+
+    def __getattr__(self, name: str) -> Data:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        family, args, options = self._family, self._args, self._options
+        if hasattr(type(family), name):
+            return lambda x: getattr(family, name)(x, *args, **options)
+        if involves_algrad((*args, *options.values())):
+            raise UnsupportedError(
+                f"{family._name}(...).{name} does not take algrad's values", WAY_OUT
+            )
+        return getattr(family._original(*args, **options), name)
+
+
+class Univariate(Distribution):
+    """Subclasses describe the standard variable `z`, given the shape parameters."""
+
+    _placing: ClassVar[dict[str, float]]
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        shapes = (self._original.shapes or "").replace(",", " ").split()
+        parameter = partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        placing = [parameter(name, default=default) for name, default in self._placing.items()]
+        self._signature = inspect.Signature([*map(parameter, shapes), *placing])
+
+    def _parameters(self, args: Data, options: dict[str, Data]) -> list[Data]:
+        bound = self._signature.bind(*args, **options)
+        bound.apply_defaults()
+        return [double(x) for x in bound.arguments.values()]
+
+    def _is_valid(self, *shapes: Data) -> Data:
+        valid: Data = np.True_
+        for shape in shapes:
+            valid = valid & (shape > 0)
+        return valid
+
+    def _support(self, *shapes: Data) -> tuple[Data, Data]:
+        return None, None
+
+    def _beyond(self, z: Data, shapes: Data) -> tuple[Data, Data]:
+        """Whether `z` is below the support, and whether above."""
+        low, high = self._support(*shapes)
+        return False if low is None else z < low, False if high is None else z > high
+
+    def _log_density(self, z: Data, *shapes: Data) -> Data:
+        raise NotImplementedError
+
+
+class Continuous(Univariate):
+    _placing: ClassVar[dict[str, float]] = {"loc": 0.0, "scale": 1.0}
+
+    def _evaluated(
+        self, standard: Callable[..., Data], outside: tuple[float, float], x: Data, given: Data
+    ) -> Data:
+        *shapes, loc, scale = given
+        z = (double(x) - loc) / scale
+        y = standard(z, *shapes)
+        for beyond, fill in zip(self._beyond(z, shapes), outside):
+            y = unless(beyond, fill, y)
+        return unless(~(self._is_valid(*shapes) & (scale > 0)), np.nan, y)
+
+    @on_values
+    def logpdf(self, x: Data, *args: Data, **options: Data) -> Data:
+        """The logarithm of the density."""
+        given = self._parameters(args, options)
+        return self._evaluated(self._log_density, (-np.inf, -np.inf), x, given) - np.log(given[-1])
+
+    @on_values
+    def pdf(self, x: Data, *args: Data, **options: Data) -> Data:
+        """The density."""
+        return np.exp(self.logpdf(x, *args, **options))
+
+    @on_values
+    def cdf(self, x: Data, *args: Data, **options: Data) -> Data:
+        """The probability of at most `x`."""
+        return self._evaluated(self._below, (0, 1), x, self._parameters(args, options))
+
+    @on_values
+    def sf(self, x: Data, *args: Data, **options: Data) -> Data:
+        """The probability of more than `x`."""
+        return self._evaluated(self._above, (1, 0), x, self._parameters(args, options))
+
+    @on_values
+    def logcdf(self, x: Data, *args: Data, **options: Data) -> Data:
+        """The logarithm of `cdf`."""
+        return self._evaluated(self._log_below, (-np.inf, 0), x, self._parameters(args, options))
+
+    @on_values
+    def logsf(self, x: Data, *args: Data, **options: Data) -> Data:
+        """The logarithm of `sf`: the log likelihood of an observation censored at `x`."""
+        return self._evaluated(self._log_above, (0, -np.inf), x, self._parameters(args, options))
+
+    @on_values
+    def ppf(self, q: Data, *args: Data, **options: Data) -> Data:
+        """The inverse of `cdf`."""
+        (*shapes, loc, scale), q = self._parameters(args, options), double(q)
+        valid = self._is_valid(*shapes) & (scale > 0) & (q >= 0) & (q <= 1)
+        return unless(~valid, np.nan, loc + scale * self._quantile(q, *shapes))
+
+    def _below(self, z: Data, *shapes: Data) -> Data:
+        raise self._lacks("distribution function")
+
+    def _above(self, z: Data, *shapes: Data) -> Data:
+        raise self._lacks("distribution function")
+
+    def _log_below(self, z: Data, *shapes: Data) -> Data:
+        return _log_of(self._below(z, *shapes), self._above(z, *shapes))
+
+    def _log_above(self, z: Data, *shapes: Data) -> Data:
+        return _log_of(self._above(z, *shapes), self._below(z, *shapes))
+
+    def _quantile(self, q: Data, *shapes: Data) -> Data:
+        raise self._lacks("quantile function")
+
+    def _lacks(self, what: str) -> Exception:
+        return UnsupportedError(
+            f"the {what} of {self._name} does not take algrad's values", WAY_OUT
+        )
+
+
+def _log_of(p: Data, complement: Data) -> Data:
+    return np.where(p < 0.5, np.log(p), np.log1p(-complement))
+
+
+class Symmetric(Continuous):
+    def _above(self, z: Data, *shapes: Data) -> Data:
+        return self._below(-z, *shapes)
+
+    def _log_above(self, z: Data, *shapes: Data) -> Data:
+        return self._log_below(-z, *shapes)
+
+
+class Positive(Continuous):
+    def _support(self, *shapes: Data) -> tuple[Data, Data]:
+        return 0, None
+
+
+class Discrete(Univariate):
+    _placing: ClassVar[dict[str, float]] = {"loc": 0.0}
+
+    def _support(self, *shapes: Data) -> tuple[Data, Data]:
+        return 0, None
+
+    @on_values
+    def logpmf(self, k: Data, *args: Data, **options: Data) -> Data:
+        """The logarithm of the probability of `k`."""
+        *shapes, loc = self._parameters(args, options)
+        k = double(k) - loc
+        below, above = self._beyond(k, shapes)
+        y = unless((np.floor(k) < k) | below | above, -np.inf, self._log_density(k, *shapes))
+        return unless(~self._is_valid(*shapes), np.nan, y)
+
+    @on_values
+    def pmf(self, k: Data, *args: Data, **options: Data) -> Data:
+        """The probability of `k`."""
+        return np.exp(self.logpmf(k, *args, **options))

@@ -1,0 +1,121 @@
+"""Every special function against SciPy, and its slope against mpmath where that is delicate."""
+
+import math
+import subprocess
+import sys
+
+import mpmath
+import numpy as np
+import pytest
+import scipy.special
+from numpy_calls import Call
+from operation_cases import complex_, signed, uniform
+
+import algrad as ag
+from algrad.numpy.ufunc import Ufunc
+from algrad.scipy import special
+
+P, Q, X = uniform(4), uniform(2, 1, seed=1), signed(2, 4)
+FIXED = dict.fromkeys(["jv", "yv", "iv", "kv", "ive", "kve", "gammainc", "gammaincc"], (1.5,))
+FIXED |= {
+    "jn": (2,),
+    "yn": (2,),
+    "kn": (2,),
+    "betainc": (2, 3),
+    "hyp1f1": (1, 3),
+    "hyp2f1": (1, 2, 4),
+}
+UFUNCS = [name for name in special.__all__ if isinstance(getattr(special, name), Ufunc)]
+CALLS = [
+    Call(special.logsumexp, X),
+    Call(special.logsumexp, X, 0, keepdims=True),
+    Call(special.logsumexp, X, -1, Q),
+    Call(special.logsumexp, X, -1, signed(4), return_sign=True),
+    Call(special.softmax, X, 1),
+    Call(special.log_softmax, X),
+    Call(special.softplus, X),
+    Call(special.polygamma, np.array([[0], [3]]), P),
+    Call(special.zeta, 2.5, P),
+    Call(special.multigammaln, P + 1, 3),
+    Call(special.lambertw, P),
+    Call(special.lambertw, complex_(3), -1),
+    *(Call(f, X) for f in (special.i0e, special.i1e, special.j1, special.rgamma, special.log_ndtr)),
+    *(Call(f, complex_(3)) for f in (special.erf, special.erfcx, special.log_ndtr, special.exp1)),
+]
+
+
+@pytest.mark.parametrize("name", UFUNCS)
+def test_scipys_own_ufunc_takes_values(name):
+    ufunc, fixed = getattr(scipy.special, name), FIXED.get(name, ())
+    call = Call(ufunc, *fixed, *(P, Q)[: ufunc.nin - len(fixed)])
+    (call.without("single_precision") if name in ("yn", "kn") else call).check()
+
+
+@pytest.mark.parametrize("call", CALLS, ids=repr)
+def test_agrees_with_scipy(call):
+    call.check()
+
+
+def test_every_function_is_compared():
+    assert set(special.__all__) <= {*UFUNCS, *(call.function.__name__ for call in CALLS)}
+
+
+def log_ndtr(x):
+    return mpmath.log(mpmath.ncdf(x))
+
+
+DELICATE = [
+    (special.log_ndtr, log_ndtr, [-1e7, -50, 0, 30]),
+    (special.erfcx, lambda x: mpmath.exp(x * x) * mpmath.erfc(x), [0, 31, 1e5]),
+    (special.erfc, mpmath.erfc, [20]),
+    (special.rgamma, mpmath.rgamma, [0, -2, 0.5]),
+    (special.exprel, lambda x: mpmath.hyp1f1(1, 2, x), [0, 1e-9, -50]),
+    (special.expit, mpmath.sigmoid, [-300, 60]),
+    (special.log_expit, lambda x: mpmath.log(mpmath.sigmoid(x)), [-30, 0, 60]),
+    (special.j1, lambda x: mpmath.besselj(1, x), [0, 1e-9]),
+    (special.i0, lambda x: mpmath.besseli(0, x), [0]),
+    (special.ellipk, mpmath.ellipk, [0, 0.999]),
+    (
+        lambda a: special.betaln(a, 0.5),
+        lambda a: mpmath.log(mpmath.beta(a, 0.5)),
+        [999, 1001, 1e12],
+    ),
+    (lambda p: special.boxcox(3.0, p), lambda p: mpmath.expm1(p * mpmath.log(3)) / p, [1e-12]),
+]
+
+
+@pytest.mark.parametrize(("f", "exact", "points"), DELICATE)
+def test_two_derivatives_hold_in_tails_and_at_removable_singularities(f, exact, points):
+    with mpmath.workdps(120):
+        for x in map(float, points):
+            got = ag.grad(f)(x), ag.hessian(f)(x)
+            wanted = [float(mpmath.diff(exact, x, n)) for n in (1, 2)]
+            np.testing.assert_allclose(got, wanted, 1e-9, 1e-100 if x == 0 else 0)
+
+
+def test_zero_times_the_logarithm_of_zero_has_no_slope():
+    assert ag.grad(lambda p: special.xlogy(0, p))(0.0) == 0
+    assert ag.grad(lambda p: special.xlog1py(0, -p))(1.0) == 0
+    assert ag.hessian(lambda x: special.xlogy(x[0], x[1]))(np.array([0.0, 2.0]))[0, 1] == 0.5
+
+
+def test_logsumexp_ignores_impossible_terms_and_feels_zero_weights():
+    x = np.array([[1000.0, -np.inf, 1000.0], [-np.inf] * 3])
+    gradient = ag.grad(lambda x: special.logsumexp(special.logsumexp(x, 1)))(x)
+    np.testing.assert_allclose(gradient, [[0.5, 0, 0.5], [0, 0, 0]])
+    for_weights = ag.grad(lambda b: special.logsumexp(np.array([0.0, 1.0]), b=b))
+    np.testing.assert_allclose(for_weights(np.array([1.0, 0.0])), [1, math.e])
+
+
+@pytest.mark.parametrize("f", [special.jv, special.gammainc, special.zeta])
+def test_a_missing_derivative_in_a_parameter_is_named(f):
+    with pytest.raises(NotImplementedError, match=f"no derivative of scipy.special.{f.__name__}"):
+        ag.grad(f)(2.0, 1.0)
+
+
+def test_scipy_loads_only_once_the_user_has_loaded_it():
+    script = (
+        "import sys, algrad as ag; ag.grad(abs)(1.0); assert 'scipy' not in sys.modules\n"
+        "from scipy.special import expit; assert ag.grad(expit)(0.0) == 0.25"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
