@@ -19,7 +19,7 @@ def loss(model, images, labels):
 
 def mistaken_loss(model, images, labels):
     hidden = np.tanh(model[0](images))
-    logits = hidden @ model[2].weight + model[2].bias  # planted: this weight needs a transpose
+    logits = hidden @ model[2].weight + model[2].bias  # planted: no .T
     return nn.cross_entropy(logits, labels)
 
 
@@ -55,4 +55,4 @@ def main():
 
 
 if __name__ == "__main__":
-    raise SystemExit(main() <= 0.95)
+    raise SystemExit(0 if main() > 0.95 else "The network did not reach 95%.")

@@ -71,7 +71,7 @@ class Layer:
 
     def __repr__(self) -> str:
         branches, layout, names = _flatten(self)
-        parts = []
+        parts: list[str] = []
         for name, value in (*zip(names, branches), *layout.settings):
             if name == self._unnamed:
                 parts += map(_brief, value if type(value) is tuple else [value])

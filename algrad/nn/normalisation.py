@@ -61,7 +61,7 @@ class BatchNorm(Layer):
         scale = self.weight.reshape(column) / np.sqrt(variance + self.eps)
         return (x - mean) * scale + self.bias.reshape(column)
 
-    def _record(self, training: Data, mean: Data, variance: Data, n: Data) -> None:
+    def _record(self, training: Training, mean: Data, variance: Data, n: Data) -> None:
         at_most(2, n, "BatchNorm needs {a} values in each channel to train, but has {b}")
 
         def moved(running: Frozen, seen: Data) -> Frozen:

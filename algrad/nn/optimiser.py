@@ -94,11 +94,13 @@ class Optimiser:
         """
         leaves, structure = flatten_trainable(model)
         gradients = self._clipped(_gradients(leaves, structure, grads))
-        memories = self._recalled(leaves, structure, state)
+        memories = self._recalled(structure, state)
         lr, step = rate_at(self.lr, state["step"]), state["step"] + 1
         tied: dict[int, Tensor] = {}
         for i, gradient in gradients.items():
             old, remembered = leaves[i], [memory[i] for memory in memories]
+            for x in remembered:
+                _check_like(old, x, "the state", structure, i)
             new, *remembered = self._moved(contents(old), gradient, remembered, lr, step)
             is_tensor = isinstance(old, Tensor)
             leaves[i] = tied.setdefault(id(old), in_style_of(old, new)) if is_tensor else new
@@ -126,17 +128,13 @@ class Optimiser:
             gradients = {i: scalar_like(x, scale) * x for i, x in gradients.items()}
         return gradients
 
-    def _recalled(self, leaves: list[Data], structure: Structure, state: State) -> list[list[Data]]:
+    def _recalled(self, structure: Structure, state: State) -> list[list[Data]]:
         if not isinstance(state, dict) or state.keys() != {"step", *self.memories}:
             raise ArgumentError(
                 f"this is not the state of {type(self).__name__}",
                 "Start with state = optimiser.init(model), and call step(model, grads, state).",
             )
-        memories = [leaves_like(structure, state[name], "the state") for name in self.memories]
-        for memory in memories:
-            for i in (i for i, leaf in enumerate(leaves) if is_parameter(leaf)):
-                _check_like(leaves[i], memory[i], "the state", structure, i)
-        return memories
+        return [leaves_like(structure, state[name], "the state") for name in self.memories]
 
 
 def scalar_like(x: Data, scalar: Data) -> Data:

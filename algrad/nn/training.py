@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from typing import TypeGuard
 
 import numpy as np
 import optree
@@ -100,7 +101,7 @@ optree.register_pytree_node(
 )
 
 
-def in_training(training: Training | None) -> bool:
+def in_training(training: Training | None) -> TypeGuard[Training]:
     """Whether a layer's `training` argument is given."""
     if not isinstance(training, Training | None):
         raise UsageError(

@@ -116,7 +116,7 @@ def test_a_last_batch_too_small_for_batch_norm_is_found_first():
             squares,
             (X, Y),
             {"epochs": 99},
-            r"(?s)became inf at epoch \d+/99, batch \d.*learning rate",
+            r"(?s)is inf at epoch \d+/99, batch \d.*learning rate",
         ),
         (squares, (X, np.where(Y > 1, np.nan, Y)), {}, "array 1 of the batch is not finite"),
         (lambda w, x: np.sqrt(w).sum(), (X,), {"batch_size": 99}, "left 'value' not finite"),
@@ -145,6 +145,13 @@ def test_a_bad_label_is_named_though_the_step_is_compiled():
 def test_bad_arguments_are_refused(data, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fit(np.zeros(3), squares, data, **options)
+
+
+def test_a_bare_loss_or_an_optimisers_class_is_explained():
+    with pytest.raises(TypeError, match=r"nn\.squared_error\(model\(x\), y\)"):
+        fit(np.zeros(3), nn.squared_error, (X, Y))
+    with pytest.raises(TypeError, match="such as"):
+        fit(np.zeros(3), squares, (X, Y), nn.Adam)
 
 
 def test_progress_goes_to_standard_error(capsys):
