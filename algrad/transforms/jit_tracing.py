@@ -133,9 +133,7 @@ class Specialization(Tracing):
             code = executable(self.program)
             self._run = code.run
             if not self.draws.recorded and _is_flat(signature):
-                self.entry = code.entry(
-                    signature.inputs, self.result(range(len(self.result.leaves))), otherwise
-                )
+                self.entry = code.entry(self.result.structure, otherwise)
             del self.program
 
     def call(self, signature: Signature) -> Tree:

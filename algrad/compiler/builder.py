@@ -1,0 +1,101 @@
+"""The base of a pass that rewrites a program: an algebra whose values are the new variables."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, type_of
+from algrad.algebra.errors import Location
+from algrad.algebra.operation import Args, Operation
+from algrad.algebra.program import Instruction, Program, Var
+from algrad.algebra.protocols import Algebra
+from algrad.backends.calls.staged import Staged
+
+
+class Builder(Algebra):
+    """Records each distinct operation once. A pass overrides `apply`, and calls `record`."""
+
+    def __init__(self) -> None:
+        self.instructions: list[Instruction] = []
+        self.definitions: dict[Var, Instruction] = {}
+        self.known: dict[object, Data] = {}
+        self._types: dict[object, Data] = {}
+        self._location: Location | None = None
+
+    @classmethod
+    def rewrite(cls, program: Program) -> Program:
+        """The program as this pass leaves it, without the instructions that nothing needs."""
+        builder = cls()
+        outputs = builder.inline(program, program.inputs)
+        return pruned(Program(program.inputs, builder.instructions, outputs))
+
+    def inline(self, program: Program, args: Args) -> list[Data]:
+        values: dict[Var, Data] = dict(zip(program.inputs, args, strict=True))
+        for instruction in program.instructions:
+            self._location = instruction.location
+            y = self.apply(
+                instruction.op, *[values[x] if type(x) is Var else x for x in instruction.args]
+            )
+            values.update(zip(instruction.results, y if instruction.several else (y,)))
+        return [values[x] if type(x) is Var else x for x in program.outputs]
+
+    def apply(self, op: Operation, *args: Data) -> Data:
+        return self.record(op, args)
+
+    def record(self, op: Operation, args: Args) -> Data:
+        key = (_identity(op), *[x if type(x) is Var else _constant_key(x) for x in args])
+        if (found := self.known.get(key)) is not None:
+            return found
+        inferred = self.infer(op, args)
+        several = type(inferred) is tuple
+        results = tuple(map(Var, inferred)) if several else (Var(inferred),)
+        kept = self._with_rewritten_programs(op) if isinstance(op, Staged) else op
+        instruction = Instruction(kept, args, results, several, self._location)
+        self.instructions.append(instruction)
+        self.definitions[results[0]] = instruction
+        self.known[key] = found = results if several else results[0]
+        return found
+
+    def infer(self, op: Operation, args: Args) -> Data:
+        types = [x.type if type(x) is Var else type_of(x) for x in args]
+        key = (_identity(op), *[(of.shape, of.dtype, of.weak) for of in types])
+        if (found := self._types.get(key)) is None:
+            found = self._types[key] = op.infer(*types)
+        return found
+
+    def made_by(self, x: Data, kind: type[Operation]) -> Instruction | None:
+        """The instruction that gave `x`, if its operation is of this kind."""
+        instruction = self.definitions.get(x) if type(x) is Var else None
+        return instruction if instruction and isinstance(instruction.op, kind) else None
+
+    def _with_rewritten_programs(self, op: Data) -> Operation:
+        held = {name: self.rewrite(x) for name, x in vars(op).items() if isinstance(x, Program)}
+        return replace(op, **held)  # type: ignore[no-any-return]
+
+
+def pruned(program: Program) -> Program:
+    needed, kept = {x for x in program.outputs if type(x) is Var}, []
+    for instruction in reversed(program.instructions):
+        if not needed.isdisjoint(instruction.results):
+            kept.append(instruction)
+            needed.update([x for x in instruction.args if type(x) is Var])
+    return Program(program.inputs, kept[::-1], program.outputs)
+
+
+def is_builtin(op: Operation) -> bool:
+    """Whether `op` means what its name says. A user's may have any name, or subclass one of ours."""
+    return type(op).__module__.startswith("algrad.")
+
+
+def _identity(op: Operation) -> object:
+    return op if type(op).__hash__ and is_builtin(op) else id(op)
+
+
+def _constant_key(x: Data) -> object:
+    if isinstance(x, np.ndarray):
+        return (x.dtype, x.shape, x.tobytes()) if x.size <= 128 else id(x)
+    if isinstance(x, int | float | np.generic):
+        return type(x), x or repr(x)  # 0.0 is not -0.0
+    return id(x)

@@ -1,0 +1,75 @@
+"""The steps that are no loops over points: products, and the control of inner routines."""
+
+from __future__ import annotations
+
+from algrad.algebra.operations.products import ChainMatmul
+from algrad.backends.calls.branch import Cond, WhileLoop
+from algrad.backends.calls.scan import Scan
+from algrad.compiler.emit import records
+from algrad.compiler.llvm import ir
+from algrad.compiler.llvm.ir import BOOL, Function, Module, Register
+from algrad.compiler.llvm.products import product
+from algrad.compiler.nodes import Call
+
+
+def product_step(module: Module, call: Call) -> tuple[str, int]:
+    """The step's function, and the scratch that it needs. Its pointers: a, b, c, scratch."""
+    (a, b), (c,) = call.operands, call.results
+    *batch, m, k = a.shape
+    strides, zero_wins = (a.strides, b.strides, c.strides), isinstance(call.op, ChainMatmul)
+    callee = product(
+        module, c.buffer.dtype, batch, m, b.shape[-1], k, *strides, zero_wins=zero_wins
+    )
+    name = f"step.{callee.name}"
+    if name not in module.functions:
+        f = module.function(name, records.STEP, ir.I32)
+        f.call(callee.name, records.addresses(f["frame"], f["pointers"], 4))
+        f.ret(0)
+    return name, callee.scratch_bytes
+
+
+def control_step(module: Module, call: Call) -> str:
+    """The step's function. Its pointers: operands, results, each routine's table, their arena."""
+    f = records.step_function(module, call.op.name)
+    n, m = len(call.operands), len(call.results)
+    *found, arena = records.addresses(f["frame"], f["pointers"], n + m + len(call.routines) + 1)
+    operands, results, tables = found[:n], found[n : n + m], found[n + m :]
+    if isinstance(call.op, Scan):
+        _scan(f, call, call.op, operands + results[call.op.carried :], tables[0], arena)
+    elif isinstance(call.op, WhileLoop):
+        carry, for_test, for_body = call.op.parts(operands)
+        going = f.alloca(BOOL)
+        frames = [
+            records.new_frame(f, s, arena) for s in ([*carry, *for_test, going], carry + for_body)
+        ]
+
+        def test() -> Register:
+            records.run(f, frames[0], tables[0])
+            return ir.load(going, BOOL)
+
+        with f.loop_while(test):
+            records.run(f, frames[1], tables[1])
+    else:
+        assert isinstance(call.op, Cond)
+        chosen, split = ir.load(operands[0], BOOL), 1 + len(call.op.if_true.inputs)
+        for side, inputs, table in zip(
+            (chosen, ~chosen), (operands[1:split], operands[split:]), tables
+        ):
+            with f.when(side):
+                records.run(f, records.new_frame(f, inputs + results, arena), table)
+    f.ret(0)
+    return f.name
+
+
+def _scan(
+    f: Function, call: Call, op: Scan, slots: list[Register], table: Register, arena: Register
+) -> None:
+    length, views = int(op.length), call.operands + call.results[op.carried :]
+    moving = [*range(op.carried, op.carried + op.sequences), *range(len(call.operands), len(slots))]
+    frame = records.new_frame(f, slots, arena)
+    with f.loop(0, length) as loop:
+        row = length - 1 - loop.index if op.reverse else loop.index
+        for slot in moving:
+            row_bytes = views[slot].size // (length or 1) * views[slot].buffer.dtype.itemsize
+            ir.store(frame, ir.offset(slots[slot], row * row_bytes), slot)
+        records.run(f, frame, table)

@@ -1,0 +1,81 @@
+"""The step that calls back into Python, so that NumPy runs what has no machine code."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, shape_of, type_of
+from algrad.algebra.errors import ShapeError
+from algrad.algebra.program import Var
+from algrad.backends.eval import NUMPY
+from algrad.compiler.builder import is_builtin
+from algrad.compiler.emit import records
+from algrad.compiler.llvm.ir import I8, I32, PTR, Module
+from algrad.compiler.nodes import Host
+from algrad.compiler.views import View
+
+_CPYTHON = "PyGILState_Ensure", "PyGILState_Release", "PyObject_CallFunction", "Py_DecRef"
+
+
+def host_step(module: Module, count: int) -> str:
+    """The step's function. Its pointers: a Python function, and `count` to pass it as integers."""
+    name = f"host.{count}"
+    if name not in module.functions:
+        for symbol in _CPYTHON:
+            module.symbols[symbol] = (
+                ctypes.cast(ctypes.pythonapi[symbol], ctypes.c_void_p).value or 0
+            )
+        f = module.function(name, records.STEP, I32)
+        callback, *pointers = records.addresses(f["frame"], f["pointers"], 1 + count)
+        state = f.call("PyGILState_Ensure", [], I32)
+        passed = ", ".join(map(str, [callback, f.table([*b"n" * count, 0], I8), *pointers]))
+        module.declarations["PyObject_CallFunction"] = (
+            "declare ptr @PyObject_CallFunction(ptr, ptr, ...)"
+        )
+        result = f.assign(f"call ptr (ptr, ptr, ...) @PyObject_CallFunction({passed})", PTR)
+        f.call("Py_DecRef", [result])  # which takes a null; the exception stays set
+        f.call("PyGILState_Release", [state])
+        f.ret((result == 0).convert(I32))
+    return name
+
+
+def callback(node: Host) -> Callable[..., None]:
+    """The Python function for a node, which takes the addresses of its operands and results."""
+    op, args, several = node.op, node.args, node.several
+    arrays = [_array_at(view) for view in node.operands + node.results]
+    trusted = is_builtin(op)
+
+    def argument(x: Var, array: Data) -> Data:
+        if not x.shape:
+            return array.item() if x.weak else array[()]
+        return array if trusted else array.copy()  # a user's operation may keep what it is given
+
+    def run(*addresses: int) -> None:
+        found = (at(address) for at, address in zip(arrays, addresses))
+        y = NUMPY.apply(op, *[argument(x, next(found)) if type(x) is Var else x for x in args])
+        for target, result in zip(found, y if several else (y,), strict=True):
+            if shape_of(result) != target.shape or not np.can_cast(
+                type_of(result).dtype, target.dtype, "same_kind"
+            ):
+                raise ShapeError(
+                    f"{op.name} gave {type_of(result)}, but jit expected {type_of(target)}",
+                    "Under jit, a result's shape and dtype must follow from the arguments' alone.",
+                )
+            target[...] = result
+
+    return run
+
+
+def _array_at(view: View) -> Callable[[int], Data]:
+    """A function from the address of the view's first element to an ndarray."""
+    dtype, shape = view.buffer.dtype, view.shape
+    if not view.size:
+        return lambda address: np.empty(shape, dtype)
+    memory, start = ctypes.c_char * view.buffer.bytes, view.offset * dtype.itemsize
+    strides = tuple(stride * dtype.itemsize for stride in view.strides)
+    return lambda address: np.ndarray(
+        shape, dtype, memory.from_address(address - start), start, strides
+    )

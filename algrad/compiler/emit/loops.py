@@ -1,0 +1,245 @@
+"""A kernel as nested loops, with vectors along the last axis.
+
+Each value is computed in the outermost loop that it can be. A row that is no whole number of
+vectors ends with one that overlaps the one before, so there is one copy of the body and no masked
+store; sums leave out the lanes that they have seen.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from algrad.compiler.emit.formulas import FORMULAS, identity
+from algrad.compiler.kernels import Apply, Constant, Kernel, Load, Place, Store
+from algrad.compiler.llvm import elementary, ir
+from algrad.compiler.llvm.ir import F32, F64, I32, I64, Function, Operand, Register, element_of
+from algrad.compiler.llvm.registers import REDUCTIONS
+from algrad.compiler.llvm.targets import Target
+
+_LONGEST_SINGLE_SUM = 1024  # terms; a longer float32 sum is kept in float64
+
+Sums = dict[int, Register]  # the running totals, by the number of their store
+
+
+def vector_width(kernel: Kernel, target: Target) -> int:
+    """Several registers wide where the body is short, so that independent work overlaps."""
+    if not kernel.domain:
+        return 1
+    n, native = kernel.domain[-1], _native_lanes(kernel, target)
+    registers = 4 if kernel.cost <= 12 else 2 if kernel.cost <= 150 else 1
+    if n <= native * (4 if kernel.cost <= 100 else 1):
+        return n
+    if kernel.work < 20_000:
+        registers = min(registers, 2 if kernel.cost <= 12 else 1)
+    while registers > 1 and -n % (native * registers) > n // 8:
+        registers //= 2
+    return native * registers
+
+
+def _native_lanes(kernel: Kernel, target: Target) -> int:
+    dtypes = {
+        x.place.dtype for x in kernel.body if isinstance(x, Load | Store) and x.place.strides[-1]
+    }
+    floats = [dtype for dtype in dtypes if dtype.kind == "f"]
+    return target.lanes(8 * max([dtype.itemsize for dtype in floats or dtypes] + [4]))
+
+
+def outer_steps(kernel: Kernel, target: Target) -> int:
+    """The passes of the outermost loop."""
+    n = kernel.domain[0]
+    return n if len(kernel.domain) > 1 else -(-n // vector_width(kernel, target))
+
+
+class Nest:
+    """Writes a kernel into `f`. An index out of range sets the i32 at `failed`, and counts as 0."""
+
+    def __init__(
+        self,
+        f: Function,
+        kernel: Kernel,
+        pointers: Sequence[Register],
+        failed: Register | None = None,
+    ) -> None:
+        self.f, self.kernel, self.pointers, self.failed = f, kernel, pointers, failed
+        self.rank, self.lanes = len(kernel.domain), vector_width(kernel, f.module.target)
+        self.values: dict[int, Register] = {}
+        self.position: list[Register] = []
+        self.unseen: Register | None = None  # the lanes that the last vector did not cover
+        self._indices: dict[tuple[int, int], list[Register]] = {}
+        self._powers: dict[Apply, Callable[[Register], Register]] = {}
+        self._depths: list[int] = []
+        for x in kernel.body:
+            self._depths.append(self._depth(x))
+
+    def emit(self, start: Operand = 0, stop: Operand | None = None) -> None:
+        """All points, or those in a range of the outermost loop's passes."""
+        self._level(0, {}, start, stop)
+
+    def _depth(self, x: Constant | Load | Apply | Store) -> int:
+        """How many loops it must be inside of; for a store, its address."""
+        if isinstance(x, Constant) or not self.rank:
+            return 0
+        if isinstance(x, Apply):
+            return max(self._depths[i] for i in x.operands)
+        moving = [axis + 1 for axis, stride in enumerate(x.place.strides) if stride]
+        return max([0, *moving, *(self._depths[i] for i, _, _ in x.place.indices)])
+
+    def _level(
+        self, depth: int, sums: Sums, start: Operand = 0, stop: Operand | None = None
+    ) -> Sums:
+        opened: dict[int, Store] = {}
+        for i, x in enumerate(self.kernel.body):
+            if not isinstance(x, Store):
+                if self._depths[i] == depth:
+                    self.values[i] = self._compute(x, self.lanes if depth == self.rank else 1)
+                elif depth == self.rank - 1 < self._depths[i] and isinstance(x, Apply):
+                    self._begin_power(x)
+            elif depth == self.rank:
+                self._finish(i, x, sums)
+            elif self._depths[i] == depth:
+                self._prepare(x.place)
+                if x.combine:
+                    opened[i], sums[i] = x, self._start(x, depth)
+        if depth < self.rank:
+            sums = self._loop(depth, sums, start, stop)
+        for i, x in opened.items():
+            assert x.combine is not None
+            total = self._across_lanes(x, sums.pop(i))
+            self._store(x, total.convert(element_of(x.place.dtype)))
+        return sums
+
+    def _loop(self, depth: int, sums: Sums, start: Operand, stop: Operand | None) -> Sums:
+        f, n = self.f, self.kernel.domain[depth]
+        step = self.lanes if depth == self.rank - 1 else 1
+        if step == n:
+            self.position.append(f.constant(0))
+            return self._level(depth + 1, sums)
+        stop = -(-n // step) if stop is None else stop
+        with f.loop(f.index(start) * step, f.index(stop) * step, step, list(sums.values())) as loop:
+            at = loop.index
+            if n % step:
+                at = ir.minimum(loop.index, n - step)
+                self.unseen = f.iota(step, I32) >= (loop.index - at).convert(I32)
+            self.position.append(at)
+            loop.carry(*self._level(depth + 1, dict(zip(sums, loop.carried))).values())
+        return dict(zip(sums, loop.results))
+
+    def _compute(self, x: Constant | Load | Apply, lanes: int) -> Register:
+        if isinstance(x, Constant):
+            return self.f.constant(x.number, element_of(x.dtype))
+        if isinstance(x, Load):
+            return self._load(x.place, lanes)
+        operands = [
+            self.values[i].convert(element_of(dtype)) for i, dtype in zip(x.operands, x.dtypes)
+        ]
+        if x in self._powers:
+            return self._powers[x](operands[1])
+        if self.f.quick and FORMULAS[x.name].cost > 1 and lanes == 1:
+            return self._outlined(x, operands)
+        return FORMULAS[x.name].function(*[operand.splat(lanes) for operand in operands])
+
+    def _begin_power(self, x: Apply) -> None:
+        """Where a row has one base and many exponents, its logarithm is taken once."""
+        if x.name == "pow" and x.operands[0] in self.values:
+            base = self.values[x.operands[0]].convert(element_of(x.dtype))
+            self._powers[x] = elementary.power_of(base)
+
+    def _outlined(self, x: Apply, operands: list[Register]) -> Register:
+        """A call in place of the formula, which keeps long scalar code quick to compile."""
+        module, element = self.f.module, element_of(x.dtype)
+        name = f"scalar.{x.name}.{operands[0].element}"
+        if name not in module.functions:
+            g = module.function(name, {f"x{i}": a.element for i, a in enumerate(operands)}, element)
+            g.ret(FORMULAS[x.name].function(*g.parameters))
+        return self.f.call(name, operands, element)
+
+    # Addresses
+
+    def _prepare(self, place: Place) -> None:
+        """Check a place's indices in the loop where they are known."""
+        for index in place.indices:
+            self._checked(index[0], index[2])
+
+    def _checked(self, i: int, size: int) -> list[Register]:
+        """Each lane of an index, made safe."""
+        if (i, size) not in self._indices:
+            assert self.failed is not None
+            index = self.values[i].convert(I64)
+            index = ir.select(index < 0, index + size, index)
+            outside = ir.compare("ge", index, size, unsigned=True)
+            with self.f.when(ir.reduce("or", outside), rare=True):
+                ir.store(self.failed, self.f.constant(1, I32))
+            index = ir.select(outside, 0, index)
+            self._indices[i, size] = [index.extract(lane) for lane in range(index.lanes)]
+        return self._indices[i, size]
+
+    def _address(self, place: Place, lanes: int) -> tuple[Register, list[Operand] | None]:
+        """A pointer, and each lane's distance from it unless the lanes lie in a row."""
+        at, stride = self.f.constant(place.offset), place.strides[-1] if lanes > 1 else 1
+        for position, step in zip(self.position, place.strides):
+            at = at + position * step
+        distances: list[Operand] = [stride * lane for lane in range(lanes)]
+        in_a_row = stride == 1
+        for i, step, size in place.indices:
+            picked = self._checked(i, size)
+            if len(picked) == 1:
+                at = at + picked[0] * step
+            else:
+                distances, in_a_row = [p * step + d for p, d in zip(picked, distances)], False
+        pointer = ir.offset(self.pointers[place.pointer], at, element_of(place.dtype))
+        return pointer, None if in_a_row else distances
+
+    def _load(self, place: Place, lanes: int) -> Register:
+        element, (pointer, distances) = element_of(place.dtype), self._address(place, lanes)
+        if distances is None:
+            return ir.load(pointer, element, lanes=lanes)
+        if place.strides[-1] == -1 and not place.indices:
+            return ir.load(pointer, element, 1 - lanes, lanes).shuffle(range(lanes)[::-1])
+        # One by one: many processors' gather instructions are slower than that.
+        value = self.f.constant(0, element, lanes)
+        for lane, distance in enumerate(distances):
+            value = value.insert(lane, ir.load(pointer, element, distance))
+        return value
+
+    # Stores and sums
+
+    def _finish(self, i: int, x: Store, sums: Sums) -> None:
+        element = sums[i].element if i in sums else element_of(x.place.dtype)
+        value = self.values[x.value].convert(element).splat(self.lanes)
+        if x.combine == "add" and self.unseen is not None:
+            value = ir.select(self.unseen, value, -0.0 if element.kind == "f" else 0)
+        if i in sums:
+            assert x.combine is not None
+            sums[i] = REDUCTIONS[x.combine](sums[i], value)
+        else:
+            self._store(x, value)
+
+    def _store(self, x: Store, value: Register) -> None:
+        def put(part: Register, distance: Operand) -> None:
+            if x.combine and not x.fresh:
+                part = REDUCTIONS[x.combine](
+                    ir.load(pointer, part.element, distance, part.lanes), part
+                )
+            ir.store(pointer, part, distance)
+
+        pointer, distances = self._address(x.place, value.lanes)
+        if distances is None:
+            return put(value, 0)
+        for lane, distance in enumerate(distances):
+            put(value.extract(lane), distance)
+
+    def _start(self, x: Store, depth: int) -> Register:
+        assert x.combine is not None
+        element, terms = element_of(x.place.dtype), math.prod(self.kernel.domain[depth:])
+        if element is F32 and x.combine == "add" and terms > _LONGEST_SINGLE_SUM:
+            element = F64
+        return self.f.constant(identity(x.combine, x.place.dtype), element, self.lanes)
+
+    def _across_lanes(self, x: Store, total: Register) -> Register:
+        assert x.combine is not None
+        lanes = 1 << (total.lanes - 1).bit_length()
+        if lanes != total.lanes:  # halves of a power of two are whole registers
+            padding = total.like(identity(x.combine, x.place.dtype))
+            total = total.shuffle([min(lane, total.lanes) for lane in range(lanes)], padding)
+        return ir.reduce(x.combine, total)

@@ -1,0 +1,113 @@
+"""A kernel as a step, cut into tasks for the thread pool if it is large.
+
+Tasks that would add to the same elements get buffers of their own, which are summed in order
+afterwards. The cut depends on the kernel alone, so the number of threads never changes a result.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from algrad.compiler.arena import LINE
+from algrad.compiler.emit import records
+from algrad.compiler.emit.formulas import identity
+from algrad.compiler.emit.loops import Nest, outer_steps
+from algrad.compiler.kernels import Kernel, Load, Place, Store, constant
+from algrad.compiler.llvm import ir
+from algrad.compiler.llvm.ir import I32, I64, PTR, Function, Module, Register
+from algrad.compiler.llvm.threads import parallel_for
+
+TASK_WORK = 100_000  # instructions times points: a few microseconds
+MOST_TASKS = 64
+_WORK_PER_PRIVATE_ELEMENT = 100
+_LONGEST_OPTIMISED = 150  # instructions of scalar code; more are compiled at level 0
+
+
+class Private(NamedTuple):
+    """Where in the step's scratch each task accumulates, in place of a store's own buffer."""
+
+    store: Store
+    start: int
+    stride: int
+
+
+def loop_step(module: Module, kernel: Kernel, pointers: int) -> tuple[str, int]:
+    """The step's function, and the scratch that it needs behind one more pointer."""
+    quick = not kernel.domain and len(kernel.body) > _LONGEST_OPTIMISED
+    f, (tasks, shared) = records.step_function(module, "loop", quick), _cut(module, kernel)
+    context = f.alloca(PTR, 3)
+    failed = ir.offset(context, 2, PTR)
+    ir.store(failed, f.constant(0, I32))
+    scratch_bytes = 0
+    if tasks == 1:
+        Nest(f, kernel, records.addresses(f["frame"], f["pointers"], pointers), failed).emit()
+    else:
+        privates = []
+        for store in shared:
+            stride = -(-store.extent * store.place.dtype.itemsize // LINE) * LINE
+            privates.append(Private(store, scratch_bytes, stride))
+            scratch_bytes += tasks * stride
+        ir.store(context, f["frame"], 0)
+        ir.store(context, f["pointers"], 1)
+        parallel_for(f, _task(f, kernel, pointers, tasks, privates), context, tasks)
+        *targets, scratch = records.addresses(f["frame"], f["pointers"], pointers + 1)
+        for private in privates:
+            _collect(targets[private.store.place.pointer], scratch, private, tasks)
+    f.ret(ir.load(failed, I32))
+    return f.name, scratch_bytes
+
+
+def _cut(module: Module, kernel: Kernel) -> tuple[int, list[Store]]:
+    """The number of tasks, and a store for each buffer that they would share."""
+    if not kernel.domain:
+        return 1, []
+    stores = [x for x in kernel.body if isinstance(x, Store) and x.place.strides[0] == 0]
+    if not all(x.combine for x in stores):  # the last write must win
+        return 1, []
+    shared = list({x.place.pointer: x for x in stores}.values())
+    # The last vector may overlap the one before it, so the two stay in one task.
+    steps = outer_steps(kernel, module.target) // (1 if len(kernel.domain) > 1 else 2)
+    affordable = kernel.work // (_WORK_PER_PRIVATE_ELEMENT * sum(x.extent for x in shared) or 1)
+    tasks = max(1, min(kernel.work // TASK_WORK, MOST_TASKS, steps, affordable))
+    return (tasks if tasks == steps else 1 << (tasks.bit_length() - 1)), shared
+
+
+def _task(
+    step: Function, kernel: Kernel, pointers: int, tasks: int, privates: list[Private]
+) -> Function:
+    f = step.module.function(f"{step.name}.task", {"context": PTR, "index": I64})
+    frame, record = (ir.load(f["context"], PTR, i) for i in range(2))
+    *addresses, scratch = records.addresses(frame, record, pointers + 1)
+    for store, start, stride in privates:
+        addresses[store.place.pointer] = ir.offset(scratch, f["index"] * stride + start)
+        if not store.fresh:
+            _clear(addresses[store.place.pointer], store)
+    steps = outer_steps(kernel, f.module.target)
+    nest = Nest(f, kernel, addresses, ir.offset(f["context"], 2, PTR))
+    nest.emit(f["index"] * steps // tasks, (f["index"] + 1) * steps // tasks)
+    return f
+
+
+def _clear(target: Register, store: Store) -> None:
+    assert store.combine is not None
+    dtype = store.place.dtype
+    body = constant(identity(store.combine, dtype), dtype), Store(Place(0, dtype, 0, (1,)), 0)
+    _call_shared(Kernel((store.extent,), body), [target])
+
+
+def _collect(target: Register, scratch: Register, private: Private, tasks: int) -> None:
+    store, start, stride = private
+    dtype, rank = store.place.dtype, 1 if store.extent == 1 else 2
+    source = Place(1, dtype, 0, (stride // dtype.itemsize, 1)[:rank])
+    total = Store(Place(0, dtype, 0, (0, 1)[:rank]), 0, store.combine, store.fresh)
+    kernel = Kernel((tasks, store.extent)[:rank], (Load(source), total))
+    _call_shared(kernel, [target, ir.offset(scratch, start)])
+
+
+def _call_shared(kernel: Kernel, pointers: list[Register]) -> None:
+    caller = pointers[0].function
+    name = "".join(c if c.isalnum() else "." for c in repr(kernel).replace("-", "minus"))
+    if name not in caller.module.functions:
+        f = caller.module.function(name, {f"p{i}": PTR for i in range(len(pointers))})
+        Nest(f, kernel, f.parameters).emit()
+    caller.call(name, pointers)

@@ -1,0 +1,266 @@
+"""The third pass: from operations on values to nodes on buffers.
+
+Layout operations become views. A write reuses its target's buffer where nothing else needs the
+old contents. Whatever has no native form is left to NumPy.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from algrad.algebra.arraytype import BOOL, INT, Data, DType, dtype_of, is_weak, shape_of
+from algrad.algebra.indices import Span, whole
+from algrad.algebra.operation import Elementwise
+from algrad.algebra.operations import indexing, layout, products, reductions
+from algrad.algebra.operations.arithmetic import ADD
+from algrad.algebra.program import Instruction, Program, Var
+from algrad.backends.calls.branch import Cond, WhileLoop
+from algrad.backends.calls.scan import Scan
+from algrad.compiler.builder import is_builtin
+from algrad.compiler.dataflow import Dataflow, Picks
+from algrad.compiler.emit.formulas import NATIVE, operand_dtypes
+from algrad.compiler.llvm.products import worth_blas
+from algrad.compiler.nodes import Call, Host, Routine
+from algrad.compiler.views import Buffer, Sizes, View, new_view
+
+
+def lower(program: Program, carried: int = 0) -> Routine:
+    """In a loop's body, the first `carried` results overwrite the first inputs, and get no slot."""
+    return Lowering(program, carried).routine()
+
+
+class Lowering(Dataflow):
+    def __init__(self, program: Program, carried: int) -> None:
+        super().__init__()
+        self.program = program
+        self.views: dict[Var, View] = {}
+        self.holders: dict[Buffer, dict[Var, None]] = defaultdict(dict)  # its live variables
+        self.dying: list[Var] = []
+        for slot, x in enumerate(program.inputs):
+            self._assign(x, new_view(x.dtype, _sizes(x), slot=slot, writable=slot < carried))
+        self.carry = [self.views[x] for x in program.inputs[:carried]]
+
+    def routine(self) -> Routine:
+        for instruction, self.dying in zip(self.program.instructions, self.program.last_uses):
+            for x, view in zip(instruction.results, self._lowered(instruction)):
+                self._assign(x, view)
+            for x in self.dying:
+                del self.holders[self.views.pop(x).buffer][x]
+        outputs = [self.view(y) for y in self.program.outputs]
+        slot = len(self.program.inputs)
+        for view in outputs[len(self.carry) :]:
+            free = view.is_whole and view.buffer.writable and view.buffer.slot is None
+            (view if free else self.copy(view)).buffer.slot = slot
+            slot += 1
+        self._carry_on(outputs)
+        return Routine(len(self.program.inputs), slot, self.nodes)
+
+    def _carry_on(self, outputs: list[View]) -> None:
+        buffers = {view.buffer for view in self.carry}
+        moves = [
+            (target, self.copy(value) if value.buffer in buffers else value)
+            for target, value in zip(self.carry, outputs)
+            if not (value.buffer is target.buffer and value.is_whole)
+        ]
+        for target, value in moves:
+            self.write(target, value)
+
+    def view(self, x: Data, dtype: DType | None = None) -> View:
+        """The view of a variable or constant. A Python number is made in `dtype`, if one is given."""
+        if type(x) is Var:
+            return self.views[x]
+        return self.constant(x, dtype if dtype is not None and is_weak(x) else dtype_of(x))
+
+    def _assign(self, x: Var, view: View) -> None:
+        self.views[x] = view
+        self.holders[view.buffer][x] = None
+
+    def _lowered(self, instruction: Instruction) -> list[View]:
+        op: Any = instruction.op
+        found = None
+        if type(op) in _VIEWS:
+            found = _VIEWS[type(op)](self, op, self.view(instruction.args[0]))
+        elif is_builtin(op) and all(
+            dtype_of(x) in NATIVE for x in (*instruction.args, *instruction.results)
+        ):
+            rule = Lowering._elementwise if isinstance(op, Elementwise) else _RULES.get(type(op))
+            found = rule and rule(self, op, instruction.results[0], *instruction.args)
+        if found is None:
+            return self._host(instruction)
+        return found if isinstance(found, list) else [found]
+
+    def _host(self, instruction: Instruction) -> list[View]:
+        operands = [self.views[x] for x in instruction.variables]
+        results = [new_view(y.dtype, _sizes(y)) for y in instruction.results]
+        op, args, several, location = (
+            instruction.op,
+            instruction.args,
+            instruction.several,
+            instruction.location,
+        )
+        self.call(Host([], op, operands, results, args=args, several=several, location=location))
+        return results
+
+    def _elementwise(self, op: Elementwise, y: Var, *args: Data) -> View | None:
+        dtypes = operand_dtypes(op.name, args, y.dtype)
+        if dtypes is None:
+            return None
+        if op is ADD and self.carry and (total := self._running_total(y, *args)):
+            return total
+        operands = [self.view(x, dtype) for x, dtype in zip(args, dtypes)]
+        return self.map(op.name, operands, _sizes(y), y.dtype, dtypes)
+
+    def _running_total(self, y: Var, a: Data, b: Data) -> View | None:
+        """A sum that a loop carries grows in place."""
+        for x, following in zip(self.program.inputs[: len(self.carry)], self.program.outputs):
+            if following is y and x is a and x.type == y.type and x.shape and x in self.dying:
+                target = self._target(a, b)
+                self.write(target, self.view(b, y.dtype), "add")
+                return target
+        return None
+
+    def _reduction(self, op: reductions.Reduction, y: Var, x: Data) -> View | None:
+        return self.reduce(_COMBINES[op.name], self.view(x), op.axes, y.dtype).reshaped(_sizes(y))
+
+    def _first_extreme(self, op: reductions.Reduction, y: Var, source: Data) -> View | None:
+        """The first position that holds the extreme, or a NaN."""
+        x, dtype, (axis,) = self.view(source), dtype_of(source), op.axes
+        n, top = x.shape[axis], self.reduce(op.name[3:], x, op.axes, dtype)
+        steps = self.constant(np.arange(n).reshape(n, *[1] * (len(x.shape) - axis - 1)), INT)
+        tests = [
+            self.map(name, [x, other], x.shape, BOOL, (dtype, dtype))
+            for name, other in (("equal", top), ("not_equal", x))
+        ]
+        hits = self.map("logical_or", tests, x.shape, BOOL)
+        places = self.map(
+            "where", [hits, steps, self.constant(n, INT)], x.shape, INT, (BOOL, INT, INT)
+        )
+        return self.reduce("min", places, op.axes, INT).reshaped(_sizes(y))
+
+    def _concat(self, op: layout.Concat, y: Var, *xs: Data) -> View:
+        result, index, start = new_view(y.dtype, _sizes(y)), list(whole(y.shape)), 0
+        for x in xs:
+            index[op.axis] = Span(start, 1, _sizes(x)[op.axis])
+            self.write(result.sliced(index), self.view(x), disjoint=True)
+            start += _sizes(x)[op.axis]
+        return result
+
+    def _gather(self, op: indexing.Gather, y: Var, x: Data, *indices: Data) -> View:
+        source, picks = self._indexed(self.view(x), op.axis, indices)
+        return self.map("copy", [source], source.shape, y.dtype, picks=picks)
+
+    def _update(self, op: indexing.Update, y: Var, x: Data, v: Data) -> View:
+        target = self._target(x, v)
+        self.write(target.sliced(op.index), self.view(v, y.dtype), "add" if op.add else None)
+        return target
+
+    def _scatter(self, op: indexing.Scatter, y: Var, x: Data, v: Data, *indices: Data) -> View:
+        target = self._target(x, v, *indices)
+        places, picks = self._indexed(target, op.axis, indices)
+        self.write(places, self.view(v, y.dtype), "add" if op.add else None, picks)
+        return target
+
+    def _indexed(self, x: View, axis: int, indices: Data) -> tuple[View, Picks]:
+        """`x` with the indices' axes in place of those that they pick from, and their picks."""
+        stop, middle = axis + len(indices), np.broadcast_shapes(*map(_sizes, indices))
+        shape = x.shape[:axis] + middle + x.shape[stop:]
+        strides = x.strides[:axis] + (0,) * len(middle) + x.strides[stop:]
+        trailing = (None,) * len(x.shape[stop:])
+        views = [self.view(i).sliced((*whole(shape_of(i)), *trailing)) for i in indices]
+        return View(x.buffer, shape, strides, x.offset), list(
+            zip(views, x.strides[axis:], x.shape[axis:])
+        )
+
+    def _target(self, x: Data, *others: Data) -> View:
+        """A whole buffer with the contents of `x`, which nothing else will read."""
+        view = self.view(x)
+        if not (view.is_whole and view.buffer.writable):
+            return self.copy(view)
+        spent = x in self.dying and not any(other is x for other in others)
+        holders = [holder for holder in self.holders[view.buffer] if not (spent and holder is x)]
+        if sum(self.views[holder].size for holder in holders) >= view.size:
+            return self.copy(view)
+        for holder in holders:  # small parts of it: cheaper to copy them out of the way
+            del self.holders[view.buffer][holder]
+            self._assign(holder, self.copy(self.views[holder]))
+        return view
+
+    def _matmul(self, op: products.Matmul, y: Var, *args: Data) -> View | None:
+        if y.dtype.kind != "f":
+            return None
+        a, b = (self.view(x) for x in args)
+        a = a if len(a.shape) > 1 else a.sliced((None, *whole(a.shape)))
+        b = b if len(b.shape) > 1 else b.sliced((*whole(b.shape), None))
+        batch, (m, k), n = (
+            np.broadcast_shapes(a.shape[:-2], b.shape[:-2]),
+            a.shape[-2:],
+            b.shape[-1],
+        )
+        if worth_blas(y.dtype, batch, m, n, k):
+            return None
+        a, b = (x if x.buffer.dtype == y.dtype else self.copy(x, y.dtype) for x in (a, b))
+        result = new_view(y.dtype, (*batch, m, n))
+        self.call(
+            Call([], op, [a.broadcast((*batch, m, k)), b.broadcast((*batch, k, n))], [result])
+        )
+        return result.reshaped(_sizes(y))
+
+    def _scan(self, op: Scan, _: Var, *args: Data) -> list[View]:
+        stacks = [new_view(of.dtype, _sizes(of)) for of in op.infer()[op.carried :]]
+        return self._loop(op, args, op.carried, stacks, [lower(op.body, op.carried)])
+
+    def _while(self, op: WhileLoop, _: Var, *args: Data) -> list[View]:
+        n = len(op.body.outputs)
+        return self._loop(op, args, n, [], [lower(op.test), lower(op.body, n)])
+
+    def _loop(
+        self, op: Data, args: Data, n: int, stacks: list[View], routines: list[Routine]
+    ) -> list[View]:
+        carry = [self.copy(self.view(x)) for x in args[:n]]
+        operands = carry + [self.contiguous(self.view(x)) for x in args[n:]]
+        self.call(Call([], op, operands, carry + stacks, routines))
+        return carry + stacks
+
+    def _cond(self, op: Cond, _: Var, *args: Data) -> list[View]:
+        results = [new_view(of.dtype, _sizes(of)) for of in op.infer()]
+        operands = [self.contiguous(self.view(x)) for x in args]
+        self.call(Call([], op, operands, results, [lower(op.if_true), lower(op.if_false)]))
+        return results
+
+
+def _sizes(x: Data) -> Sizes:
+    """A shape, which under `jit` holds only integers."""
+    return shape_of(x)  # type: ignore[return-value]
+
+
+_COMBINES = {"sum": "add", "max": "max", "min": "min", "any": "or", "all": "and"}
+
+_VIEWS: dict[type, Callable[[Lowering, Any, View], View | None]] = {
+    indexing.Slice: lambda flow, op, x: x.sliced(op.index),
+    layout.Permute: lambda flow, op, x: x.permuted(op.axes),
+    layout.Broadcast: lambda flow, op, x: x.broadcast(op.shape),
+    layout.Reshape: lambda flow, op, x: x.reshaped(op.shape) or flow.copy(x).reshaped(op.shape),
+}
+
+_RULES: dict[type, Callable[..., View | list[View] | None]] = {
+    reductions.Sum: Lowering._reduction,
+    reductions.Max: Lowering._reduction,
+    reductions.Min: Lowering._reduction,
+    reductions.Any: Lowering._reduction,
+    reductions.All: Lowering._reduction,
+    reductions.Argmax: Lowering._first_extreme,
+    reductions.Argmin: Lowering._first_extreme,
+    layout.Concat: Lowering._concat,
+    indexing.Gather: Lowering._gather,
+    indexing.Update: Lowering._update,
+    indexing.Scatter: Lowering._scatter,
+    products.Matmul: Lowering._matmul,
+    products.ChainMatmul: Lowering._matmul,
+    Scan: Lowering._scan,
+    WhileLoop: Lowering._while,
+    Cond: Lowering._cond,
+}

@@ -1,0 +1,31 @@
+"""What `jit` makes of a function, pass by pass."""
+
+from __future__ import annotations
+
+from algrad.algebra.errors import UsageError
+from algrad.algebra.trees import Tree
+from algrad.compiler.pipeline import listings
+from algrad.transforms.arguments import Function
+from algrad.transforms.jit import Compiled
+from algrad.transforms.jit_tracing import Signature, Tracing
+
+
+def stages(f: Function, *args: Tree, **options: Tree) -> dict[str, str]:
+    """The text of `f` after each of the compiler's passes, for arguments like these. Nothing runs.
+
+    The keys are "traced", "simplified", "split", "fused", "numpy" and "llvm". "numpy" lists the
+    operations that have no machine code, with their lines. The texts are for reading: their form
+    may change.
+
+    >>> import numpy as np
+    >>> print(stages(lambda x: np.sum(np.exp(x) * 2), np.ones(100))["fused"])
+    loop over 100:
+      t0 = exp(x0)
+      t1 = multiply(t0, 2.0)
+      y0 += t1
+    """
+    f, static = (f._f, f._static) if isinstance(f, Compiled) else (f, ())
+    signature = Signature(args, options, static)
+    if signature.has_values:
+        raise UsageError("stages takes plain arrays and numbers, outside any transform")
+    return listings(Tracing(f, signature).program)
