@@ -99,7 +99,7 @@ class Condition:
         """Its text; or for a tangle of floors, the remainders that make it hold, such as even."""
         names, text = sorted(self.names), str(self)
         period = _period([self], dict.fromkeys(names, _MOST_REMAINDERS))
-        if self.relation != "==" or "//" not in text or period ** len(names) > _MOST_REMAINDERS:
+        if self.relation != "==" or period == 1 or period ** len(names) > _MOST_REMAINDERS:
             return text
         good = []
         for remainders in product(range(period), repeat=len(names)):

@@ -33,9 +33,12 @@ def unify(a: Dim, b: Dim, complaint: str, error: type[ShapeError] = ShapeError) 
 
 def at_most(a: Dim, b: Dim, complaint: str, error: type[ShapeError] = ShapeError) -> None:
     """Demand that `a <= b`."""
+    judge = JUDGE.get()
+    if isinstance(b, Size) or (not isinstance(a, Size) and a <= b):
+        a = judge.named(a)
     margin = b - a
     if not (margin.is_nonnegative() if isinstance(margin, Size) else margin >= 0):
-        JUDGE.get().require(Condition(a, "<=", b), complaint.format(a=a, b=b), error)
+        judge.require(Condition(a, "<=", b), complaint.format(a=a, b=b), error)
 
 
 def divide_exactly(a: Dim, b: Dim, complaint: str) -> Dim:

@@ -127,7 +127,7 @@ def _blame_rank(step: Step, wanted: Shape) -> Step:
 def _blame(step: Step, axis: int, wanted: Dim | None) -> Step:
     """Follow an axis back to the operation that made it, moved it or dropped the `wanted` one."""
     culprit = step
-    while step.op:
+    while (step := _before_expression(step)).op:
         earlier = _source_of_axis(step, axis)
         if earlier is None or (wanted is not None and _drops(step, wanted)):
             return step
@@ -135,6 +135,15 @@ def _blame(step: Step, axis: int, wanted: Dim | None) -> Step:
             culprit = step
         step, axis = earlier
     return culprit
+
+
+def _before_expression(step: Step) -> Step:
+    """The argument of a function such as `cumsum`, which moves axes inside and puts them back."""
+    source = step
+    while source.sources and source.location == step.location:
+        source = source.sources[0]
+    alike = source is not step and source.op and same_shape(source.shape, step.shape)
+    return _before_expression(source) if alike and not isinstance(step.op, Elementwise) else step
 
 
 def _source_of_axis(step: Step, axis: int) -> tuple[Step, int] | None:

@@ -80,7 +80,7 @@ class Inquiry(Judge):
         elif met:
             self.settled.add(condition)
             if condition.names & facts.free_pins.keys():
-                self.lucky.append(self._requirement(condition, complaint, failure))
+                _record(self.lucky, self._requirement(condition, complaint, failure))
         elif facts.allows(condition):
             _record(self.remarks, self._requirement(condition, complaint, failure))
             facts.learn(condition)
@@ -210,6 +210,8 @@ class Inquiry(Judge):
     def _why_not(self, condition: Condition) -> str:
         if condition.is_mistake():
             return ""
+        if self.premises.granted.count(line_of(self.where())) >= _MOST_WISHES:
+            return f", at {spelled(self.facts.free_pins)}; it failed likewise at every size tried"
         values = {name: v for name, v in self.facts.values.items() if name in condition.names}
         others = [str(c) for c in self.facts.known if c.names & condition.names]
         against = spelled(values) or " and ".join(others)
@@ -227,7 +229,7 @@ class Inquiry(Judge):
     def _refuse(self, condition: Condition, reason: str, failure: list[Condition]) -> None:
         self.mistakes += 1
         words = condition.names or _words(reason.rpartition("but")[2])
-        is_echo = self.after_error and self._suspects and words <= self._suspects
+        is_echo = self.after_error and bool(words) and words <= self._suspects
         self._suspects |= words
         remark = self.remark("error", reason, self.where())
         if not is_echo and not any(r.line == remark.line for r in self.errors):

@@ -28,6 +28,7 @@ from algrad.checks.dry.lineage import Step, first_step, same_contents, trace_axe
 from algrad.checks.dry.memory import Buffer, Ledger
 from algrad.checks.dry.remarks import Line, Remark, line_of
 from algrad.checks.dry.suspicions import Suspicions
+from algrad.checks.dry.tables import bound_by_tables
 
 # NumPy's operators write into a large temporary operand, where nothing else refers to it.
 _ELIDED = frozenset({"add", "subtract", "multiply", "divide", "negative", "square"})
@@ -120,6 +121,8 @@ class DryRun(Check):
         location, inquiry.compared = inquiry.where(), None
         contents = [x._data if getattr(x, "algebra", None) is self else None for x in args]
         sources = [c.step if c else first_step(type_of(x), x) for c, x in zip(contents, args)]
+        if inquiry.counted:
+            bound_by_tables(inquiry, op, args)
         doubts = frozenset().union(*[x.doubts for x in sources])
         mistakes = inquiry.mistakes
         outcome = self._outcome(op, sources, self._spoiled in doubts)

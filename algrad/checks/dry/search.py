@@ -25,8 +25,10 @@ def investigate(job: Job) -> tuple[Attempt, list[Remark]]:
     """The run that the report describes, and all that there is to say."""
     run, excused = _without_own_failures(job, _settled(job, job.premises))
     facts = run.inquiry.facts
-    requirements = [*run.premises.wishes, *run.inquiry.lucky]
-    remarks = [*run.remarks, *requirements, *excused]
+    failed = {error.line for error in run.errors}
+    wishes = [wish for wish in run.premises.wishes if wish.line not in failed]
+    remarks = [r for r in run.remarks if not _is_needless(r, run)] + wishes + excused
+    remarks += [] if failed else run.inquiry.lucky
     general = not run.inquiry.counted
     if facts.free_pins and (general or any(r.pins and r.condition for r in remarks)):
         other = _settled(job, _elsewhere(run))
@@ -38,6 +40,14 @@ def investigate(job: Job) -> tuple[Attempt, list[Remark]]:
         real = _with_integers(job, run.premises, facts.pins, backward=True)
         run = run if real.stop or real.errors else real
     return run, remarks
+
+
+def _is_needless(remark: Remark, run: Attempt) -> bool:
+    """Whether it is the note on a branch that a requirement or a pin has since explained."""
+    if remark.severity != "note" or remark.condition is None:
+        return False
+    wished = any(wish.condition == remark.condition for wish in run.premises.wishes)
+    return wished or remark.condition.names <= run.inquiry.facts.pins.keys()
 
 
 def _settled(job: Job, premises: Premises) -> Attempt:
@@ -231,10 +241,11 @@ def _apart_from_one(run: Attempt, size: Size) -> list[Condition]:
 def _limits(run: Attempt) -> Iterator[Remark]:
     """Notes on what was not checked in general."""
     inquiry, facts = run.inquiry, run.inquiry.facts
-    for name, value in facts.free_pins.items():
-        reason = f"the code needs a real number for {name}, so it was checked with {name} = {value}"
-        advice = "Choose the value with `sizes`. ag.scan, algrad.numpy and ** 0.5 keep it general."
-        yield Remark("note", reason, inquiry.asked[name], advice)
+    for location in dict.fromkeys(inquiry.asked[name] for name in facts.free_pins):
+        pins = {name: v for name, v in facts.free_pins.items() if inquiry.asked[name] == location}
+        reason = f"the code needs a real number here, so it was checked only with {spelled(pins)}"
+        advice = "Choose it with `sizes`, or keep the name: see ag.scan, algrad.numpy, ** 0.5."
+        yield Remark("note", reason, location, advice)
     presumed = [c for c in facts.presumed.values() if c.names - facts.values.keys()]
     presumed = [c for c in presumed if not facts.implies(c)]
     if presumed:
