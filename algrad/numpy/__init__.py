@@ -8,6 +8,7 @@ tracked elements, and lists of values can become arrays. Names not defined here 
 array([3., 3.])
 """
 
+from importlib import import_module
 from typing import Any
 
 import numpy
@@ -44,10 +45,14 @@ from algrad.numpy.builders import c_, r_
 from algrad.numpy.creation import (
     arange,
     array,
+    asanyarray,
     asarray,
+    asarray_chkfinite,
     ascontiguousarray,
+    asfortranarray,
     copy,
     empty,
+    empty_like,
     eye,
     full,
     full_like,
@@ -66,9 +71,11 @@ from algrad.numpy.einsum import einsum
 from algrad.numpy.elementwise import (
     allclose,
     angle,
+    around,
     array_equal,
     clip,
     fix,
+    i0,
     imag,
     isclose,
     iscomplex,
@@ -279,6 +286,7 @@ from algrad.numpy.ordering import (
     partition,
     searchsorted,
     sort,
+    union1d,
     unique,
     unique_all,
     unique_counts,
@@ -290,11 +298,13 @@ from algrad.numpy.polynomials import (
     poly,
     polyadd,
     polyder,
+    polydiv,
     polyfit,
     polyint,
     polymul,
     polysub,
     polyval,
+    roots,
     vander,
 )
 from algrad.numpy.products import cross, dot, inner, kron, outer, tensordot, vdot
@@ -308,6 +318,8 @@ from algrad.numpy.quantiles import (
 )
 from algrad.numpy.reductions import (
     all,
+    amax,
+    amin,
     any,
     argmax,
     argmin,
@@ -340,12 +352,14 @@ from algrad.numpy.selection import (
     copyto,
     extract,
     flatnonzero,
+    ix_,
     nonzero,
     piecewise,
     place,
     put,
     put_along_axis,
     putmask,
+    ravel_multi_index,
     select,
     take,
     take_along_axis,
@@ -354,11 +368,6 @@ from algrad.numpy.selection import (
 )
 from algrad.numpy.statistics import average, bincount, corrcoef, cov, histogram, std, var
 
-amax = max
-amin = min
-around = round
-asanyarray = asarray
-empty_like = zeros_like
 concat = concatenate
 permute_dims = transpose
 
@@ -366,6 +375,8 @@ __array_api_version__ = "2024.12"
 
 
 def __getattr__(name: str) -> Any:
+    if name == "special":  # where SciPy looks for an array library's own special functions
+        return import_module("algrad.scipy.special")
     if name.startswith("__") and name not in ("__version__", "__array_namespace_info__"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(numpy, name)
@@ -409,7 +420,9 @@ __all__ = [
     "array_split",
     "asanyarray",
     "asarray",
+    "asarray_chkfinite",
     "ascontiguousarray",
+    "asfortranarray",
     "asin",
     "asinh",
     "astype",
@@ -523,6 +536,7 @@ __all__ = [
     "hsplit",
     "hstack",
     "hypot",
+    "i0",
     "identity",
     "iinfo",
     "imag",
@@ -548,6 +562,7 @@ __all__ = [
     "isreal",
     "isrealobj",
     "isscalar",
+    "ix_",
     "kron",
     "lcm",
     "ldexp",
@@ -618,6 +633,7 @@ __all__ = [
     "poly",
     "polyadd",
     "polyder",
+    "polydiv",
     "polyfit",
     "polyint",
     "polymul",
@@ -636,6 +652,7 @@ __all__ = [
     "rad2deg",
     "radians",
     "ravel",
+    "ravel_multi_index",
     "real",
     "real_if_close",
     "reciprocal",
@@ -648,6 +665,7 @@ __all__ = [
     "rint",
     "roll",
     "rollaxis",
+    "roots",
     "rot90",
     "round",
     "searchsorted",
@@ -691,6 +709,7 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "union1d",
     "unique",
     "unique_all",
     "unique_counts",

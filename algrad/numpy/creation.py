@@ -109,7 +109,6 @@ def full_like(
     return _full("full_like", shape, fill_value, dtype, order, x)
 
 
-@implements(np.empty_like, creates=True)
 @implements(np.zeros_like, creates=True)
 def zeros_like(
     a: Data,
@@ -122,6 +121,9 @@ def zeros_like(
 ) -> Data:
     """Zeros with `a`'s shape and dtype. If `a` is a value, values can be written into them."""
     return full_like(a, 0, dtype, order, subok, shape)
+
+
+empty_like = implements(np.empty_like, creates=True)(zeros_like)
 
 
 @implements(np.ones_like, creates=True)
@@ -159,7 +161,6 @@ def array(
     return x if x.ndim >= ndmin else x.reshape(padded(x.shape, ndmin))
 
 
-@implements(np.asanyarray, view=True, creates=True)
 @implements(np.asarray, view=True, creates=True)
 def asarray(
     a: Data,
@@ -173,10 +174,28 @@ def asarray(
     return array(a, dtype, copy=copy, order=order)
 
 
+asanyarray = implements(np.asanyarray, view=True, creates=True)(asarray)
+
+
 @implements(np.ascontiguousarray, view=True, creates=True)
 def ascontiguousarray(a: Data, dtype: Data = None) -> Data:
     """As `asarray`, with at least one axis."""
     return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@implements(np.asfortranarray, view=True, creates=True)
+def asfortranarray(a: Data, dtype: Data = None) -> Data:
+    """As `asarray`, with at least one axis; a value's layout in memory is algrad's to choose."""
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@implements(np.asarray_chkfinite, view=True, creates=True)
+def asarray_chkfinite(a: Data, dtype: Data = None, order: str | None = None) -> Data:
+    """As `asarray`, but NaN and infinities are refused, for which it needs the contents."""
+    x = asarray(a, dtype, order)
+    if not np.all(np.isfinite(x)):
+        raise ArgumentError("the array must not contain infinities or NaN")
+    return x
 
 
 @implements(np.copy, creates=True)

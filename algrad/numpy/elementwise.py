@@ -42,7 +42,6 @@ def clip(
     return y
 
 
-@implements(np.around)
 @implements(np.round)
 def round(a: Data, decimals: int = 0) -> Data:
     """Rounded to the given number of decimals, halves to even."""
@@ -55,6 +54,9 @@ def round(a: Data, decimals: int = 0) -> Data:
     return np.rint(x * scale) / scale if decimals else np.rint(x)
 
 
+around = implements(np.around)(round)
+
+
 @implements(np.fix)
 def fix(x: Data) -> Data:
     """Rounded towards zero."""
@@ -65,6 +67,14 @@ def fix(x: Data) -> Data:
 def sinc(x: Data) -> Data:
     """`sin(pi x) / (pi x)`, with every derivative right at and near 0."""
     return owner(x := inexact(x)).bind(SINC, x)
+
+
+@implements(np.i0)
+def i0(x: Data) -> Data:
+    """The modified Bessel function of the first kind, of order 0."""
+    from scipy import special
+
+    return special.i0(inexact(x))
 
 
 @implements(np.nan_to_num, view=True)

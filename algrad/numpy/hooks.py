@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 from importlib import import_module
 from types import ModuleType
@@ -14,14 +15,14 @@ from algrad.algebra.errors import UnsupportedError, UsageError
 from algrad.backends.plain import PLAIN
 from algrad.numpy import ufunc_methods
 from algrad.numpy.operands import created
-from algrad.numpy.registry import FUNCTIONS, LAZY_UFUNCS, UFUNCS, WAY_OUT, Function, name_of
+from algrad.numpy.registry import FUNCTIONS, UFUNCS, WAY_OUT, Function, name_of
 
 
 def array_ufunc(ufunc: np.ufunc, method: str, args: Data, options: dict[str, Data]) -> Data:
     """`ufunc(*args, **options)`, or one of its methods, where some argument is a value."""
     if ufunc not in UFUNCS:
-        for load in LAZY_UFUNCS:
-            load()
+        if "scipy.special" in sys.modules:  # and if not, it is none of SciPy's
+            import_module("algrad.scipy.ufuncs")
         if ufunc not in UFUNCS:
             function = getattr(ufunc, method)
             return _on_constants(function, f"the ufunc {ufunc.__name__}", args, options)
@@ -58,4 +59,5 @@ def _constant(name: str, x: Data) -> Data:
     try:
         return np.asarray(x) if x.shape or x.algebra is PLAIN else np.asarray(x)[()]
     except UsageError:
-        raise UnsupportedError(f"{name} is not supported on algrad's values", WAY_OUT) from None
+        advice = f"{WAY_OUT}\n  If it needs no derivative, give it ag.stop_gradient(x)."
+        raise UnsupportedError(f"{name} is not supported on algrad's values", advice) from None

@@ -8,19 +8,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from algrad.algebra.arrays import as_shape
-from algrad.algebra.arraytype import Axes, Data, normal_axis, padded
+from algrad.algebra.arraytype import Axes, Data, count, normal_axis, padded
 from algrad.algebra.constraints import at_most, divide_exactly, unify
 from algrad.algebra.errors import ArgumentError, ShapeError, UsageError
 from algrad.algebra.sizes import Size
 from algrad.numpy.layout import atleast_1d, atleast_2d, atleast_3d, moveaxis, ravel
-from algrad.numpy.operands import along, cast, contents, maker, operand, owner, positions
+from algrad.numpy.operands import along, beside, cast, contents, maker, operand, owner, positions
 from algrad.numpy.registry import implements
 
 
 def _operands(arrays: Data, dtype: Data, casting: Data) -> list[Data]:
-    xs = [operand(x) for x in arrays]
-    for x in xs if dtype is not None or casting != "same_kind" else ():
-        target = np.result_type(*(x.dtype for x in xs)) if dtype is None else np.dtype(dtype)
+    xs = list(map(operand, arrays))
+    if dtype is None and casting == "same_kind":
+        return xs
+    target = np.result_type(*(x.dtype for x in xs)) if dtype is None else np.dtype(dtype)
+    for x in xs:
         if not np.can_cast(x.dtype, target, casting):
             raise UsageError(f"joining cannot cast {x.dtype} to {target} by the rule {casting!r}")
     return [cast(x, dtype) for x in xs]
@@ -184,10 +186,9 @@ def repeat(a: Data, repeats: Data, axis: int | None = None) -> Data:
 def resize(a: Data, new_shape: Data) -> Data:
     """The elements, over and over, until they fill a new shape."""
     x, shape = ravel(a), as_shape(new_shape)
-    size = np.prod(shape, dtype=object)
     if x.size == 0:
         return np.zeros_like(x, shape=shape)
-    return np.reshape(along(x, 0, positions(size, x) % x.size), shape)
+    return np.reshape(along(x, 0, beside(positions(count(shape), x), x.size) % x.size), shape)
 
 
 @implements(np.roll)

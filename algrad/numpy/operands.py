@@ -8,7 +8,7 @@ import numpy as np
 
 from algrad.algebra import views
 from algrad.algebra.arraytype import WEAK_TYPES, Data, DType, dtype_of, is_weak, shape_of
-from algrad.algebra.dispatch import is_value, refreshed
+from algrad.algebra.dispatch import Handle, is_value, refreshed
 from algrad.algebra.errors import UnsupportedError
 from algrad.algebra.operations.conversion import Astype
 from algrad.algebra.protocols import Algebra
@@ -17,9 +17,8 @@ from algrad.algebra.sizes import Dim, Size
 from algrad.backends.batch import Batch
 from algrad.backends.check import Check
 from algrad.backends.eval import NUMPY
-from algrad.backends.plain import PLAIN, owner, running
-
-__all__ = ["owner"]
+from algrad.backends.plain import PLAIN, running
+from algrad.backends.plain import owner as owner
 
 # Holds arrays of named sizes when no dry run is in progress. Being the oldest, it yields to all.
 _SHAPES = Check()
@@ -27,22 +26,24 @@ _SHAPES = Check()
 
 def operand(x: Data) -> Data:
     """`x` as a value or an ndarray, as `np.asarray` would make it: no longer weakly typed."""
-    if is_value(x):
-        return x.algebra.astype(x, x.dtype) if not x.shape and is_weak(x) else x
+    if isinstance(x, Handle):
+        return x if x.shape or not x.weak else x.algebra.astype(x, x.dtype)
+    if type(x) is np.ndarray:
+        return x
     if isinstance(x, Scalar):
         return maker(sizes=(x,)).bind(Astype(x.dtype), x)
     if isinstance(x, list | tuple) and not WEAK_TYPES.keys() >= set(map(type, x)):
         items = [operand(item) for item in x]
         if any(map(is_value, items)):
             return owner(*items).stack(items)
-    if isinstance(x, np.ndarray) and type(x) is not np.ndarray:
+    if isinstance(x, np.ndarray):
         return NUMPY.bind(Astype(dtype_of(x)), x)  # which refuses masked arrays and matrices
     return np.asarray(x)
 
 
 def weak_operand(x: Data) -> Data:
     """As `operand`, but a Python number stays one, and takes the precision of what it meets."""
-    return x if is_value(x) or is_weak(x) or isinstance(x, Scalar) else operand(x)
+    return x if isinstance(x, (Handle, Scalar)) or is_weak(x) else operand(x)
 
 
 def cast(x: Data, dtype: Data) -> Data:
@@ -84,6 +85,13 @@ def maker(*like: Data, sizes: Sequence[Data] = ()) -> Algebra:
 def positions(n: Dim, *like: Data) -> Data:
     """`arange(n)`: an ndarray, unless `n` is a named size."""
     return maker(*like, sizes=(n,)).arange(n) if isinstance(n, Size) else np.arange(n)
+
+
+def beside(x: Data, n: Dim) -> Data:
+    """`x`, fit for arithmetic with `n`: an ndarray cannot meet a named size, but a value can."""
+    if is_value(x) or not isinstance(n, Size):
+        return x
+    return maker(sizes=(n,)).bind(Astype(x.dtype), x)
 
 
 def filled(shape: Sequence[Dim], fill: Data, dtype: Data, *like: Data) -> Data:

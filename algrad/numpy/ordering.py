@@ -24,7 +24,7 @@ def _on_axis(op: Operation, a: Data, axis: int | None) -> Data:
     return g.moveaxis(g.bind(op, g.moveaxis(x, axis, -1)), -1, axis)
 
 
-@implements(np.sort)
+@implements(np.sort, adds="descending")
 def sort(
     a: Data,
     axis: int | None = -1,
@@ -38,7 +38,7 @@ def sort(
     return flip(y, axis) if descending else y
 
 
-@implements(np.argsort)
+@implements(np.argsort, adds="descending")
 def argsort(
     a: Data,
     axis: int | None = -1,
@@ -188,3 +188,9 @@ def unique_inverse(x: Data) -> UniqueInverse:
 def unique_values(x: Data) -> Data:
     """The distinct elements."""
     return unique(x, equal_nan=False)
+
+
+@implements(np.union1d)
+def union1d(ar1: Data, ar2: Data) -> Data:
+    """The distinct elements of both arrays, sorted."""
+    return unique(concatenate([ar1, ar2], None))

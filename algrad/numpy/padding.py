@@ -7,14 +7,13 @@ import numpy as np
 from algrad.algebra import views
 from algrad.algebra.arrays import as_shape
 from algrad.algebra.arraytype import Axes, Data, normal_axis
-from algrad.algebra.constraints import at_most, larger
+from algrad.algebra.constraints import at_most
 from algrad.algebra.errors import ArgumentError
-from algrad.algebra.operations.arithmetic import REMAINDER
 from algrad.algebra.sizes import Dim, Size
 from algrad.numpy.creation import linspace
 from algrad.numpy.joining import concatenate
 from algrad.numpy.layout import broadcast_to, flip
-from algrad.numpy.operands import along, cast, only, operand, owner, positions
+from algrad.numpy.operands import along, beside, cast, only, operand, owner, positions
 from algrad.numpy.registry import implements
 
 _STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
@@ -98,9 +97,9 @@ def _repeated(x: Data, axis: int, width: Dim, mode: str, reflect_type: Data) -> 
             at_most(width, n - skip, "an odd reflection reaches {b} elements, not {a}")
             return 2 * along(x, axis, slice(-1, None)) - along(parts[0], axis, slice(width))
         cycle = parts[0] if fits else concatenate(parts, axis)
-    period = larger(cycle.shape[axis], 1)
+    period = cycle.shape[axis]
     if isinstance(period, Size) or isinstance(width, Size) or width > period:
-        return along(cycle, axis, owner(x).bind(REMAINDER, positions(width, x), period))
+        return along(cycle, axis, beside(positions(width, x), period) % period)
     return along(cycle, axis, slice(width))
 
 

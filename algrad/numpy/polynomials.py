@@ -77,7 +77,7 @@ def polyfit(
         return (p, residuals, rank, singular, rcond) if full else p
     covariance = np.linalg.inv(design.T @ design) / np.outer(scale, scale)
     if cov == "unscaled":
-        return p, covariance if y.ndim == 1 else covariance[..., None] * 1
+        return p, covariance if y.ndim == 1 else covariance[..., None]
     at_most(deg + 2, x.size, "the covariance needs at least {a} points, but there are {b}")
     variance = np.sum(abs(design @ solution - y) ** 2, 0) / (x.size - deg - 1)
     return p, np.multiply.outer(covariance, variance)
@@ -126,6 +126,28 @@ def polysub(a1: Data, a2: Data) -> Data:
 def polymul(a1: Data, a2: Data) -> Data:
     """The product of two polynomials. Leading zeros are kept, since they have derivatives."""
     return convolve(a1, a2)
+
+
+@implements(np.polydiv)
+def polydiv(u: Data, v: Data) -> tuple[Data, Data]:
+    """The quotient and the remainder. Leading zeros are kept, since they have derivatives."""
+    rest, v = inexact(_coefficients(u)), inexact(_coefficients(v))
+    quotient = []
+    while len(rest) >= len(v):
+        quotient.append(rest[0] / v[0])
+        rest = concatenate([rest[1 : len(v)] - quotient[-1] * v[1:], rest[len(v) :]])
+    zero = np.zeros(1, np.result_type(rest, v))
+    return stack(quotient) if quotient else zero, rest if len(rest) else zero
+
+
+@implements(np.roots)
+def roots(p: Data) -> Data:
+    """The eigenvalues of the companion matrix. The first coefficient must not be zero."""
+    p = inexact(_coefficients(p))
+    if len(p) < 2:
+        return np.zeros(0)
+    below = np.eye(len(p) - 2, len(p) - 1, dtype=p.dtype)
+    return np.linalg.eigvals(concatenate([-p[None, 1:] / p[0], below]))
 
 
 @implements(np.poly)

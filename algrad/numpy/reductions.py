@@ -35,7 +35,7 @@ def masked(x: Data, where: Data, neutral: Data) -> Data:
 def terms(x: Data, axis: Axes, keepdims: bool, where: Data) -> Data:
     """How many elements go into each result of a reduction."""
     if where is True:
-        return count(x.shape[i] for i in normal_axes(axis, x.ndim))
+        return count(x.shape if axis is None else [x.shape[i] for i in normal_axes(axis, x.ndim)])
     chosen = owner(x, where).broadcast_to(operand(where), x.shape)
     return cast(sum(chosen, axis, keepdims=keepdims), np.finfo(x.dtype).dtype)
 
@@ -57,6 +57,8 @@ def sum(
     where: Data = True,
 ) -> Data:
     """The sum over the given axes, or all."""
+    if dtype is None and initial is None and where is True:
+        return _reduce(Sum, operand(a), axis, keepdims)
     y = cast(_reduce(Sum, masked(cast(operand(a), dtype), where, 0), axis, keepdims), dtype)
     return y if initial is None else y + cast(initial, y.dtype)
 
@@ -81,8 +83,8 @@ def mean(
     a: Data, axis: Axes = None, dtype: Data = None, *, keepdims: bool = False, where: Data = True
 ) -> Data:
     """The average over the given axes, or all."""
-    x = inexact(cast(operand(a), dtype))
-    if x.dtype == np.float16:  # whose sums overflow
+    x = inexact(a if dtype is None else cast(operand(a), dtype))
+    if x.dtype.char == "e":  # float16, whose sums overflow
         return cast(mean(x.astype(np.float32), axis, keepdims=keepdims, where=where), x.dtype)
     total = _reduce(Sum, masked(x, where, 0), axis, keepdims)
     return cast(total / terms(x, axis, keepdims, where), dtype)
@@ -104,7 +106,6 @@ def _extreme(
     return g.reshape(_reduce(kind, g.concat([first, rows], -1), -1, False), shape)
 
 
-@implements(np.amax)
 @implements(np.max)
 def max(
     a: Data, axis: Axes = None, *, keepdims: bool = False, initial: Data = None, where: Data = True
@@ -113,13 +114,15 @@ def max(
     return _extreme(Max, a, axis, keepdims, initial, where)
 
 
-@implements(np.amin)
 @implements(np.min)
 def min(
     a: Data, axis: Axes = None, *, keepdims: bool = False, initial: Data = None, where: Data = True
 ) -> Data:
     """The minimum. Elements that tie for it share its derivative equally."""
     return _extreme(Min, a, axis, keepdims, initial, where)
+
+
+amax, amin = implements(np.amax)(max), implements(np.amin)(min)
 
 
 @implements(np.ptp)

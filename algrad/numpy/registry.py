@@ -15,7 +15,7 @@ from algrad.algebra.dispatch import Handle, frozen, is_value
 from algrad.algebra.errors import UnsupportedError, UsageError
 from algrad.algebra.operation import Operation
 from algrad.algebra.quantities import Scalar
-from algrad.numpy.operands import created
+from algrad.numpy.operands import created, only
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -23,25 +23,27 @@ Function = Callable[..., Data]
 
 FUNCTIONS: dict[Function, Function] = {}
 UFUNCS: dict[np.ufunc, Operation | Function] = {}
-LAZY_UFUNCS: list[Callable[[], object]] = []  # each adds to UFUNCS, once an unknown one is met
 
 WAY_OUT = "Write it with functions that are supported, or define it as an ag.Operation."
+_COMMON = frozenset({"out", "like", "device"})
+_OURS = Handle, Scalar
 _ORDINARY = frozenset({np.ndarray, float, int, bool, str, type(None), np.float64, np.float32})
 
 
 def implements(
-    original: Function, *, view: bool = False, creates: bool = False
+    original: Function, *, view: bool = False, creates: bool = False, adds: str = ""
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Register what NumPy's function `original` does to values, and make its drop-in.
 
     The drop-in leaves ordinary arguments to NumPy. `out=` is handled here. Unless the result is a
     `view`, it shares nothing with an argument. If the function `creates` arrays, then inside a
-    transform they can be written to.
+    transform they can be written to. `adds` names a keyword of the Array API that NumPy lacks.
     """
 
     def register(implementation: Callable[P, R]) -> Callable[P, R]:
         def on_values(*args: Data, **options: Data) -> Data:
-            out = options.pop("out", None)
+            shared = options and not _COMMON.isdisjoint(options)
+            out = _common_keywords(original, args, options) if shared else None
             try:
                 y = implementation(*args, **options)
             except TypeError:
@@ -49,11 +51,11 @@ def implements(
                 raise
             if out is not None:
                 return stored(out, y)
-            return y if view else _detached(y, (*args, *options.values()))
+            return y if view else _detached(y, (*args, *options.values()) if options else args)
 
         @wraps(implementation)
         def drop_in(*args: Data, **options: Data) -> Data:
-            if involves_algrad(args) or (options and involves_algrad(options.values())):
+            if involves_algrad(args) or adds in options or involves_algrad(options.values()):
                 return on_values(*args, **options)
             y = original(*args, **options)
             return created(y, (*args, *options.values())) if creates else y
@@ -69,7 +71,7 @@ def involves_algrad(xs: Iterable[object]) -> bool:
     for x in xs:
         if type(x) in _ORDINARY:
             continue
-        if isinstance(x, Handle | Scalar):
+        if isinstance(x, _OURS):
             return True
         nested = isinstance(x, list | tuple) and not _ORDINARY.issuperset(map(type, x))
         if nested and involves_algrad(x):  # type: ignore[arg-type]
@@ -81,16 +83,20 @@ def stored(out: Data, y: Data) -> Data:
     """`out`, once `y` has been written into it."""
     if is_value(out):
         return views.store(out, y)
+    np.copyto(out, untracked(y))
+    return out
+
+
+def untracked(y: Data) -> Data:
+    """The contents of `y`, which is to be written into an ndarray."""
     try:
-        contents = np.asarray(y)
+        return np.asarray(y) if is_value(y) else y
     except UsageError:
         raise UsageError(
-            "a tracked value cannot be written into an ndarray, as += and out= would do here",
+            "a tracked value cannot be written into an ndarray, by +=, out= or ufunc.at",
             "Write y = y + v, or make the array with np.zeros_like(x) or with "
-            "`import algrad.numpy as np`.",
+            "`import algrad.numpy as np`,\n  whose np.array(y) is a writable copy of an ndarray.",
         ) from None
-    np.copyto(out, contents)
-    return out
 
 
 def name_of(function: Function) -> str:
@@ -98,10 +104,21 @@ def name_of(function: Function) -> str:
     return f"{getattr(function, '__module__', None) or 'numpy'}.{function.__name__}"
 
 
+def _common_keywords(original: Function, args: tuple[Data, ...], options: dict[str, Data]) -> Data:
+    """Take the keywords that many functions share out of `options`, and return `out`."""
+    options.pop("like", None)  # it has done its work, which is to bring the call here
+    here = [x.device for x in args if is_value(x)]
+    if (device := options.get("device")) is not None and device not in here:
+        only(name_of(original), "device", device, None, "cpu")
+    return options.pop("out", None)
+
+
 def _detached(y: Data, args: tuple[Data, ...]) -> Data:
     if is_value(y):
-        shared = isinstance(y._origin, views.View) or id(y) in map(id, args)
-        return frozen(y) if shared else y
+        for x in args:
+            if x is y:
+                return frozen(y)
+        return frozen(y) if isinstance(y._origin, views.View) else y
     return type(y)(_detached(part, args) for part in y) if type(y) in (tuple, list) else y
 
 

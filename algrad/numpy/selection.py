@@ -15,9 +15,10 @@ from algrad.algebra.operations.indexing import NONZERO
 from algrad.algebra.sizes import Dim
 from algrad.numpy.elementwise import where
 from algrad.numpy.joining import resize, stack
-from algrad.numpy.layout import broadcast_arrays, broadcast_to, ravel
+from algrad.numpy.layout import broadcast_arrays, broadcast_to, ravel, reshape
 from algrad.numpy.operands import (
     along,
+    beside,
     cast,
     contents,
     only,
@@ -36,8 +37,7 @@ def _indices(indices: Data, n: Dim, mode: str) -> Data:
     i = cast(i, int) if i.dtype.kind == "b" or i.size == 0 else i
     if mode == "raise":
         return i
-    i = i if isinstance(n, int) or is_value(i) else operand(n) * 0 + i
-    return i % n if mode == "wrap" else np.clip(i, 0, n - 1)
+    return beside(i, n) % n if mode == "wrap" else np.clip(beside(i, n), 0, n - 1)
 
 
 @implements(np.take)
@@ -95,14 +95,14 @@ def putmask(a: Data, /, mask: Data, values: Data) -> None:
     """Where `mask` holds, set the element of `values` with the same position."""
     v = cast(operand(values), a.dtype)
     v = v if v.shape in ((), a.shape) else resize(v, a.shape)
-    _assign(a, ..., where(operand(mask).reshape(a.shape), v, a))
+    _assign(a, ..., where(reshape(mask, a.shape), v, a))
 
 
 @implements(np.place)
 def place(arr: Data, mask: Data, vals: Data) -> None:
     """Where `mask` holds, set the elements of `vals` one after another."""
     turn = np.cumsum(cast(operand(mask), bool)) - 1
-    putmask(arr, mask, take(vals, turn, mode="wrap").reshape(arr.shape))
+    putmask(arr, mask, reshape(take(vals, turn, mode="wrap"), arr.shape))
 
 
 @implements(np.copyto)
@@ -208,5 +208,28 @@ def unravel_index(indices: Data, shape: Data, order: str = "C") -> tuple[Data, .
     if order == "F":
         return unravel_index(i, sizes[::-1])[::-1]
     only("numpy.unravel_index", "order", order, "C", "F")
-    i = i if isinstance(count(sizes), int) or is_value(i) else operand(count(sizes)) * 0 + i
+    i = beside(i, count(sizes))
     return tuple(i // count(sizes[axis + 1 :]) % n for axis, n in enumerate(sizes))
+
+
+@implements(np.ravel_multi_index)
+def ravel_multi_index(multi_index: Data, dims: Data, mode: str = "raise", order: str = "C") -> Data:
+    """For positions along each axis, those in the flattened array."""
+    only("numpy.ravel_multi_index", "order", order, "C", "F")
+    indices, sizes = list(multi_index), as_shape(dims)
+    unify(len(indices), len(sizes), "there are {a} indices for {b} axes")
+    place: Data = 0
+    for i, n in list(zip(indices, sizes))[:: 1 if order == "C" else -1]:
+        place = place * n + take(positions(n), i, mode=mode)
+    return place
+
+
+@implements(np.ix_, view=True)
+def ix_(*args: Data) -> tuple[Data, ...]:
+    """An index that picks the block with the given rows, columns, and so on."""
+    vectors = [flatnonzero(x) if x.dtype.kind == "b" else x for x in map(operand, args)]
+    for x in vectors:
+        unify(x.ndim, 1, "ix_ needs vectors, not {a} axes")
+    return tuple(
+        x[(None,) * i + (...,) + (None,) * (len(args) - 1 - i)] for i, x in enumerate(vectors)
+    )

@@ -7,14 +7,14 @@ import numpy as np
 from algrad.algebra import subscripts
 from algrad.algebra.arraytype import Axes, Data, normal_axes
 from algrad.algebra.constraints import at_most, unify
-from algrad.algebra.errors import ArgumentError, ShapeError
+from algrad.algebra.errors import ArgumentError, ShapeError, UnsupportedError
 from algrad.algebra.roots import mark_as_root
 from algrad.numpy import reductions
 from algrad.numpy.creation import linspace
 from algrad.numpy.elementwise import clip, where
 from algrad.numpy.joining import concatenate
 from algrad.numpy.layout import atleast_2d, broadcast_to, ravel
-from algrad.numpy.operands import cast, contents, inexact, only, operand, owner
+from algrad.numpy.operands import cast, contents, filled, inexact, operand, owner
 from algrad.numpy.ordering import searchsorted
 from algrad.numpy.registry import implements
 
@@ -140,8 +140,8 @@ def corrcoef(x: Data, y: Data = None, rowvar: bool = True, *, dtype: Data = None
 
 
 def _tally(bins: Data, weights: Data, length: Data) -> Data:
-    g = owner(bins, weights)
-    return subscripts.write(g, np.zeros(length, weights.dtype), bins, weights, add=True)
+    zeros = filled([length], 0, weights.dtype, bins, weights)
+    return subscripts.write(owner(bins, weights), zeros, bins, weights, add=True)
 
 
 @implements(np.bincount)
@@ -175,7 +175,10 @@ def histogram(
 
 def _edges(x: Data, bins: Data, limits: Data) -> Data:
     if isinstance(bins, str):
-        only("numpy.histogram", "bins", bins, "a number", "a vector of edges")
+        raise UnsupportedError(
+            f"numpy.histogram with bins={bins!r} is not supported on algrad's values",
+            "Give the number of bins, or their edges.",
+        )
     if np.ndim(bins):
         return operand(bins)
     low, high = (x.min(), x.max()) if limits is None else limits

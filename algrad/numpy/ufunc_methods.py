@@ -9,19 +9,24 @@ import numpy as np
 
 from algrad.algebra import views
 from algrad.algebra.arraytype import Axes, Data, dtype_of, is_weak, normal_axis, sample, type_of
+from algrad.algebra.constraints import at_most
 from algrad.algebra.dispatch import Handle, is_value
-from algrad.algebra.errors import UnsupportedError, UsageError
+from algrad.algebra.errors import UnsupportedError
 from algrad.algebra.operation import Args, Operation
 from algrad.algebra.operations import accumulations
-from algrad.numpy import reductions
+from algrad.algebra.subscripts import entries_of
+from algrad.numpy import missing, reductions
+from algrad.numpy.layout import broadcast_to
 from algrad.numpy.operands import along, cast, contents, only, operand, owner, weak_operand
-from algrad.numpy.registry import UFUNCS, WAY_OUT, stored
+from algrad.numpy.registry import UFUNCS, WAY_OUT, stored, untracked
 
 _REDUCTIONS: dict[np.ufunc, Callable[..., Data]] = {
     np.add: reductions.sum,
     np.multiply: reductions.prod,
     np.maximum: reductions.max,
     np.minimum: reductions.min,
+    np.fmax: missing.nanmax,
+    np.fmin: missing.nanmin,
     np.logical_and: reductions.all,
     np.logical_or: reductions.any,
     np.logaddexp: reductions.logaddexp_reduce,
@@ -44,7 +49,8 @@ def apply(ufunc: np.ufunc, args: Args) -> Data:
     else:
         y = rule(*map(weak_operand, args))
     # A ufunc gives a NumPy scalar, where an operator would keep a Python one.
-    return operand(y) if isinstance(y, Handle) and not y.shape else y
+    scalar = isinstance(y, Handle) and not y.shape and type(y._data) is not np.float64
+    return operand(y) if scalar else y
 
 
 def call(
@@ -103,11 +109,15 @@ def reduce(
     if ufunc in _REDUCTIONS:
         y = cast(_REDUCTIONS[ufunc](x, axis, keepdims=keepdims, **options), dtype)
     else:
-        initial = [options.pop("initial")] if "initial" in options else []
+        identity = None if ufunc.identity is None else ufunc.reduce(np.ones(0, x.dtype))
+        initial = options.pop("initial", identity)
         _refuse(f"numpy.{ufunc.__name__}.reduce", options)
         rows, shape = reductions.gathered(x, axis, keepdims)
-        terms = [*initial, *np.moveaxis(rows, -1, 0)]
-        y = functools.reduce(ufunc, terms) if terms else ufunc.reduce(np.zeros(rows.shape), -1)
+        terms = list(np.moveaxis(rows, -1, 0))
+        if initial is not None:
+            terms.insert(0, broadcast_to(cast(operand(initial), x.dtype), rows.shape[:-1]))
+        at_most(1, len(terms), f"{ufunc.__name__}.reduce needs an element, but there are {{b}}")
+        y = functools.reduce(ufunc, terms)
         y = owner(y).copy(np.reshape(cast(y, ufunc.reduce(np.ones(1, x.dtype)).dtype), shape))
     return y if out is None else stored(out[0], y)
 
@@ -156,9 +166,7 @@ def outer(ufunc: np.ufunc, a: Data, b: Data, **options: Data) -> Data:
 def at(ufunc: np.ufunc, a: Data, key: Data, *b: Data) -> None:
     """`ufunc.at`. Beyond sums it needs the indices, to take repeated ones in turns."""
     if not is_value(a):
-        target = np.copy(a)
-        ufunc.at(target, key if isinstance(key, tuple) else contents(key, "ufunc.at"), *_plain(b))
-        a[...] = target
+        ufunc.at(a, _known(ufunc, key), *map(untracked, b))
     elif ufunc in (np.add, np.subtract):
         v = weak_operand(b[0])
         views.assign(a, key, v if ufunc is np.add else -v, add=True)
@@ -166,20 +174,12 @@ def at(ufunc: np.ufunc, a: Data, key: Data, *b: Data) -> None:
         _in_turns(ufunc, a, key, b)
 
 
-def _plain(xs: Args) -> list[Data]:
-    try:
-        return [np.asarray(x) for x in xs]
-    except UsageError:
-        raise UsageError(
-            "a tracked value cannot be written into an ndarray, as ufunc.at would do here",
-            "Make the array with np.zeros_like(x) or with `import algrad.numpy as np`.",
-        ) from None
+def _known(ufunc: np.ufunc, key: Data) -> tuple[Data, ...]:
+    return tuple(contents(e, f"{ufunc.__name__}.at") if is_value(e) else e for e in entries_of(key))
 
 
 def _in_turns(ufunc: np.ufunc, a: Data, key: Data, b: Args) -> None:
-    entries = key if isinstance(key, tuple) else (key,)
-    key = tuple(contents(e, f"{ufunc.__name__}.at") if is_value(e) else e for e in entries)
-    places = np.arange(a.size).reshape(a.shape)[key]
+    places = np.arange(a.size).reshape(a.shape)[_known(ufunc, key)]
     operands = [np.ravel(np.broadcast_to(operand(x), places.shape)) for x in b]
     places, result = places.ravel(), a.flatten()
     order = np.argsort(places, kind="stable")

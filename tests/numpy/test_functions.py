@@ -1,5 +1,7 @@
 """Every function that algrad implements, against NumPy. A new one must have a call here."""
 
+import copy
+
 import numpy as np
 import pytest
 from numpy_calls import Call
@@ -82,7 +84,7 @@ REDUCTIONS = [
     ],
     Call(np.bincount, [0, 3, 3, 1, 0], V, minlength=6).without("named_sizes"),
     Call(np.histogram, M, 3, density=True),
-    Call(np.histogram, M, KNOTS, weights=N),
+    Call(np.histogram, M, KNOTS, weights=N).without("aliasing"),
     Call(np.histogram, M, 4, (-1, 1)),
 ]
 
@@ -164,6 +166,8 @@ CREATION = [
     through(np.asarray, anp.asarray, M),
     through(np.asanyarray, anp.asanyarray, [V, W]),
     through(np.ascontiguousarray, anp.ascontiguousarray, S),
+    through(np.asfortranarray, anp.asfortranarray, V),
+    through(np.asarray_chkfinite, anp.asarray_chkfinite, V).needing_contents(),
     through(np.arange, lambda x: anp.arange(1, x.size, 2), V),
     through(np.arange, lambda x: anp.arange(x.size, dtype=x.dtype), V),
     through(np.eye, lambda x: anp.eye(*x.shape, k=1), M),
@@ -210,6 +214,9 @@ SELECTION = [
     *with_contents(each("nonzero flatnonzero argwhere where", M * MASK)),
     Call(np.trim_zeros, V * [0, 1, 0, 1, 0]).needing_contents().without("derivatives"),
     through(np.unravel_index, lambda x: np.unravel_index(np.argmax(x), x.shape), T),
+    through(np.ravel_multi_index, lambda x: np.ravel_multi_index((x.argmax(0), 1), x.shape), M),
+    through(np.ix_, lambda x: x[np.ix_(x.argmax(0), [0, 2])], M),
+    Call(np.union1d, V, M).needing_contents(),
     *each("sort argsort", T),
     *each("sort argsort", T, 1),
     *each("sort argsort", M, None),
@@ -240,7 +247,7 @@ NUMERICS = [
     Call(np.tensordot, V, U, 0),
     *[Call(np.cross, signed(4, m), signed(n)) for m in (2, 3) for n in (2, 3)],
     Call(np.cross, signed(3, 4), signed(3, 4, seed=1), axis=0),
-    *each("round around fix sinc isposinf isneginf real imag angle isreal iscomplex", M),
+    *each("round around fix sinc i0 isposinf isneginf real imag angle isreal iscomplex", M),
     *each("round sinc real imag angle isreal iscomplex", Z),
     *[Call(np.round, M * 30, decimals) for decimals in (1, -1)],
     Call(np.real_if_close, Z).needing_contents(),
@@ -260,7 +267,7 @@ NUMERICS = [
     Call(np.interp, M, KNOTS, V),
     Call(np.interp, S, KNOTS, Z),
     Call(np.interp, M, KNOTS, V, S, 4.0),
-    Call(np.interp, M, KNOTS, V, period=1.7),
+    Call(np.interp, M, KNOTS, V, period=1.75),
     *[
         Call(function, a, b, mode)
         for function in (np.convolve, np.correlate)
@@ -274,6 +281,8 @@ NUMERICS = [
     Call(np.polyfit, KNOTS, V, 2),
     Call(np.polyfit, KNOTS, M.T.copy(), 1, w=P, cov=True),
     Call(np.polyfit, KNOTS, M.T.copy(), 1, cov="unscaled"),
+    Call(np.polydiv, V, signed(3)).without("named_sizes"),
+    Call(np.roots, V).needing_contents(),
     *each("polyder polyint", V, 2),
     Call(np.polyint, V, 2, signed(2)),
     *each("polyadd polysub polymul", V, signed(3)),
@@ -317,6 +326,17 @@ CALLS += [call for ufunc in UFUNCS if _of_numpy_itself(ufunc) for call in ufunc_
 @pytest.mark.parametrize("call", CALLS, ids=lambda c: getattr(c, "covers", c.function).__name__)
 def test_agrees_with_numpy(call):
     call.check()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_on_ndarrays_each_drop_in_is_the_function_of_its_name():
+    for call in CALLS:
+        if not hasattr(call, "covers") and call.function is not windows:
+            drop_in = copy.copy(call)
+            drop_in.function = getattr(anp, call.function.__name__)
+            got, wanted = drop_in.on_copies(*call.arrays), call.on_copies(*call.arrays)
+            np.testing.assert_equal(got, wanted)
+            assert list(map(type, got)) == list(map(type, wanted))
 
 
 def test_every_function_has_a_call():

@@ -10,6 +10,7 @@ import numpy as np
 import optree
 
 import algrad as ag
+import algrad.numpy as anp
 from algrad.algebra.sizes import Size, evaluate
 
 
@@ -104,7 +105,10 @@ def named_sizes(call):
 def aliasing(call):
     """A later write to an argument reaches just those results that it reaches in NumPy."""
     g, found = ag.Graph(), []
-    for arrays in [g.variable(x).copy() for x in call.arrays], [x.copy() for x in call.arrays]:
+    for arrays in (
+        [anp.array(g.variable(x), order="C") for x in call.arrays],
+        [x.copy() for x in call.arrays],
+    ):
         found.append(call(*arrays))
         for x in arrays:
             x[...] = 7

@@ -9,8 +9,11 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from algrad.algebra.arraytype import Data, Namespace, dtype_of
 from algrad.algebra.operation import RESULT, Args, Elementwise
+from algrad.algebra.operations.arithmetic import CHAIN_DIVIDE
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -26,16 +29,26 @@ class Tan(Elementwise):
         return g.divide(g.sin(x), g.cos(x))
 
 
-def _one_minus_square(g: Algebra, x: Data) -> Data:
-    # 1 - x**2 loses half its digits near 1.
-    return g.multiply(g.subtract(1, x), g.add(1, x))
+class OneMinusSquare(Elementwise):
+    """As written, it loses digits near 1; as (1 - x) * (1 + x), its slope does near 0."""
+
+    reads = ((0,),)
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        return (1 - x) * (1 + x)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.multiply(-2, x)
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.multiply(g.subtract(1, x), g.add(1, x))
 
 
 class Arcsin(Elementwise):
     reads = ((0,),)
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
-        return g.chain_divide(t, g.sqrt(_one_minus_square(g, args[0])))
+        return g.chain_divide(t, g.sqrt(g.bind(ONE_MINUS_SQUARE, *args)))
 
 
 class Arccos(Elementwise):
@@ -49,7 +62,22 @@ class Arctan(Elementwise):
     reads = ((0,),)
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
-        return g.chain_divide(t, g.add(1, g.square(args[0])))
+        return g.chain(t, g.bind(LORENTZIAN, *args))
+
+
+class Lorentzian(Elementwise):
+    """The slope of arctan. By the quotient rule, its own slope would underflow too soon."""
+
+    reads = ((0, RESULT),)
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        return 1 / (1 + x * x)
+
+    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+        return g.multiply(g.chain(x, y), g.multiply(-2, y))
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.divide(1, g.add(1, g.square(x)))
 
 
 class Arcsinh(Elementwise):
@@ -75,19 +103,36 @@ class Arctanh(Elementwise):
     reads = ((0,),)
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
-        return g.chain_divide(t, _one_minus_square(g, args[0]))
+        return g.chain_divide(t, g.bind(ONE_MINUS_SQUARE, *args))
 
 
 class Hypot(Elementwise):
     """At the origin, where it has a kink, the slope is 0."""
 
-    reads = (0, RESULT), (1, RESULT)
+    reads = (0, 1), (0, 1)
 
     def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
-        return g.chain_divide(args[i], y)
+        return g.bind(DIRECTION, args[i], args[1 - i])
 
     def expand(self, g: Algebra, a: Data, b: Data) -> Data:
         return g.sqrt(g.add(g.square(a), g.square(b)))
+
+
+class Direction(Elementwise):
+    """`a / hypot(a, b)`. By the quotient rule, its slope would cancel where `a` dwarfs `b`."""
+
+    reads = (0, 1), (0, 1, RESULT)
+
+    def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
+        with np.errstate(invalid="ignore"):
+            return CHAIN_DIVIDE.evaluate(xp, a, xp.hypot(a, b))
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        sine = g.bind(self, *args[::-1])
+        return g.multiply(g.divide(sine, g.bind(HYPOT, *args)), g.negative(y) if i else sine)
+
+    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+        return g.chain_divide(a, g.bind(HYPOT, a, b))
 
 
 class Arctan2(Elementwise):
@@ -178,3 +223,4 @@ class Sinc(Elementwise):
 TAN, ARCSIN, ARCCOS, ARCTAN, ARCTAN2 = Tan(), Arcsin(), Arccos(), Arctan(), Arctan2()
 ARCSINH, ARCCOSH, ARCTANH, HYPOT = Arcsinh(), Arccosh(), Arctanh(), Hypot()
 EXP2, LOG2, LOG10, CBRT, SINC = Exp2(), Log2(), Log10(), Cbrt(), Sinc()
+ONE_MINUS_SQUARE, LORENTZIAN, DIRECTION = OneMinusSquare(), Lorentzian(), Direction()
