@@ -22,7 +22,7 @@ from algrad.display.recording import contents
 from algrad.tensors import Tensor
 
 _MOST_CELLS, _MOST_ROWS = 9, 61
-_GREY, _BLUE, _ORANGE = "136,146,166", "59,130,246", "249,115,22"
+_GREY, _BLUE, _ORANGE, _RED = "136,146,166", "59,130,246", "249,115,22", "240,40,74"
 _CODE = "font-family: ui-monospace, Menlo, Consolas, monospace; font-size: 12px"
 
 
@@ -61,12 +61,13 @@ def _grid(data: Data) -> str:
     largest = float(np.max(shown, initial=0, where=np.isfinite(shown))) or 1.0
 
     def cell(i: int | None, j: int | None) -> str:
-        if i is None or j is None:
-            return f'<td style="padding: 2px 7px; text-align: center">{"…" if i is not None else "⋮"}</td>'
-        v = matrix[i, j].item()
-        tint = f"{_ORANGE if v.real < 0 else _BLUE},{0.4 * abs(v) / largest:.2f}"
-        tint = tint if np.isfinite(v) else "240,40,74,0.7"
-        return f'<td style="padding: 2px 7px; text-align: right; background: rgba({tint})">{digits(v)}</td>'
+        text, tint = "⋮" if i is None else "…", "0,0,0,0"
+        if i is not None and j is not None:
+            v = matrix[i, j].item()
+            text, colour = digits(v), _ORANGE if v.real < 0 else _BLUE
+            tint = f"{colour},{0.4 * abs(v) / largest:.2f}" if np.isfinite(v) else f"{_RED},0.7"
+        style = f"padding: 2px 7px; text-align: right; background: rgba({tint})"
+        return f'<td style="{style}">{text}</td>'
 
     table = _table("".join(cell(i, j) for j in columns) for i in rows)
     if shown.size == x.size:
@@ -150,7 +151,8 @@ def _table(rows: Iterable[str]) -> str:
 def _card(title: str, about: str, body: str = "") -> str:
     style = (
         "display: inline-block; max-width: 95%; overflow-x: auto; padding: 8px 12px; "
-        f"border: 1px solid rgba({_GREY},0.35); border-radius: 8px; font: 13px system-ui, sans-serif"
+        "font: 13px system-ui, sans-serif; "
+        f"border: 1px solid rgba({_GREY},0.35); border-radius: 8px"
     )
     heading = f'<b style="margin-right: 8px">{as_text(title)}</b>'
     return f'<div {NOT_LATEX} style="{style}">{heading} {about}{body}</div>'

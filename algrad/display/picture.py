@@ -17,7 +17,7 @@ from algrad.display.tape import Fold, Node, Tape
 NOT_LATEX = 'class="mathjax_ignore tex2jax_ignore"'  # or a notebook typesets what lies between $s
 
 _LETTER, _LINE, _PADDING, _MARGIN = 7.25, 17, 9, 14  # in pixels, for a monospaced font of 12
-_WIDEST = 1150  # a picture wider than this is turned to run downwards
+_WIDEST = 900  # a picture wider than this is turned to run downwards
 _LONGEST = 34  # letters of a name or a formula; the tooltip has the whole
 
 
@@ -78,7 +78,8 @@ class Picture:
             f'width="{width}" height="{height}" viewBox="{-_MARGIN} {-_MARGIN} {width} {height}" '
             f'aria-label="The computation graph of {as_text(self._tape.title)}">'
             + (f"<style>{style}</style>" if style else "")
-            + f'<rect class="paper" x="{-_MARGIN}" y="{-_MARGIN}" width="100%" height="100%" rx="8"/>'
+            + f'<rect class="paper" x="{-_MARGIN}" y="{-_MARGIN}" '
+            + 'width="100%" height="100%" rx="8"/>'
             + "\n".join(_elements(layout, labels))
             + "</svg>"
         )
@@ -146,7 +147,8 @@ def _arrow(source: int, target: int, points: Sequence[Point]) -> str:
     return (
         f'<g class="edge" {ends}>'
         f'<path d="M{start}C{" ".join(curve)}"/>'
-        f'<polygon points="0,0 -8,-3.5 -8,3.5" transform="translate({tip}) rotate({angle:.0f})"/></g>'
+        f'<polygon points="0,0 -8,-3.5 -8,3.5" '
+        f'transform="translate({tip}) rotate({angle:.0f})"/></g>'
     )
 
 

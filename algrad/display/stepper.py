@@ -47,7 +47,7 @@ class Explanation:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        # The widget travels in an attribute, so a viewer that strips scripts is left with the table.
+        # The widget travels in an attribute, so where scripts are stripped the table is left.
         widget = escape(json.dumps(self._widget(), ensure_ascii=False, separators=(",", ":")))
         return (
             f'<algrad-stepper data-lm-suppress-shortcuts="true" data-widget="{widget}">'

@@ -1,4 +1,4 @@
-"""What a recorded run consists of: nodes in the order computed, grouped by the calls they ran in."""
+"""A recorded run: nodes in the order computed, grouped by the calls they ran in."""
 
 from __future__ import annotations
 

@@ -16,7 +16,8 @@ AWKWARD = "</script><img src=x onerror=\"document.title='ran'\">&amp;_"
 
 # Uses the page as a reader would, and leaves what it saw after each action in the page's title.
 READER = """<script>
-const [first, second, third] = [...document.querySelectorAll("algrad-stepper")].map(s => s.shadowRoot);
+const steppers = [...document.querySelectorAll("algrad-stepper")];
+const [first, second, third] = steppers.map(s => s.shadowRoot);
 const texts = (root, selector) => [...root.querySelectorAll(selector)].map(x => x.textContent);
 const look = (root) => ({
   step: root.querySelector("output").textContent,
@@ -72,7 +73,7 @@ def seen(tmp_path_factory):
     )
     with page.open("a", encoding="utf-8") as file:
         file.write(dark + awkward()._repr_html_() + READER)
-    quiet = "gpu quic background-networking component-update sync".split()
+    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
     flags = ["--headless", "--no-first-run", *(f"--disable-{feature}" for feature in quiet)]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags.append("--no-sandbox")  # or it refuses to start

@@ -1,4 +1,4 @@
-"""The steps of `explain`: their formulas against the textbook, their numbers against differences."""
+"""The steps of `explain`: formulas against the textbook, and numbers against differences."""
 
 import numpy as np
 import pytest
