@@ -230,7 +230,7 @@ class TensorGraph(Graph):
     def apply(self, op: Operation, *args: Data) -> Data:
         if _RECORDING.get():
             return super().apply(op, *args)
-        return self._unlinked(self.inner.bind(op, *self._unwrap(args)[0]))
+        return self._apply_unlinked(op, args, self._unwrap(args)[0])
 
     def _unlinked(self, y: Data) -> Data:
         return tuple(map(self._wrap, y)) if type(y) is tuple else self._wrap(y)

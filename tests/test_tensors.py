@@ -186,3 +186,35 @@ def test_dropping_a_long_history_does_not_overflow_the_stack():
     y.sum().backward(retain_graph=True)
     del y
     assert x.grad == 100_001
+
+
+def test_a_copy_of_a_leaf_is_an_ordinary_result():
+    x = leaf()
+    y = x.copy()
+    assert not y.is_leaf and y.grad is None
+    y[0] = 0
+    y.sum().backward()
+    assert_array_equal(x.grad, [0, 1])
+
+
+def test_nothing_made_under_no_grad_has_a_history():
+    x = leaf()
+    with ag.no_grad():
+        made = [x.copy(), +x, x**1, x.T, x.reshape(2), x[:], x.astype(float), np.real(x) * 1]
+    assert not any(y.requires_grad for y in made)
+
+
+def test_zeros_and_ones():
+    x = ag.zeros((2, 3), requires_grad=True)
+    assert x.requires_grad and not ag.ones_like(x).requires_grad
+    assert_array_equal([x.data, ag.zeros_like(x).data], np.zeros((2, 2, 3)))
+    assert_array_equal([ag.ones((2, 3)).data, ag.ones_like(x).data], np.ones((2, 2, 3)))
+
+
+def test_a_write_to_data_changes_the_tensor_and_not_its_history():
+    x = leaf()
+    y = (x * x).sum()
+    x.data -= 1
+    x.data[0] = 7
+    (y + x.sum()).backward()
+    assert_array_equal([x.data, x.grad, (2 * x).data], [[7, 1], [3, 5], [14, 2]])

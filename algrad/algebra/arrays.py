@@ -34,6 +34,8 @@ from algrad.algebra.sizes import Dim, Shape, Size
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
+_INT = frozenset({int})
+
 
 class Array(Core):
     """Arrays of any rank, in row-major order. A method that would change nothing returns `x`."""
@@ -212,6 +214,8 @@ def holds_value(x: object) -> bool:
 
 def as_shape(shape: Data) -> Shape:
     """A size or several, as a tuple of `int` and `Size`."""
+    if type(shape) is tuple and _INT.issuperset(map(type, shape)):
+        return shape
     sizes = shape if isinstance(shape, tuple | list) or shape_of(shape) else (shape,)
     return tuple([n if isinstance(n, Size) else operator.index(n) for n in sizes])
 

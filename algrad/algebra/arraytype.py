@@ -138,7 +138,7 @@ def normal_axes(axes: Axes, ndim: int) -> tuple[int, ...]:
     """Non-negative axes in the order given; None means all."""
     if axes is None:
         return tuple(range(ndim))
-    if not isinstance(axes, Iterable):
+    if type(axes) is int or not isinstance(axes, Iterable):
         return (normal_axis(axes, ndim),)
     normal = tuple(normal_axis(axis, ndim) for axis in axes)
     if len(set(normal)) != len(normal):

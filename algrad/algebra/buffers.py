@@ -43,7 +43,7 @@ class Snapshots:
     def take(self, x: Data) -> Data:
         if type(x) is not np.ndarray:
             return frozen(x) if is_value(x) else x
-        if x.size <= 128:  # cheaper to copy than to look up
+        if x.size <= 1024:  # cheaper to copy than to look up
             return x.copy()
         if _is_immutable(x):
             return x

@@ -5,6 +5,7 @@ import linecache
 import os
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -48,10 +49,20 @@ class Location(NamedTuple):
         return f"{os.path.basename(self.filename)}:{self.lineno}   {self.text}".rstrip()
 
 
+def is_users(frame: FrameType) -> bool:
+    """Whether a frame belongs to neither algrad nor a library that it works through."""
+    return _is_users(frame.f_globals.get("__name__", ""))
+
+
+@lru_cache(maxsize=1024)
+def _is_users(module: str) -> bool:
+    return module.partition(".")[0] not in _BETWEEN
+
+
 def user_frame() -> FrameType | None:
-    """The innermost frame that belongs to neither algrad nor a library that it works through."""
+    """The innermost frame of the user's code."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _BETWEEN:
+    while frame and not _is_users(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
     return frame
 
@@ -113,6 +124,10 @@ class ArgumentError(AlgradError, ValueError):
 
 class UnsupportedError(UsageError, NotImplementedError):
     """A function, keyword or rule that algrad, or one algebra, does not have."""
+
+
+class MemberError(AlgradError, AttributeError):
+    """An attribute of ndarray that a value cannot have."""
 
 
 class NeedsDataError(UsageError):

@@ -11,6 +11,7 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
 from algrad.algebra.operations import arithmetic, comparison
 from algrad.algebra.operations.products import MATMUL
+from algrad.algebra.roots import Root
 
 if TYPE_CHECKING:
     from algrad.algebra.value import Value
@@ -65,9 +66,9 @@ class Operators(Handle):
         return self._in_place(self.__sub__(other))
 
     def __mul__(self, other: Data) -> Data:
-        if self._origin is None:  # then it is no root, whose square would need care
-            return self.algebra.bind(arithmetic.MULTIPLY, self, other)
-        return self.algebra.multiply(self, other)
+        if type(self._origin) is Root:
+            return self.algebra.multiply(self, other)
+        return self.algebra.bind(arithmetic.MULTIPLY, self, other)
 
     def __rmul__(self, other: Data) -> Data:
         return self.algebra.bind(arithmetic.MULTIPLY, other, self)

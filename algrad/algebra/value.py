@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterator
 from typing import ClassVar
@@ -9,10 +10,10 @@ from typing import ClassVar
 import numpy as np
 
 from algrad.algebra import seams, views
-from algrad.algebra.arrays import resolved_shape
 from algrad.algebra.arraytype import Data, count, type_of
 from algrad.algebra.dispatch import frozen, is_value, refreshed
-from algrad.algebra.errors import ShapeError, UsageError
+from algrad.algebra.errors import MemberError, ShapeError, UsageError
+from algrad.algebra.flat import Flat
 from algrad.algebra.operators import Operators
 from algrad.algebra.sizes import Dim
 
@@ -25,6 +26,16 @@ def _method(function: Callable[..., Data]) -> Callable[..., Data]:
 
     method.__name__, method.__doc__ = function.__name__, f"As `numpy.{function.__name__}`."
     return method
+
+
+def _about_memory(name: str) -> property:
+    def refuse(self: Value) -> None:
+        raise MemberError(
+            f"a value has no .{name}, since it has no fixed place in memory",
+            "Use reshape, astype, copy and NumPy's functions.",
+        )
+
+    return property(refuse)
 
 
 class Value(Operators):
@@ -98,12 +109,17 @@ class Value(Operators):
     def imag(self, v: Data) -> None:
         self.imag[...] = v
 
+    @property
+    def flat(self) -> Flat:
+        """The elements in row-major order, to index and to assign to."""
+        return Flat(self)
+
     def reshape(self, *shape: Data, **options: Data) -> Data:
         """As `numpy.reshape`; the sizes may be given one by one."""
         target = shape[0] if len(shape) == 1 else shape
         if options:
             return np.reshape(self, target, **options)
-        return views.reshaped(self, resolved_shape(target, self.shape))
+        return views.reshaped(self, target)
 
     def transpose(self, *axes: Data) -> Data:
         """As `numpy.transpose`; the axes may be given one by one."""
@@ -121,10 +137,14 @@ class Value(Operators):
             copy._origin = views.CONTIGUOUS
         return copy
 
-    def astype(self, dtype: Data, *, copy: bool = True) -> Data:
+    def astype(
+        self, dtype: Data, order: str = "K", casting: Data = "unsafe", *, copy: bool = True
+    ) -> Data:
         """The contents in another dtype. A cast to integers has no derivative."""
+        if not np.can_cast(self.dtype, dtype, casting):
+            raise UsageError(f"{self.dtype} cannot become {dtype} by the rule {casting!r}")
         result = self.algebra.astype(self, dtype)
-        return frozen(self) if result is self and copy else result
+        return result.copy(order) if result is self and copy else result
 
     def fill(self, v: Data) -> None:
         """Set every element."""
@@ -133,6 +153,14 @@ class Value(Operators):
     def sort(self, *args: Data, **options: Data) -> None:
         """Sort in place."""
         views.store(self, np.sort(self, *args, **options))
+
+    def partition(self, *args: Data, **options: Data) -> None:
+        """Partition in place."""
+        views.store(self, np.partition(self, *args, **options))
+
+    def compress(self, condition: Data, axis: int | None = None) -> Data:
+        """As `numpy.compress`."""
+        return np.compress(condition, self, axis)
 
     def item(self, *index: int) -> Data:
         """One element as a Python number; refused where that would drop a derivative."""
@@ -154,7 +182,9 @@ class Value(Operators):
     any = _method(np.any)
     argmax = _method(np.argmax)
     argmin = _method(np.argmin)
+    argpartition = _method(np.argpartition)
     argsort = _method(np.argsort)
+    choose = _method(np.choose)
     clip = _method(np.clip)
     conj = conjugate = _method(np.conjugate)
     cumprod = _method(np.cumprod)
@@ -166,6 +196,7 @@ class Value(Operators):
     min = _method(np.min)
     nonzero = _method(np.nonzero)
     prod = _method(np.prod)
+    put = _method(np.put)
     ravel = _method(np.ravel)
     repeat = _method(np.repeat)
     round = _method(np.round)
@@ -177,6 +208,9 @@ class Value(Operators):
     take = _method(np.take)
     trace = _method(np.trace)
     var = _method(np.var)
+    base, ctypes, flags, resize, strides, tobytes, view = map(
+        _about_memory, ("base", "ctypes", "flags", "resize", "strides", "tobytes", "view")
+    )
 
     __getitem__ = views.select
 
@@ -241,6 +275,14 @@ class Value(Operators):
 
     def __round__(self, digits: int | None = None) -> Data:
         return round(self._number("round(x)", False)) if digits is None else np.round(self, digits)
+
+    def __floor__(self) -> int:
+        return math.floor(self._number("math.floor(x)", False))  # type: ignore[no-any-return]
+
+    def __ceil__(self) -> int:
+        return math.ceil(self._number("math.ceil(x)", False))  # type: ignore[no-any-return]
+
+    __trunc__ = __int__
 
     def __array__(self, dtype: Data = None, copy: bool | None = None) -> Data:
         array = np.array(self._contents("conversion to an ndarray", True), dtype, copy=copy)

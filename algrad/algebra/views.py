@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from algrad.algebra import subscripts
+from algrad.algebra.arrays import resolved_shape
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
 from algrad.algebra.buffers import layers_exclusive
-from algrad.algebra.dispatch import Origin, frozen, is_value, refreshed
+from algrad.algebra.dispatch import Handle, Origin, frozen, is_value, refreshed
 from algrad.algebra.errors import Location, UsageError, user_location
 from algrad.algebra.indices import (
     Basic,
@@ -191,8 +192,8 @@ def _is_contiguous(value: Value) -> bool:
 
 
 def _viewing(kind: type[View], base: Value, step: Data, content: Data) -> Data:
-    if is_value(content):
-        content = frozen(content) if content is base else content
+    if isinstance(content, Handle):
+        content = frozen(base) if content is base else content
         # Of a scalar, NumPy makes a new array.
         content._origin = kind(base, step) if base.shape or not is_scalar(base) else CONTIGUOUS
     return content
@@ -211,10 +212,11 @@ def permuted(base: Value, axes: tuple[int, ...]) -> Data:
 
 
 def reshaped(base: Value, shape: Shape) -> Data:
-    content = base.algebra.reshape(base, shape)
+    op = Reshape(resolved_shape(shape, base.shape))
+    content = base if op.shape == base.shape else base.algebra.bind(op, base)
     if is_scalar(base):
         return base.algebra.copy(content)
-    return _viewing(Reshaped, base, Reshape(shape), content)
+    return _viewing(Reshaped, base, op, content)
 
 
 def complex_part(base: Value, part: str) -> Data:

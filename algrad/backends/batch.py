@@ -17,7 +17,7 @@ class Batch(Layer):
     def apply(self, op: Operation, *args: Data) -> Data:
         data, links = self._unwrap(args)
         if not any(links):
-            return self._unlinked(self.inner.bind(op, *data))
+            return self._apply_unlinked(op, args, data)
         # A mistake is reported in the shapes that the user's code sees.
         if not op._expands_to_check and type(op).infer is not Operation.infer:
             op._checked_infer([type_of(x) for x in args])

@@ -8,6 +8,7 @@ from algrad.algebra.arraytype import Data, Namespace, type_of
 from algrad.algebra.errors import AlgradError, IndexShapeError, ShapeError
 from algrad.algebra.operation import Args, Operation
 from algrad.algebra.protocols import Algebra
+from algrad.backends.layer import settled
 
 
 class Eval(Algebra):
@@ -18,6 +19,13 @@ class Eval(Algebra):
     25.0
     """
 
+    def __new__(cls, xp: Namespace = np, *_: object, **__: object) -> Eval:
+        if cls is Eval and xp is not np:
+            from algrad.backends.devices import Device  # a subclass, loaded only if it is needed
+
+            return super().__new__(Device)
+        return super().__new__(cls)
+
     def __init__(self, xp: Namespace = np) -> None:
         self.xp = xp
 
@@ -26,9 +34,13 @@ class Eval(Algebra):
 
     def apply(self, op: Operation, *args: Data) -> Data:
         try:
-            return op.evaluate(self.xp, *args)
+            y = op.evaluate(self.xp, *args)
         except (ValueError, IndexError) as error:
             raise explained(error, op, args) from None
+        if op._ordinary:
+            return y
+        # A user's evaluate may have made its result with algrad.numpy.
+        return tuple(map(settled, y)) if type(y) is tuple else settled(y)
 
 
 def explained(error: Exception, op: Operation, args: Args) -> Exception:

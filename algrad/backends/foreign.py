@@ -11,7 +11,7 @@ import numpy as np
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
-from algrad.algebra.operation import Operation
+from algrad.algebra.operation import Call, Operation
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
@@ -52,9 +52,9 @@ def default_algebra(leaves: Sequence[Data]) -> Algebra:
 
         return Symbolic()
     if "exact" in kinds:
-        from algrad.backends.exact import Exact
+        from algrad.backends.exact import Rational
 
-        return Exact()
+        return Rational()
     from algrad.backends.devices import device_algebra
 
     return device_algebra([leaf for leaf, kind in zip(leaves, kinds) if kind])
@@ -64,6 +64,8 @@ class Lifted(Layer):
     """Makes values of foreign data, so that NumPy's functions and operators reach `inner`."""
 
     def apply(self, op: Operation, *args: Data) -> Data:
+        if isinstance(op, Call):  # its functions, too, must be given values
+            return op.expand(self, *args)
         return self._unlinked(self.inner.bind(op, *self._unwrap(args)[0]))
 
     def _unlinked(self, y: Data) -> Data:

@@ -15,10 +15,9 @@ class Forward(Layer):
     """The link of a value is its tangent, with the same shape and dtype."""
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        g = self.inner
         data, tangents = self._unwrap(args)
         if not op.differentiable or all(t is None for t in tangents):
-            return self._unlinked(g.bind(op, *data))
+            return self._apply_unlinked(op, args, data)
         g = self._rule_algebra(data)
         if isinstance(op, Call):
             y, tangent = map(tuple, op.push_forward(g, data, tangents))

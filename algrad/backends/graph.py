@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from algrad.algebra import trees
-from algrad.algebra.arraytype import WEAK_TYPES, Data, dtype_of, type_of
+from algrad.algebra.arraytype import FLOAT, WEAK_TYPES, Data, dtype_of, type_of
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.errors import ShapeError, UsageError, user_location
 from algrad.algebra.operation import RESULT, Args, Call, Operation
@@ -38,6 +38,8 @@ class Graph(Direct):
 
     def variable(self, x: Data) -> Value:
         """`x` as an input to differentiate with respect to. Integers become float64."""
+        if self._direct and type(x) is np.ndarray and x.dtype is FLOAT:
+            return self._leaf(x.copy("K"))
         data = self._adopt(x) if is_value(x) else self.inner.variable(self._own_copy(x))
         if self.inner.type_of(data).dtype.kind not in "fc":
             data = float(data) if type(data) is int else self.inner.astype(data, float)
@@ -55,7 +57,7 @@ class Graph(Direct):
     def apply(self, op: Operation, *args: Data) -> Data:
         data, parents = self._unwrap(args)
         if not (op.differentiable and any(parents)):
-            return self._unlinked(self.inner.bind(op, *data))
+            return self._apply_unlinked(op, args, data)
         if isinstance(op, Call):
             return self._apply_call(op, args, data, parents)
         y = self.inner.bind(op, *data)
@@ -159,6 +161,8 @@ def pull_back(
 
 def checked_seed(g: Algebra, y: Data, seed: Data) -> Data:
     """The cotangent to start from: `seed` if it fits `y`, and 1 if `y` is a real scalar."""
+    if seed is None and g is NUMPY and type(y) in (np.float64, np.float32):
+        return type(y)(1)
     of = g.type_of(y)
     if seed is None:
         if of.shape:

@@ -13,7 +13,7 @@ import numpy as np
 from algrad.algebra.arraytype import Data
 from algrad.algebra.indices import Basic, numpy_key
 from algrad.algebra.operation import Operation
-from algrad.algebra.operations.layout import Broadcast
+from algrad.algebra.operations.layout import broadcast
 from algrad.algebra.operations.products import MATMUL
 from algrad.algebra.sizes import Shape
 from algrad.backends.eval import Eval
@@ -32,10 +32,26 @@ class Hasty(Eval):
         return MATMUL.evaluate(np, a, b)
 
     def broadcast_to(self, x: Data, shape: Shape) -> Data:
-        return Broadcast(shape).evaluate(np, x)
+        return broadcast(x, shape)
+
+    def reshape(self, x: Data, shape: Data) -> Data:
+        return np.asarray(x).reshape(shape)
+
+    def expand_dims(self, x: Data, axis: int) -> Data:
+        return (
+            x[..., None] if axis == -1 and type(x) is np.ndarray else super().expand_dims(x, axis)
+        )
+
+    def matrix_transpose(self, x: Data) -> Data:
+        return x.mT
 
     def _slice(self, x: Data, index: Basic) -> Data:
         return x[numpy_key(index)]
 
 
 HASTY = Hasty()
+
+# glibc returns freed memory to the system at once, until it has seen a block of this size freed (see
+# M_MMAP_THRESHOLD in mallopt(3)). Each backward pass would then fault its arrays in page by page,
+# which took as long again as the arithmetic. The block is never touched, so this costs nothing.
+np.empty(32_000_000, np.uint8)

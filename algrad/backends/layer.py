@@ -73,6 +73,18 @@ class Layer(Algebra):
         value = self._wrap(y)
         return value if value.dtype.kind in "fc" else y
 
+    def _apply_unlinked(self, op: Operation, args: Sequence[Data], data: Sequence[Data]) -> Data:
+        """An operation whose result has no link."""
+        y = self.inner.bind(op, *data)
+        if type(y) is np.ndarray and y.dtype.kind in "fc":
+            for x in args:
+                # Once wrapped it counts as ours, so it must not be a view of the caller's array.
+                if type(x) is np.ndarray and (
+                    y is x or (y.base is not None and np.may_share_memory(x, y))
+                ):
+                    return self._wrap(self._snapshots.take(y))
+        return self._unlinked(y)
+
     def _unwrap(self, args: Sequence[Data]) -> tuple[list[Data], list[Any]]:
         data, links = [], []
         for x in args:
@@ -115,6 +127,11 @@ _WAYS_OUT = {
     "or use np.stack and np.zeros_like.\n  Code that algrad cannot see into becomes an "
     "ag.Operation. For the contents alone, use ag.stop_gradient(x).",
 }
+
+
+def is_staged(g: Algebra) -> bool:
+    """Whether the algebra under all the layers of `g` has only shapes."""
+    return g._stages or (isinstance(g, Layer) and is_staged(g.inner))
 
 
 def settled(x: Data) -> Data:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from heapq import heappop, heappush
 from operator import getitem
@@ -44,10 +43,12 @@ def sweep(
     With `linked`, rules see saved values through `g.link`. The nodes whose rules ran go in `passed`.
     """
     if g is NUMPY and not DEBUGGING.get():
-        with suppress(_NeedsCare, ZeroDivisionError):
+        try:
             found = Sweep(HASTY, linked).run(seeds, wanted, passed)
             _insist_on_numbers(found.values())
             return found
+        except (_NeedsCare, ZeroDivisionError):
+            pass
     return Sweep(g, linked).run(seeds, wanted, passed)
 
 
@@ -136,9 +137,10 @@ class Sweep:
         g, totals, op = self.g, self.totals, patch.op
         if g is HASTY:
             if node not in totals:
-                totals[node] = np.zeros(node.shape, node.dtype)
+                by_column = len(node.shape) == 2 and _is_by_column(patch.args[0])
+                totals[node] = np.zeros(node.shape, node.dtype, "F" if by_column else "C")
             elif not exclusive(totals, node, getitem):
-                totals[node] = np.array(totals[node], order="C")
+                totals[node] = np.array(totals[node])
             op.write(totals[node], *patch.args)
         else:
             totals[node] = or_zeros(g, totals.get(node), node)
@@ -180,6 +182,10 @@ class Sweep:
         if any(map(is_value, terms)):
             raise _NeedsCare
         return terms
+
+
+def _is_by_column(x: Data) -> bool:
+    return type(x) is np.ndarray and x.size >= 1024 and x.flags.f_contiguous
 
 
 class _NeedsCare(Exception):
@@ -227,7 +233,8 @@ def _linked(g: Algebra, node: Node, args: Args) -> tuple[Args, Data]:
 
 def as_gradient(g: Algebra, found: Cotangents, node: Node) -> Data:
     """A cotangent as users get it: sharing no memory, and in the direction of steepest ascent."""
-    found[node] = or_zeros(g, found.get(node), node)
+    if node not in found:
+        found[node] = or_zeros(g, None, node)
     if node.dtype.kind == "c":
         return g.conj(found[node])
     return found[node] if exclusive(found, node, getitem) else g.copy(found[node])

@@ -11,7 +11,9 @@ _USUAL = 3  # the step that serves most functions
 TOLERANCE = 1e-6
 
 
-def disputed(along: Callable[[float], float], slope: float) -> float | None:
+def disputed(
+    along: Callable[[float], float], slope: float, tolerance: float = TOLERANCE
+) -> float | None:
     """The best estimate of the slope of `along` at 0, if it contradicts `slope`.
 
     >>> disputed(np.exp, 1.0), round(disputed(np.exp, 1.001), 6)
@@ -26,7 +28,7 @@ def disputed(along: Callable[[float], float], slope: float) -> float | None:
             return np.nan
 
     def agrees(estimate: float, allowance: float = 0) -> bool:
-        return bool(abs(slope - estimate) <= TOLERANCE * abs(estimate) + allowance < np.inf)
+        return bool(abs(slope - estimate) <= tolerance * abs(estimate) + allowance < np.inf)
 
     if agrees(central(_STEPS[_USUAL])):
         return None

@@ -28,6 +28,7 @@ from algrad.transforms.gradients import grad, jvp
 Function: TypeAlias = Callable[..., Data]
 Reference: TypeAlias = Literal["jax"] | None
 
+_SINGLE_TOLERANCE = 1e-3  # where the function itself rounds to float32
 _VISITS = 10  # to one operation on one line, in the search for the fault
 
 
@@ -96,7 +97,7 @@ def weighted_sum(f: Function, xs: Args) -> tuple[Function, list[Data]]:
     def total(*point: Data) -> Data:
         return _inner(point[-1], NUMPY.where(finite, results(*point[:-1]), 0))
 
-    doubles = [np.array(x, complex if np.iscomplexobj(x) else float)[()] for x in xs]
+    doubles = [_like(x, np.array(x, complex if np.iscomplexobj(x) else float)) for x in xs]
     with np.errstate(all="ignore"):
         y = results(*map(NUMPY.copy, doubles))
     finite = np.isfinite(y)
@@ -111,9 +112,9 @@ def first_mismatch(
     total: Function, point: Args, order: int, reference: Reference, in_jax: Function | None = None
 ) -> Mismatch | None:
     """The first derivative of a `weighted_sum`, lowest order first, that the reference disputes."""
-    rng = np.random.default_rng(1)
-    if reference and in_jax is None:
-        in_jax = Tape(total, point).in_jax
+    rng, tape = np.random.default_rng(1), Tape(total, point)
+    tolerance = TOLERANCE if tape.is_double else _SINGLE_TOLERANCE
+    in_jax = in_jax or (tape.in_jax if reference else None)
     level: dict[tuple[str, ...], Function] = {(): total}
     for k in range(order):
         directions = list(_first_directions(point, rng) if k == 0 else _directions(point, rng))
@@ -128,9 +129,9 @@ def first_mismatch(
             for modes, claimed in claims.items():
                 along = _along(level[modes[:-1]], point, direction)
                 if expected is not None:
-                    if not abs(claimed - expected) <= TOLERANCE * abs(expected) + 1e-12:
+                    if not abs(claimed - expected) <= tolerance * abs(expected) + 1e-12:
                         return Mismatch(modes, claimed, expected, has_kink(along))
-                elif (estimate := disputed(along, claimed)) is not None:
+                elif (estimate := disputed(along, claimed, tolerance)) is not None:
                     return Mismatch(modes, claimed, estimate, has_kink(along))
         # The direction becomes an argument, as a tangent or cotangent does in a real program.
         level, point = {modes: deeper[modes] for modes in claims}, [*point, *direction]
@@ -185,7 +186,12 @@ def _inner(weights: Data, x: Data) -> Data:
 
 
 def _along(f: Function, point: Args, direction: Args) -> Callable[[float], float]:
-    return lambda h: float(f(*(x + h * v for x, v in zip(point, direction))))
+    return lambda h: float(f(*(_like(x, x + h * v) for x, v in zip(point, direction))))
+
+
+def _like(x: Data, y: Data) -> Data:
+    """`y` as a scalar or as an array, whichever `x` is. With no axes, the two differ in writes."""
+    return np.asarray(y) if isinstance(x, np.ndarray) else np.asarray(y)[()]
 
 
 def _noise(like: Data, rng: np.random.Generator) -> Data:

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, is_inexact
-from algrad.algebra.errors import AlgradError, Location, UnsupportedError, user_location
+from algrad.algebra.arraytype import Data, dtype_of, is_inexact
+from algrad.algebra.errors import (
+    AlgradError,
+    DropsDerivativeError,
+    Location,
+    UnsupportedError,
+    user_location,
+)
 from algrad.algebra.indices import numpy_key
 from algrad.algebra.operation import Args, Call, Operation
-from algrad.algebra.operations.indexing import Scatter, Update
+from algrad.algebra.operations.indexing import Scatter, Update, Write
 from algrad.backends.eval import NUMPY, Eval
 from algrad.backends.layer import Layer, settled
 from algrad.backends.plain import Running
@@ -45,6 +52,7 @@ class Tape(Layer):
         super().__init__(NUMPY)
         self.steps: list[Step] = []
         self.calls: list[Step] = []  # their insides are among the steps
+        self.is_double = True  # whether no result had less precision than float64
         self._count = 0
         with Running(self), np.errstate(all="ignore"):
             y = settled(f(*map(self._numbered, xs)))
@@ -53,23 +61,25 @@ class Tape(Layer):
     def apply(self, op: Operation, *args: Data) -> Data:
         data, sources = self._unwrap(args)
         if all(source is None for source in sources):
-            return self._unlinked(NUMPY.bind(op, *data))
+            return self._apply_unlinked(op, args, data)
         saved = [self._snapshots.take(x) if x is arg else x for x, arg in zip(data, args)]
         if isinstance(op, Call):
-            y = op.expand(self, *args)
-            self.calls.append(Step(op, saved, sources, user_location()))
-            return y
+            with suppress(DropsDerivativeError):  # then it is one step, with no inside to see
+                y = op.expand(self, *args)
+                self.calls.append(Step(op, saved, sources, user_location()))
+                return y
         if not op.differentiable:
             y = NUMPY.bind(op, *data)
             if type(y) is tuple or not is_inexact(y):
                 return self._unlinked(y)
-        op, _ = op._recorded(saved)
+        op = replace(op, in_place=False) if isinstance(op, Write) else op
         self.steps.append(Step(op, saved, sources, user_location()))
         y = NUMPY.bind(op, *saved)
         return tuple(map(self._numbered, y)) if type(y) is tuple else self._numbered(y)
 
     def _numbered(self, y: Data) -> Data:
         self._count += 1
+        self.is_double &= not is_inexact(y) or np.finfo(dtype_of(y)).bits >= 64
         return self._wrap(y, self._count - 1) if is_inexact(y) else y
 
     def in_jax(self, *xs: Data) -> Data:

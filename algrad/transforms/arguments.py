@@ -23,6 +23,8 @@ from algrad.backends.layer import settled
 Function: TypeAlias = Callable[..., Tree]
 Argnums: TypeAlias = int | Sequence[int]
 
+_ONE_ARRAY = trees.flatten((0,))[1]
+
 
 class Inputs:
     """The leaves of the arguments that are differentiated, and which of them `move`."""
@@ -30,6 +32,10 @@ class Inputs:
     def __init__(self, args: Sequence[Tree], argnums: Argnums) -> None:
         self.args, self.single = args, not hasattr(argnums, "__len__")
         self.places = places(argnums, len(args))
+        first = args[self.places[0]] if self.single else None
+        if type(first) is np.ndarray and first.dtype.kind == "f":  # the usual case is quick
+            self.leaves, self.structure, self.move = [first], _ONE_ARRAY, [True]
+            return
         chosen = tuple(_floating(args[i]) for i in self.places)
         leaves, self.structure = trees.flatten(chosen)
         self.leaves = [settled(NUMPY.asarray(x)) for x in leaves]
@@ -47,7 +53,7 @@ class Inputs:
             if moves:
                 mark_as_argument(value, leaf)
         args = list(self.args)
-        for i, arg in zip(self.places, trees.unflatten(self.structure, values)):
+        for i, arg in zip(self.places, self._trees(values)):
             args[i] = arg
         return f(*args, **options)
 
@@ -55,8 +61,10 @@ class Inputs:
         """A result for each moving leaf, as a tree like the arguments with None elsewhere."""
         rest = iter(found)
         leaves = [next(rest) if moves else None for moves in self.move]
-        result = trees.unflatten(self.structure, leaves)
-        return result[0] if self.single else result
+        return self._trees(leaves)[0] if self.single else self._trees(leaves)
+
+    def _trees(self, leaves: Args) -> Tree:
+        return leaves if self.structure is _ONE_ARRAY else trees.unflatten(self.structure, leaves)
 
 
 def wrapping(f: Function) -> Callable[[Function], Function]:
@@ -89,8 +97,6 @@ def places(argnums: Argnums, count: int, name: str = "argnums") -> list[int]:
 
 def _floating(arg: Tree) -> Tree:
     """A bare integer or array of them as float64."""
-    if type(arg) is np.ndarray and arg.dtype.kind == "f":
-        return arg
     arg = NUMPY.asarray(arg) if hasattr(arg, "to_numpy") else arg
     if not trees.is_numeric(arg) or dtype_of(arg).kind not in "iu":
         return arg
@@ -99,7 +105,7 @@ def _floating(arg: Tree) -> Tree:
 
 def mark_as_argument(value: Data, original: Data) -> Data:
     """Have writes to `value` refused, if the caller would have seen them in `original`."""
-    if is_value(value) and not views.is_scalar(original):
+    if is_value(value) and (type(original) is np.ndarray or not views.is_scalar(original)):
         value._origin = views.ARGUMENT
     return value
 
@@ -130,6 +136,8 @@ def result_leaves(result: Tree) -> tuple[list[Data], trees.Structure]:
 
 def released(g: Algebra, y: Data) -> Data:
     """A result as the caller gets it: no Python scalar, and out of reach of what was saved."""
+    if type(y) is np.float64:
+        return y
     if is_weak(y):
         return g.astype(y, dtype_of(y))
     return y.copy() if isinstance(y, np.ndarray) else g.copy(y)

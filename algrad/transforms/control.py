@@ -26,9 +26,10 @@ from algrad.backends.calls.branch import branched, looped
 from algrad.backends.calls.checkpoint import checkpointed
 from algrad.backends.calls.scan import scanned
 from algrad.backends.calls.staged import chosen, split, stage_loop
-from algrad.backends.layer import settled
+from algrad.backends.foreign import lifting
+from algrad.backends.layer import is_staged, settled
 from algrad.backends.passes import Flat
-from algrad.backends.plain import RUNNING, owner
+from algrad.backends.plain import owner, running
 from algrad.transforms.arguments import Function, mark_as_argument, wrapping
 
 
@@ -53,6 +54,7 @@ class Packing:
         return other.leaves
 
 
+@lifting
 def scan(
     f: Callable[[Tree, Tree], tuple[Tree, Tree]],
     init: Tree,
@@ -80,7 +82,7 @@ def scan(
         return *following, *map(g.copy, results[0].leaves)
 
     g = owner(*carry.leaves, *rows.leaves)
-    if steps == 0 or _is_staged(g) or _is_staged(RUNNING.get()):
+    if steps == 0 or _lacks_contents(g):
         try:
             row_types = [type_of(x).with_shape(shape_of(x)[1:]) for x in rows.leaves]
             first = _settled_types(g, step, carry.leaves, row_types, "scan")
@@ -96,6 +98,7 @@ def scan(
     return carry([g.astype(x, dtype_of(x)) for x in last]), results[0](stacks)
 
 
+@lifting
 def while_loop(
     cond_fun: Callable[[Tree], Data], body_fun: Callable[[Tree], Tree], init_val: Tree
 ) -> Tree:
@@ -116,7 +119,7 @@ def while_loop(
         return _carried(g, carry.same(following, "the value of while_loop"), state, "while_loop")
 
     state, g = carry.leaves, owner(*carry.leaves)
-    staged = _is_staged(g) or _is_staged(RUNNING.get())
+    staged = _lacks_contents(g)
     while not staged and (going := _known(test(g, *state)[0])) is not None:
         if not going:
             return carry(state)
@@ -124,6 +127,7 @@ def while_loop(
     return carry(looped(g, test, step, _settled_types(g, step, state, [], "while_loop")))
 
 
+@lifting
 def cond(pred: Data, true_fun: Function, false_fun: Function, *operands: Tree) -> Tree:
     """`true_fun(*operands)` if `pred` holds, else `false_fun(*operands)`. Only one of them runs,
     except under a `vmap` whose examples may differ in `pred`.
@@ -177,8 +181,8 @@ def checkpoint(f: Function) -> Function:
     return recomputed
 
 
-def _is_staged(g: Algebra | None) -> bool:
-    return g is not None and (g._stages or _is_staged(getattr(g, "inner", None)))
+def _lacks_contents(g: Algebra) -> bool:
+    return any(map(is_staged, (g, *running())))
 
 
 def _as_arguments(values: Args) -> list[Data]:

@@ -6,11 +6,12 @@ from typing import Literal, TypeAlias
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, count, dtype_of, is_inexact, shape_of
-from algrad.algebra.errors import ArgumentError, UnsupportedError, UsageError
+from algrad.algebra.errors import ArgumentError, NeedsDataError, UnsupportedError, UsageError
 from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
 from algrad.backends.calls.staged import chosen, spread
+from algrad.backends.eval import NUMPY
 from algrad.backends.foreign import lifting
 from algrad.backends.layer import settled
 from algrad.backends.passes import Flat, mapped
@@ -121,7 +122,12 @@ def _over_basis(g: Algebra, function: Flat, like: Data, kept: list[Data] | None 
         steps = g.arange(size)
         identity = g.astype(g.equal(g.expand_dims(steps, 1), steps), dtype)
         units = g.reshape(identity if direction == 1 else identity * direction, (size, *shape))
-        stacks = mapped(g, unwrapping, [units], [True], size)
+        try:
+            stacks = mapped(g, unwrapping, [units], [True], size)
+        except NeedsDataError:  # a user's rule wants an ndarray, so it gets one unit at a time
+            if g is not NUMPY or not size:
+                raise
+            stacks = [g.stack(ys) for ys in zip(*(function(g, unit) for unit in units))]
         return [g.reshape(settled(y), (*shape, *shape_of(y)[1:])) for y in stacks]
 
     blocks = along(1)

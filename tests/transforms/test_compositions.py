@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import algrad as ag
+from algrad.algebra.arraytype import type_of
+from algrad.backends.trace import traced
 
 X = np.array([0.4, 0.9, 1.3])
 
@@ -91,6 +93,16 @@ def diagonal(mode):
     return lambda f: lambda x: ag.jacobian(f, mode=mode)(x).sum(0)
 
 
+def replayed(f):
+    """As `jit`, but for the machine code, which would take too long for every pair."""
+
+    def run(x):
+        program, captured = traced(lambda x: [f(x)], [type_of(x)])
+        return program.run(ag.Eval(), x, *captured)[0]
+
+    return run
+
+
 # Each with the number of derivatives that it takes.
 TRANSFORMS = {
     "reverse": (reverse, 1),
@@ -99,7 +111,7 @@ TRANSFORMS = {
     "columns": (diagonal("forward"), 1),
     "vmap": (lambda f: lambda x: ag.vmap(f)(np.stack([x / 4, x]))[1], 0),
     "checkpoint": (ag.checkpoint, 0),
-    "jit": (ag.jit, 0),
+    "traced": (replayed, 0),
 }
 DERIVATIVES = [X**4, 4 * X**3, 12 * X**2]
 

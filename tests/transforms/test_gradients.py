@@ -206,3 +206,22 @@ def test_a_mistake_in_the_function_is_explained(f, error, words):
 def test_a_mistake_in_the_call_is_explained(call, words):
     with pytest.raises((TypeError, ValueError), match=words):
         call()
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [
+        ag.grad,
+        lambda f: lambda x: ag.jvp(ag.grad(f), (x,), (x,))[0],
+        lambda f: ag.grad(lambda x: ag.vmap(f)(x[None])[0]),
+    ],
+)
+def test_a_scratch_buffer_that_is_reshaped_on_the_way(derive):
+    def f(x):
+        scratch, total = np.zeros(3), 0.0
+        for k in (1.0, 2.0):
+            scratch[:] = k
+            total += np.sum(x.algebra.reshape(scratch, (3, 1)) * x) + np.sum(np.outer(x, scratch))
+        return total
+
+    assert_array_equal(derive(f)(X), [18, 18, 18])

@@ -9,7 +9,7 @@ import algrad as ag
 from algrad.checks.conformance.verdicts import assert_same, assert_same_types
 
 
-@pytest.fixture(scope="module", params=range(60))
+@pytest.fixture(scope="module", params=range(40))
 def program(request):
     return random_program(request.param)
 

@@ -97,16 +97,16 @@ class Sech2(Elementwise):
 
     reads = ((0, RESULT),)
 
+    @np.errstate(all="ignore")
     def evaluate(self, xp: Namespace, x: Data) -> Data:
-        with np.errstate(over="ignore", under="ignore", divide="ignore"):
-            if type(x) is np.ndarray and x.size > 1024 and x.dtype.kind == "f":
-                y = np.exp(x)  # NumPy has vector instructions for this, and not for cosh
-                y += 1 / y
-                np.divide(2, y, out=y)
-            else:
-                y = 1 / xp.cosh(x)
-            y *= y
-            return y
+        if type(x) is np.ndarray and x.size > 1024 and x.dtype.kind == "f":
+            y = np.exp(x)  # NumPy has vector instructions for this, and not for cosh
+            y += 1 / y
+            np.divide(2, y, out=y)
+        else:
+            y = 1 / xp.cosh(x)
+        y *= y
+        return y
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         return g.multiply(g.multiply(-2, y), g.tanh(x))
@@ -118,9 +118,9 @@ class Sech2(Elementwise):
 class Sigmoid(Elementwise):
     reads = ((0, RESULT),)
 
+    @np.errstate(over="ignore")
     def evaluate(self, xp: Namespace, x: Data) -> Data:
-        with np.errstate(over="ignore"):
-            return 1 / (1 + xp.exp(-1.0 * x))
+        return 1 / (1 + xp.exp(-1.0 * x))
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         # y * (1 - y) loses every digit for large x.
@@ -144,9 +144,9 @@ class Logaddexp(Elementwise):
 class Gap(Subtract):
     """A difference that is zero between equal infinities."""
 
+    @np.errstate(invalid="ignore")
     def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
-        with np.errstate(invalid="ignore"):
-            y = xp.subtract(a, b)
+        y = xp.subtract(a, b)
         return xp.where(a == b, xp.zeros_like(y), y) if may_hold_nan(xp, y) else y
 
     def expand(self, g: Algebra, a: Data, b: Data) -> Data:

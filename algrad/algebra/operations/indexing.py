@@ -144,6 +144,8 @@ class Gather(Operation):
 
     def evaluate(self, xp: Namespace, x: Data, *indices: Data) -> Data:
         if len(indices) == 1:
+            if type(x) is np.ndarray and self.axis == 0 and _is_tall(x, indices[0]):
+                return x.T.take(indices[0], axis=1).T
             return xp.take(x, indices[0], axis=self.axis)
         return x[(slice(None),) * self.axis + indices]
 
@@ -179,6 +181,9 @@ class Scatter(Write):
         key = (slice(None),) * self.axis + indices
         if not self.add:
             y[key] = v
+        elif self.axis == 0 and len(indices) == 1 and _is_tall(y, indices[0]):
+            for column, terms in zip(y.T, np.broadcast_to(v, (len(indices[0]), y.shape[1])).T):
+                np.add.at(column, indices[0], terms)
         elif y.ndim == 1 or not y.flags.c_contiguous or np.size(v) < max(y.size, 1024):
             np.add.at(y, key, v)
         else:  # `at` is an order of magnitude quicker on one axis
@@ -264,6 +269,13 @@ class Nonzero(Operation):
             "must know in advance",
             "Keep the shape: np.where(mask, x, 0) in place of x[mask].",
         )
+
+
+def _is_tall(x: Data, rows: Data) -> bool:
+    """Whether these are many short rows, on which NumPy is much quicker column by column."""
+    return (
+        x.ndim == 2 and np.ndim(rows) == 1 and x.shape[1] <= 16 and len(rows) >= max(1024, len(x))
+    )
 
 
 def gathered_shape(shape: Shape, axis: int, indices: Sequence[ArrayType]) -> Shape:

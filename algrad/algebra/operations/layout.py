@@ -76,14 +76,8 @@ class Broadcast(Linear):
     shape: Shape
 
     def evaluate(self, xp: Namespace, x: Data) -> Data:
-        if xp is not np or len(shape_of(x)) > len(self.shape):
-            return xp.broadcast_to(x, self.shape)
-        if count(self.shape) > 1024:
-            return np.broadcast_to(x, self.shape)
-        # Filling a small array is several times quicker than making a view.
-        y = np.empty(self.shape, np.asarray(x).dtype)
-        y[...] = x
-        return y
+        fits = xp is np and len(shape_of(x)) <= len(self.shape)
+        return broadcast(x, self.shape) if fits else xp.broadcast_to(x, self.shape)
 
     def infer(self, x: ArrayType) -> ArrayType:
         wanted = ArrayType(self.shape, x.dtype)
@@ -97,6 +91,15 @@ class Broadcast(Linear):
         size, *rest = shape_of(args[0])
         x = g.reshape(args[0], (size, *padded(tuple(rest), len(self.shape))))
         return g.bind(Broadcast((size, *self.shape)), x)
+
+
+def broadcast(x: Data, shape: Data) -> Data:
+    """As `np.broadcast_to`; but filling a small array is several times quicker than a view."""
+    if count(shape) > 4096:
+        return np.broadcast_to(x, shape)
+    y = np.empty(shape, np.asarray(x).dtype)
+    y[...] = x
+    return y
 
 
 def check_broadcasts(source: Shape, target: Shape, name: str) -> None:

@@ -20,6 +20,7 @@ from algrad.algebra.arraytype import (
 )
 from algrad.algebra.constraints import at_most
 from algrad.algebra.operation import RESULT, Args, Flags, Linear, Operation
+from algrad.algebra.operations.indexing import Gather, Patch, Scatter
 from algrad.algebra.sizes import Shape
 
 if TYPE_CHECKING:
@@ -111,7 +112,18 @@ class Extreme(Reduction):
         ties = g.astype(g.equal(x, y), dtype_of(y))
         return self.loses(g, x, y), g.bind(Sum(self.axes, self.keepdims), ties)
 
+    def _sole_winners(self, x: Data, y: Data) -> Args | None:
+        """Their indices, if `x` is at hand and has no ties, and they are few among its elements."""
+        if type(x) is not np.ndarray or x.size < max(4096, 32 * y.size) or np.isnan(y).any():
+            return None
+        hits = np.flatnonzero(x == y.reshape(self.kept_shape(x)))
+        return np.unravel_index(hits, x.shape) if hits.size == y.size else None
+
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        if (places := self._sole_winners(args[0], y)) is not None:
+            rows = [i * (axis not in self.axes) for axis, i in enumerate(places)]
+            shares = g.bind(Gather(0), g.reshape(cotangent, self.kept_shape(args[0])), *rows)
+            return (Patch(Scatter(0, add=True), (shares, *places)),)
         loses, winners = self._winners(g, args[0], y)
         share = self.restored(g, g.chain_divide(cotangent, winners), args[0])
         return (g.where(loses, 0, share),)

@@ -15,6 +15,7 @@ from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
 from algrad.backends.eval import NUMPY
 from algrad.backends.graph import Graph
+from algrad.backends.layer import is_staged
 from algrad.checks.conformance.verdicts import assert_close, assert_same_types, claim
 
 Model: TypeAlias = Callable[[Algebra, Data, Data], Data]
@@ -133,7 +134,7 @@ class _Trial:
             self._compare(got, expected)
 
     def _compare(self, got: Data, expected: Data) -> None:
-        if self.algebra._stages:
+        if is_staged(self.algebra):
             assert_same_types(got, expected)
         else:
             assert_close(self.decode(got), expected, self.tolerance)

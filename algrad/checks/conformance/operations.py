@@ -56,16 +56,15 @@ def check_operation(
         return
     with claim(f"{op.name}: batch must give what a loop gives"):
         _check_batches(op, xs)
-    with claim(f"{op.name}: jit must give what evaluate gives"):
-        assert_same(jit(lambda *xs: op(*xs))(*xs), y)
-    if has_slope:
-        both = _both_modes(_of(op, xs, floats))
-        point = [xs[i] for i in floats]
-        with claim(f"{op.name}: its derivatives must run on shapes alone, and under vmap and jit"):
-            check, expected = Check(), both(*point)
-            assert_same_types(both(*map(check.variable, point)), expected)
-            assert_same(jit(both)(*point), expected)
+    point = [xs[i] for i in floats]
+    both = _both_modes(_of(op, xs, floats)) if has_slope else lambda *_: None
+    with claim(f"{op.name}: its derivatives must run on shapes alone, and under vmap"):
+        expected = both(*point)
+        assert_same_types(both(*map(Check().variable, point)), expected)
+        if has_slope:
             _compare_with_loop(both, point, [True] * len(point))
+    with claim(f"{op.name}: jit must give the same result and derivatives"):
+        assert_same(jit(lambda xs, point: (op(*xs), both(*point)))(xs, point), (y, expected))
 
 
 def _evaluated_twice(op: Operation, xs: Args) -> Data:

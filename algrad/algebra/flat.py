@@ -1,0 +1,40 @@
+"""A value's `flat`: its elements in row-major order, to read and to write."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data
+
+if TYPE_CHECKING:
+    from algrad.algebra.value import Value
+
+
+class Flat:
+    def __init__(self, base: Value) -> None:
+        self.base = base
+
+    def __len__(self) -> int:
+        return int(self.base.size)
+
+    def __iter__(self) -> Iterator[Data]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, key: Data) -> Data:
+        if isinstance(key, int | np.integer):
+            return self.base[self._place(key)]
+        return self.base.flatten()[key]
+
+    def __setitem__(self, key: Data, v: Data) -> None:
+        if isinstance(key, int | np.integer):  # without a copy of the whole
+            self.base[self._place(key)] = v
+        else:
+            flat = self.base.flatten()
+            flat[key] = v
+            self.base[...] = flat.reshape(self.base.shape)
+
+    def _place(self, i: Data) -> Data:
+        return np.unravel_index(range(len(self))[i], self.base.shape)  # type: ignore[arg-type]
