@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, type_of
+from algrad.algebra.arraytype import Data
 from algrad.algebra.errors import Location
 from algrad.algebra.operation import Args, Operation
-from algrad.algebra.program import Instruction, Program, Var
+from algrad.algebra.program import Inference, Instruction, Program, Var
 from algrad.algebra.protocols import Algebra
 from algrad.backends.calls.staged import Staged
 
@@ -21,7 +21,7 @@ class Builder(Algebra):
         self.instructions: list[Instruction] = []
         self.definitions: dict[Var, Instruction] = {}
         self.known: dict[object, Data] = {}
-        self._types: dict[object, Data] = {}
+        self.infer = Inference()
         self._location: Location | None = None
 
     @classmethod
@@ -35,10 +35,12 @@ class Builder(Algebra):
         values: dict[Var, Data] = dict(zip(program.inputs, args, strict=True))
         for instruction in program.instructions:
             self._location = instruction.location
-            y = self.apply(
-                instruction.op, *[values[x] if type(x) is Var else x for x in instruction.args]
-            )
-            values.update(zip(instruction.results, y if instruction.several else (y,)))
+            operands = [values[x] if type(x) is Var else x for x in instruction.args]
+            y = self.apply(instruction.op, *operands)
+            if instruction.several:
+                values.update(zip(instruction.results, y))
+            else:
+                values[instruction.results[0]] = y
         return [values[x] if type(x) is Var else x for x in program.outputs]
 
     def apply(self, op: Operation, *args: Data) -> Data:
@@ -51,18 +53,11 @@ class Builder(Algebra):
         inferred = self.infer(op, args)
         several = type(inferred) is tuple
         results = tuple(map(Var, inferred)) if several else (Var(inferred),)
-        kept = self._with_rewritten_programs(op) if isinstance(op, Staged) else op
+        kept = self._with_rewritten_programs(op) if several and isinstance(op, Staged) else op
         instruction = Instruction(kept, args, results, several, self._location)
         self.instructions.append(instruction)
         self.definitions[results[0]] = instruction
         self.known[key] = found = results if several else results[0]
-        return found
-
-    def infer(self, op: Operation, args: Args) -> Data:
-        types = [x.type if type(x) is Var else type_of(x) for x in args]
-        key = (_identity(op), *[(of.shape, of.dtype, of.weak) for of in types])
-        if (found := self._types.get(key)) is None:
-            found = self._types[key] = op.infer(*types)
         return found
 
     def made_by(self, x: Data, kind: type[Operation]) -> Instruction | None:
@@ -80,22 +75,24 @@ def pruned(program: Program) -> Program:
     for instruction in reversed(program.instructions):
         if not needed.isdisjoint(instruction.results):
             kept.append(instruction)
-            needed.update([x for x in instruction.args if type(x) is Var])
+            for x in instruction.args:
+                if type(x) is Var:
+                    needed.add(x)
     return Program(program.inputs, kept[::-1], program.outputs)
 
 
 def is_builtin(op: Operation) -> bool:
     """Whether `op` means what its name says. A user's may have any name, or subclass one of ours."""
-    return type(op).__module__.startswith("algrad.")
+    return type(op).__module__[:7] == "algrad."
 
 
 def _identity(op: Operation) -> object:
-    return op if type(op).__hash__ and is_builtin(op) else id(op)
+    return op if op.__dict__ and type(op).__hash__ and is_builtin(op) else id(op)
 
 
 def _constant_key(x: Data) -> object:
     if isinstance(x, np.ndarray):
         return (x.dtype, x.shape, x.tobytes()) if x.size <= 128 else id(x)
-    if isinstance(x, int | float | np.generic):
+    if isinstance(x, (float, int, np.generic)):
         return type(x), x or repr(x)  # 0.0 is not -0.0
     return id(x)

@@ -19,21 +19,22 @@ from algrad.algebra.operations.layout import Broadcast, Concat, Permute, Reshape
 from algrad.algebra.operations.reductions import Max, Min, Reduction, Sum
 from algrad.algebra.program import Var
 from algrad.compiler.builder import is_builtin
-from algrad.compiler.simplify import Simplify
+from algrad.compiler.compose import Compose
 
 NARROW = 4  # columns up to which arithmetic is split
 RECORD = 16  # columns up to which an array that is built or read column by column stays split
 FEWEST_ROWS = 32
 
 
-class SplitColumns(Simplify):
+class SplitColumns(Compose):
     def __init__(self) -> None:
         super().__init__()
         self._columns: dict[Var, list[Data]] = {}
         self._splitting = False
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        if self._splitting or not any(len(shape_of(x)) > 1 for x in args) or not is_builtin(op):
+        rank = max([0] + [len(getattr(x, "shape", ())) for x in args])
+        if rank < 2 or self._splitting or not is_builtin(op):
             return super().apply(op, *args)
         self._splitting = True  # a column is not split again
         result = self._split(op, args)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, DType
+from algrad.algebra.arraytype import FLOAT, ArrayType, Data, DType
 from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.program import Var
 from algrad.compiler.emit.formulas import NATIVE, identity
 from algrad.compiler.nodes import Access, Call, Host, Index, Map, Node, Write
-from algrad.compiler.views import Buffer, Sizes, View, new_view, solid
+from algrad.compiler.views import Buffer, Sizes, View, memory_order, new_view, row_major, solid
 
 # An index array over a view's shape, with the stride and the size of the axis that it picks from.
 Picks = Sequence[tuple[View, int, int]]
+
+_LONGEST_SINGLE_SUM = 4096  # terms added in memory; a longer float32 sum is kept in float64
 
 
 class Dataflow:
@@ -40,14 +43,14 @@ class Dataflow:
         picks: Picks = (),
     ) -> View:
         """A new array. The operands are first converted to `dtypes`: by default, to the result's."""
-        result = new_view(dtype, shape)
-        if result.buffer.size:
-            accesses = [_access(view.broadcast(shape), picks) for view in operands]
-            reads = accesses + [index.source for index in accesses[0].indices]
+        buffer = Buffer(dtype, math.prod(shape))
+        if buffer.size:
+            reads = accesses = [_access(view, shape, picks) for view in operands]
+            if picks:
+                reads = accesses + [index.source for index in accesses[0].indices]
             dtypes = dtypes or (dtype,) * len(operands)
-            node = Map(reads, solid(shape, shape), name, accesses, dtypes, result.buffer)
-            self._add(node, [result.buffer])
-        return result
+            self._add(Map(reads, solid(shape, shape), name, accesses, dtypes, buffer), [buffer])
+        return View(buffer, shape, row_major(shape), 0)
 
     def copy(self, view: View, dtype: DType | None = None) -> View:
         """A new contiguous array."""
@@ -74,7 +77,7 @@ class Dataflow:
         """Change `target` in place. It is `disjoint` if no other write touches the same elements."""
         if not target.size:
             return
-        place, source = _access(target, picks), _access(value.broadcast(target.shape))
+        place, source = _access(target, target.shape, picks), _access(value, target.shape)
         last = place.writer
         both_add = isinstance(last, Write) and combine == last.combine == "add"
         scatters = both_add and all(
@@ -93,17 +96,21 @@ class Dataflow:
         shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
         if shape == x.shape:
             return self.copy(x, dtype)
-        reduced = solid(tuple(axis in axes for axis in range(len(shape))), x.shape)
-        fresh = list(reduced) == sorted(reduced) and x.size > 0
+        order = memory_order([x], x.shape) or tuple(range(len(shape)))
+        reduced = [axis in axes for axis in order if x.shape[axis] != 1]
+        fresh = reduced == sorted(reduced) and x.size > 0
         if fresh:
             result = new_view(dtype, shape)
         else:
-            result = self.copy(self.constant(identity(combine, dtype), dtype).broadcast(shape))
-        self.write(result.broadcast(x.shape), x, combine, fresh=fresh)
-        return result
+            long = dtype == np.float32 and x.size > _LONGEST_SINGLE_SUM * math.prod(shape)
+            kept = FLOAT if long and combine == "add" else dtype
+            result = self.copy(self.constant(identity(combine, kept), kept).broadcast(shape))
+        target = result.broadcast(x.shape)
+        self.write(target.permuted(order), x.permuted(order), combine, fresh=fresh)
+        return result if result.buffer.dtype == dtype else self.copy(result, dtype)
 
     def call(self, node: Call) -> None:
-        node.reads = [_access(view) for view in node.operands]
+        node.reads = [_access(view, view.shape) for view in node.operands]
         self._add(node, [view.buffer for view in node.results])
 
     def _add(self, node: Node, written: list[Buffer]) -> None:
@@ -115,13 +122,16 @@ class Dataflow:
         self.nodes.append(node)
 
 
-def _access(view: View, picks: Picks = ()) -> Access:
-    buffer, shape, strides, offset = view
+def _access(view: View, shape: Sizes, picks: Picks = ()) -> Access:
+    """The view's elements, broadcast to `shape`."""
+    if not shape and not picks:
+        return Access(view.buffer, view.buffer.writer, view.offset, (), ())
+    buffer, _, strides, offset = view.broadcast(shape)
     indices = []
     for positions, stride, size in picks:
         data = positions.buffer.data
         if data is not None and data.size == 1 and -size <= data.item() < size:
             offset += data.item() % size * stride
         else:
-            indices.append(Index(_access(positions.broadcast(shape)), stride, size))
+            indices.append(Index(_access(positions, shape), stride, size))
     return Access(buffer, buffer.writer, offset, solid(strides, shape), tuple(indices))

@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from enum import Enum, auto
-from typing import NamedTuple
+from typing import TypeAlias
 
 from algrad.compiler.emit.formulas import cost
 from algrad.compiler.nodes import Access, Call, Loop, Map, Node, Pointwise, Routine, Write
@@ -17,21 +16,18 @@ from algrad.compiler.views import Sizes, row_major
 
 LARGE = 2048  # points from which memory traffic matters more than the size of the code
 # The most instructions in one loop. Short ones recur, so an unrolled Python loop compiles quickly.
-_ROOM_LARGE, _ROOM_SMALL, _ROOM_SCALAR = 1200, 100, 4000
+_ROOM_LARGE, _ROOM_SMALL, _ROOM_SCALAR = 1200, 100, 150_000
 _MOST_RECOMPUTED = 6  # the cost of a chain of maps that is repeated in each loop that needs it
 
 
-class Need(Enum):
-    REGISTER = auto()  # the value at the same point
-    MEMORY = auto()  # the finished buffer
-    ORDER = auto()  # only that the node is done first
-    TURN = auto()  # only that it is not done later
+# What a node needs of an earlier one.
+REGISTER = "its value at the same point"
+MEMORY = "its finished buffer"
+ORDER = "only that it is done first"
+TURN = "only that it is not done later"
 
-
-class Use(NamedTuple):
-    step: int  # counted from the end
-    need: Need
-    recomputed: int = 0  # the cost of the chain that is repeated, down to this user
+# The user's step, counted from the end; its need; the cost of the repeated chain that it ends.
+Use: TypeAlias = tuple[int, str, int]
 
 
 def fuse(routine: Routine) -> None:
@@ -60,29 +56,27 @@ class Fusion:
         if isinstance(node, Call):
             self.steps.append(node)
             return self._note(node, len(self.steps) - 1)
-        assert isinstance(node, Map | Write)
-        if isinstance(node, Map) and (chain := _recomputation(node, uses)):
-            for step in sorted({use.step for use in uses}):
+        assert isinstance(node, (Map, Write))
+        if node.domain and isinstance(node, Map) and (chain := _recomputation(node, uses)):
+            for step in sorted({step for step, _, _ in uses}):
                 self._join(node, step, chain)
             return
         step = self._choose(node, uses)
         loop = self._join(node, step, 0)
-        if isinstance(node, Map) and (
-            node.result.slot is not None
-            or any(
-                need is Need.MEMORY or (need is Need.REGISTER and at != step)
-                for at, need, _ in uses
-            )
-        ):
-            loop.stored.add(node)
+        if isinstance(node, Map):
+            for at, need, _ in uses:
+                if need is MEMORY or (need is REGISTER and at != step):
+                    loop.stored.add(node)
+            if node.result.slot is not None:
+                loop.stored.add(node)
 
     def _choose(self, node: Pointwise, uses: list[Use]) -> int:
-        latest = max([use.step for use in uses], default=-1)
+        latest = max(uses)[0] if uses else -1
         user = self.steps[latest] if uses else None
         if isinstance(user, Loop) and user.domain == node.domain and self._room[latest] > 0:
             # With no axes there is one point, and nodes simply run in order.
-            needs = {use.need for use in uses if use.step == latest}
-            if not node.domain or needs <= {Need.REGISTER, Need.TURN}:
+            needs = (need for at, need, _ in uses if at == latest)
+            if not node.domain or all(need in (REGISTER, TURN) for need in needs):
                 return latest
         sibling = self._first.get(node.domain, -1)
         if sibling > latest and self._room[sibling] > 0:
@@ -106,13 +100,13 @@ class Fusion:
     def _note(self, node: Node, step: int, recomputed: int = 0) -> None:
         for access in node.reads:
             if access.writer is not None:
-                need = Need.REGISTER if is_pointwise(access, node) else Need.MEMORY
-                self._uses[access.writer].append(Use(step, need, recomputed))
+                need = REGISTER if is_pointwise(access, node) else MEMORY
+                self._uses[access.writer].append((step, need, recomputed))
         for earlier in node.after:
-            self._uses[earlier].append(Use(step, Need.ORDER))
+            self._uses[earlier].append((step, ORDER, 0))
         if isinstance(node, Write) and node.target.writer is not None:
-            need = Need.TURN if node.commutes else Need.MEMORY
-            self._uses[node.target.writer].append(Use(step, need))
+            need = TURN if node.commutes else MEMORY
+            self._uses[node.target.writer].append((step, need, 0))
 
 
 def is_pointwise(access: Access, reader: Node) -> bool:
@@ -131,9 +125,10 @@ def _recomputation(node: Map, uses: list[Use]) -> int:
     """The cost of repeating a map in each of its users' loops, or 0 where storing it is better."""
     if len(uses) < 2 or node.result.slot is not None or math.prod(node.domain) < LARGE:
         return 0
-    if any(use.need is not Need.REGISTER for use in uses) or len({use.step for use in uses}) < 2:
+    steps, needs, chains = zip(*uses)
+    if set(needs) != {REGISTER} or len(set(steps)) < 2:
         return 0
-    chain = cost(node.name) + max(use.recomputed for use in uses)
+    chain: int = cost(node.name) + max(chains)
     full = {x.buffer for x in node.operands if 0 not in x.strides or x.indices}
     cheaper = sum(buffer.dtype.itemsize for buffer in full) <= node.result.dtype.itemsize
     return chain if cheaper and chain <= _MOST_RECOMPUTED else 0

@@ -79,7 +79,7 @@ def constant(number: Data, dtype: DType) -> Constant:
 
 
 def _cost(x: Instruction) -> int:
-    if isinstance(x, Load | Store):
+    if isinstance(x, (Load, Store)):
         scattered = x.place.indices or x.place.strides[-1:] not in ((0,), (1,), ())
         return 6 if scattered else 2 if any(x.place.strides) else 1
     return cost(x.name) if isinstance(x, Apply) else 0
@@ -128,8 +128,9 @@ class _KernelWriter:
         return len(self.body) - 1
 
     def _value(self, access: Access, reader: Node) -> int:
-        if access.writer in self._values and is_pointwise(access, reader):
-            return self._values[access.writer]
+        known = self._values.get(access.writer)
+        if known is not None and is_pointwise(access, reader):
+            return known
         if access not in self._values:
             data = access.buffer.data
             if data is not None and not self.loop.domain and not access.indices:

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from algrad.algebra.arraytype import BOOL, INT, Data, DType, dtype_of, is_weak, shape_of
+from algrad.algebra.arraytype import Data, DType, dtype_of, is_weak, shape_of
 from algrad.algebra.indices import Span, whole
-from algrad.algebra.operation import Elementwise
+from algrad.algebra.operation import Args, Elementwise
 from algrad.algebra.operations import indexing, layout, products, reductions
 from algrad.algebra.operations.arithmetic import ADD
 from algrad.algebra.program import Instruction, Program, Var
@@ -25,7 +25,7 @@ from algrad.compiler.dataflow import Dataflow, Picks
 from algrad.compiler.emit.formulas import NATIVE, operand_dtypes
 from algrad.compiler.llvm.products import worth_blas
 from algrad.compiler.nodes import Call, Host, Routine
-from algrad.compiler.views import Buffer, Sizes, View, new_view
+from algrad.compiler.views import Buffer, Sizes, View, memory_order, new_view
 
 
 def lower(program: Program, carried: int = 0) -> Routine:
@@ -84,11 +84,12 @@ class Lowering(Dataflow):
         found = None
         if type(op) in _VIEWS:
             found = _VIEWS[type(op)](self, op, self.view(instruction.args[0]))
-        elif is_builtin(op) and all(
+        elif isinstance(op, Elementwise):
+            found = self._elementwise(op, instruction.results[0], instruction.args)
+        elif type(op) in _RULES and all(
             dtype_of(x) in NATIVE for x in (*instruction.args, *instruction.results)
         ):
-            rule = Lowering._elementwise if isinstance(op, Elementwise) else _RULES.get(type(op))
-            found = rule and rule(self, op, instruction.results[0], *instruction.args)
+            found = _RULES[type(op)](self, op, instruction.results[0], *instruction.args)
         if found is None:
             return self._host(instruction)
         return found if isinstance(found, list) else [found]
@@ -105,14 +106,24 @@ class Lowering(Dataflow):
         self.call(Host([], op, operands, results, args=args, several=several, location=location))
         return results
 
-    def _elementwise(self, op: Elementwise, y: Var, *args: Data) -> View | None:
-        dtypes = operand_dtypes(op.name, args, y.dtype)
+    def _elementwise(self, op: Elementwise, y: Var, args: Args) -> View | None:
+        dtypes = operand_dtypes(op.name, args, y.dtype) if is_builtin(op) else None
         if dtypes is None:
             return None
+        operands = []
+        for x, dtype in zip(args, dtypes):
+            operands.append(self.views[x] if type(x) is Var else self.view(x, dtype))
+            if operands[-1].buffer.dtype not in NATIVE:
+                return None
         if op is ADD and self.carry and (total := self._running_total(y, *args)):
             return total
-        operands = [self.view(x, dtype) for x, dtype in zip(args, dtypes)]
-        return self.map(op.name, operands, _sizes(y), y.dtype, dtypes)
+        shape = _sizes(y)
+        if len(shape) < 2 or not (order := memory_order(operands, shape)):
+            return self.map(op.name, operands, shape, y.dtype, dtypes)
+        # Work on transposed arrays goes through them in order, and gives a transposed result.
+        operands = [view.broadcast(shape).permuted(order) for view in operands]
+        result = self.map(op.name, operands, operands[0].shape, y.dtype, dtypes)
+        return result.permuted(tuple(map(order.index, range(len(order)))))
 
     def _running_total(self, y: Var, a: Data, b: Data) -> View | None:
         """A sum that a loop carries grows in place."""
@@ -125,21 +136,6 @@ class Lowering(Dataflow):
 
     def _reduction(self, op: reductions.Reduction, y: Var, x: Data) -> View | None:
         return self.reduce(_COMBINES[op.name], self.view(x), op.axes, y.dtype).reshaped(_sizes(y))
-
-    def _first_extreme(self, op: reductions.Reduction, y: Var, source: Data) -> View | None:
-        """The first position that holds the extreme, or a NaN."""
-        x, dtype, (axis,) = self.view(source), dtype_of(source), op.axes
-        n, top = x.shape[axis], self.reduce(op.name[3:], x, op.axes, dtype)
-        steps = self.constant(np.arange(n).reshape(n, *[1] * (len(x.shape) - axis - 1)), INT)
-        tests = [
-            self.map(name, [x, other], x.shape, BOOL, (dtype, dtype))
-            for name, other in (("equal", top), ("not_equal", x))
-        ]
-        hits = self.map("logical_or", tests, x.shape, BOOL)
-        places = self.map(
-            "where", [hits, steps, self.constant(n, INT)], x.shape, INT, (BOOL, INT, INT)
-        )
-        return self.reduce("min", places, op.axes, INT).reshaped(_sizes(y))
 
     def _concat(self, op: layout.Concat, y: Var, *xs: Data) -> View:
         result, index, start = new_view(y.dtype, _sizes(y)), list(whole(y.shape)), 0
@@ -252,8 +248,6 @@ _RULES: dict[type, Callable[..., View | list[View] | None]] = {
     reductions.Min: Lowering._reduction,
     reductions.Any: Lowering._reduction,
     reductions.All: Lowering._reduction,
-    reductions.Argmax: Lowering._first_extreme,
-    reductions.Argmin: Lowering._first_extreme,
     layout.Concat: Lowering._concat,
     indexing.Gather: Lowering._gather,
     indexing.Update: Lowering._update,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ class Access(NamedTuple):
 class Node:
     reads: list[Access]  # with those that indices make
     # What must be done first, though no value comes from it: readers of what this overwrites.
-    after: list[Node] = field(default_factory=list, kw_only=True)
+    after: Sequence[Node] = field(default=(), kw_only=True)
 
 
 @dataclass(eq=False, slots=True)

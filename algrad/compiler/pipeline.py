@@ -10,7 +10,6 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.program import Program
 from algrad.algebra.trees import Structure
 from algrad.backends.eval import NUMPY
-from algrad.compiler.builder import pruned
 from algrad.compiler.columns import SplitColumns
 from algrad.compiler.simplify import Simplify
 
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def simplified(program: Program) -> Program:
-    return Simplify.rewrite(pruned(program))
+    return Simplify.rewrite(program)
 
 
 def executable(program: Program) -> Native | Replay:
@@ -27,7 +26,7 @@ def executable(program: Program) -> Native | Replay:
         return Replay(simplified(program))
     from algrad.compiler.native import Native
 
-    return Native(SplitColumns.rewrite(pruned(program)))  # which simplifies as it goes
+    return Native(SplitColumns.rewrite(program))  # which simplifies as it goes
 
 
 class Replay:
@@ -50,7 +49,7 @@ def listings(program: Program) -> dict[str, str]:
     from algrad.compiler.listing import Listing
     from algrad.compiler.lower import lower
 
-    split = SplitColumns.rewrite(pruned(program))
+    split = SplitColumns.rewrite(program)
     fuse(routine := lower(split))
     lines = Listing(routine).lines()
     left = [line.strip() for line in lines if line.lstrip().startswith("NumPy:")]

@@ -10,15 +10,16 @@ from functools import reduce
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, dtype_of, is_weak, shape_of
+from algrad.algebra.arraytype import ArrayType, Data, count, dtype_of, is_weak, shape_of
 from algrad.algebra.buffers import same_bits
-from algrad.algebra.indices import whole
+from algrad.algebra.indices import Basic, Span, selected_shape
 from algrad.algebra.operation import Args, Elementwise, Operation
-from algrad.algebra.operations import arithmetic
+from algrad.algebra.operations.arithmetic import CHAIN, CHAIN_DIVIDE, DIVIDE, MULTIPLY, POW
 from algrad.algebra.operations.conversion import STOP_GRADIENT, Astype
 from algrad.algebra.operations.indexing import Slice, Update
 from algrad.algebra.operations.layout import Broadcast, Permute, Reshape
 from algrad.algebra.program import Var
+from algrad.algebra.sizes import Shape
 from algrad.backends.calls.checkpoint import Checkpoint
 from algrad.backends.calls.custom import Custom
 from algrad.backends.eval import NUMPY
@@ -26,6 +27,8 @@ from algrad.compiler.builder import Builder, is_builtin
 
 LARGEST_UNROLLED_POWER = 16
 _LARGEST_FOLDED = 1024  # elements by which folding may enlarge a constant
+
+_WITH_RULES = CHAIN, CHAIN_DIVIDE, DIVIDE, MULTIPLY, POW
 
 
 class Simplify(Builder):
@@ -62,38 +65,40 @@ class Simplify(Builder):
             return NUMPY.apply(op, *args)
 
     def _elementwise(self, op: Operation, args: Args) -> Data:
-        sources = [self._unbroadcast(x) for x in args]
-        if any(source is not x for source, x in zip(sources, args)):
-            # Each distinct element is computed once.
-            return self.broadcast_to(self.apply(op, *sources), self.infer(op, args).shape)
-        if all(type(x) is Var for x in args):
-            same = type(op) is Astype and args[0].dtype == op.dtype and not args[0].weak
-            return args[0] if same else None
-        if (folded := self._folded(op, args)) is not None:
-            return folded
-        of = self.infer(op, args)
-        if of.weak or of.dtype.kind != "f" or len(args) != 2:
+        constants = 0
+        for x in args:
+            if getattr(x, "shape", None) and self._unbroadcast(x) is not x:
+                # Each distinct element is computed once.
+                y = self.apply(op, *map(self._unbroadcast, args))
+                return self.broadcast_to(y, self.infer(op, args).shape)
+            constants += type(x) is not Var
+        if constants == len(args):
+            return self._folded(op, args)
+        if type(op) is Astype:
+            return args[0] if args[0].dtype == op.dtype and not args[0].weak else None
+        if not constants or op not in _WITH_RULES:
             return None
-        result = self._with_constant(op, args, of)
+        of = self.infer(op, args)
+        result = None if of.weak or of.dtype.kind != "f" else self._with_constant(op, args, of)
         return None if result is None else self._as(result, of)
 
     def _with_constant(self, op: Operation, args: Args, of: ArrayType) -> Data:
         a, b = args
-        if op in (arithmetic.CHAIN, arithmetic.MULTIPLY):
+        if op in (CHAIN, MULTIPLY):
             x, constant = (a, b) if type(a) is Var else (b, a)
             number = _number(constant, of)
             if number == 1:
                 return x
-            if op is arithmetic.CHAIN and number == 0:
+            if op is CHAIN and number == 0:
                 return of.dtype.type(0)
-            if op is arithmetic.CHAIN and _is_ordinary(constant, of):
+            if op is CHAIN and _is_ordinary(constant, of):
                 return self.multiply(a, b)
-        elif op is arithmetic.CHAIN_DIVIDE and (_is_ordinary(b, of) or _is_ordinary(a, of)):
+        elif op is CHAIN_DIVIDE and (_is_ordinary(b, of) or _is_ordinary(a, of)):
             return self.divide(a, b)
-        elif op is arithmetic.DIVIDE and (number := _number(b, of)):
+        elif op is DIVIDE and (number := _number(b, of)):
             if abs(math.frexp(number)[0]) == 0.5 and 1e-30 < abs(number) < 1e30:
                 return self.multiply(a, of.dtype.type(1 / number))
-        elif op is arithmetic.POW and (number := _number(b, of)) is not None:
+        elif op is POW and (number := _number(b, of)) is not None:
             return self._power(self.astype(a, of.dtype), number)
         return None
 
@@ -124,9 +129,9 @@ class Simplify(Builder):
         if isinstance(op, Reshape | Permute | Slice) and shape_of(args[0]):
             if not shape_of(source := self._unbroadcast(args[0])):
                 return self.broadcast_to(source, self.infer(op, args).shape)
-        elif isinstance(op, Update) and op.index == whole(shape_of(args[0])):
-            x, v = args
-            of = self.infer(op, args)
+        elif isinstance(op, Update) and _takes_all(op.index, shape_of(args[0])):
+            x, of = args[0], self.infer(op, args)
+            v = self.reshape(self.broadcast_to(args[1], selected_shape(op.index)), of.shape)
             adds = op.add and _number(self._unbroadcast(x), of) != 0
             return self._as(self.add(x, v) if adds else v, of)
         return self._folded(op, args)
@@ -144,11 +149,19 @@ class Simplify(Builder):
         return x
 
     def _as(self, x: Data, of: ArrayType) -> Data:
+        if type(x) is Var and x.type == of:
+            return x
         return self.broadcast_to(self.astype(x, of.dtype), of.shape)
 
 
+def _takes_all(index: Basic, shape: Shape) -> bool:
+    """Whether an index selects every element, in their order."""
+    forward = all(entry.step > 0 for entry in index if isinstance(entry, Span))
+    return forward and count(selected_shape(index)) == count(shape)
+
+
 def _is_numpy(x: Data) -> bool:
-    return isinstance(x, np.ndarray | np.generic | int | float | complex)
+    return isinstance(x, (float, int, np.ndarray, np.generic, complex))
 
 
 def _number(x: Data, of: ArrayType) -> float | None:

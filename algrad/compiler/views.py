@@ -107,6 +107,18 @@ def solid(items: Sizes, shape: Sizes) -> Sizes:
     return tuple([item for item, n in zip(items, shape) if n != 1]) if 1 in shape else items
 
 
+def memory_order(views: list[View], shape: Sizes) -> Sizes | None:
+    """The axes by falling stride, if the views of the whole shape agree on an order not their own."""
+    orders = set()
+    for view in views:
+        if view.shape == shape and all(solid(view.strides, shape)):
+            falling = sorted((-abs(stride), axis) for axis, stride in enumerate(view.strides))
+            orders.add(tuple(axis for _, axis in falling if shape[axis] != 1))
+    if len(orders) != 1 or list(order := orders.pop()) == sorted(order):
+        return None
+    return (*order, *(axis for axis, n in enumerate(shape) if n == 1))
+
+
 def merged(shape: Sizes, strides: list[Sizes]) -> tuple[Sizes, list[Sizes]]:
     """The same elements with the fewest axes: two become one where all `strides` allow it."""
     sizes: list[int] = []

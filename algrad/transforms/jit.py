@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import update_wrapper
 from types import MethodType
 
@@ -33,6 +35,18 @@ def jit(f: Function, static_argnums: Argnums = ()) -> Function:
     if not callable(f):
         raise UsageError(f"jit takes a function, not {f!r}")
     return Compiled(f, static_argnums)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A long program is many objects and no garbage, so the collector would only slow it down."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 class Compiled:
@@ -65,7 +79,8 @@ class Compiled:
         with self._lock:
             if signature.key in self._cache:
                 return self._cache[signature.key]
-            found = Specialization(self._f, signature, self._general)
+            with _collector_paused():
+                found = Specialization(self._f, signature, self._general)
             if found.reusable:
                 if len(self._cache) >= CACHED:
                     del self._cache[next(iter(self._cache))]

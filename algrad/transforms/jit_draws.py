@@ -5,9 +5,10 @@ from __future__ import annotations
 import gc
 import pickle
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from operator import methodcaller
 from types import CodeType, FunctionType, ModuleType
 
 import numpy as np
@@ -28,7 +29,7 @@ class Draws:
 
     def __init__(self, trace: Trace) -> None:
         self._trace, self._count = trace, 0
-        self.recorded: list[tuple[int, str, Data, Data]] = []
+        self.recorded: list[tuple[int, methodcaller]] = []  # the generator's number, and the call
 
     def proxy(self) -> np.random.Generator:
         """What stands for the next generator among the arguments."""
@@ -43,12 +44,6 @@ class Draws:
                 return partial(record, name)
 
         return Proxy(np.random.PCG64(0))
-
-    def repeat(self, generators: Sequence[np.random.Generator]) -> list[Data]:
-        return [
-            getattr(generators[i], name)(*args, **options)
-            for i, name, args, options in self.recorded
-        ]
 
     def _record(self, generator: int, name: str, /, *args: Data, **options: Data) -> Data:
         if IN_LOOP.get():
@@ -71,9 +66,9 @@ class Draws:
                 "the rest from the result.",
             )
         args, options = trees.tree_map(self._trace.copy, (args, options))
-        example = getattr(np.random.default_rng(0), name)(*args, **options)
-        self.recorded.append((generator, name, args, options))
-        return self._trace.variable(example)
+        call = methodcaller(name, *args, **options)
+        self.recorded.append((generator, call))
+        return self._trace.variable(call(np.random.default_rng(0)))
 
 
 def _size(size: Data, *parameters: Data) -> Data:

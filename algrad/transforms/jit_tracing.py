@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
 from algrad.algebra.errors import UsageError
 from algrad.algebra.operations.conversion import STOP_GRADIENT
+from algrad.algebra.program import Program
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
 from algrad.backends.foreign import default_algebra, kind_of
@@ -18,7 +20,6 @@ from algrad.backends.plain import Running
 from algrad.backends.trace import Trace
 from algrad.compiler.pipeline import executable, simplified
 from algrad.transforms.arguments import Function, mark_as_argument
-from algrad.transforms.control import Packing
 from algrad.transforms.jit_draws import Draws, frozen_randomness_refused
 
 _INPUT, _GENERATOR, _STATIC = range(3)
@@ -112,37 +113,47 @@ class Tracing:
 
     def __init__(self, f: Function, signature: Signature) -> None:
         trace = Trace()
-        self.draws = Draws(trace)
+        draws = Draws(trace)
         with Running(trace), frozen_randomness_refused(f, signature.leaves):
-            args, options = signature.arguments(trace, self.draws)
-            self.result = Packing(f(*args, **options))
-            self.program, self.captured = trace.program(self.result.leaves)
+            args, options = signature.arguments(trace, draws)
+            leaves, self.structure = trees.flatten(f(*args, **options))
+            self.others = {i: x for i, x in enumerate(leaves) if not trees.is_numeric(x)}
+            outputs = [x for i, x in enumerate(leaves) if i not in self.others]
+            self.program, self.captured = trace.program(outputs)
+        self.draws = draws.recorded
 
 
-class Specialization(Tracing):
+class Specialization:
     """A traced function, ready to run. `entry` takes the user's arguments directly, if any can."""
 
     def __init__(self, f: Function, signature: Signature, otherwise: Function) -> None:
-        super().__init__(f, signature)
-        self.reusable = not self.captured
+        traced = Tracing(f, signature)
+        self._structure, self._others, self._draws = traced.structure, traced.others, traced.draws
+        self.reusable = not traced.captured
         self.entry: Function | None = None
-        if self.captured or signature.foreign:
-            self.program = simplified(self.program) if self.reusable else self.program
-            self._run: Callable[..., Sequence[Data]] = self._replay
+        self._run: Callable[..., Sequence[Data]]
+        if traced.captured:
+            self._run = partial(_replay, traced.program, traced.captured)
+        elif signature.foreign:
+            self._run = partial(_replay, simplified(traced.program), [])
         else:
-            code = executable(self.program)
+            code = executable(traced.program)
             self._run = code.run
-            if not self.draws.recorded and _is_flat(signature):
-                self.entry = code.entry(self.result.structure, otherwise)
-            del self.program
+            if not traced.draws and _is_flat(signature):
+                self.entry = code.entry(traced.structure, otherwise)
 
     def call(self, signature: Signature) -> Tree:
-        return self.result(self._run(*signature.inputs, *self.draws.repeat(signature.generators)))
+        generators, inputs = signature.generators, signature.inputs
+        leaves = list(self._run(*inputs, *(draw(generators[i]) for i, draw in self._draws)))
+        for i, other in self._others.items():
+            leaves.insert(i, other)
+        return trees.unflatten(self._structure, leaves)
 
-    def _replay(self, *inputs: Data) -> Sequence[Data]:
-        g = default_algebra(inputs)
-        ys = self.program.run(g, *inputs, *self.captured)
-        return [g.copy(y) if isinstance(y, Handle) else g.copy(g.constant(y)) for y in ys]
+
+def _replay(program: Program, captured: Sequence[Data], *inputs: Data) -> Sequence[Data]:
+    g = default_algebra(inputs)
+    ys = program.run(g, *inputs, *captured)
+    return [g.copy(y if isinstance(y, Handle) else g.constant(y)) for y in ys]
 
 
 def _is_flat(signature: Signature) -> bool:

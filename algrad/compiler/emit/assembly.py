@@ -62,11 +62,12 @@ class Assembly:
         functions = {}
         for kernel, loops in groups.items():
             pointers = [self._loops[loop][1] for loop in loops]
-            kernel = kernel.with_constants(_common_constants(kernel, pointers))
+            if kernel.domain:
+                kernel = kernel.with_constants(_common_constants(kernel, pointers))
             functions.update(
                 dict.fromkeys(loops, tasks.loop_step(self.module, kernel, len(pointers[0])))
             )
-            self.work += kernel.work * len(loops)
+            self.work += (kernel.work if kernel.domain else len(kernel.body)) * len(loops)
         return functions
 
     def _table(self, routine: Routine) -> Table:

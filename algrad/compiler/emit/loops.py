@@ -78,7 +78,7 @@ class Nest:
 
     def _depth(self, x: Constant | Load | Apply | Store) -> int:
         """How many loops it must be inside of; for a store, its address."""
-        if isinstance(x, Constant) or not self.rank:
+        if not self.rank or isinstance(x, Constant):
             return 0
         if isinstance(x, Apply):
             return max(self._depths[i] for i in x.operands)
@@ -130,14 +130,14 @@ class Nest:
             return self.f.constant(x.number, element_of(x.dtype))
         if isinstance(x, Load):
             return self._load(x.place, lanes)
-        operands = [
-            self.values[i].convert(element_of(dtype)) for i, dtype in zip(x.operands, x.dtypes)
-        ]
+        operands = [self.values[i].convert(ir.ELEMENTS[t]) for i, t in zip(x.operands, x.dtypes)]
+        formula = FORMULAS[x.name]
+        if lanes == 1:
+            outline = self.f.quick and formula.cost > 1 and x.name not in ("divide", "sqrt")
+            return self._outlined(x, operands) if outline else formula.function(*operands)
         if x in self._powers:
             return self._powers[x](operands[1])
-        if self.f.quick and FORMULAS[x.name].cost > 1 and lanes == 1:
-            return self._outlined(x, operands)
-        return FORMULAS[x.name].function(*[operand.splat(lanes) for operand in operands])
+        return formula.function(*[operand.splat(lanes) for operand in operands])
 
     def _begin_power(self, x: Apply) -> None:
         """Where a row has one base and many exponents, its logarithm is taken once."""

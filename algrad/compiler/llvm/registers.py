@@ -240,7 +240,10 @@ def unify(*operands: Operand) -> list[Register]:
 
 def binary(opcode: str, left: Operand, right: Operand) -> Register:
     """An instruction by its name for integers, such as `add`, `lshr` or `udiv`."""
-    a, b = unify(left, right)
+    if type(left) is Register and type(right) is Register and left.type == right.type:
+        a, b = left, right
+    else:
+        a, b = unify(left, right)
     if a.element.kind == "f":
         opcode = "f" + opcode
     elif a.element is BOOL and opcode == "add":
