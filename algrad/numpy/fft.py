@@ -18,7 +18,7 @@ from algrad.algebra.constraints import at_most, larger
 from algrad.algebra.errors import ArgumentError, UsageError
 from algrad.algebra.operations.fourier import OPPOSITE, Fft, Ifft, Irfft, Rfft
 from algrad.algebra.sizes import Dim
-from algrad.numpy.operands import filled, inexact, only, operand, owner, positions
+from algrad.numpy.operands import cast, filled, inexact, only, operand, owner, positions
 from algrad.numpy.registry import implements
 
 __all__ = [
@@ -191,16 +191,16 @@ def ifftshift(x: Data, axes: Axes = None) -> Data:
     return _shifted(x, axes, -1)
 
 
-@implements(np.fft.fftfreq, creates=True)
-def fftfreq(n: Dim, d: Data = 1.0, device: Data = None) -> Data:
+@implements(np.fft.fftfreq, creates=True, adds="dtype")
+def fftfreq(n: Dim, d: Data = 1.0, device: Data = None, *, dtype: Data = None) -> Data:
     """The frequencies of `fft`, for samples `d` apart."""
     only("numpy.fft.fftfreq", "device", device, None, "cpu")
     steps = positions(n, d)
-    return np.where(2 * steps < n, steps, steps - n) / (n * d)
+    return cast(np.where(2 * steps < n, steps, steps - n) / (n * d), dtype)
 
 
-@implements(np.fft.rfftfreq, creates=True)
-def rfftfreq(n: Dim, d: Data = 1.0, device: Data = None) -> Data:
+@implements(np.fft.rfftfreq, creates=True, adds="dtype")
+def rfftfreq(n: Dim, d: Data = 1.0, device: Data = None, *, dtype: Data = None) -> Data:
     """The frequencies of `rfft`, for samples `d` apart."""
     only("numpy.fft.rfftfreq", "device", device, None, "cpu")
-    return positions(n // 2 + 1, d) / (n * d)
+    return cast(positions(n // 2 + 1, d) / (n * d), dtype)

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 
+import numpy as np
+
+from algrad.algebra import trees
 from algrad.algebra.arraytype import Data
+from algrad.algebra.dispatch import is_value
 from algrad.algebra.errors import UnsupportedError, UsageError
-from algrad.numpy.registry import WAY_OUT
+from algrad.backends.plain import RUNNING
+from algrad.numpy.registry import WAY_OUT, Function
 
 
 def borrowed(source: object, title: str, advice: str = WAY_OUT) -> Callable[[str], Data]:
@@ -18,22 +23,53 @@ def borrowed(source: object, title: str, advice: str = WAY_OUT) -> Callable[[str
         if name.startswith("__"):
             raise AttributeError(f"algrad.{title} has no attribute {name!r}")
         found = getattr(source, name)
-        return _refusing(found, f"{title}.{name}", advice) if inspect.isroutine(found) else found
+        if not inspect.isroutine(found):
+            return found
+        # With SCIPY_ARRAY_API=1, the function around a ufunc would look here for it again.
+        if isinstance(inspect.unwrap(found), np.ufunc):
+            return inspect.unwrap(found)
+        return _refusing(
+            found, partial(UnsupportedError, f"algrad cannot see through {title}.{name}", advice)
+        )
 
     return find
 
 
-def _refusing(function: Callable[..., Data], name: str, advice: str) -> Callable[..., Data]:
+def _refusing(function: Function, refusal: Callable[[], Exception]) -> Function:
+    def guarded(x: Data) -> Data:
+        return _giving_arrays(x, refusal) if inspect.isroutine(x) or type(x) is partial else x
+
     @wraps(function)
     def call(*args: Data, **options: Data) -> Data:
+        if RUNNING.get() is not None:
+            args, options = tuple(map(guarded, args)), {k: guarded(x) for k, x in options.items()}
         try:
             return function(*args, **options)
         except (TypeError, ValueError) as error:
             # SciPy and NumPy sometimes raise an error of their own from ours.
             for cause in (error, error.__cause__):
                 if isinstance(cause, UsageError) and _asked_by_scipy(cause):
-                    raise UnsupportedError(f"algrad cannot see through {name}", advice) from None
+                    raise refusal() from None
             raise
+
+    return call
+
+
+def _giving_arrays(callback: Function, refusal: Callable[[], Exception]) -> Function:
+    """The user's function, made to refuse before SciPy gets a tracked value from it.
+
+    Some solvers would hide the error, and others give the derivative of their iterations.
+    """
+
+    @wraps(callback)
+    def call(*args: Data, **options: Data) -> Data:
+        leaves, structure = trees.flatten(callback(*args, **options))
+        try:
+            return trees.unflatten(
+                structure, [np.array(y)[()] if is_value(y) else y for y in leaves]
+            )
+        except UsageError:
+            raise refusal() from None
 
     return call
 

@@ -25,6 +25,8 @@ from algrad.scipy.ufuncs import (
     boxcox,
     boxcox1p,
     cbrt,
+    chdtr,
+    chdtrc,
     cosm1,
     dawsn,
     digamma,
@@ -78,6 +80,7 @@ from algrad.scipy.ufuncs import (
     pseudo_huber,
     rel_entr,
     rgamma,
+    stdtr,
     xlog1py,
     xlogy,
     y0,
@@ -93,6 +96,8 @@ __all__ = [
     "boxcox",
     "boxcox1p",
     "cbrt",
+    "chdtr",
+    "chdtrc",
     "cosm1",
     "dawsn",
     "digamma",
@@ -155,6 +160,7 @@ __all__ = [
     "rgamma",
     "softmax",
     "softplus",
+    "stdtr",
     "xlog1py",
     "xlogy",
     "y0",
@@ -229,7 +235,7 @@ def zeta(x: Data, q: Data = None) -> Data:
 def multigammaln(a: Data, d: int) -> Data:
     """The logarithm of the gamma function in `d` dimensions, for `a > (d - 1) / 2`."""
     a = operand(a)
-    y = np.sum(gammaln(a[..., None] - np.arange(d, dtype=inexact(a).dtype) / 2), -1)
+    y = np.sum(gammaln(a[..., None] - np.arange(d) / 2), -1)
     return np.where(a > (d - 1) / 2, y + d * (d - 1) / 4 * math.log(math.pi), np.nan)
 
 

@@ -53,6 +53,13 @@ def test_a_backward_pass_has_named_sizes():
     assert str(gradient(c.variable("float32[b n]"))) == "<Check float32[b n]>"
 
 
+def test_frequencies_take_the_array_apis_dtype():
+    np.testing.assert_array_equal(
+        anp.fft.fftfreq(4, dtype="f4"), fft.fftfreq(4).astype("f4"), strict=True
+    )
+    assert anp.fft.rfftfreq(4, d=0.5, dtype="f4").dtype == np.float32
+
+
 def test_bad_arguments_are_refused():
     z = ag.Graph().variable(Z)
     with pytest.raises(TypeError, match="rfft needs real numbers"):

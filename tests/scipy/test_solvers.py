@@ -39,7 +39,7 @@ def test_a_solver_works_on_constants_inside_a_transform(name):
 
 def test_a_mistake_in_the_users_own_function_keeps_its_error():
     with pytest.raises(TypeError, match="would drop the derivative"):
-        algrad.scipy.optimize.brentq(ag.grad(lambda x: math.sin(x)), 0, 2)
+        algrad.scipy.optimize.newton(ag.grad(lambda x: math.sin(x)), 1.0)
 
 
 def test_the_advice_for_a_root_gives_its_derivative():

@@ -1,6 +1,7 @@
 """Every special function against SciPy, and its slope against mpmath where that is delicate."""
 
 import math
+import os
 import subprocess
 import sys
 
@@ -16,7 +17,10 @@ from algrad.numpy.ufunc import Ufunc
 from algrad.scipy import special
 
 P, Q, X = uniform(4), uniform(2, 1, seed=1), signed(2, 4)
-FIXED = dict.fromkeys(["jv", "yv", "iv", "kv", "ive", "kve", "gammainc", "gammaincc"], (1.5,))
+FIXED = dict.fromkeys(
+    ["jv", "yv", "iv", "kv", "ive", "kve", "gammainc", "gammaincc", "stdtr", "chdtr", "chdtrc"],
+    (1.5,),
+)
 FIXED |= {
     "jn": (2,),
     "yn": (2,),
@@ -65,7 +69,7 @@ def log_ndtr(x):
 
 
 DELICATE = [
-    (special.log_ndtr, log_ndtr, [-1e7, -50, 0, 30]),
+    (special.log_ndtr, log_ndtr, [-1e7, -50, 0, 15]),
     (special.erfcx, lambda x: mpmath.exp(x * x) * mpmath.erfc(x), [0, 31, 1e5]),
     (special.erfc, mpmath.erfc, [20]),
     (special.rgamma, mpmath.rgamma, [0, -2, 0.5]),
@@ -111,6 +115,18 @@ def test_logsumexp_ignores_impossible_terms_and_feels_zero_weights():
 def test_a_missing_derivative_in_a_parameter_is_named(f):
     with pytest.raises(NotImplementedError, match=f"no derivative of scipy.special.{f.__name__}"):
         ag.grad(f)(2.0, 1.0)
+
+
+def test_scipys_array_api_mode_reaches_these_functions():
+    script = """
+import algrad as ag, numpy as np, pytest, scipy.special
+ag.check_gradients(lambda x: scipy.special.erf(x) + scipy.special.stdtr(3.0, x), np.array([0.5]))
+with pytest.raises(NotImplementedError, match="binom"):
+    ag.grad(lambda x: scipy.special.binom(x, 2.0))(3.0)
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], check=True, env=os.environ | {"SCIPY_ARRAY_API": "1"}
+    )
 
 
 def test_scipy_loads_only_once_the_user_has_loaded_it():

@@ -14,7 +14,8 @@ COV, POINTS = signed(4, 4) + 6 * np.eye(4), signed(5, 4)
 SHAPES = dict.fromkeys(["lognorm", "skewnorm", "t", "vonmises", "weibull_min", "pareto"], (A,))
 SHAPES |= {"gamma": (A,), "chi2": (A,), "invgamma": (A,), "beta": (A, B), "truncnorm": (P, B)}
 WITH_CDF = (
-    "norm lognorm cauchy laplace logistic gumbel_r uniform expon weibull_min pareto gamma chi2 beta"
+    "norm t lognorm cauchy laplace logistic "
+    "gumbel_r uniform expon weibull_min pareto gamma chi2 beta"
 )
 CONTINUOUS = sorted({*SHAPES, *WITH_CDF.split(), "halfnorm", "halfcauchy"})
 DISCRETE = {

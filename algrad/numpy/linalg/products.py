@@ -18,7 +18,7 @@ from algrad.numpy.operands import cast, operand, owner, positions
 from algrad.numpy.registry import implements
 
 
-@implements(np.linalg.matrix_power)
+@implements(np.linalg.matrix_power, view=True)  # the first power is `a` itself
 def matrix_power(a: Data, n: int) -> Data:
     """`a` multiplied by itself `n` times, by repeated squaring."""
     a, n = operand(a), operator.index(n)

@@ -75,11 +75,14 @@ class TruncatedNormal(Continuous):
         return _log_bell(z) - high - np.log(-np.expm1(low - high))
 
 
-class StudentT(Continuous):
+class StudentT(Symmetric):
     def _log_density(self, z: Data, df: Data) -> Data:
         kernel = -(df + 1) / 2 * np.log1p(z**2 / df)
         y = kernel - np.log(df) / 2 - special.betaln(df / 2, 0.5)
         return np.where(df == np.inf, _log_bell(z), y)
+
+    def _below(self, z: Data, df: Data) -> Data:
+        return special.stdtr(df, z)
 
 
 class Cauchy(Symmetric):

@@ -26,11 +26,14 @@ def test_det_has_the_derivatives_of_its_polynomial_at_every_rank(rank, unit):
     a = (signed(4, rank) + unit).round() @ signed(rank, 4, seed=1).round()
     directions = signed(3, 4, 4) * unit
 
+    def along(f, t):
+        return lambda a: ag.jvp(f, (a,), (t,))[1]
+
     def derivatives(det):
         found, f = [], lambda a: det(a).real
         for t in directions:
             found.append(ag.grad(f)(a))
-            f = (lambda f, t: lambda a: ag.jvp(f, (a,), (t,))[1])(f, t)
+            f = along(f, t)
         return found
 
     np.testing.assert_allclose(derivatives(la.det), derivatives(leibniz), 1e-9, 1e-9)

@@ -55,8 +55,8 @@ class Eig(Stacked):
             row = as_row(g, for_w)
             terms.append(g.where(on_diagonal(g, v), row, 0))
             # At a tie, only a function of the values alone that treats them alike is smooth.
-            uneven = g.abs(g.subtract(row, as_column(g, for_w)) if for_v is None else row)
-            uneven = g.greater(uneven, g.multiply(tolerance(w), g.abs(row)))
+            spread = g.abs(g.subtract(row, as_column(g, for_w)))
+            uneven = for_v is not None or g.greater(spread, g.multiply(tolerance(w), g.abs(row)))
             unknown = g.logical_or(unknown, g.logical_and(at.tied, uneven))
         if for_v is not None:
             used = g.not_equal(g.sum(g.abs(for_v), -2, keepdims=True), 0)

@@ -54,8 +54,7 @@ class Cholesky(Stacked):
         return ArrayType((*a.shape[:-2], n, n), lapack_dtype(a))
 
     def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
-        left = _divide_left(g, y, mirrored(g, tangents[0]), lower=True)
-        return g.chain_matmul(y, half_lower(g, _divide_left(g, y, adjoint(g, left), lower=True)))
+        return g.chain_matmul(y, half_lower(g, _whitened(g, y, tangents[0])))
 
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
         return (g.bind(CHOLESKY_PULLBACK, g.conj(y), cotangent),)
@@ -84,10 +83,29 @@ class CholeskyPullback(Stacked):
             terms.append(g.bind(self, low, tangents[1]))
         return g.add_all(terms)
 
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        low, first = map(g.conj, args)
+        white = _whitened(g, low, cotangent)
+        half = half_lower(g, white)
+        inner = _divide_left(g, adjoint(g, low), _middle(g, low, first), lower=False)
+        for_low = g.chain_matmul(first, adjoint(g, half))
+        for_low = g.subtract(for_low, g.multiply(2, g.chain_matmul(inner, white)))
+        return triangle(g, for_low), g.chain_matmul(triangle(g, low), half)
+
+
+def _whitened(g: Algebra, low: Data, t: Data) -> Data:
+    """`inv(low) @ mirrored(t) @ inv(low).H`."""
+    left = _divide_left(g, low, mirrored(g, t), lower=True)
+    return _divide_left(g, low, adjoint(g, left), lower=True)
+
+
+def _middle(g: Algebra, factor: Data, cotangent: Data) -> Data:
+    product = g.chain_matmul(adjoint(g, triangle(g, factor)), cotangent)
+    return hermitian_part(g, half_lower(g, product))
+
 
 def _sandwiched(g: Algebra, low: Data, factor: Data, cotangent: Data) -> Data:
-    middle = half_lower(g, g.chain_matmul(adjoint(g, triangle(g, factor)), cotangent))
-    left = _divide_left(g, adjoint(g, low), hermitian_part(g, middle), lower=False)
+    left = _divide_left(g, adjoint(g, low), _middle(g, factor, cotangent), lower=False)
     return _divide_right(g, left, low, lower=True)
 
 

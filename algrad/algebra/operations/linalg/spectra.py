@@ -125,7 +125,7 @@ class Eigh(Spectral):
         w, v = self._with_vectors(g, args[0], y)
         for_w, for_v, terms = cotangent[0], cotangent[1] if self.vectors else None, []
         if for_w is not None:
-            shared = g.bind(ShareTies(singular=False), w, for_w)
+            shared = g.bind(ShareTies(singular=False), w, for_w) if for_v is None else for_w
             a = self._as_lower(g, args[0])
             terms.append(g.bind(Recompose(hermitian=True), a, w, v, v, shared))
         if for_v is not None:
@@ -184,11 +184,11 @@ class Svd(Spectral):
 
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
         (a,), (s, u, v, *_) = args, self._with_vectors(g, args[0], y)
-        for_s, terms = cotangent[0], []
+        for_s, turns, terms = cotangent[0], any(c is not None for c in cotangent[1:3]), []
         if for_s is not None:
-            shared = g.bind(ShareTies(singular=True), s, for_s)
+            shared = for_s if turns else g.bind(ShareTies(singular=True), s, for_s)
             terms.append(g.bind(Recompose(hermitian=False), a, s, u, v, shared))
-        if any(c is not None for c in cotangent[1:3]):
+        if turns:
             for_u, for_v = (g.conj(or_zeros(g, c, x)) for c, x in zip(cotangent[1:], (u, v)))
             if dtype_of(a).kind == "c":
                 extra = gauge_cotangent(g, u if _is_wide(a) else v, [(u, for_u), (v, for_v)])

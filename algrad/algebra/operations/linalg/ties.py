@@ -85,7 +85,7 @@ class Tied(OnSpectrum):
 
 @dataclass(unsafe_hash=True)
 class ShareTies(OnSpectrum):
-    """The cotangent of `w` with the least norm: ties share it equally.
+    """The cotangent of least norm for a function of `w` alone: ties share it equally.
 
     It changes nothing where the function is smooth, so its derivative is the identity.
     """

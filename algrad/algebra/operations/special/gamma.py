@@ -124,6 +124,19 @@ class Betainc(Special):
         return g.exp(g.subtract(g.add(left, right), g.bind(BETALN, a, b)))
 
 
+class Stdtr(Special):
+    """The distribution function of Student's t."""
+
+    reads = (), (0, 1)
+
+    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+        if i == 0:
+            raise self._fixed("degrees of freedom")
+        df, t = args
+        power = g.multiply(g.divide(g.add(df, 1), -2), g.log1p(g.divide(g.square(t), df)))
+        return g.divide(g.exp(g.subtract(power, g.bind(BETALN, g.divide(df, 2), 0.5))), g.sqrt(df))
+
+
 GAMMA, RGAMMA, GAMMALN, LOGGAMMA, GAMMASGN = Gamma(), Rgamma(), Gammaln(), Loggamma(), Gammasgn()
 DIGAMMA, ZETA, BETALN, BETA = Digamma(), Zeta(), Betaln(), Beta()
-GAMMAINC, GAMMAINCC, BETAINC = Gammainc(), Gammaincc(), Betainc()
+GAMMAINC, GAMMAINCC, BETAINC, STDTR = Gammainc(), Gammaincc(), Betainc(), Stdtr()
