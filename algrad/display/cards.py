@@ -12,13 +12,12 @@ import optree
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import ArrayType, Data, type_of
-from algrad.algebra.dispatch import is_value
-from algrad.algebra.program import Program, describe
+from algrad.algebra.dispatch import is_value, refreshed
+from algrad.algebra.program import Program, Var, describe
 from algrad.algebra.trees import Tree
 from algrad.algebra.value import Value
 from algrad.display.notation import digits, shown_positions, summary
 from algrad.display.picture import NOT_LATEX, as_text
-from algrad.display.recording import contents
 from algrad.tensors import Tensor
 
 _MOST_CELLS, _MOST_ROWS = 9, 61
@@ -36,10 +35,14 @@ def html(x: Value | ArrayType | Program | Tree) -> str:
 
 
 def _value(x: Value) -> str:
-    title, about, data = f"{type(x.algebra).__name__} value", _type(type_of(x)), contents(x)
-    body = ""
-    if isinstance(data, np.ndarray | np.generic | float | complex):
-        body = _grid(data) if trees.is_numeric(data) else f"<pre>{as_text(str(data))}</pre>"
+    title, about, body = f"{type(x.algebra).__name__} value", _type(type_of(x)), ""
+    data: Data = x
+    while is_value(data):
+        data = refreshed(data)._data
+    if isinstance(data, np.ndarray | np.generic | float | complex) and trees.is_numeric(data):
+        body = _grid(data)
+    elif not isinstance(data, ArrayType | Var):  # another algebra's numbers, such as fractions
+        body = f"<pre>{as_text(str(data))}</pre>"
     if isinstance(x, Tensor):
         title = "Tensor"
         if x.requires_grad:

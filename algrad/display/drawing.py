@@ -14,7 +14,7 @@ from algrad.display.files import asset, save_text
 from algrad.display.folding import boxes_in, folded
 from algrad.display.notation import summary
 from algrad.display.picture import Picture
-from algrad.display.recording import contents, record
+from algrad.display.recording import record
 from algrad.display.tape import Node, Tape
 
 _BOXES = range(8, 121)  # more would keep the layout, and then the reader, busy for long
@@ -62,7 +62,7 @@ def draw(
     items = folded(tape, max_boxes)
     picture = Picture(tape, items)
     gradients = _gradients(tape, list(picture.faces.values()), seed)
-    texts = {node: f"∇ {summary(contents(x))}" for node, x in gradients.items()}
+    texts = {node: f"∇ {summary(x)}" for node, x in gradients.items()}
     count = f"{len(tape.nodes):,} values in {len(list(boxes_in(items)))} boxes"
     svg = picture.svg(texts, asset("graph.css") + asset("paper.css"))
     return Drawing(svg, f"{tape.title}: {count}")

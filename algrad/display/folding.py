@@ -77,7 +77,9 @@ def _shown(items: Sequence[Item], opened: dict[Group, Sequence[Item]]) -> Iterat
         if len(nodes) <= 1:
             yield from nodes
         elif item not in opened:
-            yield Fold(item.title or f"{nodes[0].name} … {nodes[-1].name}", nodes)
+            ends = [node for node in nodes if node.op] or nodes
+            span = " … ".join(dict.fromkeys([ends[0].name, ends[-1].name]))
+            yield Fold(item.title or span, nodes)
         elif item.title and sum(x.op is not None for x in nodes) > 1:
             yield Frame(item.title, list(_shown(opened[item], opened)))
         else:

@@ -46,7 +46,8 @@ class Recorder(Graph):
     def apply(self, op: Operation, *args: Data) -> Data:
         self.calls.follow(len(self.nodes))
         operands = [self.operand(x) for x in args]
-        y = super().apply(op, *args)
+        # A captured Tensor is a constant here, and its own history stays as it is.
+        y = super().apply(op, *(x if self._owns(x) else contents(x) for x in args))
         if isinstance(y, bool | np.bool_):
             y = np.array(y)  # there is only one True, and this one must be told from the others
         for position, result in enumerate(y) if type(y) is tuple else [(None, y)]:
@@ -100,9 +101,7 @@ class Recorder(Graph):
 
 def contents(x: Data) -> Data:
     """What lies under all the layers of a value."""
-    while is_value(x):
-        x = refreshed(x)._data
-    return x
+    return x._contents("a picture", drops_derivative=False) if is_value(x) else x
 
 
 def record(
@@ -133,8 +132,11 @@ def record(
     if len(results) == 1 and not results[0].name:
         # A transform keeps the name of the function that it wraps, but computes something else.
         results[0].name = "result" if title == "<lambda>" or hasattr(f, "__wrapped__") else title
-    _complete_names(recorder.nodes)
-    return Tape(title, recorder.nodes, recorder.calls.root, results)
+    # An argument that is not followed may well have been used, out of the graph's sight.
+    used = {*results, *(parent for node in recorder.nodes for parent in node.parents)}
+    nodes = [node for node in recorder.nodes if node in used or node.op or node.link]
+    _complete_names(nodes)
+    return Tape(title, nodes, recorder.calls.root, results)
 
 
 def _chosen(args: Sequence[Tree], argnums: Argnums | None) -> list[int]:

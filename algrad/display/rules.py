@@ -7,61 +7,67 @@ interpreted by an algebra that writes down what it is asked to compute.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import ClassVar, TypeAlias
 
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, shape_of, type_of
 from algrad.algebra.dispatch import is_value, new_level
-from algrad.algebra.operation import Args, Call, Operation
+from algrad.algebra.operation import Args, Call, Operation, or_zeros
+from algrad.algebra.operations.linalg.spectra import Spectral
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
 from algrad.backends.forward import Forward
-from algrad.backends.graph import Graph
+from algrad.backends.graph import Graph, pull_back
 from algrad.display.notation import Math, applied, literal, written
 from algrad.display.tape import Node
 
-# From an algebra, a node, its operands and the incoming derivatives, to the outgoing ones.
-Rule: TypeAlias = Callable[[Algebra, Node, Args, Args], Args]
+# From an algebra, results of one operation, its operands and the incoming derivatives, to the
+# outgoing derivatives.
+Rule: TypeAlias = Callable[[Algebra, Sequence[Node], Args, Args], Args]
 
 _LONGEST = 400  # letters; a longer formula teaches nothing
 
 
-def pull(inner: Algebra, node: Node, args: Args, cotangents: Args) -> Args:
-    """What the node's one cotangent contributes to each operand that has a derivative."""
-    g, flags = Graph(inner), [is_tracked(x) for x in node.operands]
+def pull(inner: Algebra, results: Sequence[Node], args: Args, cotangents: Args) -> Args:
+    """What the results' cotangents contribute to each operand that has a derivative."""
+    g, flags = Graph(inner), [is_tracked(x) for x in results[0].operands]
     xs = [g.variable(x) if flag else x for x, flag in zip(args, flags)]
-    wrt = [x for x, flag in zip(xs, flags) if flag]
-    return list(g.gradients(_result(g, node, xs), wrt, seed=cotangents[0]))
+    links = [y._link for y in _applied(g, results[0].op, results, xs)]
+    wanted = [x._link for x, flag in zip(xs, flags) if flag]
+    return pull_back(inner, list(zip(links, cotangents)), wanted)
 
 
-def push(inner: Algebra, node: Node, args: Args, tangents: Args) -> Args:
-    """The node's one tangent, from that of each operand that has a derivative."""
-    g, each = Forward(inner), iter(tangents)
-    xs = [g._wrap(x, next(each)) if is_tracked(at) else x for x, at in zip(args, node.operands)]
-    tangent = _result(g, node, xs)._link
-    return [inner.full(node.type.shape, 0, node.type.dtype) if tangent is None else tangent]
+def push(inner: Algebra, results: Sequence[Node], args: Args, tangents: Args) -> Args:
+    """The results' tangents, from that of each operand that has a derivative."""
+    g, op, flags = Forward(inner), results[0].op, map(is_tracked, results[0].operands)
+    if isinstance(op, Spectral):  # a graph recorded it, but forward mode must be warier of ties
+        op = replace(op, strict=True)
+    each = iter(tangents)
+    xs = [g._wrap(x, next(each)) if flag else x for x, flag in zip(args, flags)]
+    return [or_zeros(inner, y._link, y) for y in _applied(g, op, results, xs)]
 
 
 def is_tracked(operand: Node | Data) -> bool:
     return isinstance(operand, Node) and operand.link is not None
 
 
-def _result(g: Algebra, node: Node, xs: Args) -> Data:
-    assert node.op is not None
+def _applied(g: Algebra, op: Operation | None, results: Sequence[Node], xs: Args) -> Args:
+    assert op is not None
     with np.errstate(all="ignore"):  # the recorded run has given its warnings already
-        y = g.bind(node.op, *xs)
-    return y if node.position is None else y[node.position]
+        y = g.bind(op, *xs)
+    return [y if node.position is None else y[node.position] for node in results]
 
 
 class Spelling(Algebra):
-    """Values are formulas. The first operation is the node's own, whose result has a name."""
+    """Values are formulas. The first operation is the one explained, whose results have names."""
 
     _stages: ClassVar[bool] = True
 
-    def __init__(self, node: Node, result: Math) -> None:
+    def __init__(self, names: dict[int | None, Math]) -> None:
         self._level = new_level()
-        self._names = {node.position: result}
+        self._names = names
 
     def formula(self, math: Math, of: ArrayType) -> Value:
         return Value(self, math, None, of.shape, of.dtype)
@@ -83,17 +89,18 @@ class Spelling(Algebra):
 
 def spelled(
     rule: Rule,
-    node: Node,
+    results: Sequence[Node],
     show: Callable[[Node], Math],
     incoming: Sequence[tuple[Math, ArrayType]],
 ) -> list[Math] | None:
     """The formulas of a rule, with nodes written by `show`; None if it has no short ones."""
+    node = results[0]
     if isinstance(node.op, Call):
         return None
-    g = Spelling(node, show(node))
+    g = Spelling({y.position: show(y) for y in results})
     args = [g.formula(show(x), x.type) if isinstance(x, Node) else x for x in node.operands]
     try:
-        return [*map(_as_math, rule(g, node, args, [g.formula(*pair) for pair in incoming]))]
+        return [*map(_as_math, rule(g, results, args, [g.formula(*pair) for pair in incoming]))]
     except Exception:  # it has run on numbers, but a user's rule may need them, to call C with
         return None
 

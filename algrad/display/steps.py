@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
 from algrad.backends.graph import checked_seed
 from algrad.display.notation import Binding, Math, applied, literal, row, sign, symbol
-from algrad.display.recording import contents
 from algrad.display.rules import Rule, is_tracked, pull, push, spelled
 from algrad.display.tape import Node, Tape
 
@@ -55,11 +55,12 @@ def reverse_steps(tape: Tape, seed: Data) -> list[Step]:
     totals = {result: checked_seed(NUMPY, result.type, seed)}
     opening = f"Start at the result, and go backwards. ∇x is the derivative of {result.name} by x."
     steps = [_statement(opening, GRADIENT, totals)]
-    for node in reversed(tape.nodes):
-        if node not in totals or node.op is None or node.link is None:
+    for results in reversed(_operations(tape)):
+        if not (reached := [y for y in results if y in totals]):
             continue
-        step = Step([node], _definition(node), [])
-        terms = _run(pull, node, GRADIENT, {node: totals[node]}, [node])
+        node = reached[0]
+        step = Step(reached, _definition(node), [])
+        terms = _run(pull, reached, GRADIENT, totals, reached)
         for parent, (term, sides) in zip(filter(is_tracked, node.operands), terms):
             equation = Equation(_marked(GRADIENT, parent), "+=", sides)
             if parent in totals:
@@ -82,12 +83,13 @@ def forward_steps(tape: Tape, seed: Tree) -> list[Step]:
     tangents = _direction(tape.variables, seed)
     opening = "Start at the inputs, and move them a little. δx is the rate at which x then changes."
     steps = [_statement(opening, TANGENT, tangents)]
-    for node in tape.nodes:
-        if node.op is not None and node.link is not None:
-            sources = [*filter(is_tracked, node.operands)]
-            [(tangents[node], sides)] = _run(push, node, TANGENT, tangents, sources)
-            equation = Equation(_marked(TANGENT, node), "=", sides)
-            steps.append(Step([node], _definition(node), [equation], {node: tangents[node]}))
+    for results in _operations(tape):
+        step = Step(results, _definition(results[0]), [])
+        sources = [*filter(is_tracked, results[0].operands)]
+        for y, (tangent, sides) in zip(results, _run(push, results, TANGENT, tangents, sources)):
+            step.changes[y] = tangents[y] = tangent
+            step.equations.append(Equation(_marked(TANGENT, y), "=", sides))
+        steps.append(step)
     found = {y: tangents.get(y, _zeros(y)) for y in tape.results}
     return [
         *steps,
@@ -95,17 +97,28 @@ def forward_steps(tape: Tape, seed: Tree) -> list[Step]:
     ]
 
 
+def _operations(tape: Tape) -> list[list[Node]]:
+    """For each operation that a derivative passes through, its results. Most have just one."""
+    tracked = [node for node in tape.nodes if node.op is not None and node.link is not None]
+    return [list(results) for _, results in groupby(tracked, lambda node: id(node.operands))]
+
+
 def _run(
-    rule: Rule, node: Node, mark: str, derivatives: dict[Node, Data], sources: Sequence[Node]
+    rule: Rule,
+    results: Sequence[Node],
+    mark: str,
+    derivatives: dict[Node, Data],
+    sources: Sequence[Node],
 ) -> list[tuple[Data, list[Math]]]:
     """The rule three times over: on numbers, spelled with names, and spelled with numbers."""
+    node = results[0]
     assert node.op is not None
     args = [x.data if isinstance(x, Node) else x for x in node.operands]
-    outgoing = [*map(contents, rule(NUMPY, node, args, [derivatives[x] for x in sources]))]
+    outgoing = rule(NUMPY, results, args, [derivatives[x] for x in sources])
     names = [(_marked(mark, x), x.type) for x in sources]
     numbers = [(literal(derivatives[x]).styled("flow"), x.type) for x in sources]
-    by_name = spelled(rule, node, lambda x: symbol(x.name), names)
-    by_number = by_name and spelled(rule, node, lambda x: literal(x.data), numbers)
+    by_name = spelled(rule, results, lambda x: symbol(x.name), names)
+    by_number = by_name and spelled(rule, results, lambda x: literal(x.data), numbers)
     if by_name is None:
         title = f"{'vjp' if rule is pull else 'jvp'} of {node.op.name}"
         by_name = [applied(title, [name for name, _ in names])] * len(outgoing)

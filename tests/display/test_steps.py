@@ -111,6 +111,22 @@ def test_both_modes_end_at_the_finite_difference(f):
     assert "<algrad-stepper" in ag.explain(f, x)._repr_html_()
 
 
+def test_the_results_of_one_operation_go_back_together():
+    # At a tie, neither the eigenvalues' nor the vectors' share of the gradient exists alone.
+    def corner_of_the_square(a):
+        w, v = np.linalg.eigh(a)
+        return ((v * w**2) @ v.T)[1, 0]
+
+    [gradient] = outcome(corner_of_the_square, 3 * np.eye(2))
+    np.testing.assert_allclose(gradient, [[0, 0], [6, 0]], atol=1e-12)
+
+
+def test_a_captured_tensor_is_a_constant():
+    weights = ag.tensor([1.0, 2.0], requires_grad=True)
+    assert outcome(lambda x: x @ weights, np.ones(2))[0].tolist() == [1, 2]
+    assert "∇ [1 2]" in ag.draw(lambda x: x @ weights, np.ones(2)).svg
+
+
 def test_a_complex_gradient_is_the_direction_of_steepest_ascent():
     assert outcome(lambda z: abs(z * (2 + 1j)) ** 2, 3 + 4j) == [pytest.approx(30 + 40j)]
 
@@ -124,6 +140,7 @@ def test_integers_are_followed_only_where_there_is_nothing_else():
     ("call", "message"),
     [
         (lambda: ag.explain(np.sin, 1.0, mode="backward"), '"reverse" or "forward"'),
+        (lambda: ag.jit(lambda x: ag.explain(np.sin, x))(1.0), "a picture needs the contents"),
         (lambda: ag.explain(np.sin, np.ones(2)), "gradient is of a scalar"),
         (lambda: ag.explain(lambda x: (x, x), 1.0), "returns 2"),
         (lambda: ag.explain(np.add, 1.0, 2.0, mode="forward", seed=1.0), "a tangent for each"),
