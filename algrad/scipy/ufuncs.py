@@ -7,12 +7,12 @@ import inspect
 import numpy as np
 from scipy import special
 
-from algrad.algebra.arraytype import Data
+from algrad.algebra.arraytype import Data, sample, type_of
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations.analytic import SIGMOID
 from algrad.algebra.operations.special import bessel, error_function, information, integrals
 from algrad.algebra.operations.special import gamma as gammas
-from algrad.numpy.operands import inexact
+from algrad.numpy.operands import cast, inexact
 from algrad.numpy.registry import UFUNCS, Function
 from algrad.numpy.ufunc import Ufunc
 
@@ -20,7 +20,12 @@ from algrad.numpy.ufunc import Ufunc
 def answered(ufunc: Data, rule: Operation | Function) -> Ufunc:
     """The drop-in for a ufunc, once values answer it by `rule`."""
     ufunc = inspect.unwrap(ufunc)  # with SCIPY_ARRAY_API=1, SciPy puts a function around it
-    UFUNCS[ufunc] = rule
+
+    def composed(*args: Data) -> Data:
+        with np.errstate(all="ignore"):  # SciPy's functions do not warn
+            return cast(rule(*args), ufunc(*(sample(type_of(x)) for x in args)).dtype)
+
+    UFUNCS[ufunc] = rule if isinstance(rule, Operation) else composed
     return Ufunc(ufunc)
 
 

@@ -90,6 +90,12 @@ def test_check_finite_is_obeyed():
     np.testing.assert_array_equal(la.cholesky(a, lower=True, check_finite=False).data, np.eye(2))
 
 
+@pytest.mark.parametrize("b", [V, B])
+def test_a_zero_on_the_diagonal_raises_as_in_scipy(b):
+    with pytest.raises(np.linalg.LinAlgError):
+        la.solve_triangular(ag.Graph().variable(np.triu(A, 1)), b)
+
+
 def test_a_large_triangular_system_reads_one_triangle():
     a, b = signed(130, 130) / 10 + 3 * np.eye(130), signed(130, 100)
     for lower in True, False:

@@ -28,7 +28,7 @@ DISCRETE = {
 }
 MULTIVARIATE = [
     Call(stats.multivariate_normal.logpdf, POINTS, signed(4), COV),
-    Call(stats.multivariate_normal.logpdf, POINTS[0], cov=uniform(4)),
+    Call(stats.multivariate_normal.logpdf, POINTS[0], signed(4), uniform(4)),
     Call(stats.multivariate_normal.pdf, POINTS[:1], signed(4), A),
     Call(stats.multivariate_normal.logpdf, X, LOC, A),
     Call(lambda mean, cov: stats.multivariate_normal(mean, cov).logpdf(POINTS), signed(4), COV),

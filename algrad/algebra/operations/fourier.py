@@ -30,12 +30,16 @@ class Fft(Linear):
         """Of the argument and of the result."""
         return self.n, self.n
 
+    def _check_length(self, x: Data) -> None:
+        unify(x.shape[-1], self.lengths()[0], f"{self.name} needs {{b}} points, not {{a}}")
+
     def evaluate(self, xp: Namespace, x: Data) -> Data:
+        self._check_length(x)
         return getattr(xp.fft, self.name)(x, n=self.n, norm=self.norm)
 
     def infer(self, x: ArrayType) -> ArrayType:
-        taken, given = self.lengths()
-        unify(x.shape[-1], taken, f"{self.name} needs {{b}} points, not {{a}}")
+        self._check_length(x)
+        given = self.lengths()[1]
         return ArrayType(
             (*x.shape[:-1], given), getattr(np.fft, self.name)(np.ones(2, x.dtype)).dtype
         )

@@ -29,13 +29,13 @@ def hermitian_of(a: Data) -> Data:
     return g.conj(g.matrix_transpose(a))
 
 
-def solved(op: Operation, a: Data, b: Data) -> Data:
-    """`op(a, b)` for an operation on two matrices, where `b` may be one vector."""
+def solved(op: Operation, a: Data, b: Data, *more: Data) -> Data:
+    """`op(a, b, *more)` for an operation on two matrices, where `b` may be one vector."""
     a, b = floating(a, b)
     g = owner(a, b)
     if b.ndim != 1:
-        return g.bind(op, a, b)
-    x = g.bind(op, a, g.expand_dims(b, -1))
+        return g.bind(op, a, b, *more)
+    x = g.bind(op, a, g.expand_dims(b, -1), *more)
     return g.reshape(x, x.shape[:-1])
 
 

@@ -10,6 +10,13 @@ import numpy as np
 from algrad.algebra.arraytype import Data, count, normal_axes
 from algrad.algebra.constraints import larger, smaller, unify
 from algrad.algebra.errors import ArgumentError
+from algrad.algebra.operations.linalg.definite import (
+    DEFINITE_FACTOR,
+    InvWithFactor,
+    SlogdetWithFactor,
+    SolveWithFactor,
+    repays_a_factor,
+)
 from algrad.algebra.operations.linalg.determinants import DET, SLOGDET
 from algrad.algebra.operations.linalg.matrices import MatrixShapeError, mirrored
 from algrad.algebra.operations.linalg.solving import INV, SOLVE, Pinv
@@ -29,13 +36,17 @@ class SlogdetResult(NamedTuple):
 @implements(np.linalg.solve)
 def solve(a: Data, b: Data) -> Data:
     """The `x` for which `a @ x == b`."""
+    a, b = floating(a, b)
+    if repays_a_factor(a):
+        return solved(SolveWithFactor(), a, b, DEFINITE_FACTOR(a))
     return solved(SOLVE, a, b)
 
 
 @implements(np.linalg.inv)
 def inv(a: Data) -> Data:
     """The inverse."""
-    return INV(*floating(a))
+    (a,) = floating(a)
+    return InvWithFactor()(a, DEFINITE_FACTOR(a)) if repays_a_factor(a) else INV(a)
 
 
 @implements(np.linalg.det)
@@ -47,7 +58,10 @@ def det(a: Data) -> Data:
 @implements(np.linalg.slogdet)
 def slogdet(a: Data) -> SlogdetResult:
     """The sign of the determinant, and the logarithm of its absolute value."""
-    return SlogdetResult(*SLOGDET(*floating(a)))
+    (a,) = floating(a)
+    if repays_a_factor(a):
+        return SlogdetResult(*SlogdetWithFactor()(a, DEFINITE_FACTOR(a)))
+    return SlogdetResult(*SLOGDET(a))
 
 
 @implements(np.linalg.tensorsolve)

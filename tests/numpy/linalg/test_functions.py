@@ -165,3 +165,19 @@ def test_blocked_algorithms_agree_with_the_closed_forms(dtype):
     np.testing.assert_allclose(
         ag.grad(by_cholesky)(a), np.tril(both) - both * np.eye(n) / 2, atol=1e-10
     )
+
+
+def gaussian_terms(a, b):
+    return la.solve(a, b), la.slogdet(a), la.inv(a)
+
+
+@pytest.mark.parametrize("kind", ["definite", "indefinite", "unsymmetric", "triangular"])
+def test_large_matrices_agree_with_numpy_whichever_way_they_are_solved(kind):
+    root = signed(140, 140) / 8
+    definite = root @ root.T + 3 * np.eye(140)
+    a = {
+        "indefinite": -definite,
+        "unsymmetric": definite + root / 4,
+        "triangular": np.tril(definite),
+    }.get(kind, definite)
+    Call(gaussian_terms, a, signed(140)).check()

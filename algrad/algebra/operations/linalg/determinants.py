@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, Namespace, broadcast_shapes, dtype_of
-from algrad.algebra.operation import RESULT, Args, Flags
+from algrad.algebra.operation import Args, Flags
 from algrad.algebra.operations.linalg.matrices import (
     Stacked,
     lapack_dtype,
@@ -43,18 +43,18 @@ class Det(Stacked):
 class Slogdet(Stacked):
     """The sign of the determinant, and the logarithm of its absolute value."""
 
-    reads = ((0, RESULT),)
+    inverse = Inv(chain=True)
 
-    def evaluate(self, xp: Namespace, a: Data) -> Data:
+    def evaluate(self, xp: Namespace, a: Data, *_: Data) -> Data:
         return tuple(xp.linalg.slogdet(a))
 
-    def infer(self, a: ArrayType) -> tuple[ArrayType, ArrayType]:
+    def infer(self, a: ArrayType, *_: ArrayType) -> tuple[ArrayType, ArrayType]:
         side(a, self.name)
         dtype = lapack_dtype(a)
         return ArrayType(a.shape[:-2], dtype), ArrayType(a.shape[:-2], real_dtype(dtype))
 
     def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
-        change = g.sum(g.chain(tangents[0], _log_slope(g, args[0])), (-2, -1))
+        change = g.sum(g.chain(tangents[0], self.slope(g, *args)), (-2, -1))
         if dtype_of(change).kind != "c":
             return None, change
         return g.chain(g.multiply(1j, g.imag(change)), y[0]), change
@@ -64,11 +64,11 @@ class Slogdet(Stacked):
         if for_sign is not None and dtype_of(for_sign).kind == "c":
             turn = g.multiply(1j, g.imag(g.chain(for_sign, y[0])))
             weight = turn if weight is None else g.add(weight, turn)
-        return (None if weight is None else g.chain(per_matrix(g, weight), _log_slope(g, args[0])),)
+        for_a = None if weight is None else g.chain(per_matrix(g, weight), self.slope(g, *args))
+        return (for_a, None)[: len(args)]
 
-
-def _log_slope(g: Algebra, a: Data) -> Data:
-    return g.matrix_transpose(g.bind(Inv(chain=True), a))
+    def slope(self, g: Algebra, *args: Data) -> Data:
+        return g.matrix_transpose(g.bind(self.inverse, *args))
 
 
 class Cofactors(Stacked):
@@ -79,12 +79,13 @@ class Cofactors(Stacked):
 
     def evaluate(self, xp: Namespace, a: Data, *directions: Data) -> Data:
         with np.errstate(all="ignore"):
-            y = _differentiated(*map(np.asarray, (a, *directions)))
+            y = _differentiated(np.asarray(a, lapack_dtype(a)), *map(np.asarray, directions))
         for direction in directions:
             y = zero_wins(y, direction)
         return xp.asarray(y.astype(lapack_dtype(a), copy=False))
 
     def infer(self, *types: ArrayType) -> ArrayType:
+        side(types[0], self.name)
         return ArrayType(broadcast_shapes(*(t.shape for t in types)), lapack_dtype(types[0]))
 
     def _along(self, g: Algebra, i: int, t: Data, args: Args) -> Data:
@@ -101,7 +102,7 @@ class Cofactors(Stacked):
     def expand(self, g: Algebra, a: Data, *directions: Data) -> Data:
         if directions:
             return NotImplemented
-        return g.multiply(per_matrix(g, g.bind(DET, a)), _log_slope(g, a))
+        return g.multiply(per_matrix(g, g.bind(DET, a)), SLOGDET.slope(g, a))
 
 
 def _differentiated(a: Data, *directions: Data) -> Data:

@@ -64,11 +64,13 @@ class CholeskyPullback(Stacked):
     """The closed form in `expand`, as one operation for the sake of a faster evaluation."""
 
     def evaluate(self, xp: Namespace, low: Data, cotangent: Data) -> Data:
-        y = blocked.pull_cholesky(np.asarray(low), np.asarray(cotangent))
+        y = blocked.pull_cholesky(
+            np.asarray(low, lapack_dtype(low, cotangent)), np.asarray(cotangent)
+        )
         return xp.asarray(zero_wins(y, np.asarray(cotangent)))
 
     def infer(self, low: ArrayType, cotangent: ArrayType) -> ArrayType:
-        return ArrayType(broadcast_shapes(low.shape, cotangent.shape), low.dtype)
+        return ArrayType(broadcast_shapes(low.shape, cotangent.shape), lapack_dtype(low, cotangent))
 
     def expand(self, g: Algebra, low: Data, cotangent: Data) -> Data:
         return folded(g, _sandwiched(g, low, low, cotangent))

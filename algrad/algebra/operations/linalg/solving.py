@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, Namespace, broadcast_shapes, shape_of
 from algrad.algebra.constraints import unify
-from algrad.algebra.operation import RESULT, Args, Flags
+from algrad.algebra.operation import RESULT, Args, Flags, Reads
 from algrad.algebra.operations.linalg import blocked
 from algrad.algebra.operations.linalg.matrices import (
     Stacked,
@@ -28,17 +28,20 @@ if TYPE_CHECKING:
 
 @dataclass(unsafe_hash=True)
 class Solve(Stacked):
-    """The `x` for which `a @ x == b`. Both are matrices, of one floating dtype."""
+    """The `x` for which `a @ x == b`. Both are matrices, of one floating dtype.
+
+    Here and in `Inv` and `Slogdet`, a further argument is the factor of `definite.py`.
+    """
 
     # In a derivative rule, a column of zeros gives zeros whatever the matrix holds.
     chain: bool = field(default=False, kw_only=True, repr=False)
-    reads = (0, RESULT), (0,)
+    reads: ClassVar[Reads] = (0, RESULT), (0,)
 
-    def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
-        x = self.solution(xp, a, b)
+    def evaluate(self, xp: Namespace, a: Data, b: Data, *factor: Data) -> Data:
+        x = self.solution(xp, a, b, *factor)
         return zero_wins(x, b, axis=-2) if self.chain and xp is np else x
 
-    def solution(self, xp: Namespace, a: Data, b: Data) -> Data:
+    def solution(self, xp: Namespace, a: Data, b: Data, *_: Data) -> Data:
         if xp is np and a.shape[-1] == a.shape[-2] == b.shape[-2] > 2 * blocked.BLOCK:
             # NumPy has no other way to use a Cholesky factor, and would factorise it again.
             for lower in (True, False):
@@ -46,7 +49,7 @@ class Solve(Stacked):
                     return blocked.substitute(a, b, lower)
         return xp.linalg.solve(a, b)
 
-    def infer(self, a: ArrayType, b: ArrayType) -> ArrayType:
+    def infer(self, a: ArrayType, b: ArrayType, *_: ArrayType) -> ArrayType:
         rows, columns = rows_and_columns(b, self.name)
         complaint = f"{self.name} needs as many rows on each side, but {{a}} is not {{b}}"
         n = unify(side(a, self.name), rows, complaint)
@@ -62,26 +65,29 @@ class Solve(Stacked):
         return a
 
     def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
-        da, db = tangents
+        da, db = tangents[:2]
         if da is not None:
             moved = g.chain_matmul(self.part_read(g, da), y)
             db = g.negative(moved) if db is None else g.subtract(db, moved)
-        return g.bind(replace(self, chain=True), args[0], db)
+        return g.bind(replace(self, chain=True), args[0], db, *args[2:])
 
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        for_b = g.bind(self.transposed(), g.matrix_transpose(args[0]), cotangent)
-        if not wanted[0]:
-            return None, for_b
-        outer = g.chain if shape_of(y)[-1] == 1 else g.chain_matmul
-        return self.part_read(g, outer(g.negative(for_b), g.matrix_transpose(y))), for_b
+        for_b = g.bind(self.transposed(), g.matrix_transpose(args[0]), cotangent, *args[2:])
+        outer = g.chain if shape_of(cotangent)[-1] == 1 else g.chain_matmul
+        for_a = (
+            self.part_read(g, outer(g.negative(for_b), g.matrix_transpose(y)))
+            if wanted[0]
+            else None
+        )
+        return (for_a, for_b, None)[: len(args)]
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
-        if batched[0]:
+        if batched[0] or any(batched[2:]):
             return super().batch(g, args, batched)
         # More columns share one factorisation.
         size, *stack, n, columns = shape_of(args[1])
         wide = g.reshape(g.moveaxis(args[1], 0, -2), (*stack, n, size * columns))
-        x = g.bind(self, args[0], wide)
+        x = g.bind(self, args[0], wide, *args[2:])
         return g.moveaxis(g.reshape(x, (*shape_of(x)[:-1], size, columns)), -2, 0)
 
 
@@ -92,7 +98,7 @@ class SolveTriangular(Solve):
     lower: bool = True
     unit: bool = False
 
-    def solution(self, xp: Namespace, a: Data, b: Data) -> Data:
+    def solution(self, xp: Namespace, a: Data, b: Data, *_: Data) -> Data:
         if xp is np:
             if not a.shape[-1] == a.shape[-2] == b.shape[-2]:
                 raise ValueError  # `Eval` asks `infer` what is wrong
@@ -118,10 +124,10 @@ class Inv(Stacked):
     chain: bool = field(default=False, kw_only=True, repr=False)
     reads = ((RESULT,),)
 
-    def evaluate(self, xp: Namespace, a: Data) -> Data:
+    def evaluate(self, xp: Namespace, a: Data, *_: Data) -> Data:
         return inverse_or_nan(a) if self.chain and xp is np else xp.linalg.inv(a)
 
-    def infer(self, a: ArrayType) -> ArrayType:
+    def infer(self, a: ArrayType, *_: ArrayType) -> ArrayType:
         n = side(a, self.name)
         return ArrayType((*a.shape[:-2], n, n), lapack_dtype(a))
 
@@ -129,7 +135,7 @@ class Inv(Stacked):
         return g.negative(g.chain_matmul(g.chain_matmul(y, tangents[0]), y))
 
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        return (self.jvp(g, [cotangent], args, g.matrix_transpose(y)),)
+        return (self.jvp(g, [cotangent], args, g.matrix_transpose(y)), None)[: len(args)]
 
 
 def inverse_or_nan(a: Data) -> Data:
