@@ -164,6 +164,7 @@ def solve(
     names: Iterable[str] = (),
     fixed: Mapping[str, int] | None = None,
     start: Mapping[str, int] | None = None,
+    restarts: int = _RESTARTS,
 ) -> dict[str, int] | None:
     """Small integers, for the names in `conditions` and `names`, at which all conditions hold.
 
@@ -186,12 +187,17 @@ def solve(
         return None
     chance = random.Random(0)
     values = {name: (start or {}).get(name, v) for name, v in zip(free, count(2))} | dict(fixed)
-    for attempt in range(_RESTARTS if len(free) > 1 else 2):
+    tied = names_of(*(c.gap for c in conditions)) - fixed.keys()
+    seen = set()  # points from which the search has gone on before
+    for attempt in range(restarts if len(tied) > 1 else 2):
         for _ in range(_REPAIRS + len(conditions)):
             broken = [c for c in conditions if not c.holds(values)]
             if not broken:
                 return values
             target = chance.choice(broken) if attempt else broken[0]
+            if (place := (target, *(values[name] for name in tied))) in seen:
+                break
+            seen.add(place)
             movable = sorted(target.names - fixed.keys())
             chance.shuffle(movable)
             moves = [_move(name, target, conditions, values, name in unknowns) for name in movable]
@@ -199,7 +205,7 @@ def solve(
             if change > (1 if attempt % 2 else -1):
                 break
             values[name] = value
-        values |= {name: chance.randint(1, 2 + attempt * attempt // 2) for name in free}
+        values |= {name: chance.randint(1, 2 + attempt * attempt // 2) for name in sorted(tied)}
     return None
 
 

@@ -7,7 +7,7 @@ import operator
 
 from algrad.algebra.conditions import Condition
 from algrad.algebra.errors import ArgumentError, ShapeError
-from algrad.algebra.judge import JUDGE
+from algrad.algebra.judge import JUDGE, Judge
 from algrad.algebra.sizes import Dim, Size, cancel, maximum, minimum, proves, terms_of
 
 
@@ -15,6 +15,14 @@ def _same(a: Dim, b: Dim) -> bool:
     if isinstance(a, Size) and isinstance(b, Size):
         return a is b or a.terms == b.terms
     return not isinstance(a, Size) and not isinstance(b, Size) and a == b
+
+
+def _judge(a: Dim, b: Dim, complaint: str, error: type[ShapeError] = ShapeError) -> Judge:
+    """The judge of two sizes that may not fit. Integers that come here do not."""
+    judge = JUDGE.get()
+    if not (isinstance(a, Size) or isinstance(b, Size) or judge.recovers):
+        raise error(complaint.format(a=a, b=b))
+    return judge
 
 
 def _simpler(a: Dim, b: Dim) -> Dim:
@@ -25,7 +33,7 @@ def unify(a: Dim, b: Dim, complaint: str, error: type[ShapeError] = ShapeError) 
     """`a`, which must equal `b`."""
     if _same(a, b):
         return a
-    judge = JUDGE.get()
+    judge = _judge(a, b, complaint, error)
     a, b = judge.named(a), judge.named(b)
     judge.require(Condition(a, "==", b), complaint.format(a=a, b=b), error)
     return _simpler(a, b)
@@ -33,9 +41,10 @@ def unify(a: Dim, b: Dim, complaint: str, error: type[ShapeError] = ShapeError) 
 
 def at_most(a: Dim, b: Dim, complaint: str, error: type[ShapeError] = ShapeError) -> None:
     """Demand that `a <= b`."""
-    judge = JUDGE.get()
-    if isinstance(b, Size) or (not isinstance(a, Size) and a <= b):
-        a = judge.named(a)
+    if not isinstance(a, Size) and not isinstance(b, Size) and a <= b:
+        return
+    judge = _judge(a, b, complaint, error)
+    a = judge.named(a) if isinstance(b, Size) else a
     margin = b - a
     if not (margin.is_nonnegative() if isinstance(margin, Size) else margin >= 0):
         judge.require(Condition(a, "<=", b), complaint.format(a=a, b=b), error)
@@ -47,7 +56,7 @@ def divide_exactly(a: Dim, b: Dim, complaint: str) -> Dim:
         raise ShapeError(complaint.format(a=a, b=b))
     if not isinstance(a, Size) and not isinstance(b, Size) and a % b == 0:
         return a // b
-    judge = JUDGE.get()
+    judge = _judge(a, b, complaint)
     a, b = judge.named(a), judge.named(b)
     if isinstance(b, Size) and not b.is_positive():
         judge.require(Condition(b, "!=", 0), complaint.format(a=a, b=b), ShapeError)
@@ -63,7 +72,7 @@ def broadcast_size(a: Dim, b: Dim, complaint: str) -> Dim:
         return a
     if _same(a, 1):
         return b
-    judge = JUDGE.get()
+    judge = _judge(a, b, complaint)
     a, b = judge.named(a), judge.named(b)
     ones = [Condition(size, "==", 1) for size in (a, b) if isinstance(size, Size)]
     if judge.require(Condition(a, "==", b), complaint.format(a=a, b=b), ShapeError, ones):

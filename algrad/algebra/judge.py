@@ -22,6 +22,9 @@ _ADVICE = "Give the size as an integer, or use ag.check, which tries a real one 
 class Judge:
     """Raises at what cannot work, and accepts what works at some sizes. `ag.check` has its own."""
 
+    # Whether integers that do not fit come to `require`. Never where the answer may be cached.
+    recovers = False
+
     def __init__(self) -> None:
         self.serials = count(1)  # for lengths that depend on data
 

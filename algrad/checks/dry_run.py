@@ -45,7 +45,7 @@ def check(
     >>> check(predict, "k d", "n d").output
     float64[n k]
     >>> check(predict, "d k", "n d").findings[0].message
-    'matmul needs equal inner sizes, but d is not k; it works only where d == k'
+    'matmul needs equal inner sizes, but d is not k; it works only where k == d'
     """
     if not callable(f):
         raise UsageError(f"check takes a function or a model first, not {f!r}")

@@ -113,7 +113,10 @@ def grouped_queries(q, k):
 @model("b s 2*k", "s k", b=2, s=5, k=3)
 def rotary_embedding(x, angles):
     even, odd = x[..., ::2], x[..., 1::2]
-    pairs = even * np.cos(angles) - odd * np.sin(angles), even * np.sin(angles) + odd * np.cos(angles)
+    pairs = (
+        even * np.cos(angles) - odd * np.sin(angles),
+        even * np.sin(angles) + odd * np.cos(angles),
+    )
     return np.stack(pairs, axis=-1).reshape(x.shape)
 
 
@@ -142,7 +145,9 @@ def channel_shuffle_then_group_norm(x):
     b, c, h, w = x.shape
     x = x.reshape(b, 4, c // 4, h, w).swapaxes(1, 2).reshape(b, c, h, w)
     groups = x.reshape(b, 4, -1)
-    return ((groups - groups.mean(-1, keepdims=True)) / groups.std(-1, keepdims=True)).reshape(x.shape)
+    return ((groups - groups.mean(-1, keepdims=True)) / groups.std(-1, keepdims=True)).reshape(
+        x.shape
+    )
 
 
 @model("b c h w", "f c 3 3", b=2, c=3, h=6, w=8, f=4)
@@ -176,7 +181,9 @@ def cross_entropy(logits, labels):
 @model("b s d", "d k", b=2, s=5, d=3, k=4)
 def flattened_tokens(x, w):
     b, s, d = x.shape
-    return (x.reshape(b * s, d) @ w).reshape(b, s, -1) + x.reshape(b, np.prod(x.shape[1:]))[:, :1, None]
+    return (x.reshape(b * s, d) @ w).reshape(b, s, -1) + x.reshape(b, np.prod(x.shape[1:]))[
+        :, :1, None
+    ]
 
 
 @model("n d", "k d", n=6, d=3, k=2)

@@ -13,13 +13,13 @@ from algrad.algebra import trees
 from algrad.algebra.arraytype import ArrayType, Data, type_of
 from algrad.algebra.dispatch import is_value, refreshed
 from algrad.algebra.errors import (
-    _BETWEEN,
     AlgradError,
     ArgumentError,
     Location,
     NeedsDataError,
     ShapeError,
     UnsupportedError,
+    is_users,
     user_location,
 )
 from algrad.algebra.judge import JUDGE
@@ -173,7 +173,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def _last_user_line(entry: TracebackType | None) -> Location:
     location = user_location()
     while entry is not None:
-        if entry.tb_frame.f_globals.get("__name__", "").partition(".")[0] not in _BETWEEN:
+        if is_users(entry.tb_frame):
             location = Location(entry.tb_frame.f_code, entry.tb_lineno, entry.tb_lasti)
         entry = entry.tb_next
     assert location is not None

@@ -13,7 +13,8 @@ from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.value import Value
 from algrad.backends.graph import Graph, pull_back
 from algrad.backends.passes import Flat, run_under
-from algrad.checks.dry.interpreter import DryRun, Tally
+from algrad.checks.dry.interpreter import DryRun
+from algrad.checks.dry.tallies import Tally
 from algrad.transforms.arguments import mark_as_argument
 
 
@@ -48,6 +49,8 @@ def differentiate(run: DryRun, function: Flat, leaves: Args) -> Args:
     roots = [(node, y) for node, y in zip(nodes, ys) if node is not None]
     if not any(is_value(y) and is_inexact(y) for y in ys):
         raise UsageError("grad=True needs a floating result to differentiate")
+    if run.inquiry.errors:
+        return ys
     run.backward = Tally()
     seeds = [(node, run.full(type_of(y).shape, 1, type_of(y).dtype)) for node, y in roots]
     pull_back(run, seeds, variables)

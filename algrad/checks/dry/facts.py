@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
 
@@ -107,7 +107,9 @@ class Facts:
         """Sizes that reach this point and meet `conditions`, as near to this run's as can be."""
         presumed = list(self.presumed.values())
         for fixed, soft in (self.values, presumed), ({}, presumed), ({}, []):
-            found = self._solve([*conditions, *self.known, *soft], fixed, self.values)
+            found = solve(
+                [*conditions, *self.known, *soft], self.premises.names, fixed, self.values
+            )
             if found is not None:
                 return found
         return None
@@ -125,11 +127,14 @@ class Facts:
         apart += [Condition(a, "!=", b) for i, a in enumerate(sizes) for b in sizes[:i]]
         floors = {a for c in needed for a in c.atoms() if a.kind == "floor" and a.names & {*names}}
         ample = [Condition(Size({(atom,): 1}), ">=", 2) for atom in sorted(floors)]
-        tries = [*liked, *apart, *ample], [*liked, *apart], apart, []
-        for conditions in (*([*needed, *wanted] for wanted in tries), known):
-            if (found := self._solve(conditions, self.values, start, names)) is not None:
+        everything = self.premises.names | {*names}
+        plain = solve(needed, everything, self.values, start)
+        if plain is None:
+            return solve(known, everything, self.values, start) or start | self.values
+        for wanted in [*liked, *apart, *ample], [*liked, *apart], apart:
+            if found := solve([*needed, *wanted], everything, self.values, start, restarts=3):
                 return found
-        return start | self.values
+        return plain
 
     def pin(self, names: Iterable[str], liked: Sequence[Condition] = ()) -> None:
         names = set(names) - self.pins.keys()
@@ -141,15 +146,6 @@ class Facts:
 
     def _wishes(self, but: Line | None = None) -> list[Condition]:
         return [w.condition for w in self.premises.wishes if w.condition and w.line != but]
-
-    def _solve(
-        self,
-        conditions: Sequence[Condition],
-        fixed: Point,
-        start: Mapping[str, int],
-        names: Iterable[str] = (),
-    ) -> dict[str, int] | None:
-        return solve(conditions, self.premises.names | {*names}, fixed, start)
 
 
 def _family(condition: Condition) -> object:

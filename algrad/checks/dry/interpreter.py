@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,21 +13,24 @@ from algrad.algebra.errors import Location, NeedsDataError, ShapeError
 from algrad.algebra.judge import JUDGE, Judge
 from algrad.algebra.operation import Args, Call, Elementwise, Operation
 from algrad.algebra.operations.indexing import Nonzero, Write
-from algrad.algebra.operations.layout import Concat
+from algrad.algebra.operations.layout import Concat, Reshape
 from algrad.algebra.program import Program, Var
-from algrad.algebra.sizes import Dim, total
+from algrad.algebra.roots import Root
+from algrad.algebra.sizes import Dim
 from algrad.algebra.value import Value
+from algrad.algebra.views import Reshaped
 from algrad.backends.calls.branch import WhileLoop
 from algrad.backends.calls.checkpoint import Checkpoint
 from algrad.backends.calls.scan import Scan
 from algrad.backends.check import Check
 from algrad.checks.dry import work
 from algrad.checks.dry.inquiry import Inquiry
-from algrad.checks.dry.lineage import Step, first_step, same_contents, trace_axes
+from algrad.checks.dry.lineage import NO_DOUBTS, Step, first_step, same_contents, trace_axes
 from algrad.checks.dry.memory import Buffer, Ledger
 from algrad.checks.dry.remarks import Line, Remark, line_of
 from algrad.checks.dry.suspicions import Suspicions
 from algrad.checks.dry.tables import bound_by_tables
+from algrad.checks.dry.tallies import Outcome, Tally
 
 # NumPy's operators write into a large temporary operand, where nothing else refers to it.
 _ELIDED = frozenset({"add", "subtract", "multiply", "divide", "negative", "square"})
@@ -46,40 +48,6 @@ class Contents(ArrayType):
         self.step, self.buffer = step, buffer
 
 
-@dataclass(slots=True)
-class Outcome:
-    """All that follows from an operation and the types of its arguments."""
-
-    types: Sequence[ArrayType]
-    several: bool
-    flops: Dim
-    nbytes: Sequence[Dim]
-
-
-@dataclass
-class Tally:
-    """What one line has computed: the types of its last expression, and each count of FLOPs."""
-
-    last: Location | None = None
-    types: dict[ArrayType, None] = field(default_factory=dict)
-    flops: Counter[Dim] = field(default_factory=Counter)
-
-    def add(self, location: Location | None, outcome: Outcome, repeats: Dim) -> None:
-        self.flops[outcome.flops * repeats] += 1
-        if location and (self.last is None or location.offset >= self.last.offset):
-            if self.last is None or location.offset > self.last.offset:
-                self.types.clear()
-            self.last, self._latest = location, outcome.types
-
-    def close(self) -> None:
-        """The run has moved on to another line."""
-        self.types |= dict.fromkeys(vars(self).pop("_latest", ()))
-
-    @property
-    def total_flops(self) -> Dim:
-        return total([flops * times for flops, times in self.flops.items()])
-
-
 class DryRun(Check):
     def __init__(self, inquiry: Inquiry) -> None:
         super().__init__()
@@ -90,24 +58,28 @@ class DryRun(Check):
         self._tally = Tally()
         self._repeats: Dim = 1
         self._outcomes: dict[object, Outcome] = {}
+        self._types: dict[ArrayType, ArrayType] = {}  # one of each, so that `id` tells them apart
         self._masks: list[tuple[Step, Dim]] = []
         self._spoiled = Remark("note", "follows from an error", None)
 
     def _wrap(self, of: ArrayType) -> Value:
-        return self._value(first_step(of), None)
+        return self._value(first_step(self._one(of)), None)
+
+    def _one(self, of: ArrayType) -> ArrayType:
+        return self._types.setdefault(of, of)
 
     def _value(self, step: Step, buffer: Buffer | None) -> Value:
         return Value(self, Contents(step, buffer), None, step.type.shape, step.type.dtype)
 
     def constant(self, x: Data) -> Data:
         if isinstance(x, np.ndarray | np.generic | int | float | complex):
-            of = type_of(x)
-            return self._value(first_step(of, x), self.ledger.allocate(_nbytes(of)))
+            of = self._one(type_of(x))
+            return self._value(first_step(of, x), self.ledger.allocate(self.ledger.entry(of)))
         return super().constant(x)
 
     def duplicate(self, x: Value) -> Value:
         """`x` in memory of its own."""
-        return self._value(x._data.step, self.ledger.allocate(_nbytes(x._data)))
+        return self._value(x._data.step, self.ledger.allocate(self.ledger.entry(x._data.step.type)))
 
     def apply(self, op: Operation, *args: Data) -> Data:
         if op._expands_to_check:
@@ -118,26 +90,33 @@ class DryRun(Check):
 
     def _step(self, op: Operation, args: Args) -> Data:
         inquiry = self.inquiry
-        location, inquiry.compared = inquiry.where(), None
+        location, inquiry.compared = None if self.backward else inquiry.where(), None
         contents = [x._data if getattr(x, "algebra", None) is self else None for x in args]
-        sources = [c.step if c else first_step(type_of(x), x) for c, x in zip(contents, args)]
+        sources = [
+            c.step if c else first_step(self._one(type_of(x)), x) for c, x in zip(contents, args)
+        ]
+        if self.elides:
+            _release_sources(args, sources)
         if inquiry.counted:
             bound_by_tables(inquiry, op, args)
-        doubts = frozenset().union(*[x.doubts for x in sources])
+        doubts = NO_DOUBTS
+        for source in sources:
+            doubts = doubts | source.doubts if source.doubts else doubts
         mistakes = inquiry.mistakes
-        outcome = self._outcome(op, sources, self._spoiled in doubts)
+        # A traced program's mistakes were reported as it was traced.
+        outcome = self._outcome(op, sources, self._spoiled in doubts or bool(inquiry.location))
         if inquiry.mistakes != mistakes:
             doubts |= {self._spoiled}
         self._count(location, outcome)
         results = []
-        for i, (of, nbytes) in enumerate(zip(outcome.types, outcome.nbytes)):
+        for i, (of, entry) in enumerate(zip(outcome.types, outcome.entries)):
             step = Step(of, op, sources, location)
             step.doubts, step.constant = doubts, i if outcome.several else None
             if self.backward is None:
                 trace_axes(step)
                 if inquiry.mistakes == mistakes:
                     self.suspicions.watch(step)
-            results.append(self._value(step, self._buffer(step, contents, nbytes)))
+            results.append(self._value(step, self._buffer(step, contents, entry)))
         return tuple(results) if outcome.several else results[0]
 
     def _outcome(self, op: Operation, sources: Sequence[Step], spoiled: bool) -> Outcome:
@@ -146,7 +125,7 @@ class DryRun(Check):
             return self._costed(op, types, self._hits(op, sources[0]))
         # A user's operation may be mutable, or demand something new each time.
         ours = type(op).__module__.startswith("algrad.") and type(op).__hash__ is not None
-        key = (op, *types) if ours else None
+        key = (op, *map(id, types)) if ours else None
         if (outcome := self._outcomes.get(key)) is None:
             mistakes = self.inquiry.mistakes
             outcome = self._costed(op, types, self._inferred(op, types, spoiled))
@@ -157,11 +136,11 @@ class DryRun(Check):
     def _inferred(self, op: Operation, types: Sequence[ArrayType], spoiled: bool) -> Data:
         inquiry = self.inquiry
         before, mistakes = {*inquiry.remarks, *inquiry.unmet}, inquiry.mistakes
-        inquiry.after_error = spoiled
+        inquiry.after_error, inquiry.recovers = spoiled, True
         try:
             result = op._checked_infer(types)
         finally:
-            inquiry.after_error = True
+            inquiry.after_error, inquiry.recovers = True, False
         for remark in {*inquiry.remarks, *inquiry.unmet} - before:
             remark.operands = [repr(of) for of in types]
             if remark.severity == "error":
@@ -172,8 +151,13 @@ class DryRun(Check):
 
     def _costed(self, op: Operation, args: Sequence[ArrayType], result: Data) -> Outcome:
         several = isinstance(result, tuple)
-        types = [ArrayType(of.shape, of.dtype, of.weak) for of in (result if several else [result])]
-        return Outcome(types, several, work.flops(op, args, types), list(map(_nbytes, types)))
+        types = [
+            self._one(ArrayType(of.shape, of.dtype, of.weak))
+            for of in (result if several else [result])
+        ]
+        return Outcome(
+            types, several, work.flops(op, args, types), list(map(self.ledger.entry, types))
+        )
 
     def _hits(self, op: Operation, mask: Step) -> Data:
         """The same mask always has the same number of hits, and its opposite has the rest."""
@@ -194,16 +178,17 @@ class DryRun(Check):
             self._tally = tally
         tally.add(location, outcome, self._repeats)
 
-    def _buffer(self, step: Step, args: Sequence[Contents | None], nbytes: Dim) -> Buffer | None:
+    def _buffer(self, step: Step, args: Sequence[Contents | None], entry: int) -> Buffer | None:
         if work.is_view(step):
             return args[0] and args[0].buffer
         op, over = step.op, args[:0]
         if isinstance(op, Write) or (self.backward and op and op.name == "add"):
             over = args[:1]
         elif self.elides and isinstance(op, Elementwise) and op.name in _ELIDED:
+            nbytes = self.ledger.sizes[entry]
             large = not isinstance(nbytes, int) or nbytes >= _ELIDED_FROM
             over = args[: large * (2 if op.name in ("add", "multiply") else 1)]
-        return self.ledger.allocate(nbytes, [x and x.buffer for x in over])
+        return self.ledger.allocate(entry, [x and x.buffer for x in over])
 
     def _call(self, op: Call, args: Args) -> Data:
         """Run each program of a loop or branch once, for its costs and its silent mistakes."""
@@ -254,12 +239,19 @@ class DryRun(Check):
         return super()._reveal(value, use, drops_derivative)
 
 
+def _release_sources(args: Args, steps: Sequence[Step]) -> None:
+    """A value keeps its source alive after `abs` or any reshape. An ndarray that is a copy does not."""
+    for x, step in zip(args, steps):
+        origin = getattr(x, "_origin", None)
+        copied = (
+            isinstance(origin, Reshaped) and isinstance(step.op, Reshape) and not work.is_view(step)
+        )
+        if copied or isinstance(origin, Root):
+            x._origin = None
+
+
 def _read(values: dict[Var, Data], x: Data) -> Data:
     return values[x] if type(x) is Var else x
-
-
-def _nbytes(of: ArrayType) -> Dim:
-    return of.size * of.dtype.itemsize
 
 
 def _advice(op: Operation, types: Sequence[ArrayType]) -> str:

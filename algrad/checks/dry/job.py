@@ -142,6 +142,8 @@ def takes_algebra(parameter: inspect.Parameter) -> bool:
 
 
 def _premises(dims: Sequence[Dim], sizes: Mapping[str, int], assume: list[str]) -> Premises:
+    if not isinstance(sizes, Mapping):
+        raise UsageError(f'sizes maps names to integers, as in {{"n": 100}}, unlike {sizes!r}')
     names = names_of(*dims)
     bound = {canonical_name(str(name)): _size(name, value) for name, value in sizes.items()}
     if not all(isinstance(text, str) for text in assume):

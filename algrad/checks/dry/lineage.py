@@ -19,6 +19,7 @@ from algrad.algebra.operations.reductions import Reduction
 from algrad.algebra.sizes import Dim, Shape, Size
 from algrad.checks.dry.remarks import Remark
 
+NO_DOUBTS: frozenset[Remark] = frozenset()
 _MOST_MARKS = 8
 _new_mark = count().__next__
 
@@ -27,12 +28,12 @@ class Axis(NamedTuple):
     """Two axes that share a mark run over the same things, even in a square array."""
 
     marks: frozenset[int]
-    inserted: Location | bool | None = False  # for a unit axis that the code put there: where
+    inserted: Location | bool = False  # for a unit axis that the code put there: where
     parts: Shape = ()  # the sizes that a reshape has merged into it
 
 
-def fresh_axis() -> Axis:
-    return Axis(frozenset([_new_mark()]))
+def fresh_axis(inserted: Location | bool = False) -> Axis:
+    return Axis(frozenset([_new_mark()]), inserted)
 
 
 class Step:
@@ -51,7 +52,7 @@ class Step:
         self.axes: Sequence[Axis] = ()
         self.constant: Data = None  # the contents, where they are known and small
         self.reduced: Step | None = None  # the reduction that gave it its shape
-        self.doubts: frozenset[Remark] = frozenset()  # what was said of it or its sources
+        self.doubts: frozenset[Remark] = NO_DOUBTS  # what was said of it or its sources
 
     @property
     def shape(self) -> Shape:
@@ -61,7 +62,7 @@ class Step:
 def first_step(of: ArrayType, constant: Data = None) -> Step:
     """The step of an input, or of a constant, whose unit axes are taken to be meant."""
     step = Step(of)
-    step.axes = [fresh_axis()._replace(inserted=constant is not None) for _ in of.shape]
+    step.axes = [fresh_axis(constant is not None) for _ in of.shape]
     if constant is not None:
         small = not isinstance(constant, np.ndarray) or constant.size <= 1024
         step.constant = np.copy(constant) if small and of.shape else constant if small else step
@@ -197,7 +198,7 @@ def _reshaped(step: Step) -> list[Axis]:
 
 
 def _inserted(step: Step) -> Axis:
-    return fresh_axis()._replace(inserted=step.location or True)
+    return fresh_axis(step.location or True)
 
 
 def solid(shape: Shape) -> list[Dim]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from algrad.algebra.arraytype import ArrayType
 from algrad.algebra.quantities import Scalar
 from algrad.algebra.sizes import Dim, Size, evaluate, names_of, total
 
@@ -30,14 +31,23 @@ class Ledger:
     """Allocations in order. An event is the number of a size, negative where it is freed."""
 
     def __init__(self) -> None:
-        self._entries: dict[Dim, int] = {0: 0}
+        self.sizes: list[Dim] = [0]
+        self._numbers: dict[Dim, int] = {}
+        self._entries: dict[ArrayType, int] = {}
         self._events: list[int] = [0]
         self._last = 0  # the place of the latest allocation
         self._reusable: Sequence[int] = ()
 
-    def allocate(self, nbytes: Dim, over: Sequence[Buffer | None] = ()) -> Buffer:
+    def entry(self, of: ArrayType) -> int:
+        """The number of the size of such an array."""
+        if of not in self._entries:
+            nbytes = of.size * of.dtype.itemsize
+            self._entries[of] = self._numbers.setdefault(nbytes, len(self.sizes))
+            self.sizes += [nbytes] * (self._entries[of] == len(self.sizes))
+        return self._entries[of]
+
+    def allocate(self, entry: int, over: Sequence[Buffer | None] = ()) -> Buffer:
         """A new buffer. It takes the place of one in `over` that dies before the next is made."""
-        entry = self._entries.setdefault(nbytes, len(self._entries))
         self._last = len(self._events)
         self._reusable = [id(old) for old in over if old and old.entry == entry]
         self._events.append(entry)
@@ -50,7 +60,7 @@ class Ledger:
             self._events.append(-buffer.entry)
 
     def timeline(self) -> Timeline:
-        return Timeline(list(self._entries), np.array(self._events))
+        return Timeline(list(self.sizes), np.array(self._events))
 
 
 class Timeline:

@@ -6,7 +6,7 @@ A warning is raised where the mistake would be, and withdrawn if later code show
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from itertools import permutations
 from types import FrameType
 
@@ -49,7 +49,7 @@ class Suspicions:
         if isinstance(op, Elementwise) and len(step.sources) > 1:
             self._watch_broadcast(step)
         elif isinstance(op, Slice | Reshape):
-            if step.reduced and len(step.shape) > len(step.sources[0].shape):
+            if step.reduced and len(step.shape) > len(step.sources[0].shape) and not _is_in_rule():
                 self._restored.add(step.reduced)
             if isinstance(op, Reshape) and (reason := interleaving(step)):
                 self._warn(step, reason, "To reorder axes, reshape and then transpose.")
@@ -58,7 +58,7 @@ class Suspicions:
     def declare(self, step: Step, exactly: bool) -> None:
         """The caller has declared this result's shape and, if `exactly`, its dtype."""
         if exactly:
-            self._withdrawn |= step.doubts & self._widenings
+            self._withdraw(step.doubts & self._widenings)
         self._withdraw_squares(step, step.doubts)
 
     def _warn(self, step: Step, reason: str, advice: str) -> Remark:
@@ -67,6 +67,10 @@ class Suspicions:
         if not _is_in_rule():
             self._raised.append(remark)
         return remark
+
+    def _withdraw(self, remarks: Set[Remark]) -> None:
+        if remarks and not _is_in_rule():
+            self._withdrawn |= remarks
 
     def _watch_broadcast(self, step: Step) -> None:
         full = [x for x in step.sources if same_shape(x.shape, step.shape)]
@@ -94,7 +98,7 @@ class Suspicions:
         """A square of pairs was meant if it meets another, as in `a2 + b2 - 2 * a @ b.T`."""
         for remark in doubts:
             if remark in self._squares and same_shape(self._squares[remark].shape, step.shape):
-                self._withdrawn.add(remark)
+                self._withdraw({remark})
 
     def _watch_precision(self, step: Step) -> None:
         bits = _precision(step.type.dtype)
@@ -103,8 +107,8 @@ class Suspicions:
         wide = [x for x in floats if _precision(x.type.dtype) >= bits]
         if isinstance(step.op, Astype) and floats:
             if not narrow:
-                self._withdrawn |= step.doubts & self._widenings
-        elif bits and all(x in self._widened or x.constant is not None and not x.op for x in wide):
+                self._withdraw(step.doubts & self._widenings)
+        elif bits and all(x in self._widened or (x.constant is not None and not x.op) for x in wide):
             self._widened.add(step)
             if any(x.shape and (x.op or x.constant is None) for x in narrow):
                 before = narrow[0].type.dtype

@@ -16,12 +16,14 @@ def bound_by_tables(judge: Judge, op: Operation, args: Args) -> None:
     """These are guesses. The search keeps those that other pins repeat and that really fail."""
     for x in args:
         is_view = isinstance(x, np.ndarray) and isinstance(x.base, np.ndarray)
-        for part, whole in zip(x.shape, x.base.shape) if is_view and x.strides == x.base.strides else ():
-            if part < whole <= _LONGEST and isinstance(judge.named(part), Size):
-                at_most(part, whole, "this takes {a} entries from a constant that has {b}")
+        for part, whole in (
+            zip(x.shape, x.base.shape) if is_view and x.strides == x.base.strides else ()
+        ):
+            if part < whole <= _LONGEST and isinstance(n := judge.named(part), Size):
+                at_most(n, whole, "this takes {a} entries from a constant that has {b}")
     if isinstance(op, Gather):
         for index, whole in zip(args[1:], shape_of(args[0])[op.axis :]):
             if isinstance(index, np.ndarray) and index.size and isinstance(whole, int):
                 reach = int(index.max()) + 1
-                if reach <= whole <= _LONGEST and isinstance(judge.named(reach), Size):
-                    at_most(reach, whole, "this takes {a} entries from an axis that has {b}")
+                if reach <= whole <= _LONGEST and isinstance(n := judge.named(reach), Size):
+                    at_most(n, whole, "this takes {a} entries from an axis that has {b}")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from algrad.algebra.arraytype import ArrayType, count
 from algrad.algebra.constraints import larger, smaller
-from algrad.algebra.operation import Elementwise, Operation
+from algrad.algebra.operation import Call, Elementwise, Operation
 from algrad.algebra.operations.indexing import Slice, Write
 from algrad.algebra.operations.layout import Broadcast, Permute, Reshape
 from algrad.algebra.operations.products import Matmul
@@ -14,7 +14,7 @@ from algrad.algebra.sizes import Dim
 from algrad.checks.dry.lineage import Step, is_unit, same_size, solid
 
 _MOVES = frozenset(
-    "reshape permute broadcast concat slice gather arange astype stop_gradient real imag".split()
+    ["reshape", "permute", "broadcast", "concat", "slice", "gather", "arange", "astype", "stop_gradient", "real", "imag"]
 )
 # For an m-by-n matrix with m >= n, thirds of m n**2: the leading terms of LAPACK's counts.
 _THIRDS = {"cholesky": 1, "det": 2, "slogdet": 2, "solve": 2, "solve_triangular": 0, "inv": 6}
@@ -22,7 +22,7 @@ _THIRDS |= {"qr": 8, "eigh": 27, "eig": 75, "svd": 63, "pinv": 69}
 
 
 def flops(op: Operation, args: Sequence[ArrayType], results: Sequence[ArrayType]) -> Dim:
-    if op.name in _MOVES:
+    if op.name in _MOVES or isinstance(op, Call):
         return 0
     if isinstance(op, Elementwise):
         return results[0].size

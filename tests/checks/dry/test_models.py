@@ -14,7 +14,9 @@ def arrays(specs, sizes):
     rng = np.random.default_rng(0)
     for shape, dtype in map(parse_spec, specs):
         shape = [evaluate(n, sizes) for n in shape]
-        yield (rng.normal(size=shape) if dtype.kind == "f" else rng.integers(2, size=shape)).astype(dtype)
+        yield (rng.normal(size=shape) if dtype.kind == "f" else rng.integers(2, size=shape)).astype(
+            dtype
+        )
 
 
 def alarms(report):

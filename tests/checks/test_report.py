@@ -1,0 +1,55 @@
+"""A report in each of its forms."""
+
+import json
+import pickle
+
+import numpy as np
+from rich.console import Console
+
+import algrad as ag
+
+
+def model(w, x):
+    hidden = np.tanh(x @ w)  # <b>[/red]
+    return {0: hidden.sum(axis=1).reshape(-1, 2)}
+
+
+def test_the_table_has_each_line_with_its_type_and_flops():
+    first, second = ag.check(model, "d h", "n d").lines
+    assert (first.filename, first.lineno) == (__file__, model.__code__.co_firstlineno + 1)
+    assert (repr(first.types), repr(first.flops)) == ("(float64[n h],)", "h*n*(2*d+1)")
+    assert repr(second.types) == "(float64[n//2 2],)"
+
+
+def test_text_has_numbers_beside_formulas():
+    text = str(ag.check(model, "d h", "n d", sizes={"n": 1000, "d": 100, "h": 10}))
+    assert text.startswith("model: ok") and "float64[n h]" in text
+    assert any(line.split() == ["inputs", "808", "kB", "8*d*(h+n)"] for line in text.splitlines())
+
+
+def test_an_error_shows_the_line_the_operands_and_a_way_out():
+    report = ag.check(model, "h d", "n d")
+    assert not report
+    for part in ("hidden = np.tanh(x @ w)", "w   float64[h d]", "It fails at", "swapped"):
+        assert part in "\n".join(report.findings[0].details)
+
+
+def test_source_stays_text():
+    report = ag.check(model, "h d", "n d")
+    assert "# &lt;b&gt;" in report._repr_html_() and "# <b>" not in report._repr_html_()
+    console = Console(record=True, width=200)
+    console.print(report)
+    assert "# <b>[/red]" in console.export_text()
+
+
+def test_json():
+    data = json.loads(ag.check(model, "d h", "n d", sizes={"d": 2, "h": 3}).to_json())
+    assert (data["ok"], data["parameters"], data["flops"]) == (True, 6, "18*n")
+    assert data["output"] == {"0": "float64[n//2 2]"}
+    (finding,) = data["findings"]
+    assert finding["severity"] == "requirement" and finding["counterexample"]["n"] % 2
+
+
+def test_a_report_pickles():
+    report = ag.check(model, "d h", "n d", grad=True)
+    assert str(pickle.loads(pickle.dumps(report))) == str(report)
