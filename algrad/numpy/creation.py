@@ -273,8 +273,8 @@ def geomspace(
     """`num` numbers with a constant ratio."""
     first, last = inexact(start), inexact(stop)
     sign = np.sign(first)
-    ends = (cast(x / sign, np.result_type(x.dtype, float)) for x in (first, last))
-    return cast(moveaxis(sign * logspace(*map(np.log10, ends), num, endpoint), 0, axis), dtype)
+    low, high = (np.log10(cast(x / sign, np.result_type(x.dtype, float))) for x in (first, last))
+    return cast(moveaxis(sign * logspace(low, high, num, endpoint), 0, axis), dtype)
 
 
 @implements(np.eye, creates=True)

@@ -11,7 +11,7 @@ from algrad.algebra.arrays import as_shape
 from algrad.algebra.arraytype import Axes, Data, count, normal_axis, padded
 from algrad.algebra.constraints import at_most, divide_exactly, unify
 from algrad.algebra.errors import ArgumentError, ShapeError, UsageError
-from algrad.algebra.sizes import Size
+from algrad.algebra.sizes import Shape, Size
 from algrad.numpy.layout import atleast_1d, atleast_2d, atleast_3d, moveaxis, ravel
 from algrad.numpy.operands import along, beside, cast, contents, maker, operand, owner, positions
 from algrad.numpy.registry import implements
@@ -189,6 +189,15 @@ def resize(a: Data, new_shape: Data) -> Data:
     if x.size == 0:
         return np.zeros_like(x, shape=shape)
     return np.reshape(along(x, 0, beside(positions(count(shape), x), x.size) % x.size), shape)
+
+
+def cycled(v: Data, shape: Shape) -> Data:
+    """`v`, to be written into `shape`: repeated, unless it fits as it is."""
+    if v.shape in ((), shape):
+        return v
+    if count(shape) != 0:
+        at_most(1, v.size, "there is no element to write")
+    return resize(v, shape)
 
 
 @implements(np.roll)

@@ -8,7 +8,7 @@ from functools import wraps
 
 import numpy as np
 
-from algrad.algebra.arraytype import Axes, Data, normal_axis
+from algrad.algebra.arraytype import Data, normal_axis
 from algrad.algebra.constraints import at_most
 from algrad.algebra.errors import ShapeError
 from algrad.backends.plain import running
@@ -19,7 +19,7 @@ from algrad.numpy.operands import cast, only, operand
 from algrad.numpy.registry import Function, implements, involves_algrad
 
 
-@implements(np.apply_along_axis)
+@implements(np.apply_along_axis, calls=True)
 def apply_along_axis(func1d: Function, axis: int, arr: Data, *args: Data, **kwargs: Data) -> Data:
     """`func1d` of each row along `axis`. `ag.vmap` does the same without a loop."""
     x = operand(arr)
@@ -31,10 +31,10 @@ def apply_along_axis(func1d: Function, axis: int, arr: Data, *args: Data, **kwar
 
 
 @implements(np.apply_over_axes)
-def apply_over_axes(func: Function, a: Data, axes: Axes) -> Data:
+def apply_over_axes(func: Function, a: Data, axes: Data) -> Data:
     """`func(a, axis)` for one axis after another, each of which is kept with size 1."""
     x = operand(a)
-    for axis in np.ravel(axes).tolist():  # type: ignore[arg-type]
+    for axis in np.ravel(axes).tolist():
         y = func(x, normal_axis(axis, x.ndim))
         if y.ndim not in (x.ndim, x.ndim - 1):
             raise ShapeError(f"the function took {x.ndim} axes and gave {y.ndim}")

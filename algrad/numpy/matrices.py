@@ -8,7 +8,7 @@ from algrad.algebra import views
 from algrad.algebra.arraytype import Data, normal_axes
 from algrad.algebra.constraints import at_most, larger, smaller, unify
 from algrad.algebra.errors import ShapeError
-from algrad.numpy.joining import concatenate, resize
+from algrad.numpy.joining import concatenate, cycled
 from algrad.numpy.layout import ravel
 from algrad.numpy.operands import only, operand, owner, positions
 from algrad.numpy.registry import implements, stored
@@ -67,8 +67,8 @@ def fill_diagonal(a: Data, val: Data, wrap: bool = False) -> None:
     at_most(2, a.ndim, "a diagonal needs at least {a} axes, but there are {b}")
     for n in a.shape if a.ndim > 2 else ():
         unify(n, a.shape[0], "beyond a matrix, a diagonal needs equal sizes, but {a} is not {b}")
-    i, v = positions(smaller(*a.shape[:2]), a), operand(val)
-    v = v if v.shape in ((), i.shape) else resize(v, i.shape)
+    i = positions(smaller(*a.shape[:2]), a)
+    v = cycled(operand(val), i.shape)
     stored(a, owner(a, v).setitem(a, (i,) * a.ndim, v))
 
 

@@ -72,7 +72,8 @@ def _extreme(
     y = reduction(_replaced(x, neutral), axis, **options)
     if x.dtype.kind != "f" or options.get("initial") is not None:
         return y
-    return where(np.all(np.isnan(x), axis, keepdims=options.get("keepdims", False)), math.nan, y)
+    missing = reductions.all(np.isnan(x), axis, keepdims=options.get("keepdims", False))
+    return where(missing, math.nan, y)
 
 
 @implements(np.nanmax)

@@ -6,7 +6,7 @@ import numpy as np
 
 from algrad.algebra import views
 from algrad.algebra.arrays import as_shape
-from algrad.algebra.arraytype import Axes, Data, normal_axis
+from algrad.algebra.arraytype import Axes, Data, normal_axis, shape_of
 from algrad.algebra.constraints import at_most
 from algrad.algebra.errors import ArgumentError
 from algrad.algebra.sizes import Dim, Size
@@ -57,7 +57,7 @@ def _pairs(given: Data, rank: int) -> list[list[Data]]:
     """A setting for both ends of each axis, from one for all, for each end, or for each axis."""
 
     def spread(x: Data, n: int) -> list[Data]:
-        items = list(x) if isinstance(x, list | tuple) or getattr(x, "shape", ()) else [x]
+        items = list(x) if isinstance(x, list | tuple) or shape_of(x) else [x]
         if len(items) not in (1, n):
             raise ArgumentError(f"pad needs 1 or {n} entries in {x}")
         return items * n if len(items) == 1 else items
@@ -104,7 +104,7 @@ def _repeated(x: Data, axis: int, width: Dim, mode: str, reflect_type: Data) -> 
 
 
 @implements(np.lib.stride_tricks.sliding_window_view, view=True)
-def _sliding_window_view(
+def sliding_window_view(
     x: Data, window_shape: Data, axis: Axes = None, *, subok: bool = False, writeable: bool = False
 ) -> Data:
     """A read-only view of every window; the windows' axes come last."""

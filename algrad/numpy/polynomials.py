@@ -34,8 +34,8 @@ def polyval(p: Data, x: Data) -> Data:
         x = cast(x, np.result_type(p.dtype, x.dtype))
         return x[..., None] ** cast(_powers(p.size, p), x.dtype) @ p
     y = np.zeros_like(x)
-    for i, coefficient in enumerate(p):
-        y = (y * x if i else y) + coefficient
+    for coefficient in p:
+        y = y * x + coefficient
     return y
 
 
@@ -161,9 +161,8 @@ def poly(seq_of_zeros: Data) -> Data:
         return p
     unify(x.ndim, 2, "poly needs a vector or a matrix, not {a} axes")
     # Faddeev and LeVerrier's recurrence is smooth where eigenvalues coincide.
-    identity = np.eye(
-        unify(*x.shape, "poly needs a square matrix, but {a} is not {b}"), dtype=x.dtype
-    )
+    unify(x.shape[0], x.shape[1], "poly needs a square matrix, but {a} is not {b}")
+    identity = np.eye(len(x), dtype=x.dtype)
     product = np.zeros_like(identity)
     for k in range(1, len(x) + 1):
         product = x @ (product + p[-1] * identity)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from algrad.algebra.arraytype import Data, count, normal_axes, padded
@@ -24,10 +22,10 @@ def dot(a: Data, b: Data) -> Data:
 
 
 @implements(np.tensordot)
-def tensordot(a: Data, b: Data, axes: int | Sequence[Data] = 2) -> Data:
+def tensordot(a: Data, b: Data, axes: Data = 2) -> Data:
     """The sum of products over pairs of axes."""
     a, b = operand(a), operand(b)
-    left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))  # type: ignore
+    left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     left, right = normal_axes(left, a.ndim), normal_axes(right, b.ndim)
     unify(len(left), len(right), "tensordot needs axes in pairs, but has {a} and {b}")
     complaint = "tensordot needs equal sizes on paired axes, but {a} is not {b}"

@@ -58,7 +58,7 @@ def _read(rows: Data, q: Data, n: Data, method: str, fine: Data) -> Data:
         return take_along_axis(rows, cast(np.maximum(np.minimum(position, n - 1), 0), int), -1)
 
     if method in _DISCRETE:
-        first, second = _DISCRETE[method](q, n)  # type: ignore[no-untyped-call]
+        first, second = _DISCRETE[method](q, n)
         if first is second:
             return at(first)
         return cast(at(first), fine) / 2 + cast(at(second), fine) / 2

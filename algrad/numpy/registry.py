@@ -15,6 +15,7 @@ from algrad.algebra.dispatch import Handle, frozen, is_value
 from algrad.algebra.errors import UnsupportedError, UsageError
 from algrad.algebra.operation import Operation
 from algrad.algebra.quantities import Scalar
+from algrad.backends.plain import running
 from algrad.numpy.operands import created, only
 
 P = ParamSpec("P")
@@ -31,13 +32,19 @@ _ORDINARY = frozenset({np.ndarray, float, int, bool, str, type(None), np.float64
 
 
 def implements(
-    original: Function, *, view: bool = False, creates: bool = False, adds: str = ""
+    original: Function,
+    *,
+    view: bool = False,
+    creates: bool = False,
+    calls: bool = False,
+    adds: str = "",
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Register what NumPy's function `original` does to values, and make its drop-in.
 
     The drop-in leaves ordinary arguments to NumPy. `out=` is handled here. Unless the result is a
     `view`, it shares nothing with an argument. If the function `creates` arrays, then inside a
-    transform they can be written to. `adds` names a keyword of the Array API that NumPy lacks.
+    transform they can be written to. If it `calls` the user's code, that may bring in values of its
+    own. `adds` names a keyword of the Array API that NumPy lacks.
     """
 
     def register(implementation: Callable[P, R]) -> Callable[P, R]:
@@ -46,9 +53,11 @@ def implements(
             out = _common_keywords(original, args, options) if shared else None
             try:
                 y = implementation(*args, **options)
-            except TypeError:
-                _check_arguments(original, implementation, args, options)
-                raise
+            except TypeError as error:
+                refusal = _misfit(original, implementation, args, options) or error
+                if not isinstance(refusal, UnsupportedError):
+                    raise
+                y = on_constants(original, args, options, refusal)
             if out is not None:
                 return stored(out, y)
             return y if view else _detached(y, (*args, *options.values()) if options else args)
@@ -56,6 +65,8 @@ def implements(
         @wraps(implementation)
         def drop_in(*args: Data, **options: Data) -> Data:
             if involves_algrad(args) or adds in options or involves_algrad(options.values()):
+                return on_values(*args, **options)
+            if calls and running():
                 return on_values(*args, **options)
             y = original(*args, **options)
             return created(y, (*args, *options.values())) if creates else y
@@ -77,6 +88,25 @@ def involves_algrad(xs: Iterable[object]) -> bool:
         if nested and involves_algrad(x):  # type: ignore[arg-type]
             return True
     return False
+
+
+def on_constants(
+    function: Function, args: Data, options: dict[str, Data], refusal: Exception
+) -> Data:
+    """What algrad lacks is still NumPy's to compute, if no derivative is at stake."""
+
+    def unwrapped(x: Data) -> Data:
+        if type(x) in (list, tuple):
+            return type(x)(map(unwrapped, x))
+        if not is_value(x):
+            return x
+        return np.asarray(x)[()] if views.is_scalar(x) else np.asarray(x)
+
+    try:
+        args, options = unwrapped(args), {key: unwrapped(x) for key, x in options.items()}
+    except UsageError:
+        raise refusal from None
+    return created(function(*args, **options), (*args, *options.values()))
 
 
 def stored(out: Data, y: Data) -> Data:
@@ -122,14 +152,15 @@ def _detached(y: Data, args: tuple[Data, ...]) -> Data:
     return type(y)(_detached(part, args) for part in y) if type(y) in (tuple, list) else y
 
 
-def _check_arguments(
+def _misfit(
     original: Function, implementation: Function, args: tuple[Data, ...], options: dict[str, Data]
-) -> None:
+) -> UnsupportedError | None:
     signature = inspect.signature(implementation)
     try:
         signature.bind(*args, **options)
     except TypeError as error:
-        raise UnsupportedError(
+        return UnsupportedError(
             f"{name_of(original)} on algrad's values: {error}",
             f"It takes {', '.join(signature.parameters)}. {WAY_OUT}",
-        ) from None
+        )
+    return None

@@ -67,11 +67,10 @@ def _slopes(y: Data, spacing: Data, edge_order: int) -> Data:
     if np.ndim(spacing):
         unify(spacing.size, y.shape[-1], "gradient needs {b} coordinates, but there are {a}")
         h = diff(inexact(spacing))
-        before, after = h[:-1], h[1:]
+        chords = diff(y) / h
+        inside = (h[1:] * chords[..., :-1] + h[:-1] * chords[..., 1:]) / (h[:-1] + h[1:])
     else:
-        h = before = after = spacing
-    chords = diff(y) / h
-    inside = (after * chords[..., :-1] + before * chords[..., 1:]) / (before + after)
+        chords, inside = diff(y) / spacing, (y[..., 2:] - y[..., :-2]) / (2 * spacing)
     start, end = chords[..., :1], chords[..., -1:]
     if edge_order == 2:
         start, end = 2 * start - inside[..., :1], 2 * end - inside[..., -1:]
@@ -105,17 +104,21 @@ def interp(
     if period is not None:
         x, left, right = x % abs(period), None, None
         xp, fp = _one_period(xp % abs(period), fp, abs(period))
-    runs = diff(xp)
-    flat = np.zeros(1)
+    with np.errstate(invalid="ignore"):
+        y = where(np.isnan(x), x, _broken_line(x, xp, fp))
+    y = y if left is None else where(x < xp[0], left, y)
+    return (y if right is None else where(x > xp[-1], right, y))[()]
+
+
+def _broken_line(x: Data, xp: Data, fp: Data) -> Data:
+    """From the last knot at or before `x`, so that it passes exactly through every knot."""
+    runs, flat = diff(xp), np.zeros(1)
     slopes = concatenate([flat, where(runs == 0, 0, diff(fp) / where(runs == 0, 1, runs)), flat])
     piece = searchsorted(xp, x, "right")
     knot = np.maximum(piece - 1, 0)
-    offset, slope = x - along(xp, 0, knot), along(slopes, 0, piece)
+    base, offset, slope = along(fp, 0, knot), x - along(xp, 0, knot), along(slopes, 0, piece)
     slope = where(offset == 0, (slope + along(slopes, 0, knot)) / 2, slope)
-    with np.errstate(invalid="ignore"):
-        y = where(np.isnan(x), x, along(fp, 0, knot) + owner(slope, offset).chain(slope, offset))
-    y = y if left is None else where(x < xp[0], left, y)
-    return (y if right is None else where(x > xp[-1], right, y))[()]
+    return base + where(np.isinf(base), 0, owner(slope, offset).chain(slope, offset))
 
 
 def _one_period(xp: Data, fp: Data, period: Data) -> tuple[Data, Data]:

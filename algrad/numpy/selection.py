@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from algrad.algebra.errors import ArgumentError, ShapeError, UsageError
 from algrad.algebra.operations.indexing import NONZERO
 from algrad.algebra.sizes import Dim
 from algrad.numpy.elementwise import where
-from algrad.numpy.joining import resize, stack
+from algrad.numpy.joining import cycled, stack
 from algrad.numpy.layout import broadcast_arrays, broadcast_to, ravel, reshape
 from algrad.numpy.operands import (
     along,
@@ -85,16 +86,15 @@ def put_along_axis(arr: Data, indices: Data, values: Data, axis: int | None) -> 
 @implements(np.put)
 def put(a: Data, ind: Data, v: Data, mode: str = "raise") -> None:
     """Set elements by their positions in the flattened array, repeating `v` as needed."""
-    places, v = ravel(_indices(ind, a.size, mode)), ravel(v)
-    v = v if v.size in (1, places.size) else resize(v, places.shape)
+    places = ravel(_indices(ind, a.size, mode))
+    v = cycled(operand(v), places.shape)
     _assign(a, ..., owner(a, v).setitem(ravel(a), places, v).reshape(a.shape))
 
 
 @implements(np.putmask)
 def putmask(a: Data, /, mask: Data, values: Data) -> None:
     """Where `mask` holds, set the element of `values` with the same position."""
-    v = cast(operand(values), a.dtype)
-    v = v if v.shape in ((), a.shape) else resize(v, a.shape)
+    v = cycled(cast(operand(values), a.dtype), a.shape)
     _assign(a, ..., where(reshape(mask, a.shape), v, a))
 
 
@@ -151,7 +151,7 @@ def extract(condition: Data, arr: Data) -> Data:
 
 
 @implements(np.trim_zeros, view=True)
-def trim_zeros(filt: Data, trim: str = "fb") -> Data:
+def trim_zeros(filt: Data, trim: Literal["f", "b", "fb"] = "fb") -> Data:
     """A vector without the zeros at its front, its back, or both."""
     x = operand(filt)
     unify(x.ndim, 1, "trim_zeros needs a vector, not {a} axes")
@@ -180,7 +180,7 @@ def select(condlist: Sequence[Data], choicelist: Sequence[Data], default: Data =
     return y
 
 
-@implements(np.piecewise)
+@implements(np.piecewise, calls=True)
 def piecewise(x: Data, condlist: Data, funclist: Sequence[Data], *args: Data, **kw: Data) -> Data:
     """Each element by the last function whose condition holds; one more function is the default.
 

@@ -118,7 +118,7 @@ def cov(
     x = cast(x, dtype or np.result_type(x.dtype, float))
     lost = int(not bias) if ddof is None else ddof
     f, a = (1.0 if w is None else cast(operand(w), float) for w in (fweights, aweights))
-    w = None if fweights is None and aweights is None else f * a
+    w: Data = None if fweights is None and aweights is None else f * a
     d = x - average(x, 1, w, keepdims=True)
     n = x.shape[1] - lost if w is None else w.sum() - lost * (w * a).sum() / w.sum()
     c = d @ np.conjugate(d if w is None else d * w).T / (max(n, 0) if type(n) is int else n)

@@ -6,12 +6,13 @@ import math
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, dtype_of, sample, type_of
+from algrad.algebra.arraytype import Data, dtype_of, sample, shape_of, type_of
+from algrad.algebra.constraints import at_most
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations import analytic, arithmetic, comparison, digits, elementary
 from algrad.algebra.operations.products import MATMUL
 from algrad.algebra.roots import mark_as_root
-from algrad.numpy.operands import cast, operand, owner
+from algrad.numpy.operands import cast, owner
 from algrad.numpy.registry import UFUNCS, Function
 
 _OPERATIONS: list[Operation] = [
@@ -97,9 +98,17 @@ def _scaled(ufunc: np.ufunc, factor: float) -> Function:
     return lambda x: _in_result_dtype(ufunc, x)[0] * factor
 
 
+def _matvec(a: Data, x: Data) -> Data:
+    g = owner(a, x)
+    at_most(2, len(shape_of(a)), "matvec needs a matrix, with {a} axes, but there are {b}")
+    if len(shape_of(x)) < 2:
+        return g.matmul(a, x)
+    return g.getitem(g.matmul(a, g.expand_dims(x, -1)), (..., 0))
+
+
 def _vecdot(a: Data, b: Data) -> Data:
-    a, b = operand(a), operand(b)
-    return (owner(a).conj(a)[..., None, :] @ b[..., None])[..., 0, 0].copy()
+    g = owner(a, b)
+    return g.getitem(_matvec(g.expand_dims(g.conj(a), -2), b), (..., 0))
 
 
 UFUNCS.update(
@@ -128,7 +137,7 @@ UFUNCS.update(
         np.rad2deg: _scaled(np.rad2deg, 180 / math.pi),
         np.degrees: _scaled(np.degrees, 180 / math.pi),
         np.vecdot: _vecdot,
-        np.matvec: lambda a, x: (a @ x[..., None])[..., 0].copy(),
-        np.vecmat: lambda x, a: (owner(x).conj(x)[..., None, :] @ a)[..., 0, :].copy(),
+        np.matvec: _matvec,
+        np.vecmat: lambda x, a: _matvec(np.matrix_transpose(a), owner(x).conj(x)),
     }
 )

@@ -261,6 +261,8 @@ NUMERICS = [
     Call(np.gradient, M, S, KNOTS, edge_order=2),
     Call(np.gradient, M, 0.5, axis=0, edge_order=2),
     Call(np.gradient, V, KNOTS),
+    Call(np.gradient, GAPS),
+    Call(np.interp, M, KNOTS, np.array([-np.inf, 1, 3, np.nan, 2])),
     Call(np.trapezoid, M, U, axis=0),
     Call(np.trapezoid, M, N),
     Call(np.trapezoid, M, dx=S),

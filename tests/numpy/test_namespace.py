@@ -93,8 +93,16 @@ def test_what_numpy_has_no_hook_for(run):
     Call(run, X).needing_contents().without("single_precision").check()
 
 
-def test_vectorize_follows_a_value_that_its_function_captures():
-    assert ag.grad(lambda a: anp.vectorize(lambda t: a * t)(X).sum())(1.0) == pytest.approx(4.1)
+@pytest.mark.parametrize(
+    "mapped",
+    [
+        lambda f: anp.vectorize(f)(X),
+        lambda f: anp.apply_along_axis(f, 0, X),
+        lambda f: anp.piecewise(X, [X > 1], [f, f]),
+    ],
+)
+def test_a_function_that_is_mapped_may_capture_a_value(mapped):
+    assert ag.grad(lambda a: mapped(lambda t: a * t).sum())(1.0) == pytest.approx(4.1)
 
 
 def test_a_new_array_does_not_write_through_to_its_source():
@@ -140,6 +148,10 @@ def test_an_unsupported_function_of_constants_is_left_to_numpy():
         return x[0] * np.setdiff1d(anp.linspace(0, 2, 3), ag.stop_gradient(x)).sum()
 
     np.testing.assert_array_equal(ag.grad(f)(X), [3, 0, 0, 0])
+
+
+def test_an_unsupported_keyword_on_constants_is_left_to_numpy():
+    assert ag.grad(lambda x: x * anp.unique(anp.ones((3, 2)), axis=0).sum())(1.0) == 2
 
 
 def test_other_names_are_numpys_own():

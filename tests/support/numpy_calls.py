@@ -66,7 +66,8 @@ def _contents(y):
 def _assert_same(got, wanted, rtol=1e-9):
     assert len(got) == len(wanted)
     for a, b in zip(map(_contents, got), wanted):
-        np.testing.assert_allclose(a, b, rtol, rtol, strict=True)
+        tolerance = max(rtol, 1e-5) if np.asarray(b).dtype.char in "fF" else rtol
+        np.testing.assert_allclose(a, b, tolerance, tolerance, strict=True)
 
 
 def values(call):

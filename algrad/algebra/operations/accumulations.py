@@ -134,7 +134,7 @@ class Cumprod(Accumulation):
 class Cummax(Accumulation):
     """The elements that tie for a running extreme share its derivative equally."""
 
-    ufunc = np.maximum
+    ufunc: ClassVar[np.ufunc] = np.maximum
 
     def slopes(self, g: Algebra, x: Data, y: Data) -> tuple[Data, Data]:
         stands, ties = (g.astype(g.equal(y, z), dtype_of(y)) for z in (_delayed(g, y, 0), x))

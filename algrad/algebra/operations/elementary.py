@@ -196,7 +196,7 @@ class Sinc(Elementwise):
         near = abs(u) < 1 + self.order / 2
         small, large = xp.where(near, u, 0), xp.where(near, 1, u)
         y = xp.where(near, self._series(small), self._closed_form(xp, large))
-        return (y * math.pi**self.order)[()]
+        return y * math.pi**self.order
 
     def _series(self, u: Data) -> Data:
         """Of sin(u) / u, which is the integral of cos(u s) for s from 0 to 1."""

@@ -46,8 +46,8 @@ class SortLike(AlongLastAxis):
         np.put_along_axis(y, order, _averaged(t, ordered), -1)
         return y
 
-    def infer(self, t: ArrayType, keys: ArrayType) -> ArrayType:
-        return t
+    def infer(self, *types: ArrayType) -> ArrayType:
+        return types[0]
 
     def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
         return None if tangents[0] is None else g.bind(self, tangents[0], args[1])
@@ -76,8 +76,8 @@ class Argsort(AlongLastAxis):
     def evaluate(self, xp: Namespace, x: Data) -> Data:
         return xp.argsort(x, axis=-1, stable=True)
 
-    def infer(self, x: ArrayType) -> ArrayType:
-        return ArrayType(x.shape, INT)
+    def infer(self, *types: ArrayType) -> ArrayType:
+        return ArrayType(types[0].shape, INT)
 
 
 @dataclass(unsafe_hash=True)
