@@ -5,17 +5,15 @@ from __future__ import annotations
 import inspect
 import keyword
 import re
-from collections.abc import Sequence
-from itertools import count
-
-import optree
+from collections import Counter
+from collections.abc import Sequence, Set
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import FLOAT, ArrayType, Data, type_of
 from algrad.algebra.errors import UsageError
 from algrad.algebra.program import Program, Var
 from algrad.algebra.sizes import names_of
-from algrad.algebra.specs import parse_spec
+from algrad.algebra.specs import canonical_name, parse_spec
 from algrad.algebra.trees import Tree
 from algrad.backends.plain import Running
 from algrad.backends.trace import Trace
@@ -24,17 +22,20 @@ from algrad.transforms.control import Packing
 
 
 class Described:
-    """Each input of `program` has a name in `names`, and a path from `parameters` in `paths`."""
+    """Each input of `program` has one of the `names`, and one of the `sources` in `parameters`."""
 
-    def __init__(self, f: Function, specs: Sequence[Tree], trace: Trace) -> None:
-        self.parameters = _parameter_names(f, len(specs))
-        paths, leaves, structure = optree.tree_flatten_with_path(
-            tuple(specs), namespace=trees.NAMESPACE
-        )
+    def __init__(
+        self, f: Function, specs: Sequence[Tree], trace: Trace, reserved: Set[str] = frozenset()
+    ) -> None:
+        leaves, structure = trees.flatten(tuple(specs))
         types = [_type(leaf) for leaf in leaves]
-        self.paths = [path for path, of in zip(paths, types) if of]
         self.sizes = set(names_of(*(n for of in types if of for n in of.shape)))
-        self.names = self._input_names()
+        self.parameters: list[str] = []
+        for name in _parameter_names(f, len(specs)):
+            self.parameters.append(fresh_name(name, {*reserved, *self.sizes, *self.parameters}))
+        accessors = [accessor for accessor, of in zip(structure.accessors(), types) if of]
+        self.sources = [a[1:].codify(self.parameters[a.path[0]]) for a in accessors]
+        self.names = self._input_names([a.path for a in accessors], reserved)
         with Running(trace):
             values = [
                 mark_as_argument(trace.variable(of), of) if of else leaf
@@ -49,17 +50,16 @@ class Described:
             )
         self.program = without_dead_code(program)
 
-    def _input_names(self) -> list[str]:
-        """A parameter's own name; for a leaf of a tree, its key or else its whole path."""
-        taken, names = self.sizes | set(self.parameters), []
-        keys = [path[-1] for path in self.paths]
-        for place, *path in self.paths:
+    def _input_names(self, paths: Sequence[tuple[Data, ...]], reserved: Set[str]) -> list[str]:
+        """A parameter's own name; for a leaf of a tree, its key, or else its whole path."""
+        taken, names = {*reserved, *self.sizes, *self.parameters}, []
+        keys = Counter(path[-1] for path in paths)
+        for place, *path in paths:
             name = self.parameters[place]
             if path:
-                is_clear = isinstance(path[-1], str) and keys.count(path[-1]) == 1
-                whole = "_".join(map(str, [name, *path]))
-                name = path[-1] if is_clear and path[-1] not in taken else whole
-            name = fresh_name(name, taken if path else self.sizes)
+                key = path[-1]
+                is_clear = isinstance(key, str) and keys[key] == 1 and key not in taken
+                name = fresh_name(key if is_clear else "_".join(map(str, [name, *path])), taken)
             taken.add(name)
             names.append(name)
         return names
@@ -67,7 +67,7 @@ class Described:
 
 def fresh_name(wish: str, taken: set[str]) -> str:
     """An identifier like `wish` that is not taken."""
-    name = re.sub(r"\W", "_", wish)
+    name = re.sub(r"\W", "_", canonical_name(wish))
     name = name if name.isidentifier() else "x_" + re.sub(r"\W", "_", wish, flags=re.ASCII)
     while name in taken or keyword.iskeyword(name):
         name += "_"
@@ -106,5 +106,5 @@ def _parameter_names(f: Function, n: int) -> list[str]:
     names: list[str] = []
     for name, places in bound.arguments.items():
         several = isinstance(places, tuple)
-        names += [f"{name}{k}" for k, _ in zip(count(), places)] if several else [name]
+        names += [f"{name}{k}" for k in range(len(places))] if several else [name]
     return names

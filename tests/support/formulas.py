@@ -5,6 +5,7 @@ from inspect import signature
 import numpy as np
 import sympy as sp
 
+import algrad as ag
 from algrad.algebra.specs import parse_spec
 
 SIZES = {"n": 4, "d": 3, "k": 2, "m": 5}, {"n": 3, "d": 2, "k": 4, "m": 2}
@@ -67,3 +68,17 @@ def assert_right(formula, f, specs, ways=(substituted, lambdified), sizes=SIZES)
             got = way(formula, at, arrays)
             assert got.shape == (expected.shape + (1,) if expected.ndim == 1 else expected.shape)
             np.testing.assert_allclose(got.reshape(expected.shape), expected, rtol=1e-7, atol=1e-9)
+
+
+def through_from_sympy(formula, sizes, arrays):
+    given = arrays | sizes
+    y = np.asarray(ag.from_sympy(formula, *given)(**given), float)
+    return y[:, None] if y.ndim == 1 else y
+
+
+def exported(f, *specs):
+    """The function that `to_source` writes."""
+    namespace = {}
+    exec(source := ag.to_source(f, *specs), namespace)
+    assert "algrad" not in source
+    return list(namespace.values())[-1]

@@ -25,7 +25,7 @@ from algrad.backends.symbolic.entries import (
 )
 from algrad.backends.symbolic.numbers import Expr
 from algrad.backends.symbolic.shorten import shortest
-from algrad.backends.symbolic.steps import counts_ties
+from algrad.backends.symbolic.steps import counts_ties, has_pieces
 
 _HEAVIEST_NODE = 12  # past this a node will have a name, and weigh no more
 _MOST_TERMS = 32  # that a product of sums is multiplied out to
@@ -88,7 +88,7 @@ class Nodes:
             facts = {"real": True} if "real" in facts else {}
         node = self._known[key] = Node(f"{key[0]}{len(self._known):05}", **facts)
         node.role, node.body, node.bound = key
-        node.slots = slots
+        node.slots, node.has_pieces = slots, has_pieces(node.body)
         node.weight = 1 if node.role == "given" else min(weight(node.body), _HEAVIEST_NODE)
         return node
 

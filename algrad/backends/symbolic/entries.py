@@ -13,7 +13,7 @@ from typing import Any
 import sympy as sp
 from sympy.core.cache import cacheit
 
-from algrad.backends.symbolic.numbers import Expr
+from algrad.backends.symbolic.numbers import Expr, floor
 
 
 class Index(sp.Symbol):
@@ -54,6 +54,7 @@ class Node(sp.Dummy):
     slots: tuple[Expr, ...]
     bound: tuple[Index, ...]
     weight: int  # roughly, what it adds to the length of a formula
+    has_pieces: bool  # whether there is a step in it, at any depth
     symmetric = False
 
     def at(self, positions: Sequence[Expr], bound: Sequence[Index] = ()) -> Expr:
@@ -167,7 +168,7 @@ class Part(Position):
 
     def spelled_out(self) -> Expr:
         whole, sizes, k = self.args
-        quotient = sp.floor(whole / math.prod(sizes[k + 1 :]))
+        quotient = floor(whole / math.prod(sizes[k + 1 :]))
         return sp.Mod(quotient, sizes[k]) if k else quotient
 
 

@@ -15,8 +15,9 @@ from algrad.algebra.errors import ArgumentError, NeedsDataError, UsageError
 from algrad.algebra.operation import Args, Call, Operation
 from algrad.backends.eval import NUMPY
 from algrad.backends.symbolic.formal import Formal
-from algrad.backends.symbolic.forms import FORMS, TESTS, Form, truncated
+from algrad.backends.symbolic.forms import FORMS, TESTS, Form, piecewise_forms, truncated
 from algrad.backends.symbolic.numbers import Expr, exact
+from algrad.backends.symbolic.pieces import piecewise
 
 MOST_ELEMENTS, LONGEST_EXPRESSION, LARGEST_MATRIX = 10_000, 100_000, 6
 
@@ -83,7 +84,9 @@ class Symbolic(Formal):
     sin(x)*cos(x)/2
     """
 
-    _forms: ClassVar[dict[str, Form]] = FORMS | TESTS | _ON_TRUTHS | _ON_NUMBERS
+    _forms: ClassVar[dict[str, Form]] = (
+        FORMS | piecewise_forms(piecewise) | TESTS | _ON_TRUTHS | _ON_NUMBERS
+    )
     _title = "the algebra Symbolic"
 
     def __init__(self) -> None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import partial
 
 import sympy as sp
 
@@ -21,20 +22,30 @@ def truncated(x: Expr) -> Expr:
     return x if x.is_integer else sp.sign(x) * sp.floor(sp.Abs(x))
 
 
-def _rounded(x: Expr) -> Expr:
-    """To the nearest integer, and at a tie to the even one."""
-    return sp.floor(x + _HALF) - sp.Piecewise((1, sp.Eq(sp.Mod(x, 2), _HALF)), (0, True))
-
-
-def _sinc(x: Expr, order: int) -> Expr:
+def _sinc(choose: Form, x: Expr, order: int) -> Expr:
     u = sp.Dummy("u")
     at_zero = sp.cos(sp.pi * order / 2) * sp.pi**order / (order + 1)
     elsewhere = sp.diff(sp.sin(sp.pi * u) / (sp.pi * u), u, order).xreplace({u: x})
-    return sp.Piecewise((at_zero, sp.Eq(x, 0)), (elsewhere, True))
+    return choose(x, elsewhere, at_zero, elsewhere)
 
 
-def _exponent(x: Expr) -> Expr:
-    return sp.Piecewise((0, sp.Eq(x, 0)), (sp.floor(sp.log(sp.Abs(x), 2)) + 1, True))
+def piecewise_forms(choose: Form) -> dict[str, Form]:
+    """`choose(z, below, at, above)` is one of three values, by the sign of `z`."""
+
+    def unless_zero(x: Expr, value: Expr, at_zero: Expr) -> Expr:
+        return choose(x, value, at_zero, value)
+
+    zero, one = sp.S.Zero, sp.S.One
+    return {
+        # At a tie, to the even neighbour.
+        "rint": lambda x: sp.floor(x + _HALF) - unless_zero(sp.Mod(x, 2) - _HALF, zero, one),
+        "exponent": lambda x: unless_zero(x, sp.floor(sp.log(sp.Abs(x), 2)) + 1, zero),
+        "sinc": partial(_sinc, choose),
+        "exprel": lambda x: unless_zero(x, (sp.exp(x) - 1) / x, one),
+        "entr": lambda x: choose(x, -sp.oo, zero, -x * sp.log(x)),
+        "rel_entr": lambda a, b: choose(a, sp.oo, zero, a * sp.log(a / b)),
+        "kl_div": lambda a, b: choose(a, sp.oo, b, a * sp.log(a / b) - a + b),
+    }
 
 
 # Forms take the operation's parameters after its arguments.
@@ -69,7 +80,6 @@ FORMS: dict[str, Form] = {
     "arcsinh": sp.asinh,
     "arccosh": sp.acosh,
     "arctanh": sp.atanh,
-    "sinc": _sinc,
     "maximum": sp.Max,
     "minimum": sp.Min,
     "abs": sp.Abs,
@@ -77,11 +87,46 @@ FORMS: dict[str, Form] = {
     "floor": sp.floor,
     "ceil": sp.ceiling,
     "trunc": truncated,
-    "rint": _rounded,
-    "exponent": _exponent,
     "ldexp": lambda x, k: x * 2**k,
     "left_shift": lambda x, k: x * 2**k,
     "right_shift": lambda x, k: sp.floor(x / 2**k),
+    # Those of scipy.special.
+    "erf": sp.erf,
+    "erfc": sp.erfc,
+    "erfcx": lambda x: sp.exp(x**2) * sp.erfc(x),
+    "erfinv": sp.erfinv,
+    "erfcinv": lambda x: sp.erfinv(1 - x),
+    "dawsn": lambda x: sp.sqrt(sp.pi) / 2 * sp.exp(-(x**2)) * sp.erfi(x),
+    "ndtri": lambda p: sp.sqrt(2) * sp.erfinv(2 * p - 1),
+    "gamma": sp.gamma,
+    "rgamma": lambda x: 1 / sp.gamma(x),
+    "gammaln": lambda x: sp.log(sp.Abs(sp.gamma(x))),
+    "loggamma": sp.loggamma,
+    "gammasgn": lambda x: sp.sign(sp.gamma(x)),
+    "digamma": lambda x: sp.polygamma(0, x),
+    "zeta": sp.zeta,
+    "beta": sp.beta,
+    "gammainc": lambda a, x: sp.lowergamma(a, x) / sp.gamma(a),
+    "gammaincc": lambda a, x: sp.uppergamma(a, x) / sp.gamma(a),
+    "betainc": lambda a, b, x: sp.betainc_regularized(a, b, 0, x),
+    "exp1": sp.E1,
+    "expi": sp.Ei,
+    "hyp1f1": lambda a, b, x: sp.hyper([a], [b], x),
+    "hyp2f1": lambda a, b, c, x: sp.hyper([a, b], [c], x),
+    "ellipk": sp.elliptic_k,
+    "ellipe": sp.elliptic_e,
+    "lambertw": lambda z, k=0, *_: sp.LambertW(z, k),
+    "jv": sp.besselj,
+    "yv": sp.bessely,
+    "iv": sp.besseli,
+    "kv": sp.besselk,
+    "ive": lambda v, x: sp.besseli(v, x) * sp.exp(-sp.Abs(x)),
+    "kve": lambda v, x: sp.besselk(v, x) * sp.exp(x),
+}
+FORMS |= {
+    f"{letter}{order}{scaled}": partial(FORMS[f"{letter}v{scaled}"], order)
+    for letter, scaled in zip("jyikik", ("", "", "", "", "e", "e"))
+    for order in (0, 1)
 }
 
 # What a test of each element gives: a symbol stands for a finite number.

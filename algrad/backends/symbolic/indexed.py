@@ -27,7 +27,7 @@ from algrad.backends.symbolic.entries import (
     indices,
 )
 from algrad.backends.symbolic.formal import Formal
-from algrad.backends.symbolic.forms import FORMS, TESTS, Form, truncated
+from algrad.backends.symbolic.forms import FORMS, TESTS, Form, piecewise_forms, truncated
 from algrad.backends.symbolic.numbers import Expr, exact
 from algrad.backends.symbolic.shifts import exponential, is_idle_share, logarithm
 from algrad.backends.symbolic.shorten import shortest
@@ -73,6 +73,7 @@ class Indexed(Formal):
 
     _forms: ClassVar[dict[str, Form]] = {
         **FORMS,
+        **piecewise_forms(steps.step),
         **steps.LOGIC,
         **{name: lambda x, test=test: sp.Integer(test(x)) for name, test in TESTS.items()},
         "exp": exponential,
@@ -240,6 +241,8 @@ class Indexed(Formal):
 
     def _apply_sum(self, op: Data, x: Tensor) -> Tensor:
         of = op.infer(type_of(x))
+        if op.name in ("max", "min") and type(x.entry) is not Entry:
+            x.entry = self.nodes.define("group", x.entry)  # so that x == max(x) survives rounding
         spare, at = axes(x.shape, _SPARE), axes(of.shape)
         kept = iter([i for k, i in enumerate(at) if not (op.keepdims and k in op.axes)])
         entry = x.at([i if k in op.axes else next(kept) for k, i in enumerate(spare)])

@@ -10,7 +10,7 @@ import sympy as sp
 from sympy.core.symbol import Str
 
 from algrad.backends.symbolic.contraction import Nodes
-from algrad.backends.symbolic.entries import Node
+from algrad.backends.symbolic.entries import Entry, Node
 from algrad.backends.symbolic.notation import Axis, Notation
 from algrad.backends.symbolic.numbers import Expr
 from algrad.backends.symbolic.where import MatrixWhere, Named, Where, length
@@ -26,7 +26,7 @@ def written(nodes: Nodes, x: Expr, axes: Sequence[Axis], taken: set[str]) -> Exp
     for name, value in definitions.values():
         lengths[name] = length(value, lengths)
     is_short = length(result, lengths) <= LONGEST_WITHOUT_NAMES
-    chosen = {} if is_short else _worth_naming(result, definitions, taken)
+    chosen = _worth_naming(result, definitions, taken, is_short)
     result, definitions = _with_names(nodes, x, axes, taken, chosen)
     if not definitions:
         return result
@@ -71,9 +71,15 @@ def _earliest_first(needs: dict[Node, list[Node]]) -> list[Node]:
 
 
 def _worth_naming(
-    result: Expr, definitions: dict[Node, tuple[Expr, Expr]], taken: set[str]
+    result: Expr, definitions: dict[Node, tuple[Expr, Expr]], taken: set[str], is_short: bool
 ) -> dict[Node, Expr]:
-    """Names for the nodes that are used twice or would make a line too long."""
+    """Names for the nodes that are used twice or would make a line too long.
+
+    What a maximum is taken of is always named: computed twice, it might not equal its maximum.
+    """
+    compared = {
+        e.node for n in definitions if n.role in ("max", "min") for e in n.body.atoms(Entry)
+    }
     owners = {name: node for node, (name, _) in definitions.items()}
     values = [result, *(value for _, value in definitions.values())]
     uses = Counter(node for value in values for node in _names_in(value, owners))
@@ -83,7 +89,8 @@ def _worth_naming(
     for node, (name, value) in definitions.items():
         size = length(value, lengths)
         is_the_result = length(result, {}) < 5 and result.has(name)
-        if size >= (_SHORTEST_SHARED if uses[node] > 1 else _LONGEST_LINE) and not is_the_result:
+        is_long = size >= (_SHORTEST_SHARED if uses[node] > 1 else _LONGEST_LINE)
+        if node in compared or (is_long and not is_short and not is_the_result):
             letter = "szZT"[min(len(node.slots), 3)]
             text = next(text for k in serials if (text := f"{letter}{k}") not in taken)
             chosen[node] = _symbol(node, text)

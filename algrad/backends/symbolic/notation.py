@@ -33,7 +33,8 @@ from algrad.backends.symbolic.matrices import (
     transpose,
 )
 from algrad.backends.symbolic.numbers import Expr
-from algrad.backends.symbolic.steps import Step, piecewise
+from algrad.backends.symbolic.pieces import Choice, piecewise
+from algrad.backends.symbolic.steps import Step, has_pieces
 
 Axis: TypeAlias = Expr  # an `Index`, or 0 for an axis of size 1
 
@@ -117,7 +118,9 @@ class Notation:
         args = [self._scalar(arg) for arg in x.args]
         if type(x) is Delta:
             return sp.KroneckerDelta(*args[:2])
-        return piecewise(*args) if type(x) is Step else x.func(*args) if args else x
+        if type(x) is Step:
+            return (Choice if has_pieces(x.args[0]) else piecewise)(*args)
+        return x.func(*args) if args else x
 
     def _element(self, node: Node, positions: Sequence[Expr]) -> Expr:
         if not positions:

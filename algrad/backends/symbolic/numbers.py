@@ -26,6 +26,13 @@ _IRRATIONALS = [
 ]
 
 
+class floor(sp.floor):
+    """A size or a position, which `lambdify` must keep an integer."""
+
+    def _numpycode(self, printer: Any) -> str:
+        return "(({})//({}))".format(*map(printer._print, self.args[0].as_numer_denom()))
+
+
 def exact(x: Any) -> Expr:
     """A number or named size as a SymPy expression; a truth value is 0 or 1.
 
@@ -35,7 +42,7 @@ def exact(x: Any) -> Expr:
     if isinstance(x, sp.Basic):
         return x
     if hasattr(x, "to_sympy"):
-        formula = x.to_sympy()
+        formula = x.to_sympy().replace(sp.floor, floor)
         decimals = [n for n in formula.atoms(sp.Rational) if n.q > _LONGEST_DENOMINATOR]
         return formula.xreplace({n: _recognised(float(n)) for n in decimals})
     if isinstance(x, bool | np.bool_):

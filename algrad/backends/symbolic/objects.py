@@ -26,7 +26,8 @@ def evaluated(matrix: Expr, **hints: Any) -> Expr:
     if all(sp.sympify(n).is_Integer for n in matrix.shape) and not any(
         symbol.is_Matrix for symbol in matrix.free_symbols
     ):
-        return matrix.as_explicit()
+        matrix = matrix.as_explicit()
+        return matrix.evalf() if matrix.has(sp.Float) else matrix
     return matrix
 
 
@@ -178,12 +179,12 @@ class ElementwiseApplyFunction(applyfunc.ElementwiseApplyFunction):
             function, matrix = printer._print(self.function), printer._print(self.expr)
             return rf"{function}_{{\circ}}{_in_parentheses(matrix)}"
         argument = self.expr if inside[0].args == (z,) else sp.MatMul(-1, self.expr)
-        body = body.xreplace({inside[0]: inside[0].func(_Typeset(printer._print(argument)))})
+        body = body.xreplace({inside[0]: inside[0].func(Typeset(printer._print(argument)))})
         text: str = printer._print(body)
         return _in_parentheses(text) if body.is_Add or body.could_extract_minus_sign() else text
 
 
-class _Typeset(sp.Symbol):
+class Typeset(sp.Symbol):
     """A symbol whose name is LaTeX already."""
 
     def _latex(self, printer: Printer) -> str:

@@ -44,28 +44,11 @@ class Step(sp.Expr):
         return None
 
 
-def piecewise(z: Expr, below: Expr, at: Expr, above: Expr) -> Expr:
-    """A step in SymPy's own terms."""
-    if (below, at, above) == (0, sp.S.Half, 1):
-        return sp.Heaviside(z)
-    if below == -above and at == 0:
-        return above * sp.sign(z)
-    constant, rest = z.as_coeff_Add()
-    if rest.could_extract_minus_sign():
-        return piecewise(-z, above, at, below)
-    if below == above:
-        return sp.Piecewise((at, sp.Eq(rest, -constant)), (below, True))
-    if at in (below, above):
-        return sp.Piecewise(
-            (above, rest > -constant if at == below else rest >= -constant), (below, True)
-        )
-    return sp.Piecewise((above, rest > -constant), (below, rest < -constant), (at, True))
-
-
 def step(z: Expr, *choices: Expr) -> Expr:
     """A step in normal form."""
     branches = [sp.sympify(choice) for choice in choices]
-    z = z.as_content_primitive()[1] if z.is_Mul or z.is_Add else z
+    if variable := z.as_coeff_Add()[1]:
+        z /= variable.primitive()[0]
     for sign, possible in (1, 0), (-1, 2):
         if _extreme_over(sign * z) is not None:
             branches[0] = branches[2] = branches[possible]
@@ -113,6 +96,10 @@ def _extreme_over(z: Expr) -> Index | None:
                     if z == sign * (extreme.node.at(extreme.positions, [i]) - extreme):
                         return i
     return None
+
+
+def has_pieces(x: Expr) -> bool:
+    return bool(x.has(Step)) or any(entry.node.has_pieces for entry in x.atoms(Entry))
 
 
 def counts_ties(x: Expr, k: Index) -> bool:

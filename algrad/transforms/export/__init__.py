@@ -1,0 +1,108 @@
+"""A program as Python source that needs only NumPy.
+
+`tidy` simplifies it, `statements` lays it out, `expressions` spells the common operations, and
+`copied` brings the evaluation of any other along.
+"""
+
+from __future__ import annotations
+
+import builtins
+import keyword
+from collections.abc import Iterator
+
+from algrad.algebra.errors import ArgumentError
+from algrad.algebra.sizes import Size
+from algrad.algebra.trees import Structure, Tree, leaves_of
+from algrad.backends.trace import Trace
+from algrad.transforms.arguments import Function
+from algrad.transforms.described import Described, fresh_name
+from algrad.transforms.export.expressions import HELPERS
+from algrad.transforms.export.literals import literal
+from algrad.transforms.export.statements import Writer, tupled
+
+_RESERVED = {"np", "math", "scipy", "min", "range", "reversed", "abs", "float", "complex", *HELPERS}
+
+
+def to_source(f: Function, *args_or_specs: Tree) -> str:
+    """The source of a module with one function, which computes what `f` does with NumPy alone.
+
+    Arguments are described as for `formula`. With named sizes, the function takes any sizes.
+
+    >>> import algrad as ag, numpy as np
+    >>> def loss(w, X):
+    ...     return np.sum(np.sin(X @ w))
+    >>> print(to_source(loss, "d", "n d"))
+    import numpy as np
+    <BLANKLINE>
+    <BLANKLINE>
+    def loss(w, X):
+        n, d = np.shape(X)
+        assert (np.shape(w), np.shape(X)) == ((d,), (n, d))
+        return np.sum(np.sin(X @ w))
+    <BLANKLINE>
+    """
+    described = Described(f, args_or_specs, Trace("to_source"), _RESERVED)
+    if clashes := [n for n in described.sizes if n in _RESERVED or keyword.iskeyword(n)]:
+        raise ArgumentError(f"a size cannot be called {clashes[0]} in Python source", "Rename it.")
+    writer = Writer(described.sizes | {*described.names, *described.parameters})
+    results = iter(writer.block(described.program, described.names))
+    leaves = leaves_of(described.result([_Code(next(results)) for _ in described.result.leaves]))
+    returned = _tree(described.result.structure, iter(leaves))
+    body = [*_opening(described), *writer.lines, f"return {returned}"]
+    wish = getattr(f, "__name__", "<lambda>").replace("<lambda>", "function")
+    name = fresh_name(wish, {*_RESERVED, *vars(builtins), *writer.module.definitions})
+    function = "\n    ".join([f"def {name}({', '.join(described.parameters)}):", *body])
+    return writer.module.text(function)
+
+
+class _Code(str):
+    """A leaf that is source already."""
+
+    __slots__ = ()
+
+
+def _opening(described: Described) -> Iterator[str]:
+    """Lines that take trees apart, read the named sizes, and check the shapes."""
+    inputs = dict(zip(described.names, described.program.inputs))
+    for name, source in zip(described.names, described.sources):
+        if name != source:
+            yield f"{name} = {source}"
+    unknown = set(described.sizes)
+    for name, x in sorted(inputs.items(), key=lambda item: -len(item[1].shape)):
+        if (sizes := list(map(str, x.shape))) and len(unknown & set(sizes)) == len(sizes):
+            unknown -= set(sizes)
+            yield f"{', '.join(sizes) if sizes[1:] else tupled(sizes)} = np.shape({name})"
+        for axis, n in enumerate(x.shape):
+            if isinstance(n, Size) and len(n.names) == 1 and n.names <= unknown:
+                (size,) = n.names
+                offset = n.evaluate({size: 0})
+                slope = n.evaluate({size: 1}) - offset
+                if n == slope * Size.named(size) + offset:
+                    unknown.remove(size)
+                    length = f"np.shape({name})[{axis}]"
+                    length = f"({length} - {offset})" if offset else length
+                    yield f"{size} = {length}" + f" // {slope}" * (slope != 1)
+    if unknown:
+        raise ArgumentError(
+            f"no argument's shape tells the size {min(unknown)}",
+            "Give that axis a name of its own.",
+        )
+    if arrays := {name: x.shape for name, x in inputs.items() if x.shape}:
+        shapes = ", ".join(f"np.shape({name})" for name in arrays)
+        expected = ", ".join(map(literal, arrays.values()))
+        form = "assert ({}) == ({})" if len(arrays) > 1 else "assert {} == {}"
+        yield form.format(shapes, expected)
+
+
+def _tree(structure: Structure, leaves: Iterator[object]) -> str:
+    """A tree of results. A class that the module would have to import becomes a dict."""
+    if structure.is_leaf(strict=True):
+        leaf = next(leaves)
+        return str(leaf) if type(leaf) is _Code else literal(None if callable(leaf) else leaf)
+    kind, items = structure.type, [_tree(child, leaves) for child in structure.children()]
+    if kind is type(None):
+        return "None"
+    if issubclass(kind or object, tuple | list):
+        return f"[{', '.join(items)}]" if kind is list else tupled(items)
+    pairs = (f"{literal(key)}: {item}" for key, item in zip(structure.entries(), items))
+    return f"{{{', '.join(pairs)}}}"
