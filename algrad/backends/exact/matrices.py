@@ -1,0 +1,55 @@
+"""Linear algebra over the rationals, by SymPy's `DomainMatrix`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+from sympy import QQ
+from sympy.polys.matrices import DomainMatrix
+
+from algrad.algebra.arraytype import Data
+from algrad.algebra.operation import Args
+from algrad.algebra.sizes import Shape
+from algrad.backends.exact.numbers import Number, simplest
+
+
+def _invertible(a: DomainMatrix) -> DomainMatrix:
+    if not a.det():
+        raise np.linalg.LinAlgError("Singular matrix")
+    return a
+
+
+def _cofactors(a: DomainMatrix) -> DomainMatrix:
+    det = a.det()
+    return (a.inv() * det if det else a.adjugate()).transpose()  # `adjugate` is n times slower
+
+
+_FUNCTIONS: dict[str, Callable[..., Data]] = {
+    "det": lambda a: a.det(),
+    "inv": lambda a: _invertible(a).inv(),
+    "solve": lambda a, b: _invertible(a).lu_solve(b),
+    "pinv": lambda a: a.to_Matrix().pinv().to_DM(QQ),
+    "cofactors": _cofactors,
+}
+
+
+def on_each_matrix(name: str, stacks: Args, shape: Shape) -> Data:
+    """The named operation on stacks of matrices, whose result has the given shape."""
+    leading = np.broadcast_shapes(*(x.shape[:-2] for x in stacks))
+    stacks = [np.broadcast_to(x, leading + x.shape[-2:]) for x in stacks]
+    y = np.empty(shape, object)  # type: ignore[type-var]
+    for place in np.ndindex(leading) if y.size else ():
+        found = _FUNCTIONS[name](*(_matrix(x[place]) for x in stacks))
+        is_matrix = isinstance(found, DomainMatrix)
+        y[place] = np.frompyfunc(_number, 1, 1)(found.to_list()) if is_matrix else _number(found)
+    return y
+
+
+def _matrix(x: Data) -> DomainMatrix:
+    return DomainMatrix([[QQ(e.numerator, e.denominator) for e in row] for row in x], x.shape, QQ)
+
+
+def _number(x: Data) -> Number:
+    return simplest(Fraction(int(x.numerator), int(x.denominator)))

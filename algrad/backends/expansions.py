@@ -1,0 +1,46 @@
+"""Operations that compute on NumPy's floats, in terms that Exact and other devices can run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, shape_of
+from algrad.algebra.operation import Args
+from algrad.algebra.operations.convolution import ChainConvolve, Convolve
+from algrad.algebra.operations.linalg.determinants import COFACTORS
+from algrad.algebra.protocols import Algebra
+from algrad.backends.foreign import Lifted
+from algrad.backends.layer import settled
+from algrad.backends.plain import Running
+
+
+def on_values(g: Algebra, function: Callable[..., Data], args: Args) -> Data:
+    """A user's `function(algebra, *args)`, whose operators and NumPy calls all reach `g`."""
+    layer = Lifted(g)
+    with Running(layer, closes=False):
+        y = function(layer, *map(layer._wrap, args))
+    data = layer._unwrap([settled(part) for part in (y if isinstance(y, tuple) else [y])])[0]
+    return tuple(data) if isinstance(y, tuple) else data[0]
+
+
+def convolution(g: Algebra, op: Convolve, a: Data, b: Data) -> Data:
+    """Each window of the longer argument, times the shorter one."""
+    a, b = (a, b) if shape_of(a)[-1] >= shape_of(b)[-1] else (b, a)
+    ends = g.add(g.expand_dims(g.arange(op.length), 1), np.int64(op.start))
+    places = g.subtract(ends, g.arange(shape_of(b)[-1]))
+    inside = g.logical_and(g.greater_equal(places, 0), g.less(places, shape_of(a)[-1]))
+    windows = g.getitem(a, (..., g.where(inside, places, np.int64(0))))
+    times = g.chain if isinstance(op, ChainConvolve) else g.multiply
+    return g.sum(g.where(inside, times(windows, g.expand_dims(b, -2)), 0), -1)
+
+
+def moved_cofactors(g: Algebra, a: Data, direction: Data, *others: Data) -> Data:
+    """The determinant is linear in each row, so a derivative replaces one row at a time."""
+    n, terms = shape_of(a)[-1], []
+    for i in range(n):
+        row = g.expand_dims(g.equal(g.arange(n), i), 1)
+        rest = (g.where(row, 0, t) for t in others)
+        terms.append(g.where(row, 0, g.bind(COFACTORS, g.where(row, direction, a), *rest)))
+    return g.add_all(terms) if terms else a
