@@ -30,6 +30,7 @@ __all__ = [
     "ShapeError",
     "Symbolic",
     "Tensor",
+    "UnsupportedError",
     "Value",
     "check",
     "check_algebra",
@@ -72,7 +73,7 @@ _HOMES = {
     "algebra.arrays": "Array",
     "algebra.arraytype": "ArrayType",
     "algebra.core": "Core",
-    "algebra.errors": "ShapeError",
+    "algebra.errors": "ShapeError UnsupportedError",
     "algebra.operation": "Elementwise Linear Operation",
     "algebra.protocols": "Algebra Analytic Arith Compare Linked Matrix",
     "algebra.value": "Value",
@@ -107,7 +108,7 @@ if TYPE_CHECKING:
     from algrad.algebra.arrays import Array
     from algrad.algebra.arraytype import ArrayType
     from algrad.algebra.core import Core
-    from algrad.algebra.errors import ShapeError
+    from algrad.algebra.errors import ShapeError, UnsupportedError
     from algrad.algebra.operation import Elementwise, Linear, Operation
     from algrad.algebra.protocols import Algebra, Analytic, Arith, Compare, Linked, Matrix
     from algrad.algebra.value import Value

@@ -42,8 +42,10 @@ class SplitColumns(Compose):
         return super().apply(op, *args) if result is None else result
 
     def _split(self, op: Operation, args: Args) -> Data:
+        if any(map(self._is_transposed, args)):
+            return None
         if isinstance(op, Elementwise):
-            return self._each(op, args)
+            return None if self.common_layout(args) else self._each(op, args)
         if isinstance(op, Sum | Max | Min) and dtype_of(args[0]).kind == "f":
             return self._reduced(op, args[0]) if _fits(args[0], NARROW) else None
         if isinstance(op, Slice) and _fits(args[0], RECORD):
@@ -139,6 +141,11 @@ class SplitColumns(Compose):
                 same_rows = op.index[:-1] == whole(shape_of(part))
                 return part if same_rows else self._slice(part, op.index[:-1])
         return self._slice(x, (*whole(shape[:-1]), j))
+
+    def _is_transposed(self, x: Data) -> bool:
+        """Whether its last axis is not the last in memory, where a long one may be."""
+        instruction: Data = self.made_by(x, Permute)
+        return bool(instruction) and instruction.op.axes[-1] != len(x.shape) - 1
 
     def _is_split(self, x: Data) -> bool:
         return type(x) is Var and x in self._columns

@@ -30,21 +30,21 @@ class Access(NamedTuple):
     indices: tuple[Index, ...] = ()
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Node:
     reads: list[Access]  # with those that indices make
     # What must be done first, though no value comes from it: readers of what this overwrites.
     after: Sequence[Node] = field(default=(), kw_only=True)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Pointwise(Node):
     """Work at each point of a `domain`, which has no axis of size 1."""
 
     domain: Sizes
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Map(Pointwise):
     """A function of the `operands`, each converted to its dtype. It need never reach `result`."""
 
@@ -54,7 +54,7 @@ class Map(Pointwise):
     result: Buffer
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Write(Pointwise):
     """Sets the `target`, or with `combine` accumulates into it. Reductions are writes too."""
 
@@ -65,7 +65,7 @@ class Write(Pointwise):
     commutes: bool  # with the write before it, so that the two may share a loop
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Call(Node):
     """One operation: a product, a loop or branch over `routines`, or anything that NumPy runs."""
 
@@ -75,7 +75,7 @@ class Call(Node):
     routines: list[Routine] = field(default_factory=list)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Host(Call):
     """Run by NumPy. `args` are the instruction's own: each `Var` stands for the next operand."""
 
@@ -84,7 +84,7 @@ class Host(Call):
     location: Location | None = None
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Loop:
     """Nodes that run together at each point, in order. Only the `stored` maps reach memory."""
 
@@ -93,7 +93,7 @@ class Loop:
     stored: set[Map] = field(default_factory=set)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Routine:
     """A lowered program. Its frame has `slots` pointers, to its inputs and then its outputs."""
 

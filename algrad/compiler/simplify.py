@@ -74,13 +74,29 @@ class Simplify(Builder):
             constants += type(x) is not Var
         if constants == len(args):
             return self._folded(op, args)
-        if type(op) is Astype:
-            return args[0] if args[0].dtype == op.dtype and not args[0].weak else None
+        if type(op) is Astype and args[0].dtype == op.dtype and not args[0].weak:
+            return args[0]
+        if layout := self.common_layout(args):
+            # Done before the reshape or transpose, it can join the loop that made its arguments.
+            sources = [self.definitions[x].args[0] if shape_of(x) else x for x in args]
+            return self.apply(layout, self.apply(op, *sources))
         if not constants or op not in _WITH_RULES:
             return None
         of = self.infer(op, args)
         result = None if of.weak or of.dtype.kind != "f" else self._with_constant(op, args, of)
         return None if result is None else self._as(result, of)
+
+    def common_layout(self, args: Args) -> Operation | None:
+        """The one reshape or transpose that made each of these arrays, from arrays of one shape."""
+        found = set()
+        for x in args:
+            if getattr(x, "shape", None):
+                instruction = self.made_by(x, Operation)
+                if instruction is None or type(instruction.op) not in (Reshape, Permute):
+                    return None
+                found.add((instruction.op, shape_of(instruction.args[0])))
+        op, source = found.pop() if len(found) == 1 else (None, ())
+        return op if source else None
 
     def _with_constant(self, op: Operation, args: Args, of: ArrayType) -> Data:
         a, b = args

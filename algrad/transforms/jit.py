@@ -14,7 +14,8 @@ from types import MethodType
 from algrad.algebra.arraytype import Data
 from algrad.algebra.errors import UsageError
 from algrad.algebra.trees import Tree
-from algrad.backends.nodes import DEBUGGING
+from algrad.backends.foreign import lifting
+from algrad.backends.nodes import DEBUGGING, ON_DEBUGGING
 from algrad.transforms.arguments import Argnums, Function
 from algrad.transforms.jit_tracing import Signature, Specialization
 
@@ -67,12 +68,14 @@ class Compiled:
     def _look_up(self, /, *args: Tree, **options: Tree) -> Tree:
         signature = Signature(args, options, self._static)
         if signature.has_values or DEBUGGING.get():
-            return self._f(*args, **options)  # the transform outside sees each operation
+            # Each operation is to be seen: by a transform outside, or by the debugger.
+            return lifting(self._f)(*args, **options)
         found = self._cache.get(signature.key)
         if found is None:
             found = self._specialize(signature)
-        if found.entry is not None:
+        if found.entry is not None and found.entry is not self.__call__:
             self.__call__ = found.entry
+            _SHORTCUTS.add(self)
         return found.call(signature)
 
     def _specialize(self, signature: Signature) -> Specialization:
@@ -91,11 +94,22 @@ class Compiled:
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> Data:
-        found = sys.modules.get(getattr(self, "__module__", ""))
-        name = getattr(self, "__qualname__", "")
-        if getattr(found, name, None) is self:  # a decorated function, whose name now means this
-            return name
+        module, name = getattr(self, "__module__", ""), getattr(self, "__qualname__", "")
+        if module != "__main__" and getattr(sys.modules.get(module), name, None) is self:
+            return name  # a decorated function, whose name now means this
         return jit, (self._f, self._static)
 
     def __repr__(self) -> str:
         return f"jit({self._f!r})"
+
+
+_SHORTCUTS: weakref.WeakSet[Compiled] = weakref.WeakSet()
+
+
+def _close_shortcuts() -> None:
+    """Machine code does not ask whether `debug_nans` is on, so calls must pass through Python."""
+    for compiled in list(_SHORTCUTS):
+        compiled.__call__ = compiled._general
+
+
+ON_DEBUGGING.append(_close_shortcuts)

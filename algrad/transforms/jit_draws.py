@@ -101,7 +101,8 @@ def frozen_randomness_refused(f: object, leaves: Iterable[object]) -> Iterator[N
     sources = list(_generators([f, *(x for x in leaves if not isinstance(x, np.random.Generator))]))
 
     def states() -> bytes:
-        return pickle.dumps((np.random.get_state(), random.getstate(), sources))
+        own = [random.getstate() if x is random else x for x in sources]
+        return pickle.dumps((np.random.get_state(), own))
 
     before = states()
     yield
@@ -118,13 +119,15 @@ def _generators(pending: list[object]) -> Iterator[object]:
     seen: dict[int, object] = {}
     while pending and len(seen) < _MOST_SEARCHED:
         x = pending.pop(0)
+        if x is random:  # only if it is named: other threads' libraries draw from it all the time
+            yield x
         if id(x) in seen or isinstance(x, ModuleType | type | np.ndarray | str | int | float):
             continue
         seen[id(x)] = x
         if type(x) in (np.random.Generator, np.random.RandomState, random.Random):
             yield x
         elif isinstance(x, FunctionType):
-            pending += gc.get_referents(*x.__closure__ or ()) + [x.__defaults__, x.__kwdefaults__]
+            pending += [*gc.get_referents(*x.__closure__ or ()), x.__defaults__, x.__kwdefaults__]
             if not str(x.__module__).startswith(("algrad.", "numpy.")):
                 pending += [x.__globals__.get(name) for name in _names(x.__code__)]
         else:

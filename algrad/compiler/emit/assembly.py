@@ -11,6 +11,8 @@ from typing import TypeAlias
 import numpy as np
 
 from algrad.algebra.arraytype import Data
+from algrad.algebra.operations.linalg.matrices import Stacked
+from algrad.algebra.operations.products import Matmul
 from algrad.compiler import arena
 from algrad.compiler.emit import calls, host, records, tasks
 from algrad.compiler.kernels import Kernel, Load, Pointer, kernel_of
@@ -20,6 +22,8 @@ from algrad.compiler.nodes import Call, Host, Loop, Routine
 from algrad.compiler.views import Buffer
 
 BYTE = np.dtype(np.int8)
+# BLAS has threads of its own, which spin between calls. Only this much work is worth a fight.
+_THREADED_BESIDE_BLAS = 20_000_000
 
 
 @dataclass(eq=False)
@@ -44,6 +48,11 @@ class Assembly:
         self._loops = {
             step: kernel_of(step) for step in all_steps(routine) if isinstance(step, Loop)
         }
+        uses_blas = any(
+            isinstance(step, Host) and isinstance(step.op, Matmul | Stacked)
+            for step in all_steps(routine)
+        )
+        self._least_threaded = _THREADED_BESIDE_BLAS if uses_blas else 0
         self._functions = self._kernel_functions()
         self.table = self._table(routine)
         main = self.module.function("main", {"frame": PTR}, I32)
@@ -64,10 +73,11 @@ class Assembly:
             pointers = [self._loops[loop][1] for loop in loops]
             if kernel.domain:
                 kernel = kernel.with_constants(_common_constants(kernel, pointers))
-            functions.update(
-                dict.fromkeys(loops, tasks.loop_step(self.module, kernel, len(pointers[0])))
-            )
-            self.work += (kernel.work if kernel.domain else len(kernel.body)) * len(loops)
+            work = kernel.work if kernel.domain else len(kernel.body)
+            threads = work >= self._least_threaded
+            found = tasks.loop_step(self.module, kernel, len(pointers[0]), threads)
+            functions.update(dict.fromkeys(loops, found))
+            self.work += work * len(loops)
         return functions
 
     def _table(self, routine: Routine) -> Table:
@@ -95,8 +105,9 @@ class Assembly:
             tables, self.work = [self._table(routine) for routine in step.routines], math.inf
             scratch = max(table.arena_bytes for table in tables)
             return calls.control_step(self.module, step), [*operands, *tables, _scratch(scratch)]
-        self.work += step.results[0].size * step.operands[0].shape[-1]
-        name, scratch = calls.product_step(self.module, step)
+        work = step.results[0].size * step.operands[0].shape[-1]
+        self.work += work
+        name, scratch = calls.product_step(self.module, step, work >= self._least_threaded)
         return name, [*operands, _scratch(scratch)]
 
     def _link(self, table: Table, code: engine.Code) -> int:

@@ -12,13 +12,21 @@ from algrad.compiler.llvm.products import product
 from algrad.compiler.nodes import Call
 
 
-def product_step(module: Module, call: Call) -> tuple[str, int]:
+def product_step(module: Module, call: Call, threads: bool) -> tuple[str, int]:
     """The step's function, and the scratch that it needs. Its pointers: a, b, c, scratch."""
     (a, b), (c,) = call.operands, call.results
     *batch, m, k = a.shape
     strides, zero_wins = (a.strides, b.strides, c.strides), isinstance(call.op, ChainMatmul)
     callee = product(
-        module, c.buffer.dtype, batch, m, b.shape[-1], k, *strides, zero_wins=zero_wins
+        module,
+        c.buffer.dtype,
+        batch,
+        m,
+        b.shape[-1],
+        k,
+        *strides,
+        threads=threads,
+        zero_wins=zero_wins,
     )
     name = f"step.{callee.name}"
     if name not in module.functions:

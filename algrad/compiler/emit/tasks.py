@@ -31,10 +31,11 @@ class Private(NamedTuple):
     stride: int
 
 
-def loop_step(module: Module, kernel: Kernel, pointers: int) -> tuple[str, int]:
+def loop_step(module: Module, kernel: Kernel, pointers: int, threads: bool) -> tuple[str, int]:
     """The step's function, and the scratch that it needs behind one more pointer."""
     quick = not kernel.domain and len(kernel.body) > _LONGEST_OPTIMISED
-    f, (tasks, shared) = records.step_function(module, "loop", quick), _cut(module, kernel)
+    f = records.step_function(module, "loop", quick)
+    tasks, shared = _cut(module, kernel) if threads and kernel.domain else (1, [])
     context = f.alloca(PTR, 3)
     failed = ir.offset(context, 2, PTR)
     ir.store(failed, f.constant(0, I32))
@@ -59,8 +60,6 @@ def loop_step(module: Module, kernel: Kernel, pointers: int) -> tuple[str, int]:
 
 def _cut(module: Module, kernel: Kernel) -> tuple[int, list[Store]]:
     """The number of tasks, and a store for each buffer that they would share."""
-    if not kernel.domain:
-        return 1, []
     stores = [x for x in kernel.body if isinstance(x, Store) and x.place.strides[0] == 0]
     if not all(x.combine for x in stores):  # the last write must win
         return 1, []
