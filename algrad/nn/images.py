@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, dtype_of, is_inexact, shape_of
+from algrad.algebra.arraytype import Data, result_dtype, shape_of
 from algrad.algebra.constraints import at_most
 from algrad.algebra.errors import ArgumentError
 from algrad.backends.plain import owner
@@ -102,14 +102,12 @@ class AvgPool2d(Pool2d):
 
 
 def _padded(pixels: Data, padding: tuple[int, int], fill: float) -> Data:
-    g = owner(pixels)
-    for axis, extra in zip((-3, -2), padding):
-        if extra:
-            shape = list(shape_of(pixels))
-            shape[axis] = extra
-            border = g.full(tuple(shape), fill, dtype_of(pixels) if is_inexact(pixels) else float)
-            pixels = g.concat([border, pixels, border], axis)
-    return pixels
+    if not any(padding):
+        return pixels
+    g, (*leading, height, width, channels), (top, left) = owner(pixels), shape_of(pixels), padding
+    shape = *leading, height + 2 * top, width + 2 * left, channels
+    canvas = g.full(shape, fill, result_dtype(pixels, fill))
+    return g.setitem(canvas, np.s_[..., top : top + height, left : left + width, :], pixels)
 
 
 def _places(length: Data, window: int, stride: int) -> Data:
