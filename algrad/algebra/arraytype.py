@@ -19,7 +19,10 @@ Namespace: TypeAlias = Any
 DType: TypeAlias = np.dtype[Any]
 Axes: TypeAlias = int | Sequence[int] | None
 
-BOOL, INT, FLOAT, COMPLEX = map(np.dtype, (bool, np.int64, float, complex))
+BOOL: DType = np.dtype(bool)
+INT: DType = np.dtype(np.int64)
+FLOAT: DType = np.dtype(float)
+COMPLEX: DType = np.dtype(complex)
 
 
 @dataclass(slots=True, unsafe_hash=True, repr=False)
@@ -72,7 +75,7 @@ def shape_of(x: Data) -> Shape:
 
 def dtype_of(x: Data) -> DType:
     """The NumPy dtype of any algebra's value; numbers of other kinds count as float64."""
-    dtype = getattr(x, "dtype", None)
+    dtype: object = getattr(x, "dtype", None)
     if dtype is FLOAT:
         return FLOAT
     if isinstance(dtype, np.dtype):
@@ -109,7 +112,7 @@ def result_dtype(*xs: Data) -> DType:
 
 
 def count(shape: Iterable[Dim]) -> Dim:
-    return math.prod(shape)  # type: ignore[arg-type]
+    return math.prod(shape)
 
 
 def broadcast_shapes(*shapes: Shape, name: str = "broadcasting") -> Shape:

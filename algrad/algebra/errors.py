@@ -123,7 +123,10 @@ class ArgumentError(AlgradError, ValueError):
 
 
 class UnsupportedError(UsageError, NotImplementedError):
-    """A function, keyword or rule that algrad, or one algebra, does not have."""
+    """A function, keyword or rule that algrad, or one algebra, does not have.
+
+    An algebra of your own refuses an operation with `UnsupportedError(reason, advice)`.
+    """
 
 
 class MemberError(AlgradError, AttributeError):

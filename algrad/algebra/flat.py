@@ -37,4 +37,4 @@ class Flat:
             self.base[...] = flat.reshape(self.base.shape)
 
     def _place(self, i: Data) -> Data:
-        return np.unravel_index(range(len(self))[i], self.base.shape)  # type: ignore[arg-type]
+        return np.unravel_index(range(len(self))[i], self.base.shape)

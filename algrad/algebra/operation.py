@@ -124,8 +124,10 @@ class Operation:
     @classmethod
     def _read_for(cls, wanted: Flags) -> Sequence[int] | None:
         """What the derivatives for the `wanted` arguments read together; None for everything."""
-        if cls.reads is None or len(cls.reads) == 1:
-            return cls.reads and cls.reads[0]
+        if cls.reads is None:
+            return None
+        if len(cls.reads) == 1:
+            return cls.reads[0]
         return [i for flag, read in zip(wanted, cls.reads) if flag for i in read]
 
     def _recorded(self, args: Args) -> tuple[Operation, Args]:
@@ -183,7 +185,6 @@ class Elementwise(Operation):
         return g.chain(t, self.partial(g, i, args, y))
 
     def infer(self, *types: Data, **_: Data) -> Data:
-        shape = broadcast_shapes(*[t.shape for t in types], name=self.name)
         # The dtype is whatever NumPy gives, so Check cannot disagree with Eval.
         key = (type(self), *[(t.dtype, t.weak) for t in types])
         if (found := _PROMOTIONS.get(key)) is None:
@@ -191,6 +192,7 @@ class Elementwise(Operation):
                 found = type_of(self.evaluate(np, *map(sample, types)))
             if not vars(self):
                 _PROMOTIONS[key] = found
+        shape = broadcast_shapes(*[t.shape for t in types], name=self.name)
         return ArrayType(shape, found.dtype, found.weak and not shape)
 
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:

@@ -148,28 +148,28 @@ class Operators(Handle):
     def __ixor__(self, other: Data) -> Data:
         return self._in_place(self.__xor__(other))
 
-    def __lshift__(self, other: Data) -> Data:
+    def __lshift__(self: Data, other: Data) -> Data:
         return np.left_shift(self, other)
 
-    def __rlshift__(self, other: Data) -> Data:
+    def __rlshift__(self: Data, other: Data) -> Data:
         return np.left_shift(other, self)
 
     def __ilshift__(self, other: Data) -> Data:
         return self._in_place(self.__lshift__(other))
 
-    def __rshift__(self, other: Data) -> Data:
+    def __rshift__(self: Data, other: Data) -> Data:
         return np.right_shift(self, other)
 
-    def __rrshift__(self, other: Data) -> Data:
+    def __rrshift__(self: Data, other: Data) -> Data:
         return np.right_shift(other, self)
 
     def __irshift__(self, other: Data) -> Data:
         return self._in_place(self.__rshift__(other))
 
-    def __divmod__(self, other: Data) -> Data:
+    def __divmod__(self: Data, other: Data) -> Data:
         return np.divmod(self, other)
 
-    def __rdivmod__(self, other: Data) -> Data:
+    def __rdivmod__(self: Data, other: Data) -> Data:
         return np.divmod(other, self)
 
     def __lt__(self, other: Data) -> Data:

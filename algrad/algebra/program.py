@@ -21,10 +21,30 @@ if TYPE_CHECKING:
 class Var:
     """An input of a program, or a result of one instruction."""
 
-    __slots__ = ("dtype", "shape", "type", "weak")
+    __slots__ = ("dtype", "key", "shape", "type", "weak")
 
     def __init__(self, of: ArrayType) -> None:
-        self.type, self.shape, self.dtype, self.weak = of, of.shape, of.dtype, of.weak
+        self.type = of
+        self.shape, self.dtype, self.weak = self.key = of.shape, of.dtype, of.weak
+
+
+class Inference:
+    """The types of an operation's results. A long program asks a few questions many times."""
+
+    def __init__(self) -> None:
+        self._answers: dict[object, Data] = {}
+
+    def __call__(self, op: Operation, args: Args) -> Data:
+        if op.__dict__ or not op._ordinary:  # its parameters might change, or not be hashable
+            return op._checked_infer([type_of(x) for x in args])
+        key = op.__class__, *[x.key if type(x) is Var else _constant_kind(x) for x in args]
+        if (found := self._answers.get(key)) is None:
+            found = self._answers[key] = op._checked_infer([type_of(x) for x in args])
+        return found
+
+
+def _constant_kind(x: Data) -> object:
+    return type(x) if type(x) in (float, int, np.float64, np.float32) else type_of(x)
 
 
 @dataclass(slots=True, eq=False)
@@ -52,9 +72,12 @@ class Program:
         needed = {x for x in self.outputs if type(x) is Var}
         dying = []
         for instruction in reversed(self.instructions):
-            touched = dict.fromkeys((*instruction.variables, *instruction.results))
-            dying.append([x for x in touched if x not in needed])
-            needed.update(touched)
+            last = []
+            for x in (*instruction.args, *instruction.results):
+                if type(x) is Var and x not in needed:
+                    needed.add(x)
+                    last.append(x)
+            dying.append(last)
         return dying[::-1]
 
     def run(self, g: Algebra, *args: Data) -> list[Data]:

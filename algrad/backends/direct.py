@@ -14,7 +14,6 @@ from numpy import ndarray
 from algrad.algebra.arraytype import FLOAT, ArrayType, Data, dtype_of
 from algrad.algebra.errors import user_location
 from algrad.algebra.operation import RESULT, Operation
-from algrad.algebra.value import Value
 from algrad.backends.eval import explained
 from algrad.backends.layer import Layer
 from algrad.backends.nodes import DEBUGGING, Node, next_rank
@@ -30,7 +29,7 @@ _BARE = _ARRAYS | {float, int, _Absent}
 
 
 class Direct(Layer):
-    _direct: type[Value] | None = None  # the type of its values, for as long as it may cut short
+    _direct: Data = None  # the type of its values, for as long as it may cut short
 
     def _close(self) -> None:
         super()._close()
@@ -48,7 +47,7 @@ class Direct(Layer):
                 b._origin.refresh(b)
             if b.algebra is self:
                 y, q = b._data, b._link
-        keeps = (p or q) and type(x) in _BARE and type(y) in _BARE and _keeps(type(op))
+        keeps = (p or q) and type(x) in _BARE and type(y) in _BARE and _keeps(type(op))  # type: ignore[arg-type]
         if more or not keeps:
             return super().bind(op, *[arg for arg in (a, b, *more) if arg is not _ABSENT])
 

@@ -35,7 +35,7 @@ class Forward(Layer):
     def _dual(self, g: Algebra, y: Data, tangent: Data) -> Data:
         value = self._wrap(y)
         if value.dtype.kind not in "fc":
-            return y
+            return self._unlinked(y)
         fits = type(tangent) is type(y) is np.ndarray and tangent.shape == y.shape
         value._link = (
             tangent if fits and tangent.dtype is y.dtype else fitted_tangent(g, tangent, y)

@@ -20,10 +20,11 @@ from algrad.backends.eval import Eval
 
 
 class Hasty(Eval):
-    add = operator.add
-    negative = operator.neg
-    multiply = chain = operator.mul
-    chain_divide = operator.truediv
+    add: Data = operator.add
+    negative: Data = operator.neg
+    multiply: Data = operator.mul
+    chain: Data = operator.mul
+    chain_divide: Data = operator.truediv
 
     def bind(self, op: Operation, *args: Data) -> Data:
         return op.evaluate(np, *args)

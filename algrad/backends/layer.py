@@ -67,11 +67,14 @@ class Layer(Algebra):
         return self._value_type(self, data, link, of.shape, of.dtype)
 
     def _unlinked(self, y: Data) -> Data:
-        """A result that has no link. Booleans and integers leave the layer altogether."""
+        """A result that has no link. Booleans and integers that NumPy knows leave the layer."""
         if type(y) is tuple:
             return tuple(map(self._unlinked, y))
         value = self._wrap(y)
-        return value if value.dtype.kind in "fc" else y
+        leaves = value.dtype.kind not in "fc" and isinstance(
+            y, (np.ndarray, np.generic, int, Handle)
+        )
+        return y if leaves else value
 
     def _apply_unlinked(self, op: Operation, args: Sequence[Data], data: Sequence[Data]) -> Data:
         """An operation whose result has no link."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
@@ -16,6 +16,7 @@ from algrad.algebra.operation import Args, Operation, Pullback
 from algrad.algebra.sizes import Shape
 
 DEBUGGING = ContextVar("debugging", default=False)
+ON_DEBUGGING: list[Callable[[], None]] = []  # each is called as a debug_nans block starts
 
 next_rank = count(0, -1).__next__  # the newest node sorts first
 
@@ -66,6 +67,8 @@ def debug_nans() -> Iterator[None]:
     Traceback (most recent call last):
     algrad.algebra.errors.NonFiniteError: the derivative of sqrt gave an infinity...
     """
+    for notify in ON_DEBUGGING:
+        notify()
     token = DEBUGGING.set(True)
     try:
         yield

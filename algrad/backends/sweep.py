@@ -235,6 +235,8 @@ def as_gradient(g: Algebra, found: Cotangents, node: Node) -> Data:
     """A cotangent as users get it: sharing no memory, and in the direction of steepest ascent."""
     if node not in found:
         found[node] = or_zeros(g, None, node)
+    if not node.shape and type(found[node]) is np.ndarray:
+        found[node] = found[node][()]
     if node.dtype.kind == "c":
         return g.conj(found[node])
     return found[node] if exclusive(found, node, getitem) else g.copy(found[node])

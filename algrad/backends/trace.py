@@ -10,7 +10,7 @@ from algrad.algebra.buffers import Snapshots
 from algrad.algebra.dispatch import Handle, frozen, is_value, new_level
 from algrad.algebra.errors import NeedsDataError, UsageError, user_location
 from algrad.algebra.operation import Args, Operation
-from algrad.algebra.program import Instruction, Program, Var
+from algrad.algebra.program import Inference, Instruction, Program, Var
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
 from algrad.backends.layer import settled
@@ -25,6 +25,7 @@ class Trace(Algebra):
     def __init__(self, transform: str = "jit") -> None:
         self._level = new_level()
         self._transform = transform
+        self._infer = Inference()
         self._snapshots = Snapshots()
         self._captured: dict[tuple[int, int], tuple[Value, Var]] = {}
         self.inputs: list[Var] = []
@@ -38,7 +39,7 @@ class Trace(Algebra):
     def apply(self, op: Operation, *args: Data) -> Data:
         op, recorded = op._recorded(args)
         operands = [self._operand(x) for x in recorded]
-        inferred = op._checked_infer([x.type if type(x) is Var else type_of(x) for x in operands])
+        inferred = self._infer(op, operands)
         several = isinstance(inferred, tuple)
         results = tuple(map(Var, inferred)) if several else (Var(inferred),)
         self.instructions.append(Instruction(op, operands, results, several, user_location()))

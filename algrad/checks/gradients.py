@@ -109,12 +109,12 @@ def weighted_sum(f: Function, xs: Args) -> tuple[Function, list[Data]]:
 
 
 def first_mismatch(
-    total: Function, point: Args, order: int, reference: Reference, in_jax: Function | None = None
+    total: Function, point: Args, order: int, reference: Reference
 ) -> Mismatch | None:
     """The first derivative of a `weighted_sum`, lowest order first, that the reference disputes."""
     rng, tape = np.random.default_rng(1), Tape(total, point)
     tolerance = TOLERANCE if tape.is_double else _SINGLE_TOLERANCE
-    in_jax = in_jax or (tape.in_jax if reference else None)
+    in_jax = tape.in_jax if reference else None
     level: dict[tuple[str, ...], Function] = {(): total}
     for k in range(order):
         directions = list(_first_directions(point, rng) if k == 0 else _directions(point, rng))
@@ -123,9 +123,10 @@ def first_mismatch(
             for modes, f in level.items()
             for mode, derive in _MODES.items()
         }
+        in_jax = in_jax and _jax_derivative(in_jax)
         for direction in directions:
             claims = _claims(deeper, [*point, *direction])
-            expected = _jax_slope(in_jax, point, direction) if in_jax else None
+            expected = _in_double(in_jax, *point, *direction) if in_jax else None
             for modes, claimed in claims.items():
                 along = _along(level[modes[:-1]], point, direction)
                 if expected is not None:
@@ -135,7 +136,6 @@ def first_mismatch(
                     return Mismatch(modes, claimed, estimate, has_kink(along))
         # The direction becomes an argument, as a tangent or cotangent does in a real program.
         level, point = {modes: deeper[modes] for modes in claims}, [*point, *direction]
-        in_jax = in_jax and _jax_derivative(in_jax)
     return None
 
 
@@ -171,14 +171,14 @@ _MODES = {"reverse": _reverse, "forward": _forward}
 def _jax_derivative(f: Function) -> Function:
     import jax
 
-    return lambda *both: jax.jvp(f, both[: len(both) // 2], both[len(both) // 2 :])[1]
+    return jax.jit(lambda *both: jax.jvp(f, both[: len(both) // 2], both[len(both) // 2 :])[1])  # type: ignore[no-any-return]
 
 
-def _jax_slope(f: Function, point: Args, direction: Args) -> float:
+def _in_double(f: Function, *args: Data) -> float:
     import jax
 
     with jax.enable_x64():
-        return float(jax.jit(_jax_derivative(f))(*point, *direction))
+        return float(f(*args))
 
 
 def _inner(weights: Data, x: Data) -> Data:

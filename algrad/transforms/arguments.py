@@ -140,4 +140,4 @@ def released(g: Algebra, y: Data) -> Data:
         return y
     if is_weak(y):
         return g.astype(y, dtype_of(y))
-    return y.copy() if isinstance(y, np.ndarray) else g.copy(y)
+    return y[()].copy() if isinstance(y, np.ndarray) else g.copy(y)

@@ -70,7 +70,8 @@ def scan(
     >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
     (np.float64(6.0), array([0., 1., 3.]))
     """
-    carry, rows, results = Packing(init), Packing(xs), []
+    carry, rows = Packing(init), Packing(xs)
+    results: list[Packing] = []
     n, steps = len(carry.leaves), _length(rows.leaves, length)
 
     def step(g: Algebra, *state: Data) -> Args:

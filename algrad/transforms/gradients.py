@@ -52,7 +52,9 @@ class Recording:
     def __init__(self, run: Run) -> None:
         inputs = run.inputs
         graph = Graph(owner(*inputs.leaves))
-        values = [graph.variable(x) if moves else x for x, moves in zip(inputs.leaves, inputs.move)]
+        values: Args = [
+            graph.variable(x) if moves else x for x, moves in zip(inputs.leaves, inputs.move)
+        ]
         self.variables = [x._link for x, moves in zip(values, inputs.move) if moves]
         results, nodes = run_under(graph, run, values)
         self.ys, self.nodes, self.aux = results[: run.count], nodes, run.aux(results)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Literal, TypeAlias
 
 from algrad.algebra import trees
@@ -63,7 +64,7 @@ def _cheaper(run: Run) -> tuple[Blocks, Tree]:
     xs, ys = chosen(run.inputs.leaves, run.inputs.move), recording.ys
     columns, rows = (sum(count(shape_of(x)) for x in side) for side in (xs, ys))
     tall = type(rows) is int and type(columns) is int and columns < rows
-    modes = [lambda: _reverse(run, recording), lambda: _forward(run)]
+    modes = [partial(_reverse, run, recording), partial(_forward, run)]
     first, second = reversed(modes) if tall else modes
     try:
         return first()
@@ -105,7 +106,9 @@ def _forward(run: Run) -> tuple[Blocks, Tree]:
     return [row or [] for row in rows], run.aux(kept)
 
 
-def _over_basis(g: Algebra, function: Flat, like: Data, kept: list[Data] | None = None) -> Args:
+def _over_basis(
+    g: Algebra, function: Flat, like: Data, kept: list[Data] | None = None
+) -> list[Data]:
     """The function's results for each unit array of `like`'s shape, along their first axes."""
     shape, dtype = shape_of(like), dtype_of(like)
     size = count(shape)

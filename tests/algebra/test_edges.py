@@ -99,3 +99,19 @@ def test_a_rule_of_the_users_never_sees_a_nan_that_zero_should_have_beaten():
         return np.sum(np.where(y > 0, np.sqrt(y), 3 * y))
 
     assert_allclose(ag.grad(f)(np.array([-1.0, 4.0])), [3, 0.25])
+
+
+@pytest.mark.parametrize(
+    ("f", "order"),
+    [
+        (lambda x: np.sqrt(x) ** 2, 1),
+        (lambda x: np.cbrt(x**3), 1),
+        (lambda x: ag.Eval().relu(x) - ag.Eval().relu(-x), 1),
+        (lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), 2),
+        (lambda x: np.where(x == 0, 1, np.sin(x) / x), 2),
+        (lambda x: np.sqrt(np.sum(x**2)) ** 2, 2),
+        (lambda x: np.cos(abs(x)), 2),
+    ],
+)
+def test_the_cases_that_the_manual_admits_to(f, order):
+    assert (ag.grad if order == 1 else ag.hessian)(f)(0.0) == 0

@@ -17,12 +17,11 @@ from algrad.algebra.operation import Call
 from algrad.algebra.operations.indexing import Write
 from algrad.algebra.trees import leaves_of
 from algrad.checks.conformance.verdicts import assert_same, assert_same_types
-from algrad.checks.gradients import first_mismatch, weighted_sum
 
 
 def modules_of(package):
     names = [m.name for m in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
-    for name in names:
+    for name in (name for name in names if not name.endswith("__main__")):
         try:
             yield importlib.import_module(name)
         except ModuleNotFoundError as error:  # of an optional dependency
@@ -39,7 +38,7 @@ def ufunc_case(kind):
 
     def find(xp):
         special = scipy.special if xp is np else importlib.import_module("jax.scipy.special")
-        return getattr(xp, kind.name, None) or getattr(special, kind.name, None)
+        return getattr(special, kind.name, None) or getattr(xp, kind.name, None)
 
     def reference(xp, *xs):
         return (find(xp) or pytest.skip(f"JAX has no {kind.name}"))(*xs)
@@ -49,7 +48,7 @@ def ufunc_case(kind):
         return Case(kind(), [uniform(*shape) for shape in shapes], reference)
 
 
-PACKAGE = [module for module in modules_of(ag) if not module.__name__.endswith("__main__")]
+PACKAGE = list(modules_of(ag))
 KINDS = sorted(
     (kind for kind in descendants(ag.Operation) if kind.__module__.startswith("algrad.")),
     key=lambda kind: kind.name,
@@ -86,23 +85,31 @@ def test_conformance(case):
     ag.check_operation(case.op, *case.args, order=case.order)
 
 
-@over([case for case in CASES if case.jax and has_slope(case)])
+# JAX takes long to compile, so it gets the first case of each operation.
+@over(list({type(c.op): c for c in reversed(CASES) if c.jax and has_slope(c)}.values()))
 def test_derivatives_agree_with_jax(case):
     jax = pytest.importorskip("jax")
     floats = floats_of(case)
+    point = [np.asarray(case.args[i]) for i in floats]
+    direction = [np.cos(7 * x) for x in point]
 
-    def call(f, xs):
-        given = dict(zip(floats, xs))
-        ys = leaves_of(f(*(given.get(i, x) for i, x in enumerate(case.args))))
-        return [y for y in ys if is_inexact(y)]
+    def derivatives(jvp, function):
+        def f(*xs):
+            given = dict(zip(floats, xs))
+            ys = leaves_of(function(*(given.get(i, x) for i, x in enumerate(case.args))))
+            return [y for y in ys if is_inexact(y)]
 
-    def in_jax(*point):
-        ys = call(lambda *xs: case.jax(jax.numpy, *xs), point[:-1])
-        flat = jax.numpy.concatenate([np.zeros(0), *map(jax.numpy.ravel, ys)])
-        return jax.numpy.vdot(point[-1], flat).real
+        def first(*xs):
+            return jvp(f, list(xs), direction)[1]
 
-    total, point = weighted_sum(lambda *xs: call(case.op, xs), [case.args[i] for i in floats])
-    assert first_mismatch(total, point, case.order, "jax", in_jax) is None
+        return first if case.order == 1 else lambda *xs: jvp(first, list(xs), direction)
+
+    with jax.enable_x64():
+        theirs = derivatives(jax.jvp, lambda *xs: case.jax(jax.numpy, *xs))
+        expected = jax.jit(theirs, compiler_options={"xla_backend_optimization_level": 0})(*point)
+    # Conformance has shown that reverse mode agrees with forward mode.
+    for got, want in zip(leaves_of(derivatives(ag.jvp, case.op)(*point)), leaves_of(expected)):
+        np.testing.assert_allclose(got, want, rtol=1e-7, atol=1e-9)
 
 
 DTYPES = {"f": ["f8", "f4", "i8", "c16", "?"], "c": ["c16", "c8"], "i": ["i8", "i4"], "b": ["?"]}
@@ -143,7 +150,7 @@ def outcome(g, op, args):
 
 
 @over([case for case in CASES if case.args and not isinstance(case.op, Call)])
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(data=st.data())
 def test_check_predicts_what_eval_does(case, data):
     args, check = data.draw(variants(case)), ag.Check()

@@ -153,7 +153,8 @@ class Pow(Elementwise):
         if i == 1:
             return g.chain(y, g.log(g.astype(a, dtype_of(y))))
         if type(b) in WEAK_TYPES:
-            return g.chain(g.pow(a, b - 1), b)
+            # Where b - 1 would round, it is left to the algebra, which may have more digits.
+            return b and g.chain(g.pow(a, b - 1 if b - 1 + 1 == b else g.subtract(b, 1)), b)
         b = g.astype(b, dtype_of(y))
         return g.chain(g.pow(a, g.subtract(b, 1)), b)
 

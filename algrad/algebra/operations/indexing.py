@@ -178,7 +178,7 @@ class Scatter(Write):
     reads = (range(2, _MOST_ARGUMENTS),) * 2
 
     def write(self, y: Data, v: Data, *indices: Data) -> None:
-        key = (slice(None),) * self.axis + indices
+        key: Data = (slice(None),) * self.axis + indices
         if not self.add:
             y[key] = v
         elif self.axis == 0 and len(indices) == 1 and _is_tall(y, indices[0]):
@@ -230,7 +230,7 @@ class LastWrite(Operation):
     differentiable = False
 
     def evaluate(self, xp: Namespace, *indices: Data) -> Data:
-        places = np.ravel_multi_index(indices, self.sizes, mode="wrap")  # type: ignore[call-overload]
+        places = np.ravel_multi_index(indices, self.sizes, mode="wrap")
         last = np.zeros(places.size, bool)
         last[places.size - 1 - np.unique(places.ravel()[::-1], return_index=True)[1]] = True
         return last.reshape(places.shape)

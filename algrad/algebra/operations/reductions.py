@@ -149,7 +149,7 @@ class Min(Extreme):
 
 
 class Any(Reduction):
-    ufunc = np.logical_or
+    ufunc: ClassVar[np.ufunc] = np.logical_or
     differentiable = False
 
     def result_dtype(self, dtype: DType) -> DType:

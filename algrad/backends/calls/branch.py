@@ -44,8 +44,8 @@ class Cond(Staged):
         return lambda h, *args: self.if_false.run(h, *args[n:])
 
     def _either(self, g: Algebra, test: Data, run: Callable[[Algebra, Flat], Args]) -> Args:
-        branches = [lambda h, side=side: run(h, self._branch(side)) for side in (True, False)]
-        return branched(g, test, *branches)
+        if_true, if_false = self._branch(True), self._branch(False)
+        return branched(g, test, lambda h: run(h, if_true), lambda h: run(h, if_false))
 
     def linearize(self, g: Algebra, args: Args, wanted: Flags) -> tuple[Args, Pullback]:
         def pullback(cotangents: Args) -> Args:

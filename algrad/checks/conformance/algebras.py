@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, dtype_of, shape_of
+from algrad.algebra.arraytype import Data, dtype_of
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.errors import ArgumentError, UnsupportedError, UsageError
 from algrad.algebra.operation import Args
@@ -127,7 +127,7 @@ class _Trial:
             self._compare(x, original)
 
     def compare_gradients(self, model: Model, point: Args) -> None:
-        shape = shape_of(model(NUMPY, *point))
+        shape = np.shape(model(NUMPY, *point))
         seed = np.arange(1.0, np.prod(shape) + 1).reshape(shape) if shape else 2.0
         ours = _gradients(self.algebra, model, [self.encode(x) for x in (*point, seed)])
         for got, expected in zip(ours, _gradients(NUMPY, model, [*point, seed])):
