@@ -64,6 +64,7 @@ class Compiled:
         self._cache: dict[object, Specialization] = {}
         self._lock = threading.RLock()
         self.__call__ = self._general = MethodType(Compiled._look_up, weakref.proxy(self))
+        _ALL.add(self)
 
     def _look_up(self, /, *args: Tree, **options: Tree) -> Tree:
         signature = Signature(args, options, self._static)
@@ -73,9 +74,8 @@ class Compiled:
         found = self._cache.get(signature.key)
         if found is None:
             found = self._specialize(signature)
-        if found.entry is not None and found.entry is not self.__call__:
+        if found.entry is not None:
             self.__call__ = found.entry
-            _SHORTCUTS.add(self)
         return found.call(signature)
 
     def _specialize(self, signature: Signature) -> Specialization:
@@ -103,12 +103,12 @@ class Compiled:
         return f"jit({self._f!r})"
 
 
-_SHORTCUTS: weakref.WeakSet[Compiled] = weakref.WeakSet()
+_ALL: weakref.WeakSet[Compiled] = weakref.WeakSet()
 
 
 def _close_shortcuts() -> None:
     """Machine code does not ask whether `debug_nans` is on, so calls must pass through Python."""
-    for compiled in list(_SHORTCUTS):
+    for compiled in list(_ALL):
         compiled.__call__ = compiled._general
 
 

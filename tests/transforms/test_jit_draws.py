@@ -20,7 +20,7 @@ def walk(x, rng):
     return ag.scan(lambda y, _: (y + rng.normal(), y), x, length=4)[1]
 
 
-@pytest.mark.parametrize("f", [noisy, walk, ag.grad(lambda x, rng: np.sum(noisy(x, rng) ** 2))])
+@pytest.mark.parametrize("f", [noisy, walk, ag.grad(lambda x, rng: np.sum(x**2 * rng.random(3)))])
 def test_each_call_draws_what_the_plain_function_would(f):
     compiled, a, b = ag.jit(f), np.random.default_rng(1), np.random.default_rng(1)
     for _ in range(3):
