@@ -159,8 +159,9 @@ def _misfit(
     try:
         signature.bind(*args, **options)
     except TypeError as error:
+        names = [p.name + "=" * (p.kind is p.KEYWORD_ONLY) for p in signature.parameters.values()]
         return UnsupportedError(
             f"{name_of(original)} on algrad's values: {error}",
-            f"It takes {', '.join(signature.parameters)}. {WAY_OUT}",
+            f"It takes {', '.join(names)}.\n  {WAY_OUT}",
         )
     return None

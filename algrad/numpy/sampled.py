@@ -142,7 +142,6 @@ def _convolve(a: Data, v: Data, mode: str, correlating: bool) -> Data:
     a, v = atleast_1d(a), atleast_1d(v)
     for x in a, v:
         unify(x.ndim, 1, "a convolution needs vectors, not {a} axes")
-        at_most(1, x.size, "a convolution needs an element on each side")
     short, long = smaller(a.size, v.size), larger(a.size, v.size)
     # With an even length there is no middle, and NumPy leans one way or the other.
     middle = short // 2 if correlating and long != a.size else (short - 1) // 2

@@ -11,11 +11,21 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, count, dtype_of, shape_of
+from algrad.algebra.arraytype import (
+    ArrayType,
+    Data,
+    Namespace,
+    count,
+    dtype_of,
+    result_dtype,
+    shape_of,
+)
+from algrad.algebra.constraints import unify
 from algrad.algebra.operation import RESULT, Args, Flags, Operation, all_batched, or_zeros
 from algrad.algebra.operations.analytic import GAP
 from algrad.algebra.operations.arithmetic import CHAIN
 from algrad.algebra.operations.reductions import Reduction
+from algrad.algebra.sizes import Shape
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -35,11 +45,19 @@ def _columns(g: Algebra, x: Data) -> list[Data]:
     return [g.getitem(x, (..., i)) for i in range(shape_of(x)[-1])]
 
 
+def check_alike(name: str, first: Shape, *others: Shape) -> None:
+    for shape in others:
+        unify(len(first), len(shape), f"{name} needs equal ranks, but {{a}} is not {{b}}")
+        for m, n in zip(first, shape):
+            unify(m, n, f"{name} needs equal sizes, but {{a}} is not {{b}}")
+
+
 class AlongLastAxis(Operation):
     """Its arguments and its result all have one shape, and each row stands alone."""
 
     def infer(self, *types: ArrayType) -> ArrayType:
-        return ArrayType(types[0].shape, np.result_type(*(of.dtype for of in types)))
+        check_alike(self.name, *(of.shape for of in types))
+        return ArrayType(types[0].shape, result_dtype(*types))
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
         return g.bind(self, *all_batched(g, args, batched))
@@ -51,6 +69,7 @@ class Recurrence(AlongLastAxis):
     reads = (0, RESULT), (0,)
 
     def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
+        check_alike(self.name, a.shape, b.shape)
         # Two steps are again one step, so the odd elements obey a recurrence of half the length.
         y = xp.asarray(b, dtype=xp.result_type(a, b), copy=True)
         if b.shape[-1] > 1:
@@ -89,6 +108,10 @@ class Accumulation(AlongLastAxis):
 
     def evaluate(self, xp: Namespace, x: Data) -> Data:
         return self.ufunc.accumulate(x, -1, x.dtype)
+
+    def infer(self, *types: ArrayType) -> ArrayType:
+        (x,) = types
+        return ArrayType(x.shape, self.evaluate(np, np.ones(1, x.dtype)).dtype)
 
     def slopes(self, g: Algebra, x: Data, y: Data) -> tuple[Data, Data]:
         """The derivatives of `y[i]` with respect to `y[i - 1]` and to `x[i]`."""

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, result_dtype, shape_of
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, result_dtype, shape_of, type_of
+from algrad.algebra.constraints import at_most
 from algrad.algebra.operation import Args, Flags, Operation, all_batched
-from algrad.algebra.operations.accumulations import backwards
+from algrad.algebra.operations.accumulations import backwards, check_alike
 from algrad.algebra.operations.arithmetic import may_hold_nan
 from algrad.algebra.sizes import Dim
 
@@ -26,9 +27,10 @@ class Convolve(Operation):
     reads = (1,), (0,)
 
     def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
+        of = self.infer(type_of(a), type_of(b))
         if a.ndim > 1:
             rows = [self.evaluate(xp, *pair) for pair in zip(a, b)]
-            return np.array(rows, result_dtype(a, b)).reshape(*a.shape[:-1], self.length)
+            return np.array(rows, of.dtype).reshape(*a.shape[:-1], self.length)
         y = self._window(a, b)
         return self._mended(a, b) if may_hold_nan(np, y) else y
 
@@ -46,6 +48,11 @@ class Convolve(Operation):
         return np.convolve(a, b)[self.start :][: self.length]
 
     def infer(self, a: ArrayType, b: ArrayType) -> ArrayType:
+        check_alike(self.name, a.shape[:-1], b.shape[:-1])
+        for n in a.shape[-1], b.shape[-1]:
+            at_most(1, n, "a convolution needs an element on each side, but one has {b}")
+        whole = a.shape[-1] + b.shape[-1] - 1
+        at_most(self.start + self.length, whole, "a convolution of {b} elements has no {a}")
         return ArrayType((*a.shape[:-1], self.length), result_dtype(a, b))
 
     def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:

@@ -9,7 +9,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import INT, ArrayType, Data, Namespace, shape_of
 from algrad.algebra.operation import Args, Flags, Operation, all_batched
-from algrad.algebra.operations.accumulations import AlongLastAxis
+from algrad.algebra.operations.accumulations import AlongLastAxis, check_alike
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -38,6 +38,7 @@ class SortLike(AlongLastAxis):
     reads = (1,), ()
 
     def evaluate(self, xp: Namespace, t: Data, keys: Data) -> Data:
+        check_alike(self.name, t.shape, keys.shape)
         order = np.argsort(keys, -1)
         ordered = np.take_along_axis(keys, order, -1)
         if not self.undo:
@@ -47,7 +48,7 @@ class SortLike(AlongLastAxis):
         return y
 
     def infer(self, *types: ArrayType) -> ArrayType:
-        return types[0]
+        return ArrayType(super().infer(*types).shape, types[0].dtype)
 
     def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
         return None if tangents[0] is None else g.bind(self, tangents[0], args[1])
