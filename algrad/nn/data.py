@@ -6,6 +6,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, shape_of
 from algrad.algebra.errors import ShapeError
+from algrad.backends.foreign import lifting
 from algrad.backends.plain import owner
 from algrad.nn.arguments import whole_number
 from algrad.nn.initialisers import generator
@@ -25,7 +26,12 @@ def batches(
     n, size = count_rows(columns), whole_number("size", size)
     order = np.arange(n) if rng is None else generator(rng).permutation(n)
     starts = range(0, n - n % size if drop_last else n, size)
-    return (tuple(owner(x).getitem(x, order[i : i + size]) for x in columns) for i in starts)
+    return (tuple(_rows(x, order[i : i + size]) for x in columns) for i in starts)
+
+
+@lifting
+def _rows(x: Data, places: Data) -> Data:
+    return x[places]
 
 
 def count_rows(arrays: Sequence[Data]) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
 from algrad.algebra.errors import NonFiniteError, ShapeError
 from algrad.algebra.trees import Tree
+from algrad.backends.foreign import lifting
 from algrad.nn.dropout import Dropout
 from algrad.nn.layer import Frozen
 from algrad.nn.normalisation import BatchNorm
@@ -75,6 +76,11 @@ def explain_loss(loss: Loss, model: Tree, batch: Sequence[Data], event: str) -> 
     raise NonFiniteError(event, "Lower the learning rate, set clip_norm, or scale the data.")
 
 
+@lifting
+def _is_finite(x: Data) -> Data:
+    return np.all(np.isfinite(x))
+
+
 def _non_finite(arrays: dict[Data, Data], form: str) -> str:
-    names = [form.format(name) for name, x in arrays.items() if not np.all(np.isfinite(x))]
+    names = [form.format(name) for name, x in arrays.items() if not _is_finite(x)]
     return ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")

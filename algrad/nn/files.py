@@ -12,11 +12,17 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from algrad.algebra.arraytype import WEAK_TYPES, Data, shape_of
-from algrad.algebra.dispatch import is_value
 from algrad.algebra.errors import ArgumentError
 from algrad.algebra.trees import Tree, flatten, is_numeric
 from algrad.nn.atomic import replacing
-from algrad.nn.weights import by_name, contents, in_style_of, names_of, refuse_hidden_weights
+from algrad.nn.weights import (
+    by_name,
+    contents,
+    in_style_of,
+    is_on_device,
+    names_of,
+    refuse_hidden_weights,
+)
 
 _VERSION_KEY, _VERSION = "algrad.format", "1"
 _GENERATOR_PREFIX = "algrad.generator."
@@ -92,10 +98,6 @@ def _stored(tree: Tree) -> dict[str, Data]:
     return by_name([(name, leaf) for name, leaf in named if _is_stored(leaf)])
 
 
-def _is_foreign(x: Data) -> bool:
-    return hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray) and not is_value(x)
-
-
 def _storable(name: str, x: Data) -> Data:
     x = x if hasattr(x, "dtype") else np.asarray(x)
     dtype = getattr(x.dtype, "name", str(x.dtype).rpartition(".")[2])
@@ -107,7 +109,7 @@ def _storable(name: str, x: Data) -> Data:
     if isinstance(x, np.ma.MaskedArray):
         raise ArgumentError(f"saving {name!r} would lose its mask", "Save data and mask apart.")
     # safetensors writes the bytes at an array's address, whatever its strides say.
-    return np.asarray(np.from_dlpack(x, device="cpu") if _is_foreign(x) else x, order="C")
+    return np.asarray(np.from_dlpack(x, device="cpu") if is_on_device(x) else x, order="C")
 
 
 def _generators(metadata: dict[str, str]) -> dict[str, str]:
@@ -147,7 +149,7 @@ def _read(file: Data, generators: dict[str, str], name: str, like: Data) -> Data
     if (shape := tuple(header.get_shape())) != shape_of(like):
         raise ArgumentError(f"{name!r} has the shape {shape}, but {shape_of(like)} is wanted")
     array = file.get_tensor(name)
-    if _is_foreign(like):
+    if is_on_device(like):
         from array_api_compat import array_namespace, device
 
         return array_namespace(like).asarray(array, device=device(like))

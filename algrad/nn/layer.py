@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import wraps
 from numbers import Number
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ import optree
 from algrad.algebra import seams
 from algrad.algebra.arraytype import Data, type_of
 from algrad.algebra.trees import NAMESPACE, Tree, is_numeric
+from algrad.backends.foreign import kind_of, lifting
 
 
 class Layout(NamedTuple):
@@ -46,6 +49,8 @@ class Layer:
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        if isinstance(vars(cls).get("__call__"), FunctionType):
+            cls.__call__ = _on_any_device(cls.__call__)
         optree.register_pytree_node(
             cls,  # type: ignore[arg-type]
             _flatten,  # type: ignore[arg-type]
@@ -83,6 +88,18 @@ class Layer:
         return seams.html(self)
 
 
+def _on_any_device(call: Callable[..., Data]) -> Callable[..., Data]:
+    """A layer is written in NumPy, which another library's arrays answer only as values."""
+    lifted = lifting(call)
+
+    @wraps(call)
+    def dispatched(*args: Tree, **options: Tree) -> Tree:
+        is_foreign = any(kind_of(x) == "device" for x in args)
+        return (lifted if is_foreign else call)(*args, **options)
+
+    return dispatched
+
+
 def _flatten(layer: Layer) -> tuple[list[Tree], Layout, tuple[str, ...]]:
     attributes = vars(layer)
     layout = attributes.get("_layout") or _survey(layer)  # a frozen dataclass skips __setattr__
@@ -109,7 +126,7 @@ def _brief(x: Tree) -> str:
         return f"[{_listed(list(map(_brief, x)))}]"
     if type(x) is dict:
         return f"{{{_listed([f'{key!r}: {_brief(item)}' for key, item in x.items()])}}}"
-    if is_numeric(x) and not isinstance(x, Number):
+    if (is_numeric(x) and not isinstance(x, Number)) or kind_of(x) == "device":
         return repr(type_of(x))
     return getattr(x, "__name__", None) or repr(x)
 

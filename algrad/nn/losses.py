@@ -13,12 +13,14 @@ from algrad.algebra.constraints import unify
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.errors import ArgumentError, ShapeError
 from algrad.algebra.sizes import Shape
+from algrad.backends.foreign import lifting
 from algrad.backends.plain import owner
 from algrad.nn.activations import below_maximum, log_softmax, softplus
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 
 
+@lifting
 def squared_error(predictions: Data, targets: Data, reduction: Reduction = "mean") -> Data:
     """The square of each difference.
 
@@ -29,11 +31,13 @@ def squared_error(predictions: Data, targets: Data, reduction: Reduction = "mean
     return _reduced(np.square(abs(error) if dtype_of(error).kind == "c" else error), reduction)
 
 
+@lifting
 def absolute_error(predictions: Data, targets: Data, reduction: Reduction = "mean") -> Data:
     """The size of each difference."""
     return _reduced(abs(predictions - _matching("absolute_error", predictions, targets)), reduction)
 
 
+@lifting
 def binary_cross_entropy(logits: Data, targets: Data, reduction: Reduction = "mean") -> Data:
     """Minus the log-likelihood of `targets`, from 0 to 1, given probabilities `sigmoid(logits)`.
 
@@ -45,6 +49,7 @@ def binary_cross_entropy(logits: Data, targets: Data, reduction: Reduction = "me
     return _reduced(losses, reduction)
 
 
+@lifting
 def cross_entropy(logits: Data, targets: Data, reduction: Reduction = "mean") -> Data:
     """Minus the log-likelihood of `targets`, given probabilities `softmax(logits)`.
 

@@ -11,6 +11,7 @@ from algrad.algebra.arraytype import Data, dtype_of, shape_of, type_of
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.errors import ArgumentError, ShapeError, UsageError
 from algrad.algebra.trees import Structure, Tree, leaves_like
+from algrad.backends.foreign import lifting
 from algrad.backends.plain import owner
 from algrad.nn.arguments import in_range
 from algrad.nn.layer import Layer
@@ -69,6 +70,7 @@ class Optimiser:
         """
         raise NotImplementedError
 
+    @lifting
     def init(self, model: Tree) -> State:
         """The first state: the number of steps, and a tree like `model` for each memory."""
         leaves, structure = flatten_trainable(model)
@@ -86,6 +88,7 @@ class Optimiser:
             )
         return state
 
+    @lifting
     def step(self, model: Tree, grads: Tree, state: State) -> tuple[Tree, State]:
         """The next model and state; the old ones are unchanged.
 

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from algrad.algebra.arraytype import Data, dtype_of, is_inexact
 from algrad.algebra.errors import ArgumentError, UsageError
 from algrad.algebra.trees import NAMESPACE, Structure, Tree, flatten, is_numeric, tree_map
+from algrad.backends.foreign import kind_of, lifting
 from algrad.backends.plain import owner
 from algrad.nn.layer import Frozen, Layer
 from algrad.tensors import Tensor, tensor
@@ -25,6 +26,7 @@ def parameters(model: Tree) -> dict[str, Data]:
     return by_name([(name, x) for name, x in zip(names_of(structure), leaves) if is_parameter(x)])
 
 
+@lifting
 def astype(model: Tree, dtype: DTypeLike) -> Tree:
     """The model with all its real floating arrays in another precision.
 
@@ -70,7 +72,12 @@ def flatten_until(tree: Tree, is_leaf: Callable[[Tree], bool]) -> tuple[list[Dat
 def is_parameter(leaf: object) -> bool:
     if isinstance(leaf, Tensor):
         return leaf.requires_grad
-    return is_numeric(leaf) and is_inexact(leaf)
+    return (is_numeric(leaf) or is_on_device(leaf)) and is_inexact(leaf)
+
+
+def is_on_device(x: object) -> bool:
+    """Whether `x` is an array of another library than NumPy."""
+    return kind_of(x) == "device"
 
 
 def contents(x: Data) -> Data:
