@@ -4,6 +4,15 @@ import numpy
 from workloads import Workload, rng, unpack
 
 
+def repeat(np, step, state, rows):
+    """A Python loop, unless `np` brings a `scan`: that is how JAX would be given it."""
+    if hasattr(np, "scan"):
+        return np.scan(lambda state, row: (step(state, row), None), state, rows)[0]
+    for row in rows:
+        state = step(state, row)
+    return state
+
+
 def process(np, theta, x, y):
     """The negative log likelihood of a Gaussian process: a dense factorisation."""
     scaled = x * np.exp(-theta[2:])
@@ -52,10 +61,12 @@ def make_bonds(n=5000, m=50_000):
 
 def heat(np, u, target):
     """Twenty steps of reaction and diffusion on a periodic grid."""
-    for _ in range(20):
+
+    def step(u, _):
         around = np.roll(u, 1, 0) + np.roll(u, -1, 0) + np.roll(u, 1, 1) + np.roll(u, -1, 1)
-        u = u + 0.1 * (around - 4.0 * u) + 0.01 * u * (1.0 - u)
-    return np.mean((u - target) ** 2)
+        return u + 0.1 * (around - 4.0 * u) + 0.01 * u * (1.0 - u)
+
+    return np.mean((repeat(np, step, u, numpy.arange(20)) - target) ** 2)
 
 
 def make_heat(n=128):
@@ -75,11 +86,13 @@ def make_surface(n=512):
 
 def wave(np, speed, u):
     """Fifty steps of a string with fixed ends."""
-    before, edge = u, np.zeros(1)
-    for _ in range(50):
+
+    def step(state, _):
+        (before, u), edge = state, np.zeros(1)
         bend = np.concatenate([edge, u[2:] - 2.0 * u[1:-1] + u[:-2], edge])
-        before, u = u, 2.0 * u - before + speed**2 * bend
-    return np.sum(u**2)
+        return u, 2.0 * u - before + speed**2 * bend
+
+    return np.sum(repeat(np, step, (u, u), numpy.arange(50))[1] ** 2)
 
 
 def make_wave(n=4000):
@@ -88,11 +101,13 @@ def make_wave(n=4000):
 
 def garch(np, theta, returns):
     """The likelihood of a GARCH(1, 1) model: a recurrence on scalars."""
-    variance, total = 1.0, 0.0
-    for r in returns:
-        variance = theta[0] + theta[1] * r**2 + theta[2] * variance
-        total = total + np.log(variance) + r**2 / variance
-    return total
+    floor, shock, memory = theta[0], theta[1], theta[2]
+
+    def step(state, r):
+        variance = floor + shock * r**2 + memory * state[0]
+        return variance, state[1] + np.log(variance) + r**2 / variance
+
+    return repeat(np, step, (1.0, 0.0), returns)[1]
 
 
 def make_garch(n=300):
@@ -102,11 +117,13 @@ def make_garch(n=300):
 def markov(np, theta, evidence):
     """The forward algorithm of a hidden Markov model: a recurrence on small matrices."""
     steps, belief = unpack(theta, (8, 8), (8,))
-    for row in evidence:
+
+    def step(belief, row):
         joint = belief[:, None] + steps
         top = np.max(joint, axis=0)
-        belief = row + top + np.log(np.sum(np.exp(joint - top), axis=0))
-    return np.log(np.sum(np.exp(belief)))
+        return row + top + np.log(np.sum(np.exp(joint - top), axis=0))
+
+    return np.log(np.sum(np.exp(repeat(np, step, belief, evidence))))
 
 
 def make_markov(n=40):
@@ -118,9 +135,9 @@ WORKLOADS = [
     Workload("kmeans", kmeans, make_kmeans),
     Workload("pairs", pairs, make_pairs),
     Workload("bonds", bonds, make_bonds),
-    Workload("heat", heat, make_heat),
+    Workload("heat", heat, make_heat, long_loop=True),
     Workload("surface", surface, make_surface),
-    Workload("wave", wave, make_wave),
-    Workload("garch", garch, make_garch),
-    Workload("markov", markov, make_markov),
+    Workload("wave", wave, make_wave, long_loop=True),
+    Workload("garch", garch, make_garch, long_loop=True),
+    Workload("markov", markov, make_markov, long_loop=True),
 ]

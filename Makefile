@@ -1,0 +1,35 @@
+# Each target builds the virtual environment that it needs, on first use.
+PYTHON ?= python3
+
+.PHONY: demo test lint docs notebooks bench
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python examples/digits.py
+
+test: .venv-test/ready
+	.venv-test/bin/pytest -q -n auto --dist worksteal
+
+lint: .venv-test/ready
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+
+docs: .venv-test/ready
+	.venv-test/bin/sphinx-build -W docs docs/_build
+
+notebooks: .venv-notebooks/ready
+	.venv-notebooks/bin/jupyter lab notebooks
+
+bench: .venv-bench/ready
+	.venv-bench/bin/python benchmarks/speed.py
+
+INSTALL_demo = -e . --group demo
+INSTALL_test = -e '.[dask,reference]' --group test
+INSTALL_notebooks = -e '.[notebooks]'
+INSTALL_bench = -e . --group bench
+
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install -q 'pip>=25.1'
+	.venv-$*/bin/python -m pip install -q $(INSTALL_$*)
+	touch $@

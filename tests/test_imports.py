@@ -1,0 +1,53 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import algrad
+
+ROOT = Path(algrad.__file__).parent
+LAYERS = [
+    ["algebra"],
+    ["backends"],
+    ["numpy", "scipy", "compiler"],
+    ["transforms"],
+    ["checks", "nn", "display", "tensors"],
+]
+LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LEVEL)
+def test_imports_point_one_way(layer):
+    paths = [*ROOT.glob(f"{layer}/**/*.py"), *ROOT.glob(f"{layer}.py")]
+    assert paths
+    for path in paths:
+        for name in imported(path):
+            package, part, *_ = *name.split("."), ""
+            if package == "algrad":
+                assert LEVEL.get(part, len(LAYERS)) <= LEVEL[layer], f"{path} imports {name}"
+            assert package not in ("torch", "autograd")
+            assert package != "jax" or layer == "checks"
+
+
+def test_every_part_of_the_package_is_in_a_layer():
+    assert {path.stem for path in ROOT.iterdir() if path.name[0] != "_"} == {*LEVEL, "py"}
+
+
+def test_a_gradient_loads_nothing_heavy():
+    script = (
+        "import sys, algrad, numpy as np; algrad.grad(lambda x: np.sin(x).sum())(np.ones(2));"
+        "print(*{name.partition('.')[0] for name in sys.modules})"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"scipy", "sympy", "llvmlite", "rich", "jax", "dask"}.intersection(loaded)
