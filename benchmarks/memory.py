@@ -1,6 +1,7 @@
 """Peak memory of a gradient, compiled and not, and how time and memory grow with tenfold data."""
 
 import gc
+import sys
 import time
 import tracemalloc
 
@@ -58,6 +59,8 @@ if __name__ == "__main__":
     print("|---|--:|--:|--:|--:|--:|")
     ag.jit(ag.grad(np.sin))(1.0)
     for workload in workloads.WORKLOADS:
+        if sys.argv[1:] and workload.name not in sys.argv:
+            continue
         theta, data = workload.make()
         small, growth = measure(workload, theta, data), ["", "", ""]
         if grow := TENFOLD.get(workload.name):

@@ -34,7 +34,7 @@ def test_imports_point_one_way(layer):
     for path in paths:
         for name in imported(path):
             package, part, *_ = *name.split("."), ""
-            if package == "algrad":
+            if package == "algrad" and part != "__version__":
                 assert LEVEL.get(part, len(LAYERS)) <= LEVEL[layer], f"{path} imports {name}"
             assert package not in ("torch", "autograd")
             assert package != "jax" or layer == "checks"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data
+from algrad.algebra.errors import ArgumentError
 from algrad.algebra.program import Program
 from algrad.algebra.trees import Structure
 from algrad.compiler.emit.assembly import Assembly
@@ -18,49 +19,37 @@ from algrad.compiler.lower import lower
 _WORTH_THE_GIL = 50_000  # work below which releasing it costs more than it gives
 _PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float}
 
+Function: TypeAlias = Callable[..., Data]
+
 
 class Native:
-    def __init__(self, program: Program) -> None:
+    """Calling it gives the outputs in the tuples of `nest`."""
+
+    def __init__(self, program: Program, nest: Structure, otherwise: Function | None) -> None:
         routine = lower(program)
         fuse(routine)
         assembly = Assembly(routine)
         code, table = assembly.load()
         self._inputs = [_leaf(x.type) for x in program.inputs]
-        self._outputs = [_leaf(of) for of in program.output_types]
-        self._builtin = partial(
-            builtin,
+        self._function = builtin(
             code,
             self._inputs,
+            nest.unflatten(map(_leaf, program.output_types)),
             scratch_bytes=assembly.table.arena_bytes,
             extras=(0, table),
             release_gil=assembly.work > _WORTH_THE_GIL,
             index_error="an index is out of range; call the function without jit to see which",
             keep=assembly.kept,
+            otherwise=otherwise,
         )
-        self._run = self._builtin(tuple(self._outputs))
+        # The way in with no Python. It hands arguments of any other type or layout to `otherwise`.
+        self.entry = otherwise and self._function
 
-    def run(self, *args: Data) -> Sequence[Data]:
-        results: Sequence[Data] = self._run(*args)
-        if results is NotImplemented:
-            results = self._run(*map(_conformed, args, self._inputs))
-        if results is NotImplemented:
-            raise OverflowError("a Python integer under jit must fit 64 bits")
-        return results
-
-    def entry(
-        self, result: Structure, otherwise: Callable[..., Data]
-    ) -> Callable[..., Data] | None:
-        """A function that returns the outputs as a tree, if that has only tuples and None.
-
-        It passes arguments that are not exactly of the inputs' types to `otherwise`.
-        """
-        if result.num_leaves != len(self._outputs) or not _only_tuples(result):
-            return None
-        return self._builtin(result.unflatten(self._outputs), otherwise=otherwise)
-
-
-def _only_tuples(tree: Structure) -> bool:
-    return tree.type in (None, tuple, type(None)) and all(map(_only_tuples, tree.children()))
+    def __call__(self, *args: Data) -> Data:
+        result = NotImplemented if self.entry else self._function(*args)
+        if result is NotImplemented:
+            result = self._function(*map(_conformed, args, self._inputs))
+        return result
 
 
 def _leaf(of: ArrayType) -> Leaf:
@@ -71,4 +60,11 @@ def _leaf(of: ArrayType) -> Leaf:
 
 def _conformed(x: Data, leaf: Leaf) -> Data:
     """A strided, unaligned or byte-swapped array, or a 0-d one, as compiled code takes it."""
-    return np.require(x, leaf.dtype, ["C", "A", "E"]) if isinstance(leaf, Array) else leaf(x)
+    if isinstance(leaf, Array):
+        return np.require(x, leaf.dtype, ["C", "A", "E"])
+    if leaf is int and not -(2**63) <= x < 2**63:
+        raise ArgumentError(
+            f"under jit an integer has 64 bits, and {x} needs more",
+            "Pass it as a float, or list it in static_argnums.",
+        )
+    return leaf(x)

@@ -7,9 +7,10 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from algrad.algebra.arraytype import Data
+from algrad.algebra.dispatch import is_value
 from algrad.algebra.program import Program
 from algrad.algebra.trees import Structure
-from algrad.backends.eval import NUMPY
+from algrad.backends.foreign import default_algebra
 from algrad.compiler.columns import SplitColumns
 from algrad.compiler.simplify import Simplify
 
@@ -21,25 +22,29 @@ def simplified(program: Program) -> Program:
     return Simplify.rewrite(program)
 
 
-def executable(program: Program) -> Native | Replay:
+def executable(
+    program: Program, nest: Structure, otherwise: Callable[..., Data] | None
+) -> Native | Replay:
+    """A function of the program's inputs, which gives its outputs in the tuples of `nest`."""
     if find_spec("llvmlite") is None:  # it has no wheel for some platforms
-        return Replay(simplified(program))
+        return Replay(simplified(program), nest)
     from algrad.compiler.native import Native
 
-    return Native(SplitColumns.rewrite(program))  # which simplifies as it goes
+    return Native(SplitColumns.rewrite(program), nest, otherwise)  # which simplifies as it goes
 
 
 class Replay:
-    """Runs a program through NumPy."""
+    """Runs a program operation by operation, in whichever algebra its inputs call for."""
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    entry = None
 
-    def run(self, *args: Data) -> Sequence[Data]:
-        return [NUMPY.copy(y) for y in self._program.run(NUMPY, *args)]
+    def __init__(self, program: Program, nest: Structure, captured: Sequence[Data] = ()) -> None:
+        self._program, self._nest, self._captured = program, nest, captured
 
-    def entry(self, result: Structure, otherwise: Callable[..., Data]) -> None:
-        return None
+    def __call__(self, *inputs: Data) -> Data:
+        g = default_algebra(inputs)
+        ys = self._program.run(g, *inputs, *self._captured)
+        return self._nest.unflatten([g.copy(y if is_value(y) else g.constant(y)) for y in ys])
 
 
 def listings(program: Program) -> dict[str, str]:

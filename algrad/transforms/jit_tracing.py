@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,15 +12,17 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
 from algrad.algebra.errors import UsageError
 from algrad.algebra.operations.conversion import STOP_GRADIENT
-from algrad.algebra.program import Program
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
-from algrad.backends.foreign import default_algebra, kind_of
+from algrad.backends.foreign import kind_of
 from algrad.backends.plain import Running
 from algrad.backends.trace import Trace
-from algrad.compiler.pipeline import executable, simplified
+from algrad.compiler.pipeline import Replay, executable, simplified
 from algrad.transforms.arguments import Function, mark_as_argument
 from algrad.transforms.jit_draws import Draws, frozen_randomness_refused
+
+if TYPE_CHECKING:
+    from algrad.compiler.native import Native
 
 _INPUT, _GENERATOR, _STATIC = range(3)
 
@@ -130,30 +132,32 @@ class Specialization:
         traced = Tracing(f, signature)
         self._structure, self._others, self._draws = traced.structure, traced.others, traced.draws
         self.reusable = not traced.captured
-        self.entry: Function | None = None
-        self._run: Callable[..., Sequence[Data]]
+        self._direct = not self._others and _only_tuples(traced.structure)
+        flat = trees.flatten((0,) * len(traced.program.outputs))[1]
+        nest = traced.structure if self._direct else flat
+        self._run: Native | Replay
         if traced.captured:
-            self._run = partial(_replay, traced.program, traced.captured)
+            self._run = Replay(traced.program, nest, traced.captured)
         elif signature.foreign:
-            self._run = partial(_replay, simplified(traced.program), [])
+            self._run = Replay(simplified(traced.program), nest)
         else:
-            code = executable(traced.program)
-            self._run = code.run
-            if not traced.draws and _is_flat(signature):
-                self.entry = code.entry(traced.structure, otherwise)
+            enters = self._direct and not traced.draws and _is_flat(signature)
+            self._run = executable(traced.program, nest, otherwise if enters else None)
+        self.entry = self._run.entry
 
     def call(self, signature: Signature) -> Tree:
-        generators, inputs = signature.generators, signature.inputs
-        leaves = list(self._run(*inputs, *(draw(generators[i]) for i, draw in self._draws)))
+        generators = signature.generators
+        result = self._run(*signature.inputs, *(draw(generators[i]) for i, draw in self._draws))
+        if self._direct:
+            return result
+        leaves = list(result)
         for i, other in self._others.items():
             leaves.insert(i, other)
         return trees.unflatten(self._structure, leaves)
 
 
-def _replay(program: Program, captured: Sequence[Data], *inputs: Data) -> Sequence[Data]:
-    g = default_algebra(inputs)
-    ys = program.run(g, *inputs, *captured)
-    return [g.copy(y if isinstance(y, Handle) else g.constant(y)) for y in ys]
+def _only_tuples(tree: trees.Structure) -> bool:
+    return tree.type in (None, tuple, type(None)) and all(map(_only_tuples, tree.children()))
 
 
 def _is_flat(signature: Signature) -> bool:

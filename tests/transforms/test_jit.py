@@ -67,6 +67,12 @@ def test_any_memory_layout():
         assert_array_equal(doubled(x), 2 * x)
 
 
+def test_an_integer_too_large_for_machine_code_is_refused():
+    assert doubled(3) == doubled(3) == 6
+    with pytest.raises(ValueError, match="64 bits"):
+        doubled(2**70)
+
+
 def test_results_share_memory_with_nothing():
     f, x = ag.jit(lambda x: (x, x[0], X, (y := x + 1), y)), X.copy()
     arrays = [x, X, *f(x), *f(x)]
