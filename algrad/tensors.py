@@ -97,7 +97,7 @@ class Tensor(Value):
 
     @property
     def grad(self) -> Data:
-        """For a leaf, the sum of the gradients of each `backward` so far, or None. It may be set."""
+        """For a leaf, the sum of the gradients of each `backward`, or None. It may be set."""
         return self._leaf and self._leaf.grad
 
     @grad.setter
@@ -279,7 +279,7 @@ def tensor(x: Data, requires_grad: bool = False, *, dtype: DTypeLike | None = No
     >>> tensor([1, 2], requires_grad=True)
     tensor([1., 2.], shape=(2,), dtype=float64, requires_grad=True)
     """
-    data = settled(NUMPY.asarray(x)) if holds_value(x) else np.array(x, order="C")
+    data = settled(NUMPY.asarray(x)) if holds_value(x) else np.array(NUMPY.asarray(x), order="C")
     data = data._data if isinstance(data, Tensor) else data
     if not is_value(data) and np.asarray(data).dtype.kind not in "biufc":
         raise UsageError(f"a tensor holds numbers, not {x!r}")

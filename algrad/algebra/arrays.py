@@ -22,7 +22,7 @@ from algrad.algebra.arraytype import (
 )
 from algrad.algebra.constraints import at_most, divide_exactly, unify
 from algrad.algebra.core import Core
-from algrad.algebra.dispatch import Handle, is_value
+from algrad.algebra.dispatch import Handle, is_array_like, is_value
 from algrad.algebra.errors import ShapeError
 from algrad.algebra.indices import Basic
 from algrad.algebra.operations.arithmetic import MULTIPLY, SQUARE
@@ -46,9 +46,7 @@ class Array(Core):
             return x
         if isinstance(x, list | tuple) and holds_value(x):
             return self.stack([self.asarray(item) for item in x])
-        if isinstance(x, list | tuple | range | np.ndarray) or hasattr(x, "to_numpy"):
-            return np.asarray(x)
-        return x
+        return np.asarray(x) if is_array_like(x) else x
 
     def full(self, shape: Shape, fill: Data, dtype: DTypeLike = float) -> Data:
         """An array with `fill`, a Python number, in every element."""

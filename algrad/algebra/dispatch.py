@@ -93,7 +93,7 @@ class Dispatcher:
                     x._origin.refresh(x)  # type: ignore[arg-type]
                 if x.algebra._level > top._level:
                     top = x.algebra
-            elif type(x) not in _PLAIN_OPERANDS and _needs_conversion(x):
+            elif type(x) not in _PLAIN_OPERANDS and is_array_like(x):
                 return self.bind(op, *map(cast("Algebra", self).asarray, args))
         return top.apply(op, *args)
 
@@ -131,7 +131,7 @@ class Dispatcher:
         value.algebra, value._data, value._link = content.algebra, content._data, content._link
 
     def _close(self) -> None:
-        """From now on win every dispatch, and refuse it. Checking then costs open algebras nothing."""
+        """From now on win every dispatch, and refuse it. Open algebras then need no check."""
         self._level = math.inf
         vars(self).update(apply=refuse_escaped, _reveal=refuse_escaped)
 
@@ -139,7 +139,7 @@ class Dispatcher:
 def refuse_escaped(*_: object, **__: object) -> None:
     raise UsageError(
         "a value was used after the transform that made it had returned",
-        "Return it from the function (with has_aux=True under grad) rather than storing it outside.",
+        "Return it from the function (with has_aux=True under grad); do not store it outside.",
     )
 
 
@@ -151,12 +151,17 @@ def youngest(xs: Iterable[Data], default: Algebra) -> Algebra:
     return default
 
 
-def _needs_conversion(x: object) -> bool:
-    if isinstance(x, np.ndarray):
-        if isinstance(x, np.matrix) or hasattr(x, "mask"):
-            raise UsageError(
-                f"{type(x).__name__} gives operators a meaning that algrad does not follow",
-                "Convert it with np.asarray, and apply any mask with np.where.",
-            )
-        return True
-    return isinstance(x, list | tuple | range) or hasattr(x, "to_numpy")
+def is_array_like(x: object) -> bool:
+    """Whether `x` is to be converted with `np.asarray`. Raises if that would change its meaning."""
+    if isinstance(x, np.matrix) or (isinstance(x, np.ndarray) and hasattr(x, "mask")):
+        raise UsageError(
+            f"{type(x).__name__} gives operators a meaning that algrad does not follow",
+            "Convert it with np.asarray, and apply any mask with np.where.",
+        )
+    if hasattr(x, "tocsr"):
+        raise UnsupportedError(
+            "algrad does not compute with sparse matrices",
+            "Use .toarray(), or make the product an ag.Linear operation.",
+        )
+    is_sequence = isinstance(x, Sequence) and not isinstance(x, str | bytes)
+    return is_sequence or isinstance(x, np.ndarray) or hasattr(x, "to_numpy")

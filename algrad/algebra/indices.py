@@ -57,7 +57,7 @@ def is_basic(entry: object) -> bool:
 
 
 def literal_key(key: Data, shape: Shape) -> tuple[Data, ...] | None:
-    """A basic index in a form that can be hashed, if it and the shape hold only Python's integers."""
+    """A basic index in a hashable form, if it and the shape hold only Python's integers."""
     literal = []
     for entry in key if type(key) is tuple else (key,):
         if type(entry) is slice:

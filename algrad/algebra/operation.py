@@ -63,7 +63,7 @@ class Operation:
     """
 
     _expands_to_check: ClassVar[bool] = False  # its types are known only by running its functions
-    # Built in, with one result, and a vjp that is plain arithmetic. Graph takes short cuts for these.
+    # Built in, with one result, and a vjp that is plain arithmetic. Graph cuts these short.
     _ordinary: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
@@ -80,7 +80,7 @@ class Operation:
         return f"{type(self).__name__}()"
 
     def evaluate(self, xp: Namespace, *args: Data, **_: Data) -> Data:
-        """The result, or a tuple of results, on arrays of the library `xp`; arguments stay as is."""
+        """The result, or a tuple of results, on arrays of the library `xp`, which stay as is."""
         raise self._lacks("an evaluation", "evaluate")
 
     def infer(self, *types: Data, **_: Data) -> Data:

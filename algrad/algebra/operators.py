@@ -71,12 +71,16 @@ class Operators(Handle):
         return self.algebra.bind(arithmetic.MULTIPLY, self, other)
 
     def __rmul__(self, other: Data) -> Data:
+        if type(self._origin) is Root:
+            return self.algebra.multiply(other, self)
         return self.algebra.bind(arithmetic.MULTIPLY, other, self)
 
     def __imul__(self, other: Data) -> Data:
         return self._in_place(self.__mul__(other))
 
     def __truediv__(self, other: Data) -> Data:
+        if type(self._origin) is Root:
+            return self.algebra.divide(self, other)
         return self.algebra.bind(arithmetic.DIVIDE, self, other)
 
     def __rtruediv__(self, other: Data) -> Data:

@@ -8,7 +8,7 @@ from algrad.algebra.constraints import unify
 from algrad.algebra.core import Core
 from algrad.algebra.errors import ShapeError
 from algrad.algebra.operations import analytic, arithmetic, comparison, conversion, products
-from algrad.algebra.roots import mark_as_root, squared_root
+from algrad.algebra.roots import Root, mark_as_root, scaled_root, squared_root
 from algrad.algebra.sizes import Shape
 
 
@@ -37,7 +37,7 @@ class Arith(Core):
 
     def divide(self, a: Data, b: Data) -> Data:
         """`a / b`."""
-        return self.bind(arithmetic.DIVIDE, a, b)
+        return scaled_root(self.bind(arithmetic.DIVIDE, a, b), a, arithmetic.CHAIN_DIVIDE, b)
 
     def reciprocal(self, x: Data) -> Data:
         """`1 / x`."""
@@ -53,9 +53,15 @@ class Arith(Core):
 
     def multiply(self, a: Data, b: Data) -> Data:
         """`a * b`."""
-        if getattr(a, "_origin", None) is not None and (y := squared_root(a, b)) is not None:
+        if type(getattr(a, "_origin", None)) is Root:
+            root, factor = a, b
+        elif type(getattr(b, "_origin", None)) is Root:
+            root, factor = b, a
+        else:
+            return self.bind(arithmetic.MULTIPLY, a, b)
+        if (y := squared_root(a, b)) is not None:
             return y
-        return self.bind(arithmetic.MULTIPLY, a, b)
+        return scaled_root(self.bind(arithmetic.MULTIPLY, a, b), root, arithmetic.CHAIN, factor)
 
     def square(self, x: Data) -> Data:
         """`x * x`."""

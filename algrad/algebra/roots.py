@@ -5,10 +5,16 @@ Both have a kink at 0 that squaring removes. The chain rule cannot see that, and
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Origin, frozen, is_value
+from algrad.algebra.operation import Operation
+from algrad.algebra.operations.arithmetic import MULTIPLY
+
+_MOST_FACTORS = 2  # as in 0.5 * k * r; a loop must not pile them up
 
 
 @dataclass(slots=True)
@@ -16,6 +22,7 @@ class Root(Origin):
     source: Data
     kind: object  # equal for equal functions of the source
     square: Callable[[Data], Data]
+    factors: tuple[tuple[Operation, Data], ...] = ()  # what it has since been scaled by
 
 
 def mark_as_root(y: Data, source: Data, kind: object, square: Callable[[Data], Data]) -> Data:
@@ -25,11 +32,28 @@ def mark_as_root(y: Data, source: Data, kind: object, square: Callable[[Data], D
     return y
 
 
+def scaled_root(y: Data, x: Data, op: Operation, factor: Data) -> Data:
+    """Note on the new value `y`, which is `op(x, factor)`, what `x` is a root of, if anything."""
+    root = getattr(x, "_origin", None)
+    may_change = isinstance(factor, np.ndarray | list)
+    if type(root) is Root and len(root.factors) < _MOST_FACTORS and is_value(y) and not may_change:
+        factor = frozen(factor) if is_value(factor) else factor
+        y._origin = replace(root, factors=(*root.factors, (op, factor)))
+    return y
+
+
 def squared_root(a: Data, b: Data) -> Data:
-    """`a * b` where both are the same root, and otherwise None."""
+    """`a * b` where both are the same root, or multiples of it, and otherwise None."""
     p, q = getattr(a, "_origin", None), getattr(b, "_origin", None)
-    if type(p) is Root and type(q) is Root and p.kind == q.kind:
-        x, other = p.source, q.source
-        if x._data is other._data and x._link is other._link:
-            return p.square(x)
-    return None
+    if not (type(p) is Root and type(q) is Root and p.kind == q.kind):
+        return None
+    if p.source._data is not q.source._data or p.source._link is not q.source._link:
+        return None
+    square, g = p.square(p.source), a.algebra
+    if not (p.factors or q.factors):
+        return square
+    for op, factor in p.factors + q.factors:
+        square = g.bind(op, square, factor)
+    # Squaring before scaling may overflow, so it serves only at the kink.
+    product = g.bind(MULTIPLY, a, b)
+    return g.where(g.equal(product, 0), square, product)

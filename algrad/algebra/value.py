@@ -110,6 +110,12 @@ class Value(Operators):
         self.imag[...] = v
 
     @property
+    def _mask(self) -> Data:
+        """`numpy.ma` takes the `_data` of any object, but also asks for this: time to refuse."""
+        self._contents("numpy.ma", True)
+        return np.False_
+
+    @property
     def flat(self) -> Flat:
         """The elements in row-major order, to index and to assign to."""
         return Flat(self)

@@ -1,4 +1,4 @@
-"""The interpreter behind `vmap`: each value stands for a batch of them, along a hidden first axis."""
+"""The interpreter behind `vmap`: each value stands for a batch, along a hidden first axis."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from algrad.algebra.arraytype import FLOAT, ArrayType, Data, dtype_of
-from algrad.algebra.errors import user_location
+from algrad.algebra.errors import UsageError, user_location
 from algrad.algebra.operation import RESULT, Operation
 from algrad.backends.eval import explained
 from algrad.backends.layer import Layer
@@ -59,6 +59,11 @@ class Direct(Layer):
             (result.shape, result.dtype) if type(result) in _ARRAYS else ((), dtype_of(result))
         )
         if dtype is not FLOAT and dtype.kind not in "fc":
+            if dtype.kind == "O":
+                raise UsageError(
+                    "a value met an ndarray of objects, which would hide its derivative",
+                    "Convert that with .astype(float), or join values with np.stack.",
+                )
             return self._unlinked(result)
 
         keep_x, keep_y, keep_result = keeps[2 if p and q else 0 if p else 1]

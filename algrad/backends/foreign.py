@@ -9,11 +9,13 @@ from typing import TypeVar, cast
 import numpy as np
 
 from algrad.algebra import trees
-from algrad.algebra.arraytype import Data
+from algrad.algebra.arraytype import Data, type_of
 from algrad.algebra.dispatch import Handle
+from algrad.algebra.errors import NeedsDataError, UsageError
 from algrad.algebra.operation import Call, Operation
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
+from algrad.algebra.value import Value
 from algrad.backends.eval import NUMPY
 from algrad.backends.layer import Layer, settled
 from algrad.backends.plain import Running
@@ -28,8 +30,9 @@ def kind_of(leaf: Data) -> str | None:
     if type(leaf) in _NATIVE or isinstance(leaf, Handle | np.generic | type):
         return None
     if isinstance(leaf, np.ndarray):
-        kinds = set(map(kind_of, leaf.flat)) if leaf.dtype.kind == "O" else ()
-        return "symbolic" if "symbolic" in kinds else "exact" if kinds else None
+        if leaf.dtype.kind != "O":
+            return None
+        return "symbolic" if "symbolic" in map(kind_of, leaf.flat) else "exact"
     libraries = {cls.__module__.partition(".")[0] for cls in type(leaf).__mro__}
     if "sympy" in libraries:
         return "symbolic"
@@ -70,6 +73,24 @@ class Lifted(Layer):
 
     def _unlinked(self, y: Data) -> Data:
         return tuple(map(self._wrap, y)) if type(y) is tuple else self._wrap(y)
+
+    def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+        data = value._data
+        is_numpys = isinstance(data, np.ndarray | np.generic) and data.dtype.kind != "O"
+        if use == "conversion to an ndarray" and not is_numpys:
+            raise UsageError(
+                f"{use} would take {type_of(value)} out of {type(self.inner).__name__}",
+                "Return the value from the transformed function, and convert it outside.",
+            )
+        if use.startswith("a Python branch") and kind_of(data) == "symbolic":
+            try:
+                np.asarray(data, bool)
+            except TypeError:
+                raise NeedsDataError(
+                    f"{use} needs a truth value, but {data} depends on symbols",
+                    "Choose with np.where or ag.cond.",
+                ) from None
+        return data
 
     def lift(self, tree: Tree) -> Tree:
         return trees.tree_map(lambda x: self.constant(x) if kind_of(x) else x, tree)

@@ -52,7 +52,7 @@ class Hasty(Eval):
 
 HASTY = Hasty()
 
-# glibc returns freed memory to the system at once, until it has seen a block of this size freed (see
-# M_MMAP_THRESHOLD in mallopt(3)). Each backward pass would then fault its arrays in page by page,
-# which took as long again as the arithmetic. The block is never touched, so this costs nothing.
+# glibc returns freed memory to the system at once, until it has seen a block of this size freed
+# (see M_MMAP_THRESHOLD in mallopt(3)). Each pass would then fault its arrays in page by page, which
+# can take as long again as the arithmetic. The block is never touched, so this costs nothing.
 np.empty(32_000_000, np.uint8)

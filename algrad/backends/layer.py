@@ -123,6 +123,7 @@ class Layer(Algebra):
 
 
 _WAYS_OUT = {
+    "numpy.ma": "Use plain arrays, and apply the mask with np.where.",
     "float(x)": "Use NumPy's functions in place of math's. To fill an array, make it with "
     "np.zeros_like(x) or with\n  `import algrad.numpy as np`. For the number alone, use "
     "ag.stop_gradient(x).",

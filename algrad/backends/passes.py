@@ -55,7 +55,7 @@ def pushed(g: Algebra, function: Flat, args: Args, tangents: Args) -> tuple[Args
 
 
 def mapped(g: Algebra, function: Flat, args: Args, batched: Flags, size: Dim) -> list[Data]:
-    """The results for a batch, which is on the first axis of each and of the `batched` arguments."""
+    """The results for a batch, on the first axis of each and of the `batched` arguments."""
     batch = Batch(g)
     inputs = [batch._wrap(x, True) if flag else x for x, flag in zip(args, batched)]
     ys, links = run_under(batch, function, inputs)

@@ -40,7 +40,7 @@ def sweep(
 ) -> Cotangents:
     """The cotangents of the `wanted` nodes, or of all variables, computed in `g`.
 
-    With `linked`, rules see saved values through `g.link`. The nodes whose rules ran go in `passed`.
+    With `linked`, rules see saved values through `g.link`. Nodes whose rules ran go in `passed`.
     """
     if g is NUMPY and not DEBUGGING.get():
         try:

@@ -1,4 +1,4 @@
-"""The rule of one mode from that of the other. A rule is linear, so its slope is the rule itself."""
+"""The rule of one mode from that of the other. A rule is linear, so it is its own slope."""
 
 from __future__ import annotations
 
@@ -82,5 +82,5 @@ def transposing(op: Operation) -> Iterator[None]:
         raise UnsupportedError(
             f"{op.name} has a rule for one mode only, and the other cannot be derived from it: "
             f"{error.reason}",
-            "Write the rule with NumPy's functions and operators, or use only the mode that it has.",
+            "Write the rule with NumPy's functions and operators, or use only its own mode.",
         ) from error

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import wraps
 from numbers import Integral
 from typing import TypeAlias
 
@@ -44,7 +43,7 @@ class Inputs:
             raise UsageError(
                 f"there is nothing to differentiate in {chosen[0] if self.single else chosen!r}",
                 "Inside a list, dict or other tree only floating leaves count: write 1.0 for 1, "
-                "or pass an array.",
+                "or pass an array. To make a class of yours a tree, derive it from ag.nn.Layer.",
             )
 
     def call(self, f: Function, values: Args, options: dict[str, Tree]) -> Tree:
@@ -65,16 +64,6 @@ class Inputs:
 
     def _trees(self, leaves: Args) -> Tree:
         return leaves if self.structure is _ONE_ARRAY else trees.unflatten(self.structure, leaves)
-
-
-def wrapping(f: Function) -> Callable[[Function], Function]:
-    """The decorator that gives a transformed function the name and signature of `f`."""
-    if not callable(f):
-        raise UsageError(
-            f"a transform takes a function, not {type(f).__name__}",
-            "Write ag.grad(f)(x), and not ag.grad(f(x)).",
-        )
-    return wraps(f, updated=())
 
 
 def places(argnums: Argnums, count: int, name: str = "argnums") -> list[int]:
@@ -141,3 +130,11 @@ def released(g: Algebra, y: Data) -> Data:
     if is_weak(y):
         return g.astype(y, dtype_of(y))
     return y[()].copy() if isinstance(y, np.ndarray) else g.copy(y)
+
+
+def wrapping(f: Function) -> Callable[[Function], Function]:
+    from algrad.transforms.sharded import sharded
+    from algrad.transforms.wrappers import Transformed, Wrapper
+
+    Wrapper(f)
+    return lambda function: Transformed(function, sharded, f)

@@ -30,7 +30,8 @@ from algrad.backends.foreign import lifting
 from algrad.backends.layer import is_staged, settled
 from algrad.backends.passes import Flat
 from algrad.backends.plain import owner, running
-from algrad.transforms.arguments import Function, mark_as_argument, wrapping
+from algrad.transforms.arguments import Function, mark_as_argument
+from algrad.transforms.wrappers import Transformed
 
 
 class Packing:
@@ -62,7 +63,7 @@ def scan(
     length: int | None = None,
     reverse: bool = False,
 ) -> tuple[Tree, Tree]:
-    """Run `carry, y = f(carry, x)` for each row `x` of `xs`; give the last carry and the stacked ys.
+    """Run `carry, y = f(carry, x)` for each row `x` of `xs`; give the last carry and all the ys.
 
     Under `jit` and `check`, `f` is traced once, however long the loop is.
 
@@ -163,7 +164,6 @@ def checkpoint(f: Function) -> Function:
     12.0
     """
 
-    @wrapping(f)
     def recomputed(*args: Tree, **options: Tree) -> Tree:
         inputs, results = Packing((args, options)), []
         tracked = [is_value(x) for x in inputs.leaves]
@@ -179,7 +179,7 @@ def checkpoint(f: Function) -> Function:
         ys = checkpointed(owner(*inputs.leaves), flat, chosen(inputs.leaves, tracked))
         return results[0](ys)
 
-    return recomputed
+    return Transformed(recomputed, checkpoint, f)
 
 
 def _lacks_contents(g: Algebra) -> bool:

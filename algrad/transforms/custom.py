@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import update_wrapper
 from inspect import signature
 
 from algrad.algebra import trees
@@ -19,6 +18,7 @@ from algrad.backends.layer import settled
 from algrad.backends.plain import owner
 from algrad.transforms.arguments import Function, places, protected, result_leaves
 from algrad.transforms.control import Packing
+from algrad.transforms.wrappers import Wrapper
 
 
 def stop_gradient(x: Tree) -> Tree:
@@ -56,9 +56,9 @@ class _Call:
         return self.results(g, self.f(*self.all_args(leaves)))
 
 
-class _Customised:
+class _Customised(Wrapper):
     def __init__(self, f: Function, nondiff_argnums: Sequence[int] = ()) -> None:
-        update_wrapper(self, f, updated=())
+        super().__init__(f)
         self._f, self._nondiff_argnums = f, nondiff_argnums
         self._rules: Sequence[Function] = ()
 

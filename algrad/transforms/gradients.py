@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import wraps
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, dtype_of, is_inexact, shape_of, type_of
@@ -23,8 +22,8 @@ from algrad.transforms.arguments import (
     released,
     result_leaves,
     split_aux,
-    wrapping,
 )
+from algrad.transforms.wrappers import Transformed
 
 
 class Run:
@@ -77,7 +76,6 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     (np.float64(5.0), array([2., 4.]))
     """
 
-    @wrapping(f)
     @lifting
     def both(*args: Tree, **options: Tree) -> Tree:
         run = Run(f, Inputs(args, argnums), options, has_aux)
@@ -92,7 +90,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
         value = released(g, y)
         return ((value, recording.aux) if has_aux else value), gradient
 
-    return both
+    return Transformed(both, value_and_grad, f, argnums, has_aux)
 
 
 def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -106,12 +104,11 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """
     both = value_and_grad(f, argnums, has_aux)
 
-    @wraps(f, updated=())
     def gradient(*args: Tree, **options: Tree) -> Tree:
         value, found = both(*args, **options)
         return (found, value[1]) if has_aux else found
 
-    return gradient
+    return Transformed(gradient, grad, f, argnums, has_aux)
 
 
 @lifting

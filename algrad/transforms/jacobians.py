@@ -17,8 +17,9 @@ from algrad.backends.foreign import lifting
 from algrad.backends.layer import settled
 from algrad.backends.passes import Flat, mapped
 from algrad.backends.plain import owner
-from algrad.transforms.arguments import Argnums, Function, Inputs, released, wrapping
+from algrad.transforms.arguments import Argnums, Function, Inputs, released
 from algrad.transforms.gradients import Recording, Run, grad, jvp, push
+from algrad.transforms.wrappers import Transformed
 
 Blocks: TypeAlias = list[list[Data]]  # for each result, one for each moving leaf
 
@@ -42,7 +43,6 @@ def jacobian(
     if mode not in ("auto", "forward", "reverse"):
         raise ArgumentError(f'mode is "auto", "forward" or "reverse", not {mode!r}')
 
-    @wrapping(f)
     @lifting
     def matrix(*args: Tree, **options: Tree) -> Tree:
         run = Run(f, Inputs(args, argnums), options, has_aux)
@@ -56,7 +56,7 @@ def jacobian(
         result = trees.unflatten(run.structure, rows)
         return (result, aux) if has_aux else result
 
-    return matrix
+    return Transformed(matrix, jacobian, f, argnums, has_aux, mode)
 
 
 def _cheaper(run: Run) -> tuple[Blocks, Tree]:
@@ -177,4 +177,6 @@ def hvp(f: Function) -> Function:
     def product(x: Tree, v: Tree, *args: Tree, **options: Tree) -> Tree:
         return jvp(lambda x: gradient(x, *args, **options), (x,), (v,))[1]
 
-    return product
+    transformed = Transformed(product, hvp, f)
+    transformed.__wrapped__ = product  # type: ignore[attr-defined]  # for its own signature
+    return transformed

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numbers import Integral
+
 import numpy as np
 import optree
 
@@ -17,7 +19,8 @@ from algrad.backends.foreign import lifting
 from algrad.backends.layer import settled
 from algrad.backends.passes import repeated, run_under
 from algrad.backends.plain import owner
-from algrad.transforms.arguments import Function, mark_as_argument, released, wrapping
+from algrad.transforms.arguments import Function, mark_as_argument, released
+from algrad.transforms.wrappers import Transformed
 
 
 def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
@@ -33,7 +36,6 @@ def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
     """
     in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
 
-    @wrapping(f)
     @lifting
     def batched(*args: Tree, **options: Tree) -> Tree:
         leaves, structure = trees.flatten((args, options))
@@ -55,12 +57,14 @@ def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
         results = [_leaving(g, *each, size) for each in zip(ys, links, layout[1])]
         return trees.unflatten(layout[0], results)
 
-    return batched
+    return Transformed(batched, vmap, f, in_axes, out_axes)
 
 
 def _axes(axes: Tree, tree: Tree, name: str) -> list[int | None]:
     """The axis for each leaf of `tree`; None for a leaf that is no number."""
     given, prefix = optree.tree_flatten(axes, none_is_leaf=True, namespace=trees.NAMESPACE)
+    if not all(axis is None or isinstance(axis, Integral) for axis in given):
+        raise ArgumentError(f"{name} holds integers and None, not {axes!r}")
     try:
         subtrees = prefix.flatten_up_to(tree)
     except ValueError as error:

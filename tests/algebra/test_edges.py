@@ -41,6 +41,9 @@ CURVATURES = {
     "series patch": (lambda x: np.where(x * x < 1e-8, 1 + x * x / 6, np.expm1(x) / x), 0, 1 / 3),
     "exact fit": (lambda x: (np.exp(x) - 1) ** 2, 0, 2),
     "squared abs": (lambda x: abs(x) ** 2 + abs(x) * abs(x), 0, 4),
+    "scaled abs": (lambda x: np.exp(-((abs(x) / 2) ** 2)) + 0.5 * 3 * abs(x) * abs(x), 0, 2.5),
+    "scaled abs elsewhere": (lambda x: (abs(x) * x) ** 2, -2, 48),
+    "scaled huge abs": (lambda x: (abs(x * 1e200) / 1e200) ** 2, 1, 2),
     "saturated tanh": (np.tanh, 750, 0),
     "zero base": (lambda x: np.array([0.0, 3.0]) ** x, 2, 9 * math.log(3) ** 2),
 }

@@ -1,11 +1,14 @@
+import array
 import inspect
 import math
+import pickle
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import scipy.optimize
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import algrad as ag
@@ -171,6 +174,10 @@ def write_to_argument(x):
         (lambda x: np.array([x[0], x[1]]).sum(), TypeError, "algrad.numpy"),
         (lambda x: x.sum().item(), TypeError, "drop the derivative"),
         (lambda x: np.sum(x * np.ma.array(X)), TypeError, "MaskedArray"),
+        (lambda x: np.sum(np.ma.array(X) * x), TypeError, "numpy.ma"),
+        (lambda x: np.sum(np.ma.log(x)), TypeError, "numpy.ma"),
+        (lambda x: np.sum(x * X.astype(object)), TypeError, "objects"),
+        (lambda x: np.sum(x * scipy.sparse.eye(3)), TypeError, "sparse"),
         (fill_ndarray, TypeError, "zeros_like"),
         (add_into_ndarray, TypeError, "ndarray"),
         (write_to_argument, TypeError, "x.copy"),
@@ -188,6 +195,7 @@ def test_a_mistake_in_the_function_is_explained(f, error, words):
         (lambda: ag.grad(X), "function"),
         (lambda: ag.jacobian(X), "function"),
         (lambda: ag.vmap(X), "function"),
+        (lambda: ag.grad(np.sum)(np.ma.array(X)), "MaskedArray"),
         (lambda: ag.grad(np.sum, 1)(X), "argument 1"),
         (lambda: ag.grad(np.sum, "x")(X), "argnums"),
         (lambda: ag.grad(np.add, (0, 0))(1.0, 2.0), "twice"),
@@ -225,3 +233,31 @@ def test_a_scratch_buffer_that_is_reshaped_on_the_way(derive):
         return total
 
     assert_array_equal(derive(f)(X), [18, 18, 18])
+
+
+def test_any_sequence_is_read_when_it_is_used():
+    def f(x):
+        weights = array.array("d", [1, 2, 3])
+        y = np.sum(x * weights)
+        weights[0] = 9
+        return y
+
+    assert_array_equal(ag.grad(f)(X), [1, 2, 3])
+
+
+def test_transformed_functions_pickle():
+    f = ag.jit(ag.vmap(ag.hessian(ag.checkpoint(ag.grad(np.sin)))))
+    assert_allclose(pickle.loads(pickle.dumps(f))(X), -np.cos(X))
+    assert pickle.loads(pickle.dumps(ag.hvp(np.square)))(1.0, 3.0) == 6
+
+
+def test_transforms_decorate_methods():
+    class Spring:
+        stiffness = 3.0
+
+        def energy(self, x):
+            return self.stiffness * x * x / 2
+
+        force = ag.grad(energy, 1)
+
+    assert Spring().force(2.0) == 6

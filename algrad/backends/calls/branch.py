@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of, type_of
-from algrad.algebra.errors import ShapeError
+from algrad.algebra.errors import NeedsDataError, ShapeError
 from algrad.algebra.operation import Args, Flags, Pullback, or_zeros
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
@@ -35,7 +35,15 @@ class Cond(Staged):
         return tuple(map(strong_type, self.if_true.outputs))
 
     def expand(self, g: Algebra, test: Data, *args: Data) -> tuple[Data, ...]:
-        return tuple(self._branch(bool(test))(g, *args))
+        try:
+            branch = self._branch(bool(test))
+        except NeedsDataError:
+            return self._select(g, test, *args)
+        return tuple(branch(g, *args))
+
+    def _select(self, g: Algebra, test: Data, *args: Data) -> tuple[Data, ...]:
+        pairs = zip(self._branch(True)(g, *args), self._branch(False)(g, *args))
+        return tuple(g.where(test, a, b) for a, b in pairs)
 
     def _branch(self, test: bool) -> Flat:
         n = len(self.if_true.inputs)
@@ -73,12 +81,7 @@ class Cond(Staged):
             return tuple(
                 self._either(g, args[0], lambda h, f: mapped(h, f, args[1:], batched[1:], size))
             )
-
-        def select(h: Algebra, test: Data, *rest: Data) -> Args:
-            pairs = zip(self._branch(True)(h, *rest), self._branch(False)(h, *rest))
-            return [h.where(test, a, b) for a, b in pairs]
-
-        return tuple(mapped(g, select, args, batched, size))
+        return tuple(mapped(g, self._select, args, batched, size))
 
 
 def branched(g: Algebra, test: Data, if_true: Flat, if_false: Flat, operands: Args = ()) -> Args:

@@ -26,7 +26,7 @@ from algrad.backends.passes import Flat, batch_size, linearized, mapped, pushed,
 @dataclass(eq=False)
 class Scan(Staged):
     """Takes the carried values, the sequences, and values that stay fixed; `body` takes the same,
-    with one row of each sequence. Gives the last carried values, and `body`'s other results stacked.
+    with one row of each sequence. Gives the last carried values, and the other results stacked.
     """
 
     body: Program

@@ -1,0 +1,55 @@
+"""What a transform returns: something that looks, binds and pickles as a function does."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import update_wrapper
+from types import MethodType
+
+from algrad.algebra.errors import UsageError
+from algrad.algebra.trees import Tree
+
+
+class Wrapper:
+    """Has the name and signature of the user's function `f`."""
+
+    def __init__(self, f: Callable[..., Tree]) -> None:
+        if not callable(f):
+            raise UsageError(
+                f"a transform takes a function, not {type(f).__name__}",
+                "Write ag.grad(f)(x), and not ag.grad(f(x)).",
+            )
+        update_wrapper(self, f, updated=())  # type: ignore[arg-type]
+
+    def __get__(self, instance: object, owner: object = None) -> Tree:
+        return self if instance is None else MethodType(self, instance)  # type: ignore[arg-type]
+
+    def __reduce_ex__(self, protocol: Tree) -> Tree:
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name  # it decorates `f`, whose name now means this
+        return super().__reduce_ex__(protocol)
+
+
+class Transformed(Wrapper):
+    """The `function` that `transform(f, *options)` made."""
+
+    def __init__(
+        self,
+        function: Callable[..., Tree],
+        transform: Callable[..., Tree],
+        f: Callable[..., Tree],
+        *options: Tree,
+    ) -> None:
+        super().__init__(f)
+        self._function, self._transform, self._arguments = function, transform, (f, *options)
+
+    def __call__(self, /, *args: Tree, **options: Tree) -> Tree:
+        return self._function(*args, **options)
+
+    def __reduce__(self) -> Tree:
+        return self._transform, self._arguments
+
+    def __repr__(self) -> str:
+        return f"{self._transform.__name__}({self._arguments[0]!r})"
