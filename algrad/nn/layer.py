@@ -50,7 +50,7 @@ class Layer:
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if isinstance(vars(cls).get("__call__"), FunctionType):
-            cls.__call__ = _on_any_device(cls.__call__)
+            cls.__call__ = _on_any_device(cls.__call__)  # type: ignore[method-assign]
         optree.register_pytree_node(
             cls,  # type: ignore[arg-type]
             _flatten,  # type: ignore[arg-type]
