@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -87,7 +88,7 @@ def is_builtin(op: Operation) -> bool:
 
 
 def _identity(op: Operation) -> object:
-    return op if op.__dict__ and type(op).__hash__ and is_builtin(op) else id(op)
+    return op if op.__dict__ and isinstance(op, Hashable) and is_builtin(op) else id(op)
 
 
 def _constant_key(x: Data) -> object:

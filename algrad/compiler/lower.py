@@ -81,7 +81,7 @@ class Lowering(Dataflow):
 
     def _lowered(self, instruction: Instruction) -> list[View]:
         op: Any = instruction.op
-        found = None
+        found: View | list[View] | None = None
         if type(op) in _VIEWS:
             found = _VIEWS[type(op)](self, op, self.view(instruction.args[0]))
         elif isinstance(op, Elementwise):

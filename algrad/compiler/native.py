@@ -10,7 +10,7 @@ import numpy as np
 from algrad.algebra.arraytype import ArrayType, Data
 from algrad.algebra.errors import ArgumentError
 from algrad.algebra.program import Program
-from algrad.algebra.trees import Structure
+from algrad.algebra.trees import Structure, unflatten
 from algrad.compiler.emit.assembly import Assembly
 from algrad.compiler.fuse import fuse
 from algrad.compiler.llvm.entry import Array, Leaf, builtin
@@ -34,7 +34,7 @@ class Native:
         self._function = builtin(
             code,
             self._inputs,
-            nest.unflatten(map(_leaf, program.output_types)),
+            unflatten(nest, map(_leaf, program.output_types)),
             scratch_bytes=assembly.table.arena_bytes,
             extras=(0, table),
             release_gil=assembly.work > _WORTH_THE_GIL,

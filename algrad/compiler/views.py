@@ -55,7 +55,8 @@ class View(NamedTuple):
         return self.size == self.buffer.size and self.is_contiguous
 
     def sliced(self, index: Data) -> View:
-        shape, strides, offset, source = [], [], self.offset, iter(self.strides)
+        shape: list[Data] = []
+        strides, offset, source = [], self.offset, iter(self.strides)
         for entry in index:
             stride = 0 if entry is None else next(source)
             if entry is None or type(entry) is Span:

@@ -16,6 +16,7 @@ from algrad.compiler.llvm import elementary, ir
 from algrad.compiler.llvm.ir import Register, intrinsic, select
 
 NATIVE = frozenset(ir.ELEMENTS)
+LONG = 30  # the cost of an elementary function
 
 _FROM_LIBM = (
     "tan arcsin arccos arctan arctan2 arcsinh arccosh arctanh hypot cbrt exp2 log2 log10 erf erfc"
@@ -89,7 +90,7 @@ FORMULAS: dict[str, Formula] = {
     "bitwise_xor": Formula(operator.xor, "bi"),
     "bitwise_invert": Formula(operator.invert, "bi"),
     **{
-        name: Formula(function, cost=90 if name in ("pow", "logaddexp") else 30)
+        name: Formula(function, cost=90 if name in ("pow", "logaddexp") else LONG)
         for name, function in elementary.FUNCTIONS.items()
     },
     **{

@@ -74,7 +74,8 @@ def _array_at(view: View) -> Callable[[int], Data]:
     dtype, shape = view.buffer.dtype, view.shape
     if not view.size:
         return lambda address: np.empty(shape, dtype)
-    memory, start = ctypes.c_char * view.buffer.bytes, view.offset * dtype.itemsize
+    memory: Data = ctypes.c_char * view.buffer.bytes
+    start = view.offset * dtype.itemsize
     strides = tuple(stride * dtype.itemsize for stride in view.strides)
     return lambda address: np.ndarray(
         shape, dtype, memory.from_address(address - start), start, strides
