@@ -6,13 +6,15 @@ import inspect
 import keyword
 import re
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import FLOAT, ArrayType, Data, type_of
-from algrad.algebra.errors import UsageError
+from algrad.algebra.errors import NeedsDataError, UsageError
+from algrad.algebra.judge import JUDGE, Judge
 from algrad.algebra.program import Program, Var
-from algrad.algebra.sizes import names_of
+from algrad.algebra.sizes import Size, names_of
 from algrad.algebra.specs import canonical_name, parse_spec
 from algrad.algebra.trees import Tree
 from algrad.backends.plain import Running
@@ -36,7 +38,7 @@ class Described:
         accessors = [accessor for accessor, of in zip(structure.accessors(), types) if of]
         self.sources = [a[1:].codify(self.parameters[a.path[0]]) for a in accessors]
         self.names = self._input_names([a.path for a in accessors], reserved)
-        with Running(trace):
+        with Running(trace), _keeping_names():
             values = [
                 mark_as_argument(trace.variable(of), of) if of else leaf
                 for leaf, of in zip(leaves, types)
@@ -63,6 +65,24 @@ class Described:
             taken.add(name)
             names.append(name)
         return names
+
+
+class _Judge(Judge):
+    def integer(self, size: Size) -> int:
+        raise NeedsDataError(
+            f"this needs a real integer, but {size} is a named size",
+            "Write x.shape[0] for len(x), and make arrays with algrad.numpy; or give the size as a "
+            "number.",
+        )
+
+
+@contextmanager
+def _keeping_names() -> Iterator[None]:
+    token = JUDGE.set(_Judge())
+    try:
+        yield
+    finally:
+        JUDGE.reset(token)
 
 
 def fresh_name(wish: str, taken: set[str]) -> str:

@@ -24,7 +24,7 @@ def formula(f: Function, *specs: Tree) -> Tree:
     >>> def loss(w, X, y):
     ...     return np.sum((X @ w - y) ** 2)
     >>> formula(ag.grad(loss), "d", "n d", "n")
-    2*X.T*(-y + X*w)
+    2*X.T*(X*w - y)
     >>> formula(ag.hessian(loss), "d", "n d", "n")
     2*X.T*X
     """

@@ -9,6 +9,7 @@ from functools import reduce
 import numpy as np
 import sympy as sp
 from sympy.concrete.expr_with_limits import ExprWithLimits
+from sympy.core.function import AppliedUndef
 from sympy.matrices.expressions.applyfunc import ElementwiseApplyFunction
 
 from algrad import numpy as anp
@@ -37,7 +38,7 @@ _SPECIAL = "erf erfc erfinv erfcinv gamma beta"
 # By the name of the SymPy class, or of one of its bases: what to do with the arguments' values.
 _FUNCTIONS: dict[str, Callable[..., Data]] = {
     **{name: getattr(np, name) for name in _SAME_NAME.split()},
-    **{f"a{name}": getattr(np, f"arc{name}") for name in "sin cos tan tan2 sinh cosh tanh".split()},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
     **{name: getattr(special, name) for name in _SPECIAL.split()},
     "cot": lambda x: 1 / np.tan(x),
     "sec": lambda x: 1 / np.cos(x),
@@ -132,12 +133,12 @@ class Reader:
             return bool(x)
         if x.is_Atom and getattr(x, "is_number", False):
             return int(x) if x.is_Integer else complex(x) if x is sp.I else float(x)
+        if isinstance(x, AppliedUndef) or (x.is_Function and any(a.is_Matrix for a in x.args)):
+            raise _unsupported(x, "an undefined function or a function of a whole matrix")
         for kind in type(x).__mro__:
             if special_form := getattr(self, f"_{kind.__name__}", None):
                 return special_form(x)
             if function := _FUNCTIONS.get(kind.__name__):
-                if isinstance(x, sp.core.function.AppliedUndef):
-                    break
                 return function(*map(self.read, x.args))
         raise _unsupported(x, type(x).__name__)
 

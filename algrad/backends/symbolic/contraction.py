@@ -67,16 +67,17 @@ class Nodes:
         return Entry(node, *free)
 
     def inverse(self, body: Expr, row: Index, column: Index) -> Expr:
-        """The inverse of the matrix `body`, which has no other index, at `row` and `column`."""
-        slots = index(0, row.size), index(1, row.size)
-        straight = body.xreplace({row: slots[0], column: slots[1]})
-        swapped = body.xreplace({row: slots[1], column: slots[0]})
-        if node := self._known.get(("inverse", swapped, ())):
-            return Entry(node, column, row)
-        key = "inverse", straight, ()
+        """The inverse of the matrix `body` at `row` and `column`; other indices make a stack."""
+        stack = [i for i in in_order(body) if i not in (row, column)]
+        slots = tuple(index(k, i.size) for k, i in enumerate([*stack, row, column]))
+        straight = body.xreplace(dict(zip([*stack, row, column], slots)))
+        swapped = body.xreplace(dict(zip([*stack, column, row], slots)))
+        if node := self._known.get(("inverse", swapped, slots)):
+            return Entry(node, *stack, column, row)
+        key = "inverse", straight, slots
         node = self._known.get(key) or self._add(key, slots, {"real": True} if body.is_real else {})
-        node.symmetric = straight == swapped
-        return Entry(node, row, column)
+        node.symmetric, node.bound = straight == swapped and not stack, ()
+        return Entry(node, *stack, row, column)
 
     def _add(
         self,

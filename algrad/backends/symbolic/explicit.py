@@ -13,6 +13,7 @@ from algrad.algebra.arraytype import BOOL, COMPLEX, ArrayType, Data, count, type
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.errors import ArgumentError, NeedsDataError, UsageError
 from algrad.algebra.operation import Args, Call, Operation
+from algrad.algebra.operations.conversion import CONJ, REAL
 from algrad.backends.eval import NUMPY
 from algrad.backends.symbolic.formal import Formal
 from algrad.backends.symbolic.forms import FORMS, TESTS, Form, piecewise_forms, truncated
@@ -20,6 +21,10 @@ from algrad.backends.symbolic.numbers import Expr, exact
 from algrad.backends.symbolic.pieces import piecewise
 
 MOST_ELEMENTS, LONGEST_EXPRESSION, LARGEST_MATRIX = 10_000, 100_000, 6
+
+_CONTAINERS = sp.MatrixBase, sp.MatrixExpr, sp.NDimArray
+# Marks a complex result that happens to be real, as exp(0 i) is: its derivative need not be.
+_COMPLEX = np.dtype(object, metadata={"complex": True})
 
 
 def _is_truth(x: Data) -> bool:
@@ -98,13 +103,17 @@ class Symbolic(Formal):
         x = self.asarray(x)
         if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biu" and x.ndim:
             return x
+        if isinstance(x, np.ndarray) and x.dtype.metadata:
+            return x
         return _unwrapped(self._elements(x))
 
     def type_of(self, x: Data) -> ArrayType:
-        if isinstance(x, sp.MatrixBase | sp.MatrixExpr | sp.NDimArray):
+        if isinstance(x, _CONTAINERS):
             x = self._elements(x)
         if not (isinstance(x, sp.Basic) or getattr(x, "dtype", None) == np.dtype(object)):
             return type_of(x)
+        if isinstance(x, np.ndarray) and x.dtype.metadata:
+            return ArrayType(x.shape, COMPLEX)
         elements = x.ravel() if isinstance(x, np.ndarray) else [x]
         if len(elements) and all(map(_is_truth, elements)):
             return ArrayType(np.shape(x), BOOL)
@@ -116,14 +125,26 @@ class Symbolic(Formal):
             types = op._checked_infer([type_of(x) for x in args])
             if all(of.dtype.kind in "biu" for of in (types if type(types) is tuple else [types])):
                 return NUMPY.apply(op, *args)
-        is_sympy = sp.MatrixBase | sp.MatrixExpr | sp.NDimArray
-        return super().apply(
-            op, *(self.constant(x) if isinstance(x, is_sympy) else x for x in args)
-        )
+        args = tuple(self.constant(x) if isinstance(x, _CONTAINERS) else x for x in args)
+        y, types = super().apply(op, *args), [self.type_of(x) for x in args]
+        if type(y) is tuple or not (
+            op.name == "astype" or any(of.dtype.kind == "c" for of in types)
+        ):
+            return y
+        is_lost = op.infer(*types).dtype.kind == "c" != self.type_of(y).dtype.kind
+        return _array(list(np.ravel(y)), np.shape(y), _COMPLEX) if is_lost else y
+
+    def real(self, x: Data) -> Data:
+        return self.bind(REAL, x) if self.type_of(x).dtype.kind == "c" else self.copy(x)
+
+    def conj(self, x: Data) -> Data:
+        return self.bind(CONJ, x) if self.type_of(x).dtype.kind == "c" else x
 
     def _exported(self, data: Data, inputs: Sequence[Data]) -> Data:
         if not (isinstance(data, np.ndarray) and data.dtype == object):
             return data
+        if not data.ndim:
+            return data[()]
         if any(isinstance(x, np.ndarray) for x in inputs):
             return data
         if data.ndim > 2 or any(isinstance(x, sp.NDimArray) for x in inputs):
@@ -271,8 +292,8 @@ def _is_integral(x: Data) -> bool:
     )
 
 
-def _array(items: list[Expr], shape: Data) -> Data:
-    return np.fromiter(items, object, len(items)).reshape(shape)
+def _array(items: list[Expr], shape: Data, dtype: Data = object) -> Data:
+    return np.fromiter(items, dtype, len(items)).reshape(shape)
 
 
 def _unwrapped(y: Data) -> Data:

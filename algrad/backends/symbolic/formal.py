@@ -39,7 +39,7 @@ class Formal(Algebra):
                 return self._map(name, lambda *xs: form(*xs, *parameters), args, result)
         if method := getattr(self, f"_apply_{op.name}", None):
             return method(op, *args)
-        if (y := op.expand(self, *args)) is NotImplemented:
+        if (y := self._on_values(op.expand, args)) is NotImplemented:
             raise self._lacks(op, "It has no closed form; work with numbers there.")
         return y
 
@@ -50,22 +50,25 @@ class Formal(Algebra):
     def _lacks(self, op: Operation, advice: str) -> UnsupportedError:
         return UnsupportedError(f"{self._title} has no operation {op.name}", advice)
 
-    def _users(self, op: Operation, args: Args) -> Data:
-        """A user's operation: its `expand`, or its `evaluate` on values, or a function by name."""
+    def _on_values(self, rule: Callable[..., Data], args: Args) -> Data:
+        """A rule that takes an algebra first, run on values that have operators and dtypes."""
         layer = Lifted(self)
-        values = [layer._wrap(self.constant(x)) for x in args]
         with Running(layer, closes=False):
-            y = op.expand(layer, *values)
-            try:
-                y = op.evaluate(seams.array_namespace(), *values) if y is NotImplemented else y
-            except (AlgradError, TypeError) as error:
-                if not isinstance(op, Elementwise):
-                    advice = f"Give {type(op).__name__} the method expand."
-                    raise self._lacks(op, advice) from error
-                result = op._checked_infer([self.type_of(x) for x in args])
-                return self._map(op.name, _function_by_name(op), args, result)
+            y = rule(layer, *(layer._wrap(self.constant(x)) for x in args))
         data = layer._unwrap(y if isinstance(y, tuple) else [y])[0]
         return tuple(data) if isinstance(y, tuple) else data[0]
+
+    def _users(self, op: Operation, args: Args) -> Data:
+        """A user's operation: its `expand`, or its `evaluate` on values, or a function by name."""
+        if (y := self._on_values(op.expand, args)) is not NotImplemented:
+            return y
+        try:
+            return self._on_values(lambda _, *xs: op.evaluate(seams.array_namespace(), *xs), args)
+        except (AlgradError, TypeError) as error:
+            if not isinstance(op, Elementwise):
+                raise self._lacks(op, f"Give {type(op).__name__} the method expand.") from error
+        result = op._checked_infer([self.type_of(x) for x in args])
+        return self._map(op.name, _function_by_name(op), args, result)
 
     def _apply_signbit(self, op: Operation, x: Data) -> Data:
         return self.less(x, 0)
@@ -102,7 +105,7 @@ class Formal(Algebra):
 
     def _apply_cond(self, op: Data, test: Data, *args: Data) -> Data:
         if isinstance(test, bool | np.bool_):
-            return op.expand(self, test, *args)
+            return self._on_values(op.expand, (test, *args))
         n = len(op.if_true.inputs)
         pairs = zip(op.if_true.run(self, *args[:n]), op.if_false.run(self, *args[n:]))
         return tuple(self.where(test, a, b) for a, b in pairs)

@@ -29,6 +29,10 @@ def _sinc(choose: Form, x: Expr, order: int) -> Expr:
     return choose(x, elsewhere, at_zero, elsewhere)
 
 
+def _student(df: Expr, t: Expr) -> Expr:
+    return _HALF + sp.sign(t) * sp.betainc_regularized(_HALF, df / 2, 0, t**2 / (df + t**2)) / 2
+
+
 def piecewise_forms(choose: Form) -> dict[str, Form]:
     """`choose(z, below, at, above)` is one of three values, by the sign of `z`."""
 
@@ -56,6 +60,7 @@ FORMS: dict[str, Form] = {
     "multiply": operator.mul,
     "divide": operator.truediv,
     "square": lambda x: x**2,
+    "one_minus_square": lambda x: 1 - x**2,
     "pow": operator.pow,
     "floor_divide": lambda a, b: sp.floor(a / b),
     "remainder": sp.Mod,
@@ -109,6 +114,7 @@ FORMS: dict[str, Form] = {
     "gammainc": lambda a, x: sp.lowergamma(a, x) / sp.gamma(a),
     "gammaincc": lambda a, x: sp.uppergamma(a, x) / sp.gamma(a),
     "betainc": lambda a, b, x: sp.betainc_regularized(a, b, 0, x),
+    "stdtr": _student,
     "exp1": sp.E1,
     "expi": sp.Ei,
     "hyp1f1": lambda a, b, x: sp.hyper([a], [b], x),

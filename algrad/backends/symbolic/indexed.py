@@ -296,8 +296,6 @@ class Indexed(Formal):
         of, at = op.infer(type_of(a)), axes(a.shape)
         if a.shape[-1] == 1:
             return self._tensor(1 / a.entry, of)
-        if not indices(a.entry) <= set(at[-2:]):
-            raise self._lacks(op, "It inverts one matrix at a time, not a stack of them.")
         return self._tensor(self.nodes.inverse(shortest(a.entry), *at[-2:]), of)
 
 

@@ -21,6 +21,7 @@ from algrad.backends.symbolic.entries import (
     Pack,
     Part,
     indices,
+    unused_index,
     weight,
 )
 from algrad.backends.symbolic.matrices import (
@@ -71,7 +72,7 @@ class Notation:
 
     def definition(self, node: Node) -> Expr:
         """What the name of a node stands for."""
-        if node.role == "inverse":
+        if node.role == "inverse" and len(node.slots) == 2:
             return inverse(self._matrix(node.body, *node.slots))
         if node.role == "group":
             return self.array(node.body, node.slots)
@@ -125,7 +126,8 @@ class Notation:
     def _element(self, node: Node, positions: Sequence[Expr]) -> Expr:
         if not positions:
             return self._value(node)
-        if node.role not in ("given", "inverse") and self._name_of(node) is None:
+        is_whole = node.role == "given" or (node.role == "inverse" and len(positions) == 2)
+        if not is_whole and self._name_of(node) is None:
             return self._spelled_out(node, positions)
         array, at = self._value(node), [self._scalar(p) for p in positions]
         return (
@@ -135,6 +137,11 @@ class Notation:
     def _spelled_out(self, node: Node, positions: Sequence[Expr]) -> Expr:
         if node.role == "group":
             return self._scalar(node.at(positions))
+        if node.role == "inverse":
+            own = [unused_index(node.slots[-1].size, *positions)]
+            own.append(unused_index(own[0].size, *positions, *own))
+            matrix = inverse(self._entries(node.at([*positions[:-2], *own]), *own))
+            return objects.MatrixElement(matrix, *map(self._scalar, positions[-2:]))
         if node.role == "det":
             write = self._entries if positions else self._matrix
             return objects.Determinant(write(node.at(positions), *node.bound))

@@ -127,6 +127,16 @@ class MatrixElement(_OfMatrix, matexpr.MatrixElement):
 
 
 class MatrixSlice(_OfMatrix, sp.MatrixSlice):
+    """Its bounds are known to be in range, which SymPy's own is slow to find out."""
+
+    def __new__(cls, matrix: Expr, rows: Any, columns: Any) -> Expr:
+        spans = (sp.Tuple(start, stop, 1) for start, stop, *_ in (rows, columns))
+        return sp.MatrixExpr.__new__(cls, matrix, *spans)
+
+    @property
+    def shape(self) -> tuple[Expr, ...]:
+        return tuple(stop - start for start, stop, _ in self.args[1:])
+
     def _of_explicit(self, matrix: Expr) -> Expr:
         return matrix[slice(*self.rowslice), slice(*self.colslice)]
 

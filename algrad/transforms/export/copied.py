@@ -5,17 +5,19 @@ from __future__ import annotations
 import ast
 import inspect
 import re
+import sys
 import textwrap
-from collections.abc import Callable
 from types import FunctionType, ModuleType
 
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.errors import UnsupportedError
-from algrad.algebra.operation import Operation
+from algrad.algebra.errors import AlgradError, UnsupportedError
+from algrad.algebra.operation import Args, Operation
 from algrad.transforms.export.expressions import HELPERS
 from algrad.transforms.export.literals import literal
+
+_SUPER, _INFERRED = "_super", "inferred"
 
 # algrad's own notions of type, as far as they matter on ndarrays.
 _STAND_INS = {
@@ -23,6 +25,7 @@ _STAND_INS = {
     "result_dtype": "result_dtype = np.result_type",
     "shape_of": "shape_of = np.shape",
     "lapack_dtype": "def lapack_dtype(*xs):\n    return np.result_type(*xs, 1.0)",
+    "Size": "Size = ()  # no size is named any more",
     "WEAK_TYPES": "WEAK_TYPES = bool, int, float, complex",
 }
 
@@ -45,7 +48,7 @@ class Module:
                 self._imports |= {"import math"} if "math." in HELPERS[name] else set()
         self._imports |= {f"import {name}" for name in re.findall(r"^scipy\.\w+", code)}
 
-    def instance(self, op: Operation) -> str:
+    def instance(self, op: Operation, results: Args = ()) -> str:
         """An object like `op`, of a copy of its class that has only what `evaluate` needs."""
         kind = type(op)
         if self._is_new(kind.__name__, kind):
@@ -56,6 +59,12 @@ class Module:
             self._imports.add("from types import SimpleNamespace")
         used = self.definitions[kind.__name__]
         parameters = [f"{k}={literal(v)}" for k, v in vars(op).items() if f"self.{k}" in used]
+        if f"self.{_INFERRED}" in used:
+            types = [
+                f"SimpleNamespace(shape={literal(x.shape)}, dtype={literal(x.dtype)})"
+                for x in results
+            ]
+            parameters.append(f"{_INFERRED}=({', '.join(types)})")
         return f"{kind.__name__}({', '.join(parameters)})"
 
     def _is_new(self, name: str, thing: object) -> bool:
@@ -65,63 +74,68 @@ class Module:
         return is_new
 
     def _member(self, op: Operation, name: str, members: dict[str, str]) -> None:
-        if name in members or name in vars(op):
+        """Copy an attribute of the class. Each `_super` after its name is a call of `super()`."""
+        if name in members or name in vars(op) or name == _INFERRED:
             return
         members[name] = ""
-        member = inspect.getattr_static(op, name)
-        function = (
-            member.fget if isinstance(member, property) else getattr(member, "__func__", member)
-        )
-        if isinstance(function, FunctionType):
-            members[name] = self._function(function, lambda other: self._member(op, other, members))
-        else:
+        own, *supers = name.split(_SUPER)
+        member = [vars(kind)[own] for kind in type(op).__mro__ if own in vars(kind)][len(supers)]
+        function = getattr(member, "fget", None) or getattr(member, "__func__", member)
+        if not isinstance(function, FunctionType):
             members[name] = f"{name} = {literal(member)}"
+            return
+        tree = self._function(function, name)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self":
+                self._member(op, node.attr, members)
+        members[name] = ast.unparse(tree)
 
-    def _function(self, function: FunctionType, on_member: Callable[[str], None] | None) -> str:
-        """A function's source without annotations; what it refers to is copied too."""
+    def _function(self, function: FunctionType, name: str) -> ast.AST:
+        """A function's definition, under the given name. What it refers to is copied too."""
         try:
-            tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+            tree = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
         except OSError:
             raise _refusal(function.__qualname__, "its source is not available") from None
-        if not isinstance(tree.body[0], ast.FunctionDef) or "super" in function.__code__.co_names:
-            raise _refusal(function.__qualname__, "it is a lambda, or it calls super()")
+        if not isinstance(tree, ast.FunctionDef):
+            raise _refusal(function.__qualname__, "it is a lambda")
         scope = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
-        tree = _Plain(scope).visit(tree)
-        nodes = list(ast.walk(tree))
+        tree.name = name
+        nodes = list(ast.walk(_Standalone(scope, name).visit(tree)))
         bound = {n.arg for n in nodes if isinstance(n, ast.arg)}
         bound |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
         for node in nodes:
             if isinstance(node, ast.Name) and node.id in scope and node.id not in bound:
-                self._global(node.id, scope[node.id])
-            elif (
-                on_member and isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self"
-            ):
-                on_member(node.attr)
-        return ast.unparse(tree)
+                self._global(node.id, scope[node.id], function.__module__)
+        return tree
 
-    def _global(self, name: str, value: Data) -> None:
+    def _global(self, name: str, value: Data, user: str) -> None:
         if (name == "np" and value is np) or not self._is_new(name, value):
             return
-        home = getattr(value, "__module__", None) or ""
+        home, own_name = getattr(value, "__module__", None) or "", getattr(value, "__name__", "")
+        is_ours = home.startswith("algrad.")
         if isinstance(value, ModuleType):
-            self._imports.add(f"import {value.__name__} as {name}".replace(f" {name} as", ""))
-        elif name in _STAND_INS and (home.startswith("algrad.") or isinstance(value, dict)):
+            self._imports.add(f"import {own_name}" + f" as {name}" * (name != own_name))
+        elif name in _STAND_INS and (is_ours or isinstance(value, dict)):
             self.definitions[name] = _STAND_INS[name]
+        elif isinstance(value, type) and issubclass(value, AlgradError):
+            self.definitions[name] = f"{name} = ValueError"
         elif isinstance(value, Operation):
             self.definitions[name] = f"{name} = {self.instance(value)}"
-        elif getattr(np, getattr(value, "__name__", "?"), None) is value:
-            self.definitions[name] = f"{name} = np.{value.__name__}"
-        elif isinstance(value, FunctionType) and value.__name__ == name:
-            self.definitions[name] = self._function(value, None)
+        elif callable(value) and (is_ours or home == user):
+            if not isinstance(function := inspect.unwrap(value), FunctionType):
+                raise _refusal(name, "it is not a function")
+            self.definitions[name] = ast.unparse(self._function(function, name))
+        elif getattr(sys.modules.get(home), own_name, None) is value and own_name:
+            self._imports.add(f"from {home} import {own_name}" + f" as {name}" * (name != own_name))
         else:
             self.definitions[name] = f"{name} = {literal(value)}"
 
 
-class _Plain(ast.NodeTransformer):
-    """Drops annotations, and turns `module.f` into `f` for algrad's own modules."""
+class _Standalone(ast.NodeTransformer):
+    """Takes out what would need algrad: annotations, its modules, `super()` and the type rule."""
 
-    def __init__(self, scope: dict[str, Data]) -> None:
-        self._scope = scope
+    def __init__(self, scope: dict[str, Data], name: str) -> None:
+        self._scope, self._name = scope, name
 
     def visit_arg(self, node: ast.arg) -> ast.AST:
         return ast.arg(node.arg)
@@ -133,15 +147,33 @@ class _Plain(ast.NodeTransformer):
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
         return node.value and ast.Assign([node.target], self.visit(node.value), lineno=0)
 
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        """Shapes were checked when the program was traced."""
+        is_check = ast.unparse(node).startswith(("self.infer(", "check_alike("))
+        return ast.Pass() if is_check else self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        is_rule = ast.unparse(node.func) == "self.infer"
+        return _attribute("self", _INFERRED) if is_rule else self.generic_visit(node)
+
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        module = self._scope.get(ast.unparse(node.value))
+        owner = ast.unparse(node.value)
+        if owner == "super()":
+            if node.attr != self._name.partition(_SUPER)[0]:
+                raise _refusal(self._name, "it calls another method of super()")
+            return _attribute("self", self._name + _SUPER)
+        module = self._scope.get(owner)
         if not (isinstance(module, ModuleType) and module.__name__.startswith("algrad")):
             return self.generic_visit(node)
         if module.__name__ == "algrad.numpy":
             self._scope["np"] = np
-            return ast.Attribute(ast.Name("np", ast.Load()), node.attr, node.ctx)
+            return _attribute("np", node.attr)
         self._scope[node.attr] = getattr(module, node.attr)
         return ast.Name(node.attr, ast.Load())
+
+
+def _attribute(owner: str, name: str) -> ast.AST:
+    return ast.Attribute(ast.Name(owner, ast.Load()), name, ast.Load())
 
 
 def _refusal(what: str, why: str) -> UnsupportedError:

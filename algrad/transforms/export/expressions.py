@@ -73,6 +73,7 @@ _TEMPLATES = {
     "relu": "np.maximum({0}, 0)",
     "abs": "abs({0})",
     "ndtr": "erfc({0} * -0.7071067811865476) / 2",
+    "direction": "chain_divide({0}, np.hypot({0}, {1}))",
     "stop_gradient": "{0}",
     "reshape": "np.reshape({0}, {shape})",
     "arange": "np.arange({length})",
@@ -82,7 +83,7 @@ _TEMPLATES = {
     "argsort": "np.argsort({0}, stable=True)",
     "solve": "np.linalg.solve({0}, {1})",
     "pinv": "np.linalg.pinv({0}, rtol={rtol})",
-    **{name: f"np.linalg.{name}({{0}})" for name in ("det", "slogdet", "cholesky")},
+    **{name: f"np.linalg.{name}({{0}})" for name in ("inv", "det", "slogdet", "cholesky")},
     **{
         name: f"np.fft.{name}({{0}}, {{n}}, norm={{norm}})"
         for name in ("fft", "ifft", "rfft", "irfft")
@@ -103,8 +104,6 @@ def expression(op: Data, args: Args, texts: Sequence[str]) -> str | None:
         return f" {_SIGNS[name]} ".join(texts)
     if name in HELPERS:
         return f"{name}({listed})"
-    if name == "inv" and not op.chain:
-        return f"np.linalg.inv({listed})"
     if name in _TEMPLATES:
         parameters = {key: literal(value) for key, value in vars(op).items()}
         return _TEMPLATES[name].format(*texts, **parameters)

@@ -37,7 +37,8 @@ def literal(x: Data) -> str:
     if isinstance(x, np.ufunc) and getattr(np, x.__name__, None) is x:
         return f"np.{x.__name__}"
     raise UnsupportedError(
-        f"to_source cannot write {type(x).__name__} as source", "Use numbers, strings or arrays."
+        f"to_source cannot write {getattr(x, '__name__', type(x).__name__)} as source",
+        "Use numbers, strings or arrays.",
     )
 
 

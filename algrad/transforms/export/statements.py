@@ -12,7 +12,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, is_weak, shape_of
 from algrad.algebra.errors import UnsupportedError
-from algrad.algebra.operation import Args, Elementwise, Operation
+from algrad.algebra.operation import Args, Elementwise
 from algrad.algebra.program import Instruction, Program, Var
 from algrad.backends.calls.staged import split
 from algrad.transforms.export.copied import Module
@@ -105,7 +105,7 @@ class Writer:
         if code is not None:
             self.module.provide(code)
         else:
-            code = f"{self.module.instance(op)}.evaluate({', '.join(['np', *args])})"
+            code = f"{self.module.instance(op, step.results)}.evaluate({', '.join(['np', *args])})"
         if not step.several:
             return [_plain(code)]
         names = self._fresh(len(step.results))

@@ -42,7 +42,7 @@ class _Tidy(Trace):
         self._known: dict[Hashable, Data] = {}
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        if not is_builtin(op):
+        if not is_builtin(op) or op.name.endswith("_with_factor"):  # which only saves time
             y = op.expand(self, *args)
             return super().apply(op, *args) if y is NotImplemented else y
         if isinstance(op, Call):
