@@ -344,8 +344,9 @@ def _floor(a: Dim, b: Dim) -> Dim:
     for term, c in rest.terms.items():
         if c == 1 and len(term) == 1 and term[0].kind == "floor":
             top, bottom = term[0].operands
-            if isinstance(bottom, int):
-                return total([whole, (top + bottom * split(rest, term[0])[1]) // (bottom * b)])
+            slope, others = split(rest, term[0])
+            if isinstance(bottom, int) and isinstance(slope, int):
+                return total([whole, (top + bottom * others) // (bottom * b)])
     least = 1 if _certain(rest - b) else 0 if _certain(rest) else None
     return _add(whole, _atom(f"{_factor(rest)}//{b}", "floor", (rest, b), least), 1)
 

@@ -45,9 +45,8 @@ def annotated_specs(f: Callable[..., Tree]) -> Specs:
             args.append(spec)
         elif spec is not None:
             options[name] = spec
-    # A transformed function keeps the annotations of the original, whose result is another.
-    transformed = f is not inspect.unwrap(f) and _is_ours(f)
-    return Specs(tuple(args), options, None if transformed else _spec(hints.get("return"), serials))
+    out = None if _changes_result(f) else _spec(hints.get("return"), serials)
+    return Specs(tuple(args), options, out)
 
 
 def annotated_functions(module: ModuleType) -> dict[str, Callable[..., Tree]]:
@@ -76,17 +75,24 @@ def _is_annotated(f: Callable[..., Tree]) -> bool:
         return any(re.search(r"""\[.*,\s*["']""", text) for text in postponed)
 
 
+def _origin(hint: Hint) -> Hint:
+    return get_origin(hint)
+
+
 def _holds_spec(hint: Hint) -> bool:
-    if get_origin(hint) is Annotated and _text_of(hint) is not None:
+    if _origin(hint) is Annotated and _text_of(hint) is not None:
         return True
     return _is_jaxtyping(hint) or any(map(_holds_spec, get_args(hint)))
 
 
-def _is_ours(f: Callable[..., Tree]) -> bool:
-    code = getattr(f, "__globals__", {}).get("__name__", "")
-    if code.startswith("algrad.transforms") and "control" not in code:
-        return True
-    return hasattr(f, "__wrapped__") and _is_ours(f.__wrapped__)
+def _changes_result(f: Callable[..., Tree]) -> bool:
+    """Whether a transform has given `f` the annotations of a function with another result."""
+    if not hasattr(f, "__wrapped__"):
+        return False
+    home = f.__globals__["__name__"] if inspect.isfunction(f) else type(f).__module__
+    package, _, module = home.rpartition(".")
+    changes = package == "algrad.transforms" and module not in ("jit", "control", "custom")
+    return changes or _changes_result(f.__wrapped__)
 
 
 def _hints(f: Callable[..., Tree]) -> dict[str, Hint]:
@@ -112,7 +118,7 @@ def _unspecified(name: str, hints: dict[str, Hint]) -> Tree:
 
 def _spec(hint: Hint, serials: Iterator[int]) -> Tree:
     """A `Declared`, a tuple of them, or None where the hint says nothing of shapes."""
-    origin, arguments = get_origin(hint), get_args(hint)
+    origin, arguments = _origin(hint), get_args(hint)
     if origin is Annotated:
         if (text := _text_of(hint)) is None:
             return _spec(arguments[0], serials)

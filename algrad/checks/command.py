@@ -10,8 +10,8 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from functools import reduce
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -164,7 +164,7 @@ def _imported(path: Path) -> ModuleType:
 
 def _function(module: ModuleType, name: str) -> Callable[..., Tree]:
     try:
-        found: Callable[..., Tree] = reduce(getattr, name.split("."), module)  # type: ignore[arg-type]
+        found: Callable[..., Tree] = attrgetter(name)(module)
     except AttributeError:
         own = [
             n for n, x in vars(module).items() if getattr(x, "__module__", "") == module.__name__

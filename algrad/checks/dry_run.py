@@ -87,8 +87,9 @@ def _costs(job: Job, run: Attempt) -> Costs:
     return Costs(
         sizes=facts.values if run.premises.real else job.premises.bound,
         forward_flops=_at_most(total([t.total_flops for t in run.run.tallies.values()])),
-        backward_flops=backward and _at_most(backward.total_flops),
+        backward_flops=_at_most(backward.total_flops) if backward else None,
         parameters=job.parameter_count,
+        parameters_in=job.parameters_in,
         input_bytes=total([of.size * of.dtype.itemsize for of in job.inputs]),
         timeline=run.timeline.mapped(_at_most),
         conditions=[*facts.known, *run.inquiry.settled],
@@ -103,7 +104,8 @@ def _findings(job: Job, remarks: Sequence[Remark]) -> list[Finding]:
         if remark.severity == "warning" and (remark.line in failed or _is_ignored(remark.location)):
             continue
         point = remark.counterexample
-        example = point and {name: point[name] for name in sorted(job.premises.names)}
+        names = sorted(job.premises.names)
+        example = None if point is None else {name: point[name] for name in names}
         details = tuple(_details(remark))
         finding = Finding(remark.severity, remark.reason, *remark.line, example, details)
         gist = remark.condition if remark.severity == "requirement" else None

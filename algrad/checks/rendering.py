@@ -134,7 +134,7 @@ def _totals(report: Report) -> list[Sequence[str]]:
     rows: list[Sequence[str]] = [("result", repr(report.output), "")]
     rows += [("sizes", spelled(costs.sizes), "")] if costs.sizes else []
     amounts = [
-        ("parameters", report.parameters, costs.parameters, ""),
+        (f"parameters {costs.parameters_in}".strip(), report.parameters, costs.parameters, ""),
         ("FLOPs", costs.bound(costs.forward_flops), costs.forward_flops, ""),
         ("FLOPs with gradient", report.flops, costs.flops, ""),
         ("inputs", report.input_bytes, costs.input_bytes, "B"),

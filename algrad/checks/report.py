@@ -58,7 +58,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Report:
-    """The result of `check`. It prints as a table, in a terminal or in Jupyter, and is true if `ok`.
+    """The result of `check`. It prints as a table, in a terminal or Jupyter, and is true if `ok`.
 
     `complete` says whether the run reached the end; `output` is then the result's `ArrayType`, or
     a tree of them. Amounts are integers where `sizes` binds every name in them, and otherwise

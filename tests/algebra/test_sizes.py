@@ -92,3 +92,8 @@ def test_real_arithmetic_gives_quantities_typed_as_numpy_would():
 def test_to_sympy():
     symbol = sympy.Symbol("n", integer=True, positive=True)
     assert (3 * n**2 + n // 2).to_sympy() == 3 * symbol**2 + sympy.floor(symbol / 2)
+
+
+def test_a_floor_of_a_product_with_a_floor():
+    a, b = Size.named("a"), Size.named("b")
+    assert ((b + 1) * (a // 3) // 2).evaluate({"a": 30, "b": 5}) == 30

@@ -1,5 +1,7 @@
 """Specs from annotations."""
 
+# ruff: noqa: F722, F821, UP037  (it takes jaxtyping's strings for types)
+
 from __future__ import annotations
 
 from typing import Annotated
@@ -30,7 +32,8 @@ def test_annotations_supply_the_specs_and_the_result():
 
 def test_a_transform_keeps_the_specs_and_changes_the_result():
     assert repr(ag.check(ag.jit(ag.grad(loss))).output) == "float64[d]"
-    assert ag.check(ag.jit(ag.grad(loss))).ok
+    for transform in (ag.grad, ag.value_and_grad, ag.hessian, ag.jacobian, ag.checkpoint):
+        assert ag.check(ag.jit(transform(loss))).ok
 
 
 def test_defaults_keywords_floats_tuples_and_algebras():
@@ -62,10 +65,10 @@ def test_jaxtyping_is_translated():
     ) -> Float[Array, "*batch d-1"]:
         return (x + bias)[..., 1:]
 
-    def anonymous(x: Float[Array, _], y: Shaped[Array, _]) -> Float[Array, _]:
+    def anonymous(x: Float[Array, "_"], y: Shaped[Array, "_"]) -> Float[Array, "_"]:
         return x + y
 
-    def counts(x: Float[Array, "... n"]) -> Float[Array, ...]:
+    def counts(x: Float[Array, "... n"]) -> Float[Array, "..."]:
         return x.argmax(axis=-1)
 
     report = ag.check(f)
@@ -75,7 +78,7 @@ def test_jaxtyping_is_translated():
 
 
 def test_what_jaxtyping_leaves_to_the_call_is_refused():
-    def f(x: Float[Array, {size}], size: int = 3):
+    def f(x: Float[Array, "{size}"], size: int = 3):
         return x
 
     with pytest.raises(TypeError, match="depends on the arguments"):

@@ -195,6 +195,22 @@ def test_what_cannot_be_checked_is_neither_a_pass_nor_a_bug(f):
     assert report.findings[0].lineno == f.__code__.co_firstlineno
 
 
+def test_a_number_that_is_only_printed_or_returned_needs_no_data():
+    def objective(x):
+        print(f"{x.sum():.3f}")
+        return float(x @ x)
+
+    assert ag.check(objective, "n", out="").ok
+    assert ag.check(lambda x: x.sum().item(), "n").ok
+    assert not ag.check(lambda x: objective(x) > 1, "n").complete
+
+
+def test_a_dry_run_leaves_a_generator_where_it_was():
+    rng = np.random.default_rng(0)
+    assert ag.check(lambda x, rng: x * rng.random(x.shape), "n", rng).ok
+    assert rng.random() == np.random.default_rng(0).random()
+
+
 def test_a_comment_silences_a_warning_and_nothing_else():
     def f(x, y, z):
         return (x - y).sum(), y - z  # algrad: ignore

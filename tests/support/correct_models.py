@@ -199,6 +199,13 @@ def masked_mean(y, weight):
     return np.sum(kept) / np.sum(weight) + np.sum(np.concatenate([kept, rest]) * y)
 
 
+@model("h w", "h w", h=3, w=4)
+def split_by_sign(x, y):
+    bright = x > 0
+    both = np.concatenate([x[bright] * y.ravel()[bright.ravel()], y[x <= 0]])
+    return both * x.ravel()
+
+
 @model("n d", "n", n=6, d=3)
 def gaussian_process(x, y):
     k = np.exp(-np.sum((x[:, None, :] - x[None, :, :]) ** 2, axis=-1))

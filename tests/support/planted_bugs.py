@@ -356,3 +356,20 @@ def joined_side_by_side(a, b):
 def drops_a_row(x):
     steps = x[1:] - x[:-1]  # FAULT
     return np.cumsum(steps, axis=0)
+
+
+@bug("warning", "n d", "d", "n")
+def cross_entropy_of_every_pair(x, w, y):
+    p = 1 / (1 + np.exp(-x @ w[:, None]))
+    return -np.mean(y * np.log(p) + (1 - y) * np.log(1 - p))  # FAULT
+
+
+@bug("warning", "n d", "d 1")
+def added_to_flat_zeros(x, w):
+    total = np.zeros(x.shape[0], x.dtype)
+    return np.mean(total + x @ w)  # FAULT
+
+
+@bug("error", "6", "6")
+def mask_on_one_side_of_fixed_sizes(x, y):
+    return x[y > 0] @ y  # FAULT

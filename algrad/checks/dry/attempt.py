@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import linecache
 import re
 import traceback
 from collections.abc import Iterator
+from copy import deepcopy
 from types import TracebackType
 
+import numpy as np
 import optree
 
 from algrad.algebra import trees
@@ -78,7 +81,8 @@ class Attempt:
 
     def _call(self, backward: bool) -> Args:
         job, tracked = self.job, self.job.parameters if backward else []
-        leaves = [self._argument(leaf, i in tracked) for i, leaf in enumerate(job.leaves)]
+        places = set(tracked)
+        leaves = [self._argument(leaf, i in places) for i, leaf in enumerate(job.leaves)]
 
         def function(g: Algebra, *values: Data) -> Args:
             given = dict(zip(tracked, values))
@@ -93,7 +97,7 @@ class Attempt:
 
     def _argument(self, leaf: Data, tracked: bool) -> Data:
         if not isinstance(leaf, Input):
-            return leaf
+            return deepcopy(leaf) if isinstance(leaf, np.random.Generator) else leaf
         real = {name: self.inquiry.facts.values[name] for name in self.premises.real}
         shape = tuple(substitute(n, real) for n in leaf.type.shape)
         value = self.run._wrap(ArrayType(shape, leaf.type.dtype, leaf.type.weak))
@@ -119,7 +123,7 @@ class Attempt:
     def _against_declared(self, steps: Tree) -> Iterator[Remark]:
         declared, structure = optree.tree_flatten(self.job.out, is_spec, namespace=trees.NAMESPACE)
         try:
-            found = structure.flatten_up_to(steps)
+            found: list[Data] = structure.flatten_up_to(steps)
         except ValueError:
             found = [None]
         if not all(isinstance(step, Step) for step in found):
@@ -149,7 +153,9 @@ class Attempt:
         else:
             location, advice = _last_user_line(error.__traceback__), ""
             reason = traceback.format_exception_only(error)[0].strip().partition("\n")[0]
+            guard = linecache.getline(location.filename, location.lineno - 1)
             text = str(error) + (location.text if isinstance(error, AssertionError) else "")
+            text += guard if location.text.startswith("raise ") else ""
             is_mistake = isinstance(error, ValueError | IndexError | AssertionError) and bool(
                 _ABOUT_SHAPES.search(text) or self.inquiry.compared
             )

@@ -29,6 +29,7 @@ class Costs:
     forward_flops: Dim
     backward_flops: Dim | None
     parameters: Dim
+    parameters_in: str  # the arguments that hold them; empty for a model's own
     input_bytes: Dim
     timeline: Timeline  # with every length that depends on data at its largest
     conditions: Sequence[Condition]  # under which all this holds

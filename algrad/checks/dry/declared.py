@@ -8,7 +8,6 @@ from algrad.algebra.arraytype import ArrayType, DType
 from algrad.algebra.conditions import Condition
 from algrad.algebra.errors import Location
 from algrad.algebra.operation import Elementwise
-from algrad.algebra.operations.conversion import Astype
 from algrad.algebra.operations.layout import Permute
 from algrad.algebra.operations.products import Matmul
 from algrad.algebra.sizes import Dim, Shape, Size, names_of, substitute
@@ -84,27 +83,10 @@ def _has_dtype(got: ArrayType, dtypes: tuple[DType, ...]) -> bool:
 def _blame_dtype(step: Step) -> Step:
     """Go back for as long as the dtype was merely handed on."""
     while True:
-        dtype = step.type.dtype
-        floats = {x.type.dtype for x in step.sources if x.type.dtype.kind in "fc" and x.shape}
-        alike = [x for x in step.sources if x.type.dtype == dtype and x.op and not x.type.weak]
-        if len(floats | {dtype}) > 1:
-            # Of two precisions that meet, the wider is at fault only if it was itself widened.
-            alike = [x for x in alike if _was_widened(x)]
-        if not alike or isinstance(step.op, Astype):
+        alike = [x for x in step.sources if x.type.dtype == step.type.dtype and not x.type.weak]
+        if not any(x.op for x in alike):
             return step
-        step = alike[0]
-
-
-def _was_widened(step: Step) -> bool:
-    seen, stack, dtype = set(), [step], step.type.dtype
-    while stack:
-        for source in stack.pop().sources:
-            if source.type.dtype.kind in "fc" and source.type.dtype != dtype and source.shape:
-                return True
-            if source.type.dtype == dtype and source not in seen:
-                seen.add(source)
-                stack.append(source)
-    return False
+        step = next(x for x in alike if x.op)
 
 
 def _blame_rank(step: Step, wanted: Shape) -> Step:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
 
 from algrad.algebra.conditions import Condition, related, solve
-from algrad.algebra.sizes import Dim, Size, names_of, substitute, terms_of
+from algrad.algebra.sizes import Dim, Size, names_of, split, substitute, terms_of
 from algrad.checks.dry.remarks import Line, Point, Remark
 
 # Small, as a pin may be the length of a loop; mostly prime, so that little divides by luck.
@@ -27,6 +28,8 @@ class Premises:
     granted: tuple[Line, ...] = ()  # the line of each wish so far, even if it was replaced
     whole: frozenset[str] = frozenset()  # names that enter an ndarray as integers
     real: frozenset[str] = frozenset()  # names that are integers even in the inputs' shapes
+    recovers: bool = True  # whether to go on after an error
+    most_steps: float = math.inf  # operations, in a run whose sizes are a guess
 
 
 class Facts:
@@ -52,7 +55,17 @@ class Facts:
         self.required[_family(condition)] = condition
         self._answers.clear()
 
-    def presume(self, condition: Condition) -> None:
+    def presume(self, size: Dim) -> None:
+        """Take it that `size >= 0`. Of `min(a, b) >= c`, that is `a >= c` and `b >= c`."""
+        if not isinstance(size, Size) or self.proves(size):
+            return
+        for atom in size.atoms():
+            slope, rest = split(size, atom)
+            if atom.kind == "min" and isinstance(slope, int) and slope > 0:
+                for operand in atom.operands:
+                    self.presume(slope * operand + rest)
+                return
+        condition = Condition(size, ">=", 0)
         self.presumed[_family(condition)] = condition
         self._answers.clear()
 
@@ -71,6 +84,8 @@ class Facts:
 
     def proves(self, size: Size) -> bool:
         """Whether `size >= 0` follows from nothing, or from one known inequality."""
+        if self.pins and size.names <= self.pins.keys() & self.premises.bound.keys():
+            return size.evaluate(self.values) >= 0  # the run is of these sizes alone anyway
         if size not in self._answers:
             bounds = [c for c in (*self.known, *self.presumed.values()) if c.names & size.names]
             margins = [size, *(size + c.gap for c in bounds if c.relation != "!=")]

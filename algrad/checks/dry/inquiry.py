@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,10 +19,11 @@ from algrad.algebra.conditions import Condition
 from algrad.algebra.errors import Location, NeedsDataError, ShapeError, user_frame, user_location
 from algrad.algebra.judge import Judge
 from algrad.algebra.quantities import Quantity, Scalar
-from algrad.algebra.sizes import Dim, Size
+from algrad.algebra.sizes import Dim, Size, substitute, terms_of
 from algrad.checks.dry.facts import Facts, Premises, same_family
-from algrad.checks.dry.remarks import Remark, Severity, line_of, spelled
+from algrad.checks.dry.remarks import Line, Remark, Severity, line_of, spelled
 
+_MOST_DEMANDS = 2
 _MOST_WISHES = 3  # for one line; a demand that moves with the pin can never be met
 
 
@@ -46,6 +48,7 @@ class Inquiry(Judge):
         self.location: Location | None = None
         self.after_error = True
         self.mistakes = 0
+        self._demands: dict[Line, set[Condition]] = defaultdict(set)
         self._suspects: set[str] = set()
         self._handed_out: dict[int, Size] = {}
         self._kept_as_objects: set[str] = set()
@@ -80,7 +83,7 @@ class Inquiry(Judge):
         elif met:
             self.settled.add(condition)
             if condition.names & facts.free_pins.keys():
-                _record(self.lucky, self._requirement(condition, complaint, failure))
+                self._note_luck(condition, complaint, failure)
         elif facts.allows(condition):
             _record(self.remarks, self._requirement(condition, complaint, failure))
             facts.learn(condition)
@@ -95,7 +98,7 @@ class Inquiry(Judge):
         wished = (w.condition for w in self.premises.wishes if w.condition)
         if not self.facts.allows(condition, *wished):
             return False
-        self.facts.presume(condition)
+        self.facts.presume(size)
         return True
 
     def might_be_one(self, size: Size) -> None:
@@ -174,6 +177,15 @@ class Inquiry(Judge):
         others = [w for w in premises.wishes if w.line != wish.line or self._agree(w, wish)]
         return replace(premises, wishes=(*others, wish), granted=(*premises.granted, wish.line))
 
+    def _note_luck(self, condition: Condition, complaint: str, failure: list[Condition]) -> None:
+        """A line that keeps making new demands is in a loop, and they come from its index."""
+        line = line_of(self.where())
+        self._demands[line].add(condition)
+        if len(self._demands[line]) <= _MOST_DEMANDS:
+            _record(self.lucky, self._requirement(condition, complaint, failure))
+        else:
+            self.lucky = [remark for remark in self.lucky if remark.line != line]
+
     def _agree(self, old: Remark, new: Remark) -> bool:
         assert old.condition and new.condition
         both = old.condition, new.condition
@@ -197,6 +209,8 @@ class Inquiry(Judge):
         return self.facts.implies(condition)
 
     def is_coincidence(self, condition: Condition, here: Condition) -> bool:
+        if condition.relation == "==" and _needs_every_hit(condition):
+            return True
         # Arithmetic on a pinned integer, as in n*d // 7, makes sense only at the pin.
         plain = not re.search(r"\b\d", str(condition))
         pinned = bool(condition.names & self.facts.pins.keys())
@@ -227,6 +241,8 @@ class Inquiry(Judge):
         return remark
 
     def _refuse(self, condition: Condition, reason: str, failure: list[Condition]) -> None:
+        if not self.premises.recovers:
+            raise ShapeError(reason)
         self.mistakes += 1
         words = condition.names or _words(reason.rpartition("but")[2])
         is_echo = self.after_error and bool(words) and words <= self._suspects
@@ -249,6 +265,13 @@ def _record(remarks: list[Remark], new: Remark) -> None:
             remarks[i] = new
             return
     remarks.append(new)
+
+
+def _needs_every_hit(condition: Condition) -> bool:
+    """Whether it says that a mask keeps all that it is given, as `?1 == 6` may."""
+    bounds = {str(a): a.operands[0] for a in condition.atoms() if a.kind == "unknown"}
+    plain = all(atom.kind in ("name", "unknown") for atom in condition.atoms())
+    return bool(bounds) and plain and not terms_of(substitute(condition.gap, bounds))
 
 
 def _coincidence(condition: Condition, complaint: str) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dis
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from algrad.algebra.arraytype import INT, ArrayType, Data, type_of
-from algrad.algebra.errors import Location, NeedsDataError, ShapeError
+from algrad.algebra.errors import Location, NeedsDataError, ShapeError, user_frame, user_location
 from algrad.algebra.judge import JUDGE, Judge
 from algrad.algebra.operation import Args, Call, Elementwise, Operation
 from algrad.algebra.operations.indexing import Nonzero, Write
@@ -25,7 +27,8 @@ from algrad.backends.calls.scan import Scan
 from algrad.backends.check import Check
 from algrad.checks.dry import work
 from algrad.checks.dry.inquiry import Inquiry
-from algrad.checks.dry.lineage import NO_DOUBTS, Step, first_step, same_contents, trace_axes
+from algrad.checks.dry.lineage import NO_DOUBTS, Step, first_step, trace_axes
+from algrad.checks.dry.masks import Masks
 from algrad.checks.dry.memory import Buffer, Ledger
 from algrad.checks.dry.remarks import Line, Remark, line_of
 from algrad.checks.dry.suspicions import Suspicions
@@ -41,7 +44,7 @@ _STRICT = Judge()
 class Contents(ArrayType):
     """What a value has in place of numbers. An input's memory is the caller's: it has no buffer."""
 
-    __slots__ = ("__weakref__", "buffer", "step")
+    __slots__ = ("buffer", "step")
 
     def __init__(self, step: Step, buffer: Buffer | None) -> None:
         self.shape, self.dtype, self.weak = step.type.shape, step.type.dtype, step.type.weak
@@ -54,12 +57,13 @@ class DryRun(Check):
         self.inquiry, self.ledger, self.suspicions = inquiry, Ledger(), Suspicions()
         self.tallies: dict[Line, Tally] = defaultdict(Tally)
         self.backward: Tally | None = None  # set while the backward pass runs
-        self.elides = True
+        self.elides = True  # whether NumPy itself, and not a graph, would run the operations
+        self.steps = 0
         self._tally = Tally()
         self._repeats: Dim = 1
         self._outcomes: dict[object, Outcome] = {}
         self._types: dict[ArrayType, ArrayType] = {}  # one of each, so that `id` tells them apart
-        self._masks: list[tuple[Step, Dim]] = []
+        self._masks = Masks()
         self._spoiled = Remark("note", "follows from an error", None)
 
     def _wrap(self, of: ArrayType) -> Value:
@@ -90,6 +94,9 @@ class DryRun(Check):
 
     def _step(self, op: Operation, args: Args) -> Data:
         inquiry = self.inquiry
+        self.steps += 1
+        if self.steps > inquiry.premises.most_steps:
+            raise NeedsDataError("at these sizes the model's loops are too long to follow")
         location, inquiry.compared = None if self.backward else inquiry.where(), None
         contents = [x._data if getattr(x, "algebra", None) is self else None for x in args]
         sources = [
@@ -122,7 +129,8 @@ class DryRun(Check):
     def _outcome(self, op: Operation, sources: Sequence[Step], spoiled: bool) -> Outcome:
         types = [x.type for x in sources]
         if isinstance(op, Nonzero):
-            return self._costed(op, types, self._hits(op, sources[0]))
+            positions = ArrayType((self._masks.hits(sources[0]),), INT)
+            return self._costed(op, types, (positions,) * types[0].ndim)
         # A user's operation may be mutable, or demand something new each time.
         ours = type(op).__module__.startswith("algrad.") and type(op).__hash__ is not None
         key = (op, *map(id, types)) if ours else None
@@ -159,18 +167,6 @@ class DryRun(Check):
             types, several, work.flops(op, args, types), list(map(self.ledger.entry, types))
         )
 
-    def _hits(self, op: Operation, mask: Step) -> Data:
-        """The same mask always has the same number of hits, and its opposite has the rest."""
-        opposite = mask.op is not None and mask.op.name in ("logical_not", "bitwise_invert")
-        if opposite and mask.sources[0].type.dtype.kind == "b":
-            length = mask.type.size - self._hits(op, mask.sources[0])[0].shape[0]
-        else:
-            length = next((n for other, n in self._masks if same_contents(mask, other)), None)
-            if length is None:
-                length = op.infer(mask.type)[0].shape[0]
-                self._masks = [(mask, length), *self._masks[:63]]
-        return (ArrayType((length,), INT),) * mask.type.ndim
-
     def _count(self, location: Location | None, outcome: Outcome) -> None:
         tally = self.backward or self.tallies[line_of(location)]
         if tally is not self._tally:
@@ -180,7 +176,7 @@ class DryRun(Check):
 
     def _buffer(self, step: Step, args: Sequence[Contents | None], entry: int) -> Buffer | None:
         if work.is_view(step):
-            return args[0] and args[0].buffer
+            return args[0].buffer if args[0] else None
         op, over = step.op, args[:0]
         if isinstance(op, Write) or (self.backward and op and op.name == "add"):
             over = args[:1]
@@ -188,7 +184,7 @@ class DryRun(Check):
             nbytes = self.ledger.sizes[entry]
             large = not isinstance(nbytes, int) or nbytes >= _ELIDED_FROM
             over = args[: large * (2 if op.name in ("add", "multiply") else 1)]
-        return self.ledger.allocate(entry, [x and x.buffer for x in over])
+        return self.ledger.allocate(entry, [x.buffer for x in over if x])
 
     def _call(self, op: Call, args: Args) -> Data:
         """Run each program of a loop or branch once, for its costs and its silent mistakes."""
@@ -234,13 +230,24 @@ class DryRun(Check):
         self._tally.close()
 
     def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
-        if use == "formatting":  # so that a line of logging does not stop the run
+        if use == "formatting" or (use in ("float(x)", "x.item()") and _is_returned_at_once()):
+            # The number goes only into a text or out of the model, so any will do.
             return np.full((1,) * value.ndim, np.nan if value.dtype.kind in "fc" else 0)[()]
         return super()._reveal(value, use, drops_derivative)
 
 
+def _is_returned_at_once() -> bool:
+    """Whether the checked function is at `return float(...)` or `return ....item()`."""
+    frame, location = user_frame(), user_location()
+    if not (frame and location and re.search(r"\bfloat\(|\.item\(\)", location.text)):
+        return False
+    following = next(x for x in dis.get_instructions(frame.f_code) if x.offset > frame.f_lasti)
+    caller = frame.f_back.f_globals["__name__"] if frame.f_back else ""
+    return following.opname == "RETURN_VALUE" and caller.startswith("algrad.checks.")
+
+
 def _release_sources(args: Args, steps: Sequence[Step]) -> None:
-    """A value keeps its source alive after `abs` or any reshape. An ndarray that is a copy does not."""
+    """A value keeps its source alive after `abs` or a reshape that copies. An ndarray does not."""
     for x, step in zip(args, steps):
         origin = getattr(x, "_origin", None)
         copied = (

@@ -41,6 +41,7 @@ class Job:
     leaves: list[Data]
     structure: trees.Structure
     parameters: list[int]  # the places of the leaves that a gradient is taken for
+    parameters_in: str
     grad: bool
     out: Tree  # of `Declared`, or None
     premises: Premises
@@ -72,10 +73,12 @@ def make_job(
     premises = _premises(dims, sizes, [assume] if isinstance(assume, str) else list(assume))
     aliases = _aliases(premises)
     leaves = [_renamed(leaf, aliases) for leaf in leaves]
-    parameters = _parameters(model, args, leaves, grad)
+    parameters, holder = _parameters(model, args, leaves, grad)
     declared = map_specs(_declared, out)
     name = getattr(f, "__name__", type(f).__name__)
-    return Job(name, leaves, structure, parameters, grad is not False, declared, premises, _home(f))
+    return Job(
+        name, leaves, structure, parameters, holder, grad is not False, declared, premises, _home(f)
+    )
 
 
 def map_specs(function: Callable[[Data], Data], tree: Tree) -> Tree:
@@ -130,7 +133,7 @@ def _with_algebra(f: Callable[..., Tree], args: list[Tree], options: Mapping[str
         except TypeError as error:
             problem = problem or error
     raise UsageError(
-        f"{len(args)} specs do not fit the parameters ({', '.join(signature.parameters)}): {problem}",
+        f"{len(args)} specs do not fit ({', '.join(signature.parameters)}): {problem}",
         "Give a spec for each argument, or annotate them all. For an algebra, pass ag.Check().",
     )
 
@@ -193,7 +196,9 @@ def _renamed(leaf: Data, aliases: Mapping[str, Dim]) -> Data:
     return Input(leaf.type.with_shape(shape), leaf.requires_grad)
 
 
-def _parameters(model: Tree, args: Tree, leaves: list[Data], grad: bool | Argnums) -> list[int]:
+def _parameters(
+    model: Tree, args: Tree, leaves: list[Data], grad: bool | Argnums
+) -> tuple[list[int], str]:
     """A model's own weights if it has any, and otherwise the first argument, as for `ag.grad`."""
     groups, start = [], 0
     for tree in (model, *args):
@@ -202,11 +207,11 @@ def _parameters(model: Tree, args: Tree, leaves: list[Data], grad: bool | Argnum
             groups.append(range(start, stop))
         start = stop
     own, *given = groups
-    if isinstance(grad, bool):
-        has_weights = any(isinstance(leaves[i], Input) for i in own)
-        chosen = [own] if has_weights else given[:1]
+    if isinstance(grad, bool) and any(isinstance(leaves[i], Input) for i in own):
+        chosen, holder = [own], ""
     else:
-        chosen = [given[i] for i in places(grad, len(given), "grad")]
+        numbers = [0][: len(given)] if isinstance(grad, bool) else places(grad, len(given), "grad")
+        chosen, holder = [given[i] for i in numbers], f"(argument {', '.join(map(str, numbers))})"
     for i in (i for group in chosen for i in group if grad is not False):
         if isinstance(leaves[i], float | np.floating):
             leaves[i] = Input(type_of(leaves[i]))
@@ -214,10 +219,10 @@ def _parameters(model: Tree, args: Tree, leaves: list[Data], grad: bool | Argnum
     found = [i for i in inputs if leaves[i].type.dtype.kind in "fc"]
     if grad is not False and not found:
         raise UsageError(
-            "there is nothing floating to differentiate in the first argument",
+            f"there is nothing floating to differentiate {holder}",
             "Name the arguments by position, as in grad=(1, 2).",
         )
-    return found
+    return found, holder
 
 
 def _home(f: Callable[..., Tree]) -> Location | None:

@@ -123,7 +123,7 @@ def _others(step: Step) -> Sequence[Axis]:
     op, shape, sources = step.op, step.shape, step.sources
     if isinstance(op, Matmul):
         a, b = sources
-        own = [*a.axes[-2:-1], *b.axes[1:][-1:]]
+        own = [axis._replace(inserted=False) for axis in (*a.axes[-2:-1], *b.axes[1:][-1:])]
         return [*_broadcast(shape[: len(shape) - len(own)], sources, skip=2), *own]
     if isinstance(op, Concat):
         axes = list(sources[0].axes)

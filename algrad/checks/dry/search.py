@@ -18,7 +18,7 @@ from algrad.checks.dry.remarks import Line, Point, Remark, spelled
 
 _MOST_RESTARTS, _MOST_EXCUSES, _MOST_ALTERNATIVES = 32, 8, 16
 _ROUND_NUMBERS = (12, 16)
-_LARGEST_PIN = 4096
+_LARGEST_PIN, _MOST_STEPS = 4096, 20_000
 
 
 def investigate(job: Job) -> tuple[Attempt, list[Remark]]:
@@ -89,7 +89,7 @@ def _without_own_failures(job: Job, run: Attempt) -> tuple[Attempt, list[Remark]
 
 
 def _alternatives(run: Attempt, failure: Remark) -> Iterator[Premises]:
-    premises = run.premises
+    premises = _on_a_budget(run.premises, run)
     for taken in reversed(failure.branches[-4:]):
         wish = replace(failure, condition=taken.negated(), pins=None)
         if not taken.negated().is_coincidence():
@@ -117,6 +117,10 @@ def _alternatives(run: Attempt, failure: Remark) -> Iterator[Premises]:
                 yield replace(premises, preferred={**premises.preferred, name: value}, real=real)
 
 
+def _on_a_budget(premises: Premises, run: Attempt) -> Premises:
+    return replace(premises, most_steps=_MOST_STEPS + 20 * run.run.steps)
+
+
 def _is_in_names(condition: Condition | None) -> bool:
     return condition is not None and condition.is_coincidence()
 
@@ -130,6 +134,8 @@ def _elsewhere(run: Attempt) -> Premises:
 
 def _gets_past(other: Attempt, failure: Remark, run: Attempt) -> bool:
     if any(remark.line == failure.line for remark in (*other.errors, other.stop) if remark):
+        return False
+    if other.run.steps > other.premises.most_steps:
         return False
     return other.stop is None or other.run.tallies.keys() >= run.run.tallies.keys()
 
@@ -186,17 +192,18 @@ def _summary(run: Attempt) -> str:
 
 
 def _confirmed(job: Job, run: Attempt, remark: Remark) -> Remark | None:
-    """Try a counterexample with real integers, where it rests on more than the shape rules."""
-    facts, point = run.inquiry.facts, remark.counterexample
+    """Try a counterexample with real integers, and drop it unless it fails."""
+    point = remark.counterexample
     if point is None:
         unfounded = remark.severity == "requirement" and remark.condition is not None
         return _as_limit(remark) if unfounded else remark
+    depends_on_data = point.keys() - job.premises.names
     if (
-        not (facts.pins or facts.presumed or len(run.errors) > 1)
-        or point.keys() - job.premises.names
+        depends_on_data
+        or remark is run.stop
+        or not job.premises.names
+        or _fails_at(job, point, run)
     ):
-        return remark
-    if _fails_at(job, point):
         return remark
     return None if remark.severity == "requirement" else replace(remark, counterexample=None)
 
@@ -206,8 +213,9 @@ def _as_limit(remark: Remark) -> Remark:
     return Remark("note", f"the shapes shown hold where {remark.condition}", remark.location)
 
 
-def _fails_at(job: Job, point: Point) -> bool:
-    real = _with_integers(replace(job, out=None), job.premises, point)
+def _fails_at(job: Job, point: Point, run: Attempt) -> bool:
+    premises = replace(_on_a_budget(job.premises, run), recovers=False)
+    real = _with_integers(replace(job, out=None), premises, point)
     return bool(real.errors or real.stop)
 
 
@@ -224,7 +232,7 @@ def _squeezes(job: Job, run: Attempt) -> Iterator[Remark]:
         remark = Remark("requirement", reason, location, "Name the axes to drop, with axis=.")
         real = _with_integers(job, job.premises, point)
         if not run.errors and (real.errors or real.stop):
-            remark.counterexample = point if _fails_at(job, point) else None
+            remark.counterexample = point if _fails_at(job, point, run) else None
             yield remark
         else:
             harmless.append(size)

@@ -12,6 +12,7 @@ from types import FrameType
 
 from algrad.algebra.arraytype import DType
 from algrad.algebra.errors import Location
+from algrad.algebra.judge import JUDGE
 from algrad.algebra.operation import Elementwise
 from algrad.algebra.operations.arithmetic import Subtract
 from algrad.algebra.operations.conversion import Astype
@@ -24,11 +25,14 @@ from algrad.checks.dry.remarks import Line, Remark, line_of
 
 # Rules of differentiation and batching rearrange axes on purpose.
 _RULES = frozenset({"sweep", "jvp", "batch", "push_forward"})
+_DROP_THE_AXIS = "Drop the unit axis with [..., 0]. If every pair is meant, write [None, :]."
+_KEEP_THE_AXIS = "Reduce with keepdims=True. If this is meant, add the new axis with [None]."
 
 
 class Suspicions:
     def __init__(self) -> None:
         self._raised: list[Remark] = []
+        self._doubts: dict[tuple[Location | None, str], Remark] = {}
         self._withdrawn: set[Remark] = set()
         self._squares: dict[Remark, Step] = {}  # each column-against-vector, and its result
         self._widenings: set[Remark] = set()
@@ -68,31 +72,30 @@ class Suspicions:
             self._raised.append(remark)
         return remark
 
+    def _doubt(self, step: Step, reason: str, advice: str) -> Remark:
+        """A warning that travels with the value. The passes of a loop share one."""
+        key = step.location, reason
+        remark = self._doubts[key] = self._doubts.get(key) or self._warn(step, reason, advice)
+        step.doubts |= {remark}
+        return remark
+
     def _withdraw(self, remarks: Set[Remark]) -> None:
         if remarks and not _is_in_rule():
             self._withdrawn |= remarks
 
     def _watch_broadcast(self, step: Step) -> None:
         full = [x for x in step.sources if same_shape(x.shape, step.shape)]
-        for other in full if step.doubts else ():
-            self._withdraw_squares(step, step.doubts - other.doubts)
+        if step.doubts and any(other.doubts.isdisjoint(self._squares) for other in full):
+            self._withdraw_squares(step, step.doubts)
         for a, b in permutations(step.sources, 2):
             if not 0 < len(b.shape) < len(a.shape):
                 continue
             if not full and _is_column_against_vector(step, a, b):
-                reason = (
-                    f"{a.type} meets {b.type} and becomes {step.type}: every pair, not each one"
-                )
-                advice = (
-                    "Drop the unit axis with [..., 0]. If every pair is meant, write [None, :]."
-                )
-                remark = self._warn(step, reason, advice)
-                self._squares[remark] = step
-                step.doubts |= {remark}
+                reason = f"{a.type} meets {b.type} and broadcasts to every pair, {step.type}"
+                self._squares[self._doubt(step, reason, _DROP_THE_AXIS)] = step
             elif b.reduced and _is_spread_crosswise(a, b, b.reduced):
                 reason = f"a reduction of {a.type} is spread along the wrong axis"
-                advice = "Reduce with keepdims=True. If it is meant, add the new axis with [None]."
-                self._spread[self._warn(step, reason, advice)] = b.reduced
+                self._spread[self._warn(step, reason, _KEEP_THE_AXIS)] = b.reduced
 
     def _withdraw_squares(self, step: Step, doubts: Iterable[Remark]) -> None:
         """A square of pairs was meant if it meets another, as in `a2 + b2 - 2 * a @ b.T`."""
@@ -108,35 +111,39 @@ class Suspicions:
         if isinstance(step.op, Astype) and floats:
             if not narrow:
                 self._withdraw(step.doubts & self._widenings)
-        elif bits and all(x in self._widened or (x.constant is not None and not x.op) for x in wide):
-            self._widened.add(step)
-            if any(x.shape and (x.op or x.constant is None) for x in narrow):
-                before = narrow[0].type.dtype
-                reason = (
-                    f"{before} is widened to {step.type.dtype} here, and so is all that follows"
-                )
+        elif bits and all(x in self._widened or _is_constant(x) for x in wide):
+            if any(x.shape and not _is_constant(x) for x in narrow):
+                before, after = narrow[0].type.dtype, step.type.dtype
+                reason = f"{before} is widened to {after} here, and so is all that follows"
                 advice = f"Give the other operand dtype={before}, or use a Python number."
-                remark = self._warn(step, reason, advice)
-                self._widenings.add(remark)
-                self._widened.remove(step)  # once is enough
-                step.doubts |= {remark}
+                self._widenings.add(self._doubt(step, reason, advice))
+            else:
+                self._widened.add(step)
+
+
+def _is_constant(step: Step) -> bool:
+    return step.op is None and step.constant is not None
 
 
 def _is_column_against_vector(step: Step, a: Step, b: Step) -> bool:
     """Whether [n 1] meets [n], and nothing shows that the [n n] was wanted."""
+    named = JUDGE.get().named
     for j in range(-len(b.shape), 0):
         if not is_unit(a.shape[j]) or is_unit(b.shape[j]):
             continue
         for i in range(-len(a.shape), -len(b.shape)):
-            if same_size(a.shape[i], b.shape[j]):
+            if same_size(named(a.shape[i]), named(b.shape[j])):
                 inserted = a.axes[j].inserted
                 if not inserted:
                     return not (isinstance(b.op, Slice | Reshape) and b.sources[0] is a)
-                # Targets that were made a column further up, and now meet flat predictions.
-                apart = isinstance(inserted, Location) and line_of(inserted) != line_of(
-                    step.location
+                # Targets that were reshaped to a column further up now meet flat predictions.
+                return (
+                    isinstance(inserted, Location)
+                    and "reshape" in inserted.text
+                    and line_of(inserted) != line_of(step.location)
+                    and type(step.op) is Subtract
+                    and not a.axes[i].marks & b.axes[j].marks
                 )
-                return apart and type(step.op) is Subtract and not a.axes[i].marks & b.axes[j].marks
     return False
 
 

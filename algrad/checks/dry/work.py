@@ -7,22 +7,24 @@ from collections.abc import Sequence
 from algrad.algebra.arraytype import ArrayType, count
 from algrad.algebra.constraints import larger, smaller
 from algrad.algebra.operation import Call, Elementwise, Operation
-from algrad.algebra.operations.indexing import Slice, Write
-from algrad.algebra.operations.layout import Broadcast, Permute, Reshape
+from algrad.algebra.operations.conversion import Astype, StopGradient
+from algrad.algebra.operations.indexing import Gather, Slice, Write
+from algrad.algebra.operations.layout import Arange, Broadcast, Concat, Permute, Reshape
 from algrad.algebra.operations.products import Matmul
 from algrad.algebra.sizes import Dim
 from algrad.checks.dry.lineage import Step, is_unit, same_size, solid
 
-_MOVES = frozenset(
-    ["reshape", "permute", "broadcast", "concat", "slice", "gather", "arange", "astype", "stop_gradient", "real", "imag"]
-)
-# For an m-by-n matrix with m >= n, thirds of m n**2: the leading terms of LAPACK's counts.
-_THIRDS = {"cholesky": 1, "det": 2, "slogdet": 2, "solve": 2, "solve_triangular": 0, "inv": 6}
-_THIRDS |= {"qr": 8, "eigh": 27, "eig": 75, "svd": 63, "pinv": 69}
+_FREE = Reshape, Permute, Broadcast, Concat, Slice, Gather, Arange, Astype, StopGradient, Call
+# The leading terms of LAPACK's counts for an m-by-n matrix with m >= n, in thirds of m n**2.
+_THIRDS = {"cholesky": 1, "definite_factor": 1, "cholesky_pullback": 2, "inv_with_factor": 2}
+_THIRDS |= {"det": 2, "slogdet": 2, "solve": 2, "inv": 6, "qr": 12, "eigh": 27, "svd": 60}
+_THIRDS |= {"pinv": 66, "cofactors": 66, "eig": 75, "expm": 48, "logm": 84, "sqrtm": 84}
+# Passes over a triangle, for each column that is solved for.
+_SUBSTITUTIONS = {"solve": 2, "solve_with_factor": 2, "solve_triangular": 1}
 
 
 def flops(op: Operation, args: Sequence[ArrayType], results: Sequence[ArrayType]) -> Dim:
-    if op.name in _MOVES or isinstance(op, Call):
+    if isinstance(op, _FREE) or not args:
         return 0
     if isinstance(op, Elementwise):
         return results[0].size
@@ -30,12 +32,12 @@ def flops(op: Operation, args: Sequence[ArrayType], results: Sequence[ArrayType]
         return 2 * results[0].size * args[0].shape[-1]
     if isinstance(op, Write):
         return args[1].size if op.add else 0
-    if op.name in _THIRDS and args and args[0].ndim > 1:
+    if (op.name in _THIRDS or op.name in _SUBSTITUTIONS) and args[0].ndim > 1:
         *stack, m, n = args[0].shape
-        factoring = count(stack) * _THIRDS[op.name] * larger(m, n) * smaller(m, n) ** 2 // 3
-        passes = {"solve": 2, "solve_triangular": 1}.get(op.name, 0)
-        return factoring + passes * n * results[0].size  # type: ignore[no-any-return]
-    return args[0].size if args else 0
+        cube = count([*stack, larger(m, n), smaller(m, n), smaller(m, n)])
+        solving = _SUBSTITUTIONS.get(op.name, 0) * n * results[0].size
+        return _THIRDS.get(op.name, 0) * cube // 3 + solving
+    return args[0].size
 
 
 def is_view(step: Step) -> bool:
@@ -45,7 +47,7 @@ def is_view(step: Step) -> bool:
         return _is_row_major(step.sources[0]) or _only_splits(step)
     if isinstance(op, Slice):
         return not op.copy and bool(step.shape)
-    return isinstance(op, Permute | Broadcast) or (op is not None and op.name == "stop_gradient")
+    return isinstance(op, Permute | Broadcast | StopGradient)
 
 
 def _is_row_major(step: Step) -> bool:

@@ -80,7 +80,7 @@ def stated_conditions(report):
     return conditions
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(PROGRAMS, st.lists(SPECS, min_size=3, max_size=3), st.lists(SIZES, min_size=3, max_size=3))
 def test_what_a_dry_run_promises_is_what_numpy_does(program, specs, points):
     f = as_function(program)

@@ -55,7 +55,7 @@ def test_pins_coincide_with_nothing():
         lambda x: x.reshape(int(math.sqrt(x.size)), int(np.sqrt(x.size))),
         lambda x: np.stack([x[i] for i in range(len(x))]) @ np.ones(30),
         lambda x: np.stack([x[i] for i in range(len(x))])[25],
-        lambda x: [x[i + 1] - x[i] for i in range(len(x) - 1)][0] + x[len(x) // 2],
+        lambda x: sum(x[i + 1] - x[i] for i in range(len(x) - 1)) + x[len(x) // 2],
         lambda x: x[: 2 ** int(math.log2(x.shape[0]))] + x,
     ],
 )
@@ -155,3 +155,23 @@ def test_a_handler_in_the_model_cannot_swallow_a_restart():
 def test_a_harmless_squeeze_is_only_a_note():
     report = ag.check(lambda x, y: np.mean(np.squeeze(x) - y), "n 1", "n")
     assert [f.severity for f in report.findings] == ["note"]
+
+
+def test_the_windows_of_a_loop_leave_one_note():
+    report = ag.check(lambda x: sum(x[i : i + 2].sum() for i in range(50)), "n")
+    assert said(report, "note") == ["the shapes shown hold where n >= 49"]
+
+    def slide(x, k):
+        return [x[i : i + k.shape[0]] @ k for i in range(x.shape[0] - k.shape[0] + 1)]
+
+    assert {f.severity for f in ag.check(slide, "n", "m").findings} == {"note"}
+
+
+@pytest.mark.parametrize("specs", [("n", "m"), ("3", "4")])
+def test_a_model_that_checks_its_own_shapes_is_believed(specs):
+    def f(x, y):
+        if x.shape != y.shape:
+            raise ValueError("no")
+        return x
+
+    assert said(ag.check(f, *specs), "error") == ["ValueError: no"]
