@@ -88,7 +88,7 @@ def dtype_of(x: Data) -> DType:
 
 
 def is_weak(x: Data) -> bool:
-    return type(x) in WEAK_TYPES or getattr(x, "weak", False)
+    return type(x) in WEAK_TYPES or getattr(x, "weak", False) is True
 
 
 def type_of(x: Data) -> ArrayType:
@@ -98,7 +98,7 @@ def type_of(x: Data) -> ArrayType:
 
 def is_inexact(x: Data) -> bool:
     """Whether `x` is floating or complex, and so can have a derivative."""
-    return dtype_of(x).kind in "fc"
+    return getattr(x, "dtype", None) is FLOAT or dtype_of(x).kind in "fc"
 
 
 def sample(of: ArrayType) -> Data:

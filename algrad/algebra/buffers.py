@@ -20,9 +20,9 @@ def exclusive(holder: Data, slot: Data, get: Callable[[Data, Data], Data] = geta
     if getrefcount(get(holder, slot)) != 2:
         return False
     x = get(holder, slot)
-    if not is_value(x):
-        return type(x) is np.ndarray and x.base is None and x.flags.writeable
-    return layers_exclusive(x)
+    if type(x) is np.ndarray:
+        return x.base is None and x.flags.writeable
+    return is_value(x) and layers_exclusive(x)
 
 
 def layers_exclusive(value: Data) -> bool:

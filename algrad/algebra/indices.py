@@ -61,13 +61,16 @@ def literal_key(key: Data, shape: Shape) -> tuple[Data, ...] | None:
     literal = []
     for entry in key if type(key) is tuple else (key,):
         if type(entry) is slice:
-            entry = entry.start, entry.stop, entry.step
-            if not _BOUNDS.issuperset(map(type, entry)):
+            entry = start, stop, step = entry.start, entry.stop, entry.step
+            if not (type(start) in _BOUNDS and type(stop) in _BOUNDS and type(step) in _BOUNDS):
                 return None
         elif type(entry) is not int and entry is not None and entry is not ...:
             return None
         literal.append(entry)
-    return tuple(literal) if _BOUNDS.issuperset(map(type, shape)) else None
+    for n in shape:
+        if type(n) is not int:
+            return None
+    return tuple(literal)
 
 
 def basic_index(entries: Sequence[Data], shape: Shape) -> Basic:

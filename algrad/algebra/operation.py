@@ -65,12 +65,18 @@ class Operation:
     _expands_to_check: ClassVar[bool] = False  # its types are known only by running its functions
     # Built in, with one result, and a vjp that is plain arithmetic. Graph cuts these short.
     _ordinary: ClassVar[bool] = False
+    # For those, whether the rule reads the first argument, the second and the result: if the first
+    # is differentiated, the second, or both.
+    _keeps: ClassVar[Sequence[Flags]] = ()
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
         if not cls.__module__.startswith("algrad."):
             cls._ordinary = False
+        cases = ((1, 0), (0, 1), (1, 1)) if cls._ordinary and cls.differentiable else ()
+        reads = map(cls._read_for, cases)
+        cls._keeps = [[read is None or i in read for i in (0, 1, RESULT)] for read in reads]
 
     def __call__(self, *args: Data) -> Data:
         """Apply the operation, in whichever algebra the arguments belong to."""

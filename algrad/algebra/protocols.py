@@ -65,7 +65,7 @@ class Arith(Core):
 
     def square(self, x: Data) -> Data:
         """`x * x`."""
-        y = squared_root(x, x)
+        y = squared_root(x, x) if type(getattr(x, "_origin", None)) is Root else None
         return self.bind(arithmetic.SQUARE, x) if y is None else y
 
     def pow(self, a: Data, b: Data) -> Data:

@@ -6,14 +6,12 @@ loop, since on small arrays Python's own calls cost more than the arithmetic.
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 import numpy as np
 from numpy import ndarray
 
 from algrad.algebra.arraytype import FLOAT, ArrayType, Data, dtype_of
 from algrad.algebra.errors import UsageError, user_location
-from algrad.algebra.operation import RESULT, Operation
+from algrad.algebra.operation import Operation
 from algrad.backends.eval import explained
 from algrad.backends.layer import Layer
 from algrad.backends.nodes import DEBUGGING, Node, next_rank
@@ -47,8 +45,8 @@ class Direct(Layer):
                 b._origin.refresh(b)
             if b.algebra is self:
                 y, q = b._data, b._link
-        keeps = (p or q) and type(x) in _BARE and type(y) in _BARE and _keeps(type(op))  # type: ignore[arg-type]
-        if more or not keeps:
+        keeps = op._keeps
+        if more or not (keeps and (p or q) and type(x) in _BARE and type(y) in _BARE):
             return super().bind(op, *[arg for arg in (a, b, *more) if arg is not _ABSENT])
 
         try:
@@ -85,12 +83,3 @@ class Direct(Layer):
 
     def _of_constant(self, x: Data, is_read: bool) -> Data:
         return self._snapshots.take(x) if is_read else ArrayType(x.shape, x.dtype)
-
-
-@lru_cache(maxsize=512)
-def _keeps(kind: type[Operation]) -> list[tuple[bool, ...]] | None:
-    """Whether the rule reads each argument and the result: for the first, the second, and both."""
-    if not (kind._ordinary and kind.differentiable):
-        return None
-    reads = (kind._read_for(wanted) for wanted in ((True, False), (False, True), (True, True)))
-    return [tuple(read is None or i in read for i in (0, 1, RESULT)) for read in reads]

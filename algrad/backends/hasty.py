@@ -25,6 +25,7 @@ class Hasty(Eval):
     multiply: Data = operator.mul
     chain: Data = operator.mul
     chain_divide: Data = operator.truediv
+    broadcast_to: Data = staticmethod(broadcast)
 
     def bind(self, op: Operation, *args: Data) -> Data:
         return op.evaluate(np, *args)
@@ -32,8 +33,8 @@ class Hasty(Eval):
     def chain_matmul(self, a: Data, b: Data) -> Data:
         return MATMUL.evaluate(np, a, b)
 
-    def broadcast_to(self, x: Data, shape: Shape) -> Data:
-        return broadcast(x, shape)
+    def unbroadcast(self, x: Data, shape: Shape) -> Data:
+        return super().unbroadcast(x, shape) if shape else np.add.reduce(x, None)
 
     def reshape(self, x: Data, shape: Data) -> Data:
         return np.asarray(x).reshape(shape)

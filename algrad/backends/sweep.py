@@ -97,9 +97,11 @@ class Sweep:
                     and term.dtype is parent.dtype
                     and term.shape == parent.shape
                 )
-                if fits and parent not in totals:  # as in `add`, which is too slow to call for this
+                if fits and parent not in totals:  # two cases of `add`, which is slow to call
                     totals[parent] = term
                     heappush(queue, (parent.rank, parent))
+                elif fits and (not term.ndim or term.size < _LARGE):
+                    totals[parent] = g.add(totals[parent], term)
                 else:
                     add(parent, term)
                 if not brief:
@@ -114,9 +116,9 @@ class Sweep:
         totals = self.totals
         if node not in totals:
             heappush(self.queue, (node.rank, node))
+        if type(term) is Patch and term.target is None:
+            return self._patch(node, term)
         if getattr(term, "dtype", None) is not node.dtype or term.shape != node.shape:
-            if type(term) is Patch and term.target is None:
-                return self._patch(node, term)
             term = self._fitted(node, term)
         if node not in totals:
             totals[node] = term

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy import ndarray
 
+from algrad.algebra import parallel
 from algrad.algebra.arraytype import Data, Namespace
 from algrad.algebra.operation import RESULT, Args, Elementwise
 from algrad.algebra.operations.arithmetic import Subtract, may_hold_nan
@@ -13,15 +15,26 @@ from algrad.algebra.operations.arithmetic import Subtract, may_hold_nan
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
+_FLOATS = np.dtype("f4"), np.dtype("f8")
 
-class Exp(Elementwise):
+
+class Transcendental(Elementwise):
+    """Slow enough for each element that a large array is worth sharing among threads."""
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        if type(x) is ndarray and x.size >= 2 * parallel.PART and x.dtype in _FLOATS:
+            return parallel.elementwise(getattr(np, self.name), x)
+        return getattr(xp, self.name)(x)
+
+
+class Exp(Transcendental):
     reads = ((RESULT,),)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         return y
 
 
-class Expm1(Elementwise):
+class Expm1(Transcendental):
     reads = ((0,),)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
@@ -32,14 +45,14 @@ class Expm1(Elementwise):
         return g.subtract(g.exp(x), 1)
 
 
-class Log(Elementwise):
+class Log(Transcendental):
     reads = ((0,),)
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
         return g.chain_divide(t, args[0])
 
 
-class Log1p(Elementwise):
+class Log1p(Transcendental):
     reads = ((0,),)
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
@@ -56,35 +69,35 @@ class Sqrt(Elementwise):
         return g.chain_divide(t, g.multiply(2, y))
 
 
-class Sin(Elementwise):
+class Sin(Transcendental):
     reads = ((0,),)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         return g.cos(x)
 
 
-class Cos(Elementwise):
+class Cos(Transcendental):
     reads = ((0,),)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         return g.negative(g.sin(x))
 
 
-class Sinh(Elementwise):
+class Sinh(Transcendental):
     reads = ((0,),)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         return g.cosh(x)
 
 
-class Cosh(Elementwise):
+class Cosh(Transcendental):
     reads = ((0,),)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         return g.sinh(x)
 
 
-class Tanh(Elementwise):
+class Tanh(Transcendental):
     reads = ((0,),)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
@@ -99,20 +112,22 @@ class Sech2(Elementwise):
 
     @np.errstate(all="ignore")
     def evaluate(self, xp: Namespace, x: Data) -> Data:
-        if type(x) is np.ndarray and x.size > 1024 and x.dtype.kind == "f":
-            y = np.exp(x)  # NumPy has vector instructions for this, and not for cosh
-            y += 1 / y
-            np.divide(2, y, out=y)
-        else:
-            y = 1 / xp.cosh(x)
-        y *= y
-        return y
+        if type(x) is ndarray and x.size > 1024 and x.dtype in _FLOATS:
+            return parallel.elementwise(_sech2, x)
+        y = 1 / xp.cosh(x)
+        return y * y
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         return g.multiply(g.multiply(-2, y), g.tanh(x))
 
     def expand(self, g: Algebra, x: Data) -> Data:
         return g.subtract(1, g.square(g.tanh(x)))
+
+
+def _sech2(x: Data, out: Data) -> Data:
+    np.exp(x, out=out)  # NumPy has vector instructions for this, and not for cosh
+    out += 1 / out
+    return np.square(np.divide(2, out, out=out), out=out)
 
 
 class Sigmoid(Elementwise):
