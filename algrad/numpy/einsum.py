@@ -178,7 +178,7 @@ def _path(terms: Sequence[Term], output: str, sizes: dict[str, Dim]) -> Sequence
 def _best_path(equation: str, shapes: tuple[tuple[int, ...], ...]) -> Sequence[Sequence[int]]:
     import opt_einsum
 
-    return opt_einsum.contract_path(equation, *shapes, shapes=True)[0]
+    return tuple(opt_einsum.contract_path(equation, *shapes, shapes=True)[0])
 
 
 def _contracted(a: Term, b: Term, needed: str, sizes: dict[str, Dim]) -> Term:
@@ -195,7 +195,9 @@ def _contracted(a: Term, b: Term, needed: str, sizes: dict[str, Dim]) -> Term:
 
     def as_matrices(term: Term, *groups: str) -> Data:
         merged = [count(sizes[c] for c in group) for group in groups if group or stack]
-        return g.reshape(term.arranged(stack + "".join(groups)), [*map(sizes.get, stack), *merged])
+        return g.reshape(
+            term.arranged(stack + "".join(groups)), [*(sizes[c] for c in stack), *merged]
+        )
 
     y = g.matmul(as_matrices(a, rows, inner), as_matrices(b, inner, columns))
     return Term(g.reshape(y, [sizes[c] for c in stack + rows + columns]), stack + rows + columns)

@@ -14,7 +14,7 @@ import scipy.special
 
 from algrad.algebra.arraytype import Axes, Data
 from algrad.algebra.operations.special.gamma import ZETA
-from algrad.algebra.operations.special.integrals import LAMBERTW
+from algrad.algebra.operations.special.integrals import Lambertw
 from algrad.numpy.operands import inexact, operand, owner, weak_operand
 from algrad.numpy.registry import implements
 from algrad.scipy.refusals import borrowed
@@ -242,7 +242,7 @@ def multigammaln(a: Data, d: int) -> Data:
 @implements(scipy.special.lambertw)
 def lambertw(z: Data, k: Data = 0, tol: float = 1e-8) -> Data:
     """The complex `w` on branch `k` for which `w * exp(w) == z`."""
-    return LAMBERTW(operand(z), weak_operand(k), tol)
+    return Lambertw(tol)(operand(z), weak_operand(k))
 
 
 __getattr__ = borrowed(scipy.special, "scipy.special")

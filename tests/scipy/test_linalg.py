@@ -15,6 +15,10 @@ def by_cholesky(a, b, lower):
     return la.cho_solve(la.cho_factor(a, lower), b)
 
 
+def by_lu(a, b, trans):
+    return la.lu_factor(a), la.lu_solve(la.lu_factor(a), b, trans)
+
+
 def projections(*matrices, **options):
     w, v = la.eigh(*matrices, **options)
     return w, v[:, None] * v.conj()
@@ -33,6 +37,12 @@ CALLS = [
     Call(la.solve, A, V, assume_a="her", lower=True),
     Call(la.solve, A, V, assume_a="pos"),
     Call(la.solve, A, V, assume_a="lower triangular"),
+    Call(by_lu, signed(4, 4), V, 0),
+    Call(by_lu, complex_(4, 4), B, 2),
+    Call(la.lstsq, signed(5, 3), signed(5)),
+    Call(la.pinv, B),
+    Call(la.eig, Z),
+    Call(la.eigvals, A),
     Call(la.inv, A),
     Call(la.det, Z),
     Call(la.norm, B, 1, 0),
@@ -67,7 +77,7 @@ def test_agrees_with_scipy(call):
 
 def test_every_function_is_compared():
     untested = set(la.__all__) - {call.function.__name__ for call in CALLS}
-    assert untested == {"cho_factor", "cho_solve", "eigh"}  # by_cholesky and projections
+    assert untested == {"cho_factor", "cho_solve", "lu_factor", "lu_solve", "eigh"}  # in pairs
 
 
 @pytest.mark.parametrize(("f", "slope"), [(la.expm, np.e), (la.logm, 1), (la.sqrtm, 0.5)])

@@ -52,6 +52,7 @@ CALLS = [
 def test_scipys_own_ufunc_takes_values(name):
     ufunc, fixed = getattr(scipy.special, name), FIXED.get(name, ())
     call = Call(ufunc, *fixed, *(P, Q)[: ufunc.nin - len(fixed)])
+    call.without("batched", "compiled")  # which test_operations.py does for each primitive
     (call.without("single_precision") if name in ("yn", "kn") else call).check()
 
 

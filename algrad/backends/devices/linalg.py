@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from algrad.algebra.arraytype import INT, Data, dtype_of, shape_of
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations.accumulations import CUMPROD, CUMSUM
+from algrad.algebra.operations.linalg.eigh import Eigh
 from algrad.algebra.operations.linalg.matrices import (
     adjoint,
     as_column,
@@ -16,7 +19,7 @@ from algrad.algebra.operations.linalg.matrices import (
     on_diagonal,
     per_matrix,
 )
-from algrad.algebra.operations.linalg.spectra import Eigh, Svd
+from algrad.algebra.operations.linalg.svd import Svd
 from algrad.algebra.operations.linalg.ties import TIED, ShareTies, nan_where, tolerance
 from algrad.backends.devices.elements import Form, evaluated
 from algrad.backends.expansions import moved_cofactors
@@ -53,9 +56,12 @@ def _together(g: Device, w: Data, relative: bool) -> Data:
     """Whether each two positions are in one of the `clusters` of `w`, or are the same."""
     if shape_of(w)[-1] < 2:
         return g.full((*shape_of(w), shape_of(w)[-1]), True, bool)
-    scale = g.abs(w) if relative else g.max(g.abs(w), -1, keepdims=True)
+    limit = g.multiply(tolerance(w), g.abs(w))
+    if not relative:
+        rounding = float(max(4 * np.finfo(dtype_of(w)).eps, 256 * np.finfo(float).eps))
+        limit = g.maximum(limit, g.multiply(rounding, g.max(g.abs(w), -1, keepdims=True)))
     gaps = g.abs(g.subtract(w, g.xp.roll(w, 1, axis=-1)))
-    apart = g.logical_not(g.less_equal(gaps, g.multiply(tolerance(w), scale)))
+    apart = g.logical_not(g.less_equal(gaps, limit))
     cluster = g.bind(CUMSUM, g.astype(apart, INT))
     return g.equal(as_row(g, cluster), as_column(g, cluster))
 

@@ -1,11 +1,9 @@
 """What the functions of linear algebra ask of their arguments."""
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations.linalg.matrices import lapack_dtype, rows_and_columns
 from algrad.backends.batch import Batch
-from algrad.backends.layer import settled
 from algrad.numpy.operands import cast, layers, operand, owner
 
 
@@ -39,11 +37,6 @@ def solved(op: Operation, a: Data, b: Data, *more: Data) -> Data:
     return g.reshape(x, x.shape[:-1])
 
 
-def known(x: Data) -> Data:
-    """The contents of `x` as an ndarray, or None under a transform that hides them."""
-    if any(g._stages or isinstance(g, Batch) for g in layers(x)):
-        return None
-    x = settled(x)
-    while is_value(x):
-        x = x._data
-    return x
+def has_contents(x: Data) -> bool:
+    """Whether Python may branch on `x`, which `jit`, `vmap` and dry runs do not allow."""
+    return not any(g._stages or isinstance(g, Batch) for g in layers(x))

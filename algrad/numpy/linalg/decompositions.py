@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from algrad.algebra.constraints import smaller
 from algrad.algebra.errors import ArgumentError
 from algrad.algebra.operations.linalg.bases import COMPLEMENT
 from algrad.algebra.operations.linalg.eig import EIG
+from algrad.algebra.operations.linalg.eigh import Eigh
 from algrad.algebra.operations.linalg.factors import CHOLESKY, Qr
 from algrad.algebra.operations.linalg.matrices import mirrored
-from algrad.algebra.operations.linalg.spectra import Eigh, Svd
+from algrad.algebra.operations.linalg.svd import Svd
 from algrad.backends.forward import Forward
 from algrad.backends.graph import Graph
-from algrad.numpy.linalg.arguments import hermitian_of, known, matrix
+from algrad.numpy.linalg.arguments import has_contents, hermitian_of, matrix
 from algrad.numpy.operands import filled, layers, only, owner
 from algrad.numpy.registry import implements
 
@@ -73,18 +74,18 @@ def _completed(basis: Data, rest: Data) -> Data:
     return owner(basis).concat([basis, COMPLEMENT(basis, rest)], -1)
 
 
-def _tie_options(a: Data) -> dict[str, bool]:
-    """How a decomposition of `a` must treat ties, given who is differentiating it."""
+def _mode(a: Data) -> Literal["reverse", "forward"] | None:
+    """Who is differentiating `a`, which decides how a decomposition treats ties."""
     around = layers(a)
-    reverse = any(isinstance(g, Graph) for g in around)
-    forward = any(isinstance(g, Forward) for g in around)
-    return {"generic": reverse or forward, "strict": not reverse}
+    if any(isinstance(g, Graph) for g in around):
+        return "reverse"
+    return "forward" if any(isinstance(g, Forward) for g in around) else None
 
 
 def _values(kind: type[Eigh | Svd], a: Data) -> Data:
-    # A derivative needs the vectors, and one decomposition is cheaper than two.
-    differentiated = _tie_options(a)["generic"]
-    return kind(vectors=differentiated, generic=differentiated)(a)[0]
+    # A backward pass or a second derivative uses the vectors, and a tie must know that.
+    twice = sum(isinstance(g, Forward) for g in layers(a)) > 1
+    return kind(vectors=twice or _mode(a) == "reverse", mode=_mode(a))(a)[0]
 
 
 def _is_upper(uplo: str) -> bool:
@@ -97,7 +98,7 @@ def _is_upper(uplo: str) -> bool:
 def eigh(a: Data, UPLO: str = "L") -> EighResult:
     """The ascending eigenvalues and the eigenvectors of a Hermitian matrix, from one triangle."""
     a = matrix(a, "eigh")
-    return EighResult(*Eigh(upper=_is_upper(UPLO), **_tie_options(a))(a))
+    return EighResult(*Eigh(upper=_is_upper(UPLO), mode=_mode(a))(a))
 
 
 @implements(np.linalg.eigvalsh)
@@ -115,7 +116,7 @@ def eig(a: Data) -> EigResult:
     """
     a = matrix(a, "eig")
     w, v = EIG(a)
-    if a.dtype.kind != "c" and known(w) is not None and not known(w).imag.any():
+    if a.dtype.kind != "c" and has_contents(w) and not np.any(np.imag(w) != 0):
         return EigResult(owner(w).real(w), owner(v).real(v))
     return EigResult(w, v)
 
@@ -137,7 +138,7 @@ def svd(
     if not compute_uv:
         return svdvals(a)
     full = bool(full_matrices) and a.shape[-2] != a.shape[-1]
-    s, u, v, *rest = Svd(full=full, **_tie_options(a))(a)
+    s, u, v, *rest = Svd(full=full, mode=_mode(a))(a)
     if full:
         u, v = map(_completed, (u, v), rest)
     return SVDResult(u, s, hermitian_of(v))

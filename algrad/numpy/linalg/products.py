@@ -83,7 +83,7 @@ def tensordot(x1: Data, x2: Data, /, *, axes: Data = 2) -> Data:
 @implements(np.linalg.vecdot)
 def vecdot(x1: Data, x2: Data, /, *, axis: int = -1) -> Data:
     """The inner products along an axis, conjugating the first."""
-    return np.vecdot(operand(x1), operand(x2), axis=axis)
+    return np.vecdot(*(np.moveaxis(operand(x), axis, -1) for x in (x1, x2)))
 
 
 @implements(np.linalg.outer)

@@ -20,7 +20,7 @@ from algrad.algebra.operations.linalg.definite import (
 from algrad.algebra.operations.linalg.determinants import DET, SLOGDET
 from algrad.algebra.operations.linalg.matrices import MatrixShapeError, mirrored
 from algrad.algebra.operations.linalg.solving import INV, SOLVE, Pinv
-from algrad.numpy.linalg.arguments import floating, hermitian_of, known, matrix, solved
+from algrad.numpy.linalg.arguments import floating, has_contents, hermitian_of, matrix, solved
 from algrad.numpy.linalg.decompositions import svd, svdvals
 from algrad.numpy.operands import cast, operand, owner
 from algrad.numpy.registry import implements
@@ -100,7 +100,7 @@ def pinv(a: Data, rcond: Data = None, hermitian: bool = False, *, rtol: Data = _
 
 def _pseudo_inverse(a: Data, cutoff: Data) -> Data:
     eps = np.finfo(a.dtype).eps
-    if cutoff is None or (np.isscalar(cutoff) and cutoff < 1e4 * eps):
+    if cutoff is None or (isinstance(cutoff, int | float | np.floating) and cutoff < 1e4 * eps):
         return Pinv(None if cutoff is None else float(cutoff))(a)
     # What such a cutoff drops is more than rounding error, and moves what is kept.
     u, s, vh = svd(a, full_matrices=False)
@@ -129,7 +129,7 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Data, Data, Dat
     x, s = _pseudo_inverse(a, rcond) @ b, svdvals(a)
     cutoff = eps * larger(m, n) if rcond is None else rcond
     rank = cast(np.sum(s > cutoff * s[:1]), np.int32)
-    if smaller(m, n) == m or (known(rank) is not None and known(rank) < n):
+    if smaller(m, n) == m or (has_contents(rank) and rank < n):
         return x, np.empty(0, s.dtype), rank, s
     misfit = a @ x - b
     return x, np.sum(abs(misfit if b.ndim == 2 else misfit[:, None]) ** 2, 0), rank, s

@@ -53,6 +53,7 @@ def test_a_norm_has_gradient_zero_at_zero(ord):
 
 
 SQUARES = [
+    lambda x: 4 * (la.norm(x) / 2) ** 2,
     lambda x: la.norm(x) ** 2,
     lambda x: la.norm(x, "fro") * la.norm(x, "fro"),
     lambda x: np.sum(np.square(la.vector_norm(x, axis=0, keepdims=True))),

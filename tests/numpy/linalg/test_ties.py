@@ -111,10 +111,11 @@ def slopes(f, a):
 
 
 def curvatures(f, a):
-    """By differences, then by reverse and by forward mode over reverse mode."""
+    """By differences, then by reverse and by forward mode over reverse, then over forward mode."""
     t, h = direction(a), 1e-4
     wanted = (f(a + h * t) - 2 * f(a) + f(a - h * t)) / h**2
-    return wanted, *slopes(lambda a: np.vdot(ag.grad(f)(a), t).real, a)[1:]
+    over_forward = slopes(lambda a: ag.jvp(f, (a,), (t,))[1], a)[1:]
+    return wanted, *slopes(lambda a: np.vdot(ag.grad(f)(a), t).real, a)[1:], *over_forward
 
 
 def close(wanted):
@@ -131,9 +132,9 @@ def test_the_gradient_of_a_spectral_or_matrix_function_is_right(name, point):
 
 @pytest.mark.parametrize(("name", "point"), list(itertools.product(OF_VALUES, POINTS)))
 def test_the_hessian_of_a_function_of_the_values_is_right(name, point):
-    wanted, reverse, forward = curvatures(weighted(OF_VALUES[name], 1), POINTS[point])
+    wanted, reverse, forward, *others = curvatures(weighted(OF_VALUES[name], 1), POINTS[point])
     assert forward == close(wanted)
-    assert reverse == close(wanted) or np.isnan(reverse)
+    assert all(np.isnan(x) or x == close(wanted) for x in (reverse, *others))
 
 
 @pytest.mark.parametrize("name", [*OTHERS, "sqrt", "polar", "singular cube"])
@@ -184,8 +185,8 @@ def test_the_spectral_radius_ignores_a_tie_below_it():
 def test_a_zero_singular_value_is_right_or_nan():
     a = np.array([[2.0, 0], [0, 0], [0, 0]])
     for function in of_singular(lambda s: s), spectral(la.svdvals, lambda s: np.sum(s**2)):
-        for derivatives in slopes, curvatures:
-            wanted, *found = derivatives(weighted(function, signed(3, 2)), a)
+        for derivatives, weights in itertools.product((slopes, curvatures), np.eye(6)):
+            wanted, *found = derivatives(weighted(function, weights.reshape(3, 2)), a)
             assert all(np.isnan(x) or x == close(wanted) for x in found)
 
 
@@ -199,3 +200,21 @@ def test_the_rest_of_a_basis_has_the_derivative_of_its_span_alone(a, basis):
     wanted, reverse, _ = slopes(weighted(projector, signed(4, 4)), a)
     assert reverse == close(wanted)
     assert np.isnan(slopes(lambda a: basis(a)[0, 3].real, a)[1:]).all()
+
+
+def test_values_that_are_tiny_and_distinct_are_not_mixed():
+    w, t = np.array([1e-18, 1e-16, 1.0]), signed(3, 3)
+
+    def f(a):
+        return np.sum(np.log(la.eigvalsh(a)))
+
+    np.testing.assert_allclose(ag.grad(f)(np.diag(w)), np.diag(1 / w))
+    assert ag.jvp(f, (np.diag(w),), (t,))[1] == pytest.approx(np.diag(t) @ (1 / w))
+    assert np.isnan(ag.hvp(f)(np.diag(w), t)[1, 0])
+
+
+def test_a_crowded_spectrum_in_single_precision_has_a_gradient():
+    x = np.random.default_rng(0).normal(size=(200, 220))
+    a, f = x @ x.T / 220, weighted(of_matrix(lambda w: (w + 0.01) ** -0.5), signed(200, 200))
+    single, double = ag.grad(f)(a.astype("f4")), ag.grad(f)(a)
+    assert la.norm(single - double) < 1e-3 * la.norm(double)

@@ -1,14 +1,27 @@
 """Linear algebra and Fourier transforms."""
 
 import numpy
+import scipy.linalg
 
 from algrad.algebra.operations.fourier import Fft, Ifft, Irfft, Rfft
+from algrad.algebra.operations.linalg.bases import COMPLEMENT
+from algrad.algebra.operations.linalg.definite import (
+    DEFINITE_FACTOR,
+    InvWithFactor,
+    SlogdetWithFactor,
+    SolveWithFactor,
+)
 from algrad.algebra.operations.linalg.determinants import COFACTORS, DET, SLOGDET
 from algrad.algebra.operations.linalg.eig import EIG
+from algrad.algebra.operations.linalg.eigh import Eigh
 from algrad.algebra.operations.linalg.factors import CHOLESKY, CHOLESKY_PULLBACK, Qr
+from algrad.algebra.operations.linalg.functions import EXPM, LOGM, SOLVE_SYLVESTER, SQRTM
+from algrad.algebra.operations.linalg.lu import LU, PERMUTATION
 from algrad.algebra.operations.linalg.norm import Norm
 from algrad.algebra.operations.linalg.solving import INV, SOLVE, Pinv, SolveTriangular
-from algrad.algebra.operations.linalg.spectra import Eigh, Svd
+from algrad.algebra.operations.linalg.spectra import Recompose
+from algrad.algebra.operations.linalg.svd import Svd
+from algrad.algebra.operations.linalg.ties import TIED, AcrossTies, ShareTies, Untie
 from operation_cases import Case, complex_, signed
 
 A, Z = signed(2, 3, 3) + 5 * numpy.eye(3), complex_(3, 3) + 5 * numpy.eye(3)
@@ -35,7 +48,41 @@ def svd(np, a):
     return s, u, np.conj(vh).mT
 
 
+def in_scipy(op, *args):
+    return Case(op, args, lambda np, *xs: getattr(scipy.linalg, op.name)(*xs), jax=False, order=1)
+
+
+def at_a_tie(op, args, answer):
+    """These serve the rules of Eigh and Svd, and have a derivative only as part of those."""
+    return Case(op, map(numpy.array, args), lambda np, *_: np.array(answer), order=0)
+
+
+NO_FACTOR = numpy.zeros((3, 3), int)  # a true one is tested through np.linalg, on large matrices
+TIE, (U, S, VH) = [1.0, 1.0, 2.0], numpy.linalg.svd(A[0])
+TURNING = [[2.0, 4, 9], [4, 6, 9], [9, 9, 9]]
 CASES = [
+    Case(
+        SolveWithFactor(),
+        [A[0], signed(3, 2), NO_FACTOR],
+        lambda np, a, b, _: np.linalg.solve(a, b),
+    ),
+    Case(InvWithFactor(), [A[0], NO_FACTOR], lambda np, a, _: np.linalg.inv(a)),
+    Case(SlogdetWithFactor(), [A[0], NO_FACTOR], lambda np, a, _: tuple(np.linalg.slogdet(a))),
+    Case(DEFINITE_FACTOR, [A[0]], lambda np, a: 0 * a),
+    Case(LU, [signed(3, 3)], lambda np, a: scipy.linalg.lu_factor(a), jax=False, order=1),
+    Case(PERMUTATION, [numpy.array([2, 2, 2])], lambda np, _: np.eye(3, dtype=bool)[[2, 0, 1]]),
+    in_scipy(EXPM, signed(3, 3)),
+    in_scipy(LOGM, A[0]),
+    in_scipy(SQRTM, Z),
+    in_scipy(SOLVE_SYLVESTER, A[0], signed(2, 2), signed(3, 2)),
+    at_a_tie(TIED, [TIE], [[False, True, False], [True, False, False], [False] * 3]),
+    at_a_tie(ShareTies(singular=False), [TIE, [1.0, 0, 5]], [0.5, 0.5, 5]),
+    at_a_tie(Untie(descending=True), [TIE, numpy.diag([1.0, 2, 3])], numpy.eye(3)[[1, 0, 2]]),
+    at_a_tie(
+        AcrossTies(trusted=True), [TIE, [1.0, 3, 7], TURNING], [[1.0, 2, 0], [2, 3, 0], [0, 0, 0]]
+    ),
+    Case(Recompose(hermitian=False), [A[0], S, U, VH.T, S], lambda np, a, *_: a, order=0),
+    Case(COMPLEMENT, [U[:, :2], U[:, 2:]], lambda np, basis, rest: rest, order=0),
     Case(SOLVE, [A, signed(3, 2)], lambda np, a, b: np.linalg.solve(a, b)),
     Case(SOLVE, [Z, complex_(2, 3, 1)], lambda np, a, b: np.linalg.solve(a, b)),
     Case(SolveTriangular(), [A, signed(3, 2)], lambda np, a, b: np.linalg.solve(np.tril(a), b)),

@@ -34,7 +34,7 @@ class DefiniteFactor(Stacked):
     differentiable = False
 
     def evaluate(self, xp: Namespace, a: Data) -> Data:
-        if xp is np and np.array_equal(a[..., 0, :], a[..., 0]) and np.array_equal(a, a.mT):
+        if xp is np and a.dtype == float and np.array_equal(a, a.mT):
             try:
                 return np.linalg.cholesky(a)
             except np.linalg.LinAlgError:
@@ -48,8 +48,8 @@ class DefiniteFactor(Stacked):
         return g.multiply(a, 0)
 
 
-def _is_usable(xp: Namespace, low: Data) -> bool:
-    if xp is not np:
+def _is_usable(xp: Namespace, a: Data, low: Data) -> bool:
+    if not (xp is np and a.size and a.shape == low.shape and a.dtype == low.dtype == float):
         return False
     pivots = np.diagonal(low, 0, -2, -1)
     # Whether a matrix is singular but for rounding is for NumPy to say.
@@ -61,7 +61,7 @@ class SolveWithFactor(Solve):
 
     def solution(self, xp: Namespace, a: Data, b: Data, *factor: Data) -> Data:
         (low,) = factor
-        if not _is_usable(xp, low) or b.shape[-2] != a.shape[-1]:
+        if not _is_usable(xp, a, low) or b.shape[-2] != a.shape[-1]:
             return super().solution(xp, a, b)
         return blocked.substitute(low.mT, blocked.substitute(low, b, lower=True), lower=False)
 
@@ -71,7 +71,7 @@ class SolveWithFactor(Solve):
 
 class InvWithFactor(Inv):
     def evaluate(self, xp: Namespace, a: Data, *factor: Data) -> Data:
-        usable = _is_usable(xp, *factor)
+        usable = _is_usable(xp, a, *factor)
         return blocked.inverse_from_cholesky(*factor) if usable else super().evaluate(xp, a)
 
     def expand(self, g: Algebra, a: Data, low: Data) -> Data:
@@ -82,7 +82,7 @@ class SlogdetWithFactor(Slogdet):
     inverse = InvWithFactor(chain=True)
 
     def evaluate(self, xp: Namespace, a: Data, *factor: Data) -> Data:
-        if not _is_usable(xp, *factor):
+        if not _is_usable(xp, a, *factor):
             return super().evaluate(xp, a)
         logs = 2 * np.log(np.diagonal(factor[0], 0, -2, -1)).sum(-1)
         return np.ones_like(logs)[()], logs

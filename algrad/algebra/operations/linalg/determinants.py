@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, broadcast_shapes, dtype_of
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, dtype_of
 from algrad.algebra.operation import Args, Flags
 from algrad.algebra.operations.linalg.matrices import (
     Stacked,
@@ -14,6 +14,7 @@ from algrad.algebra.operations.linalg.matrices import (
     per_matrix,
     real_dtype,
     side,
+    square_stack,
     zero_wins,
 )
 from algrad.algebra.operations.linalg.solving import Inv, inverse_or_nan
@@ -78,15 +79,15 @@ class Cofactors(Stacked):
     """
 
     def evaluate(self, xp: Namespace, a: Data, *directions: Data) -> Data:
+        dtype = self.infer(a, *directions).dtype
         with np.errstate(all="ignore"):
             y = _differentiated(np.asarray(a, lapack_dtype(a)), *map(np.asarray, directions))
         for direction in directions:
             y = zero_wins(y, direction)
-        return xp.asarray(y.astype(lapack_dtype(a), copy=False))
+        return xp.asarray(y.astype(dtype, copy=False))
 
     def infer(self, *types: ArrayType) -> ArrayType:
-        side(types[0], self.name)
-        return ArrayType(broadcast_shapes(*(t.shape for t in types)), lapack_dtype(types[0]))
+        return ArrayType(square_stack(self.name, *types), lapack_dtype(*types))
 
     def _along(self, g: Algebra, i: int, t: Data, args: Args) -> Data:
         return g.bind(self, *(x for j, x in enumerate(args) if j == 0 or j != i), t)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, broadcast_shapes
+from algrad.algebra.arraytype import ArrayType, Data, Namespace
 from algrad.algebra.constraints import smaller
 from algrad.algebra.operation import RESULT, Args, Flags, or_zeros
 from algrad.algebra.operations.linalg import blocked
@@ -20,7 +20,7 @@ from algrad.algebra.operations.linalg.matrices import (
     lapack_dtype,
     mirrored,
     rows_and_columns,
-    side,
+    square_stack,
     triangle,
     zero_wins,
 )
@@ -50,8 +50,7 @@ class Cholesky(Stacked):
         return xp.linalg.cholesky(a)
 
     def infer(self, a: ArrayType) -> ArrayType:
-        n = side(a, self.name)
-        return ArrayType((*a.shape[:-2], n, n), lapack_dtype(a))
+        return ArrayType(square_stack(self.name, a), lapack_dtype(a))
 
     def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
         return g.chain_matmul(y, half_lower(g, _whitened(g, y, tangents[0])))
@@ -64,13 +63,14 @@ class CholeskyPullback(Stacked):
     """The closed form in `expand`, as one operation for the sake of a faster evaluation."""
 
     def evaluate(self, xp: Namespace, low: Data, cotangent: Data) -> Data:
+        self.infer(low, cotangent)
         y = blocked.pull_cholesky(
             np.asarray(low, lapack_dtype(low, cotangent)), np.asarray(cotangent)
         )
         return xp.asarray(zero_wins(y, np.asarray(cotangent)))
 
     def infer(self, low: ArrayType, cotangent: ArrayType) -> ArrayType:
-        return ArrayType(broadcast_shapes(low.shape, cotangent.shape), lapack_dtype(low, cotangent))
+        return ArrayType(square_stack(self.name, low, cotangent), lapack_dtype(low, cotangent))
 
     def expand(self, g: Algebra, low: Data, cotangent: Data) -> Data:
         return folded(g, _sandwiched(g, low, low, cotangent))

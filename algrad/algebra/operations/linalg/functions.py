@@ -9,7 +9,13 @@ import numpy as np
 from algrad.algebra.arraytype import ArrayType, Data, Namespace, broadcast_shapes, shape_of
 from algrad.algebra.constraints import unify
 from algrad.algebra.operation import RESULT, Args, Flags
-from algrad.algebra.operations.linalg.matrices import Stacked, lapack_dtype, rows_and_columns, side
+from algrad.algebra.operations.linalg.matrices import (
+    Stacked,
+    lapack_dtype,
+    rows_and_columns,
+    side,
+    square_stack,
+)
 from algrad.algebra.operations.linalg.norm import Norm
 
 if TYPE_CHECKING:
@@ -46,8 +52,7 @@ class MatrixFunction(InScipy):
     reads = ((0,),)
 
     def infer(self, a: ArrayType) -> ArrayType:
-        n = side(a, self.name)
-        return ArrayType((*a.shape[:-2], n, n), lapack_dtype(a))
+        return ArrayType(square_stack(self.name, a), lapack_dtype(a))
 
     def _along(self, g: Algebra, a: Data, t: Data) -> Data:
         # A direction much larger or smaller than the matrix would cost one of them its digits.

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import FLOAT, Data, DType, dtype_of, shape_of
+from algrad.algebra.arraytype import FLOAT, Data, DType, broadcast_shapes, dtype_of, shape_of
 from algrad.algebra.constraints import unify
 from algrad.algebra.errors import ShapeError, UsageError
 from algrad.algebra.operation import Args, Flags, Operation, aligned
 from algrad.algebra.operations.arithmetic import may_hold_nan
-from algrad.algebra.sizes import Dim
+from algrad.algebra.sizes import Dim, Shape
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -39,6 +39,24 @@ def side(a: Data, name: str) -> Dim:
     """The size of a matrix that must be square."""
     complaint = f"{name} needs a square matrix, but {{a}} is not {{b}}"
     return unify(*rows_and_columns(a, name), complaint, MatrixShapeError)
+
+
+def square_stack(name: str, *xs: Data) -> Shape:
+    """The common shape of stacks of square matrices, which must all have one size."""
+    n = side(xs[0], name)
+    for x in xs[1:]:
+        n = unify(n, side(x, name), f"{name} needs matrices of one size, but {{a}} is not {{b}}")
+    return (*broadcast_shapes(*(shape_of(x)[:-2] for x in xs)), n, n)
+
+
+def check_shapes(name: str, *pairs: tuple[Data, Shape]) -> None:
+    """Demand that each argument has just the shape that goes with it."""
+    for x, shape in pairs:
+        if shape_of(x) != shape:
+            complaint = f"{name} needs the shape {shape}, not {shape_of(x)}"
+            unify(len(shape_of(x)), len(shape), complaint)
+            for sizes in zip(shape_of(x), shape):
+                unify(*sizes, complaint)
 
 
 def lapack_dtype(*xs: Data) -> DType:

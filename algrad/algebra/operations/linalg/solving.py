@@ -18,6 +18,7 @@ from algrad.algebra.operations.linalg.matrices import (
     on_diagonal,
     rows_and_columns,
     side,
+    square_stack,
     triangle,
     zero_wins,
 )
@@ -128,8 +129,7 @@ class Inv(Stacked):
         return inverse_or_nan(a) if self.chain and xp is np else xp.linalg.inv(a)
 
     def infer(self, a: ArrayType, *_: ArrayType) -> ArrayType:
-        n = side(a, self.name)
-        return ArrayType((*a.shape[:-2], n, n), lapack_dtype(a))
+        return ArrayType(square_stack(self.name, a), lapack_dtype(a))
 
     def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
         return g.negative(g.chain_matmul(g.chain_matmul(y, tangents[0]), y))

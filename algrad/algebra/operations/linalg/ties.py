@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from algrad.algebra.arraytype import BOOL, ArrayType, Data, Namespace, broadcast_shapes, dtype_of
+from algrad.algebra.arraytype import BOOL, ArrayType, Data, Namespace, dtype_of
 from algrad.algebra.operation import Args, Flags, Operation, all_batched
-from algrad.algebra.operations.linalg.matrices import as_row
+from algrad.algebra.operations.linalg.matrices import as_row, check_shapes, lapack_dtype
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -22,16 +22,19 @@ if TYPE_CHECKING:
 
 def tolerance(x: Data) -> float:
     """The relative gap below which rounding would swamp a divided difference."""
-    return float(np.finfo(dtype_of(x)).eps) ** 0.75
+    return float(np.finfo(lapack_dtype(x)).eps) ** 0.75
 
 
 def clusters(w: Data, relative: bool = False) -> Iterator[tuple[tuple[int, ...], slice]]:
     """Each tie, as a place in the stack and a range of `w`.
 
-    A gap is small beside the largest value, or if `relative`, beside its own two.
+    A gap is small beside its own two values, or unless `relative`, is the largest one's rounding.
     """
-    scale = np.abs(w[..., 1:]) if relative else np.abs(w).max(-1, keepdims=True, initial=0)
-    close = np.abs(np.diff(w)) <= tolerance(w) * scale
+    limit = tolerance(w) * np.abs(w[..., 1:])
+    if not relative:
+        rounding = max(4 * np.finfo(w.dtype).eps, 256 * np.finfo(float).eps)
+        limit = np.maximum(limit, rounding * np.abs(w).max(-1, keepdims=True, initial=0))
+    close = np.abs(np.diff(w)) <= limit
     for place in map(tuple, np.argwhere(close.any(-1))):
         edges = np.flatnonzero(np.diff(close[place], prepend=False, append=False))
         for start, stop in edges.reshape(-1, 2):
@@ -44,25 +47,43 @@ def in_general_position(w: Data, *bases: Data, real_row: int = 0) -> None:
     What holds along these axes then holds along all, but for a coincidence of probability zero.
     """
     for place, tie in clusters(w, relative=True):
-        real, imag = np.random.default_rng(0).normal(size=(2, *[tie.stop - tie.start] * 2))
-        turn = np.linalg.qr(real + 1j * imag if np.iscomplexobj(bases[0]) else real).Q
+        turn = np.linalg.qr(_arbitrary(bases[0], *[tie.stop - tie.start] * 2)).Q
         if np.iscomplexobj(turn):  # LAPACK makes one row of the first basis real
             turn = turn * np.exp(-1j * np.angle(bases[0][place][real_row, tie] @ turn))
         for basis in bases:
             basis[place][:, tie] = basis[place][:, tie] @ turn
 
 
+def in_general_position_at_zero(s: Data, basis: Data) -> None:
+    """Likewise choose anew the singular vectors for 0, which need only be normal to the others."""
+    for place in map(tuple, np.argwhere((s == 0).any(-1))):
+        rank, columns = np.count_nonzero(s[place]), basis[place]
+        columns[:, rank:] = _arbitrary(basis, *columns[:, rank:].shape)
+        columns[:, rank:] = np.linalg.qr(columns).Q[:, rank:]
+
+
+def _arbitrary(like: Data, rows: int, columns: int) -> Data:
+    real, imag = np.random.default_rng(0).normal(size=(2, rows, columns))
+    return real + 1j * imag if np.iscomplexobj(like) else real
+
+
 class OnSpectrum(Operation):
     """Its first argument is `w`, and all have the same leading axes. It computes in NumPy."""
+
+    # For each further argument, whether it holds matrices and not vectors.
+    matrices: ClassVar[tuple[bool, ...]] = ()
 
     def compute(self, w: Data, *args: Data) -> Data:
         raise NotImplementedError
 
     def evaluate(self, xp: Namespace, *args: Data) -> Data:
-        return xp.asarray(self.compute(*map(np.asarray, args)))
+        self.infer(*args)
+        return xp.asarray(self.compute(*(np.asarray(x, lapack_dtype(x)) for x in args)))
 
     def infer(self, w: ArrayType, *types: ArrayType) -> ArrayType:
-        return types[-1]
+        shapes = [(*w.shape, *w.shape[-1:] * is_matrix) for is_matrix in self.matrices]
+        check_shapes(self.name, *zip(types, shapes))
+        return ArrayType(shapes[-1], lapack_dtype(types[-1]))
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
         return g.bind(self, *all_batched(g, args, batched))
@@ -85,12 +106,13 @@ class Tied(OnSpectrum):
 
 @dataclass(unsafe_hash=True)
 class ShareTies(OnSpectrum):
-    """The cotangent of least norm for a function of `w` alone: ties share it equally.
+    """For a function of `w` alone, the tangent or cotangent of least norm: ties share it equally.
 
     It changes nothing where the function is smooth, so its derivative is the identity.
     """
 
     singular: bool  # a singular value is an absolute value, whose slope at 0 is 0
+    matrices = (False,)
     reads = ()
 
     def compute(self, w: Data, *args: Data) -> Data:
@@ -111,6 +133,7 @@ class Untie(OnSpectrum):
     """The rotation to the axes along which a Hermitian change to `diag(w)` splits each tie."""
 
     descending: bool
+    matrices = (True,)
     differentiable = False
 
     def compute(self, w: Data, *args: Data) -> Data:
@@ -134,6 +157,7 @@ class AcrossTies(OnSpectrum):
     """
 
     trusted: bool  # whether the basis is in general position, or `w` was not used
+    matrices = False, True
 
     def compute(self, w: Data, *args: Data) -> Data:
         for_w, turning = args
@@ -157,9 +181,6 @@ class AcrossTies(OnSpectrum):
         ]
         total = g.add_all(term for term in terms if term is not None)
         return g.chain(total, nan_where(g, g.bind(TIED, args[0]), y))
-
-    def infer(self, w: ArrayType, *types: ArrayType) -> ArrayType:
-        return ArrayType(broadcast_shapes((*w.shape, 1), types[1].shape), types[1].dtype)
 
 
 def _ratio(target: Data, source: Data, slack: float) -> float:

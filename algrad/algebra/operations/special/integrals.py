@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from algrad.algebra.arraytype import Data
+from algrad.algebra.arraytype import Data, Namespace
 from algrad.algebra.operation import RESULT, Args
 from algrad.algebra.operations.special.family import Special
 
@@ -69,14 +70,19 @@ class Ellipe(Special):
         return g.multiply(math.pi / 2, HYP2F1.partial(g, 3, (-0.5, 0.5, 1, x), y))
 
 
+@dataclass(unsafe_hash=True)
 class Lambertw(Special):
     """The `w` on the branch `k` for which `w * exp(w) == z`."""
 
+    tol: float
     reads = ((RESULT,),)
+
+    def evaluate(self, xp: Namespace, z: Data, k: Data) -> Data:
+        return super().evaluate(xp, z, k, self.tol)
 
     def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
         return g.divide(g.exp(g.negative(y)), g.add(1, y))
 
 
 EXP1, EXPI, HYP1F1, HYP2F1, EXPREL = Exp1(), Expi(), Hyp1f1(), Hyp2f1(), Exprel()
-ELLIPK, ELLIPE, LAMBERTW = Ellipk(), Ellipe(), Lambertw()
+ELLIPK, ELLIPE = Ellipk(), Ellipe()

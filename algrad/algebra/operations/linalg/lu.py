@@ -1,0 +1,79 @@
+"""The LU factorisation of a square matrix, in LAPACK's packed form."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algrad.algebra.arraytype import BOOL, ArrayType, Data, Namespace, dtype_of
+from algrad.algebra.operation import RESULT, Args, Flags, Operation
+from algrad.algebra.operations.linalg.matrices import (
+    Stacked,
+    lapack_dtype,
+    on_diagonal,
+    square_stack,
+    triangle,
+)
+from algrad.algebra.operations.linalg.solving import SolveTriangular
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+class Lu(Stacked):
+    """Both triangles in one matrix, and for each row in turn, the row that it was swapped with."""
+
+    reads = ((RESULT,),)
+
+    def evaluate(self, xp: Namespace, a: Data) -> Data:
+        from scipy.linalg import lu_factor
+
+        packed, swaps = (np.empty(of.shape, of.dtype) for of in self.infer(a))
+        for place in np.ndindex(a.shape[:-2]):
+            packed[place], swaps[place] = lu_factor(
+                np.asarray(a, packed.dtype)[place], check_finite=False
+            )
+        return xp.asarray(packed), xp.asarray(swaps)
+
+    def infer(self, a: ArrayType) -> tuple[ArrayType, ArrayType]:
+        shape = square_stack(self.name, a)
+        return ArrayType(shape, lapack_dtype(a)), ArrayType(shape[:-1], np.dtype(np.int32))
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        (packed, swaps), flip = y, g.matrix_transpose
+        swapped = g.chain_matmul(
+            g.astype(g.bind(PERMUTATION, swaps), dtype_of(packed)), tangents[0]
+        )
+        # inv(L) @ t @ inv(U) is the relative change in L below its diagonal, and in U elsewhere.
+        left = g.bind(SolveTriangular(unit=True, chain=True), packed, swapped)
+        both = flip(g.bind(SolveTriangular(chain=True), flip(packed), flip(left)))
+        low = g.where(on_diagonal(g, packed), 1, triangle(g, packed))
+        below = g.chain_matmul(low, triangle(g, both, strict=True))
+        above = g.chain_matmul(triangle(g, both, lower=False), triangle(g, packed, lower=False))
+        return g.add(below, above), None
+
+
+class Permutation(Operation):
+    """The matrix that makes a series of row swaps."""
+
+    differentiable = False
+
+    def evaluate(self, xp: Namespace, swaps: Data) -> Data:
+        swaps = np.asarray(swaps)
+        order = np.empty_like(swaps)
+        for place in np.ndindex(swaps.shape[:-1]):
+            rows = list(range(swaps.shape[-1]))
+            for i, j in enumerate(swaps[place].tolist()):
+                rows[i], rows[j] = rows[j], rows[i]
+            order[place] = rows
+        return xp.asarray(order[..., None] == np.arange(swaps.shape[-1]))
+
+    def infer(self, swaps: ArrayType) -> ArrayType:
+        return ArrayType((*swaps.shape, swaps.shape[-1]), BOOL)
+
+    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+        return g.bind(self, *args)
+
+
+LU, PERMUTATION = Lu(), Permutation()

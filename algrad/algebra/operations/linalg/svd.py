@@ -1,0 +1,136 @@
+"""The singular value decomposition."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, dtype_of, shape_of
+from algrad.algebra.constraints import smaller
+from algrad.algebra.operation import Args, Flags, or_zeros
+from algrad.algebra.operations.linalg.bases import gauge_cotangent, gauge_turn, outside
+from algrad.algebra.operations.linalg.matrices import (
+    adjoint,
+    as_column,
+    as_row,
+    hermitian_part,
+    lapack_dtype,
+    real_dtype,
+    rows_and_columns,
+)
+from algrad.algebra.operations.linalg.spectra import (
+    Recompose,
+    Spectral,
+    pair_sums,
+    turning_of,
+)
+from algrad.algebra.operations.linalg.ties import (
+    ShareTies,
+    in_general_position,
+    in_general_position_at_zero,
+    nan_where,
+)
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+
+@dataclass(unsafe_hash=True)
+class Svd(Spectral):
+    """`(s, u, v)` of the reduced decomposition `u @ diag(s) @ v.H`, or `(s,)`.
+
+    With `full`, the remaining columns of each basis follow, and carry no derivative.
+    """
+
+    full: bool = False
+
+    def evaluate(self, xp: Namespace, a: Data) -> Data:
+        if not self.vectors:
+            return (xp.linalg.svdvals(a),)
+        u, s, vh = xp.linalg.svd(a, full_matrices=self.full)
+        v, k = xp.conj(vh.mT) if dtype_of(a).kind == "c" else vh.mT, s.shape[-1]
+        if self.mode:
+            bases = (u, v) if _is_wide(a) else (v, u)
+            in_general_position(np.asarray(s), *map(np.asarray, bases))
+            if _needs_positive_values(a):
+                in_general_position_at_zero(np.asarray(s), np.asarray(bases[1]))
+        return (s, u[..., :k], v[..., :k], u[..., k:], v[..., k:]) if self.full else (s, u, v)
+
+    def infer(self, a: ArrayType) -> tuple[ArrayType, ...]:
+        m, n = rows_and_columns(a, self.name)
+        stack, k, dtype = a.shape[:-2], smaller(m, n), lapack_dtype(a)
+        bases = [(m, k), (n, k)] * self.vectors + [(m, m - k), (n, n - k)] * self.full
+        s = ArrayType((*stack, k), real_dtype(dtype))
+        return s, *(ArrayType((*stack, *shape), dtype) for shape in bases)
+
+    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+        (t,), (s, u, v, *rest) = tangents, self._with_vectors(g, args[0], y)
+        moved = g.chain_matmul(t, v)
+        change = g.chain_matmul(adjoint(g, u), moved)
+        even = hermitian_part(g, change)
+        ds = self._values_tangent(g, s, even, descending=True)
+        if not self.vectors:
+            return (ds,)
+        together = turning_of(g, s, even)
+        apart = g.chain_divide(g.subtract(change, even), pair_sums(g, s))
+        du = _spread(g, u, g.add(together, apart), moved, s)
+        dv = _spread(g, v, g.subtract(together, apart), g.chain_matmul(adjoint(g, t), u), s)
+        if dtype_of(u).kind == "c":
+            turn = gauge_turn(g, u, du) if _is_wide(t) else gauge_turn(g, v, dv)
+            du, dv = g.add(du, g.chain(turn, u)), g.add(dv, g.chain(turn, v))
+        if self._hides_use and _needs_positive_values(t):
+            ds = g.add(ds, nan_where(g, g.equal(s, 0), s))
+        return ds, du, dv, *[None] * len(rest)
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        (a,), (s, u, v, *_) = args, self._with_vectors(g, args[0], y)
+        for_s, turns, terms = cotangent[0], any(c is not None for c in cotangent[1:3]), []
+        if for_s is not None:
+            shared = for_s if turns else g.bind(ShareTies(singular=True), s, for_s)
+            terms.append(g.bind(Recompose(hermitian=False), a, s, u, v, shared))
+        if turns:
+            for_u, for_v = (g.conj(or_zeros(g, c, x)) for c, x in zip(cotangent[1:], (u, v)))
+            if dtype_of(a).kind == "c":
+                extra = gauge_cotangent(g, u if _is_wide(a) else v, [(u, for_u), (v, for_v)])
+                for_u, for_v = (for_u + extra, for_v) if _is_wide(a) else (for_u, for_v + extra)
+            terms.append(self._pull_vectors(g, s, u, v, for_s, for_u, for_v))
+            if for_s is not None:
+                terms.append(_lost_at_zero(g, a, s, for_s))
+        return (g.conj(g.add_all(terms)) if terms else None,)
+
+    def _pull_vectors(
+        self, g: Algebra, s: Data, u: Data, v: Data, for_s: Data, for_u: Data, for_v: Data
+    ) -> Data:
+        left, right = g.chain_matmul(adjoint(g, u), for_u), g.chain_matmul(adjoint(g, v), for_v)
+        together = hermitian_part(g, self._pull_turning(g, s, for_s, g.add(left, right)))
+        apart = g.subtract(left, right)
+        apart = g.chain_divide(g.subtract(apart, hermitian_part(g, apart)), pair_sums(g, s))
+        gradient = g.chain_matmul(_spread(g, u, g.add(together, apart), for_u, s), adjoint(g, v))
+        if (beyond := outside(g, v, for_v)) is None:
+            return gradient
+        return g.add(gradient, g.chain_matmul(u, adjoint(g, g.chain_divide(beyond, as_row(g, s)))))
+
+
+def _is_wide(a: Data) -> bool:
+    m, n = shape_of(a)[-2:]
+    return smaller(m, n) != n
+
+
+def _needs_positive_values(a: Data) -> bool:
+    """Whether a single singular value of zero leaves its vectors undetermined."""
+    return shape_of(a)[-2] != shape_of(a)[-1] or dtype_of(a).kind == "c"
+
+
+def _lost_at_zero(g: Algebra, a: Data, s: Data, for_s: Data) -> Data:
+    """NaN where a function uses a zero singular value with its vectors, whose share is 0 / 0."""
+    if not _needs_positive_values(a):
+        return 0
+    return as_column(g, g.sum(g.chain(for_s, nan_where(g, g.equal(s, 0), s)), -1, keepdims=True))
+
+
+def _spread(g: Algebra, basis: Data, inside: Data, x: Data, s: Data) -> Data:
+    """`basis @ inside`, plus the part of `x / s` that the basis does not span."""
+    y, beyond = g.chain_matmul(basis, inside), outside(g, basis, x)
+    return y if beyond is None else g.add(y, g.chain_divide(beyond, as_row(g, s)))
