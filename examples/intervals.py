@@ -139,7 +139,7 @@ class Intervals(ag.Algebra):
         if op.name == "pow" and isinstance(args[1], int | float) and args[1] == int(args[1]):
             return by_mpmath(lambda x: x ** int(args[1]), self.number(args[0]))
         if op.name in ROUNDED_CONSTANTS:
-            raise NotImplementedError(f"Intervals has no {op.name}: write it with exp and log")
+            raise ag.UnsupportedError(f"Intervals has no {op.name}: write it with exp and log")
         return super().apply(op, *args)
 
     def number(self, x):

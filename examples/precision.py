@@ -38,7 +38,7 @@ class Precise(ag.Algebra):
         if op.name in BY_NUMPY:
             return np.asarray(op.evaluate(np, *self.operands(op, args)))[()]
         if op.name in ROUNDED_CONSTANTS:
-            raise NotImplementedError(f"Precise has no {op.name}: write it with exp and log")
+            raise ag.UnsupportedError(f"Precise has no {op.name}: write it with exp and log")
         return super().apply(op, *args)
 
     def operands(self, op, args):

@@ -16,7 +16,8 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.errors import ShapeError, UsageError
 from algrad.algebra.trees import Tree
 from algrad.algebra.value import read_only
-from algrad.transforms.arguments import Function, wrapping
+from algrad.transforms.arguments import Function
+from algrad.transforms.wrappers import Transformed
 
 _FAN_IN = 8  # results that one task adds
 _FUNCTIONS_KEPT = 16  # by each worker, with the code that they have compiled
@@ -33,7 +34,7 @@ def sharded(f: Function) -> Function:
     >>> float(sharded(ag.grad(lambda w, x: np.sum(w * x)))(1.0, rows))
     10.0
     """
-    as_f, dask = wrapping(f), _dask()
+    dask = _dask()
 
     def total(params: Tree, *arrays: Data) -> Tree:
         _check_params(dask, params)
@@ -45,7 +46,7 @@ def sharded(f: Function) -> Function:
             terms = [dask.delayed(_sum)(*group) for group in groups]
         return terms[0].compute()
 
-    return as_f(total)
+    return Transformed(total, sharded, f)
 
 
 def _dask() -> ModuleType:
@@ -74,7 +75,7 @@ def _check_rows(dask: ModuleType, arrays: Sequence[Data]) -> None:
     if not arrays or not all(isinstance(x, dask.array.Array) and x.ndim for x in arrays):
         raise UsageError(
             "after the parameters, a sharded function takes one or more Dask arrays with rows",
-            "Split data with dask.array.from_array, and put what all blocks share in the parameters.",
+            "Split data with dask.array.from_array, and put what is shared in the parameters.",
         )
     for position, x in enumerate(arrays[1:], 2):
         for block, (m, n) in enumerate(zip_longest(arrays[0].chunks[0], x.chunks[0])):
@@ -109,7 +110,7 @@ class _Step:
         self.f, self.params = f, params
 
     def __reduce__(self) -> Data:
-        import cloudpickle  # which Dask brings
+        import cloudpickle  # type: ignore[import-untyped]  # which Dask brings
 
         f = self.f if isinstance(self.f, bytes) else cloudpickle.dumps(self.f)
         return _Step, (f, self.params)

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import algrad as ag
 from algrad import nn
 from algrad.algebra.operations.indexing import Scatter
+from algrad.algebra.operations.linalg.ties import TIED, ShareTies
 from algrad.checks.conformance.verdicts import assert_same
 
 WORKLOADS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/workloads.py"))
@@ -100,6 +101,7 @@ MODELS = [
     lambda x: np.var(x) * np.median(x) + np.sort(np.round(x) + x - ag.stop_gradient(x)) @ X,
     lambda x: np.sum(abs(np.fft.rfft(x)) ** 3) + np.convolve(x, x[:2], "same") @ x,
     lambda x: np.einsum("i,j,ij->", x, x, np.outer(x, x)) + np.sum(np.diff(np.pad(x, 2)) ** 2),
+    lambda x: np.sum(np.outer(x, X)[[0, 0, 3]] ** 3) + np.sum(np.outer(x, x)[[1, 1], [2, 2]] ** 2),
     lambda x: np.linalg.det(np.outer(x, x) + np.diag([1, 1, 1, 0, 0])),
     lambda x: np.linalg.eigvalsh(np.outer(x, x) + np.diag(X)) @ X + np.linalg.norm(x),
     lambda x: np.sum(np.log(np.diag(np.linalg.cholesky(np.outer(x, x) + np.eye(5))))),
@@ -152,6 +154,20 @@ def test_a_training_step(library):
 
     args = model, optimiser.init(model), A, np.array([0, 1, 1])
     assert_same(library().run(ag.jit(step), *args), step(*args))
+
+
+@LIBRARIES
+def test_random_draws_go_to_the_device(library):
+    noisy = ag.jit(lambda x, rng: x + rng.normal(size=5))
+    found = library().run(noisy, X, np.random.default_rng(1))
+    assert_allclose(found, X + np.random.default_rng(1).normal(size=5))
+
+
+def test_a_dry_run_reads_only_the_types():
+    far = Strict()
+    x = far.put(X.astype("f4"))
+    with far.sealed():
+        assert ag.check(lambda x: np.outer(x, x), x, out="float32[5 5]").ok
 
 
 def test_a_device_without_float64():
@@ -207,6 +223,14 @@ def test_tied_eigenvalues_give_the_right_slope_or_nan():
         return np.sum((v * np.exp(w)) @ v.T * A)
 
     assert np.isnan(Strict().run(ag.grad(through_vectors), np.eye(3))).any()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_eigenvalues_tie_on_a_device_as_they_do_on_the_host(dtype):
+    gaps = 10.0 ** -np.arange(1, 18, 0.5)
+    w = np.array([[0, gap, 1, 1 + gap] for gap in gaps], dtype)
+    agrees(Strict(), TIED, w)
+    agrees(Strict(), ShareTies(singular=True), w, w[:, ::-1] + np.arange(4, dtype=dtype))
 
 
 def test_what_the_standard_lacks_is_refused_by_name():

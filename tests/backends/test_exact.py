@@ -223,7 +223,7 @@ REAL_CASES = [
     and not any(map(np.iscomplexobj, case.args))
 ]
 EXACT = """add divide pow remainder chain relu where sum max prod cumprod cummax recurrence sort
-    sort_like convolve update gather scatter matmul solve solve_triangular inv det cofactors scan"""
+    sort_like convolve update gather scatter matmul solve solve_triangular inv det cofactors cond"""
 
 
 def test_every_operation_is_exact_or_refused():

@@ -33,7 +33,7 @@ CASES += sorted(_named_after_ufuncs({type(c.op) for c in CASES}), key=lambda cas
 
 
 def derivatives_of(case):
-    """From the case's arguments to its derivatives in both modes, along the arguments themselves."""
+    """From the arguments to the derivatives in both modes, along the arguments themselves."""
     floats = [i for i, x in enumerate(case.args) if is_inexact(x)]
 
     def both(*args):

@@ -172,11 +172,12 @@ def test_an_error_on_a_worker_names_the_mistake(client):
         ag.sharded(ag.grad(squares()))(W[:2], *blocks(10))
 
 
-def test_a_compiled_function_from_a_script_reaches_the_workers(client, monkeypatch):
+@pytest.mark.parametrize(("transform", "expected"), [("jit", 12), ("grad", 6)])
+def test_a_decorated_function_of_a_script_reaches_workers(client, monkeypatch, transform, expected):
     script = {"__name__": "__main__", "ag": ag}
-    exec("@ag.jit\ndef total(w, x): return (w * x).sum()", script)
+    exec(f"@ag.{transform}\ndef total(w, x): return (w * x).sum()", script)
     monkeypatch.setattr(sys.modules["__main__"], "total", script["total"], raising=False)
-    assert ag.sharded(script["total"])(2.0, da.arange(4.0, chunks=2)) == 12
+    assert ag.sharded(script["total"])(2.0, da.arange(4.0, chunks=2)) == expected
 
 
 def test_losing_a_worker_changes_no_bit(client, tmp_path):

@@ -106,8 +106,7 @@ class Device(Eval):
         if type(of) is not tuple and of.weak:
             return NUMPY.apply(op, *args)
         types = of if type(of) is tuple else (of,)
-        args = self._operands(op, args, types)
-        y = _FORMS.get(op.name, Device.expanded)(self, op, *args)
+        y = _FORMS.get(op.name, Device.expanded)(self, op, *self._operands(op, args, types))
         if type(of) is tuple:
             return tuple(self.converted(part, t.dtype) for part, t in zip(y, types))
         return self.converted(y, of.dtype)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from algrad.algebra.arraytype import INT, Data, count, dtype_of, shape_of
+from algrad.algebra.arraytype import INT, Data, count, shape_of
 from algrad.algebra.indices import Basic, Span, selected_shape
 from algrad.algebra.operation import Args
 from algrad.algebra.operations.accumulations import RECURRENCE
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _forwards(index: Basic) -> tuple[tuple[Data, ...], tuple[int, ...]]:
-    """A key that drops no axis and has no negative step (PyTorch has none), and the axes to flip."""
+    """A key that keeps each axis and steps forwards, as PyTorch must, and the axes to flip."""
     key, backwards = [], []
     for axis, entry in enumerate(entry for entry in index if entry is not None):
         start, step, length = entry if isinstance(entry, Span) else (entry, 1, 1)
@@ -100,8 +100,8 @@ def _written(g: Device, x: Data, v: Data, places: Data, add: bool) -> Data:
 
 def sums_of_runs(g: Device, keys: Data, v: Data) -> Data:
     """Running sums along the last axis, which start afresh wherever the key changes."""
-    continues = g.converted(g.equal(keys, g.xp.roll(keys, 1, axis=-1)), dtype_of(v))
-    return RECURRENCE.evaluate(g.xp, continues, v)
+    continues = g.equal(keys, g.xp.roll(keys, 1, axis=-1))
+    return g.bind(RECURRENCE, g.broadcast_to(continues, shape_of(v)), v)
 
 
 def _last_write(g: Device, op: LastWrite, *indices: Data) -> Data:

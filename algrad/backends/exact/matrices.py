@@ -15,13 +15,13 @@ from algrad.algebra.sizes import Shape
 from algrad.backends.exact.numbers import Number, simplest
 
 
-def _invertible(a: DomainMatrix) -> DomainMatrix:
+def _invertible(a: Data) -> Data:
     if not a.det():
         raise np.linalg.LinAlgError("Singular matrix")
     return a
 
 
-def _cofactors(a: DomainMatrix) -> DomainMatrix:
+def _cofactors(a: Data) -> Data:
     det = a.det()
     return (a.inv() * det if det else a.adjugate()).transpose()  # `adjugate` is n times slower
 
@@ -39,7 +39,7 @@ def on_each_matrix(name: str, stacks: Args, shape: Shape) -> Data:
     """The named operation on stacks of matrices, whose result has the given shape."""
     leading = np.broadcast_shapes(*(x.shape[:-2] for x in stacks))
     stacks = [np.broadcast_to(x, leading + x.shape[-2:]) for x in stacks]
-    y = np.empty(shape, object)  # type: ignore[type-var]
+    y = np.empty(shape, object)
     for place in np.ndindex(leading) if y.size else ():
         found = _FUNCTIONS[name](*(_matrix(x[place]) for x in stacks))
         is_matrix = isinstance(found, DomainMatrix)
@@ -47,8 +47,9 @@ def on_each_matrix(name: str, stacks: Args, shape: Shape) -> Data:
     return y
 
 
-def _matrix(x: Data) -> DomainMatrix:
-    return DomainMatrix([[QQ(e.numerator, e.denominator) for e in row] for row in x], x.shape, QQ)
+def _matrix(x: Data) -> Data:
+    rows = [[QQ(e.numerator, e.denominator) for e in row] for row in x]
+    return DomainMatrix(rows, x.shape, QQ)  # type: ignore[no-untyped-call]
 
 
 def _number(x: Data) -> Number:
