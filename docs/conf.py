@@ -1,7 +1,5 @@
 """Sphinx's settings. Build the manual with `sphinx-build -W docs docs/_build`."""
 
-import importlib
-
 import algrad
 
 project, release = "algrad", algrad.__version__
@@ -14,21 +12,7 @@ autodoc_member_order = "bysource"
 autodoc_inherit_docstrings = False
 autodoc_preserve_defaults = True
 
-myst_enable_extensions = ["substitution"]
 myst_heading_anchors = 3
-myst_substitutions = {
-    name.replace(".", "_"): ", ".join(
-        f"`{member}`" for member in sorted(importlib.import_module(f"algrad.{name}").__all__)
-    )
-    for name in (
-        "numpy",
-        "numpy.linalg",
-        "numpy.fft",
-        "scipy.special",
-        "scipy.linalg",
-        "scipy.stats",
-    )
-}
 
 html_theme_options = {
     "description": "One model, many interpreters.",
