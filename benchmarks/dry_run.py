@@ -4,6 +4,7 @@ memory of each array workload against what `tracemalloc` measures.
 Run `python benchmarks/dry_run.py`, or with `large` or `peaks` for one half.
 """
 
+import gc
 import sys
 import time
 import tracemalloc
@@ -74,6 +75,13 @@ def dry_run(depth):
     return report.parameters, report.flops, report.peak_bytes
 
 
+def seconds_for(depth):
+    gc.collect()  # or this run would pay for the last one's garbage
+    start = time.perf_counter()
+    dry_run(depth)
+    return time.perf_counter() - start
+
+
 def traced_peak(function, *args):
     tracemalloc.start()
     function(*args)
@@ -83,12 +91,10 @@ def traced_peak(function, *args):
 
 
 def large():
-    dry_run(1)  # which loads the modules
     print("layers  parameters  FLOPs      peak bytes  seconds")
     for depth in (24, 48, 96, 192):
-        start = time.perf_counter()
         parameters, flops, peak = dry_run(depth)
-        seconds = time.perf_counter() - start
+        seconds = min(seconds_for(depth) for _ in range(2))
         print(f"{depth:6}  {parameters:10.4g}  {flops:9.4g}  {peak:10.4g}  {seconds:7.2f}")
         if depth == 96:
             quick = seconds < MOST_SECONDS

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from weakref import WeakValueDictionary
 
-from algrad.algebra.arraytype import Data, is_inexact, type_of
+from algrad.algebra.arraytype import Data, count, is_inexact, type_of
 from algrad.algebra.buffers import Snapshots
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.errors import UsageError
-from algrad.algebra.operation import Args
+from algrad.algebra.operation import Args, Operation
 from algrad.algebra.operations.layout import Broadcast
+from algrad.algebra.operations.reductions import Extreme, Max, Min
+from algrad.algebra.sizes import substitute
 from algrad.algebra.value import Value
 from algrad.backends.graph import Graph, pull_back
 from algrad.backends.passes import Flat, run_under
 from algrad.checks.dry.interpreter import DryRun
 from algrad.checks.dry.tallies import Tally
 from algrad.transforms.arguments import mark_as_argument
+
+_LONG = 32  # as in `Extreme._sole_winners`
 
 
 class CountedSnapshots(Snapshots):
@@ -38,10 +42,43 @@ class CountedSnapshots(Snapshots):
         return copy
 
 
+class Untied(Extreme):
+    """Real data seldom ties, and the rule for a long maximum then touches only the winners."""
+
+    def _sole_winners(self, x: Data, y: Data) -> Args | None:
+        if not is_value(x) or not isinstance(run := x.algebra, DryRun):
+            return None
+        length = substitute(count(x.shape[axis] for axis in self.axes), run.inquiry.facts.values)
+        if isinstance(length, int) and length < _LONG:
+            return None
+        run.equal(x, run.reshape(y, self.kept_shape(x)))
+        return [run.arange(count(y.shape)) for _ in x.shape]
+
+
+class UntiedMax(Untied, Max):
+    name = "max"
+
+
+class UntiedMin(Untied, Min):
+    name = "min"
+
+
+class CountedGraph(Graph):
+    """A graph over a dry run that spends memory as one over NumPy does."""
+
+    def __init__(self, run: DryRun) -> None:
+        super().__init__(run)
+        self._snapshots = CountedSnapshots(run)
+
+    def apply(self, op: Operation, *args: Data) -> Data:
+        if isinstance(op, Max | Min):
+            op = (UntiedMax if isinstance(op, Max) else UntiedMin)(op.axes, op.keepdims)
+        return super().apply(op, *args)
+
+
 def differentiate(run: DryRun, function: Flat, leaves: Args) -> Args:
     """The results of `function(graph, *leaves)`, after a sweep back from all that are floating."""
-    graph = Graph(run)
-    graph._snapshots, run.elides = CountedSnapshots(run), False
+    graph, run.elides = CountedGraph(run), False
     values = [mark_as_argument(graph.variable(run.duplicate(x)), x) for x in leaves]
     variables = [x._link for x in values]
     ys, nodes = run_under(graph, function, values)

@@ -21,6 +21,11 @@ def stencil(weights, x):
     return np.mean((y[1:] - y[:-1]) ** 2 + y[1:])
 
 
+def shifted(weights, x):
+    y = x @ weights[0]
+    return np.sum(np.exp(y - np.max(y)))
+
+
 def recomputed(weights, x):
     h = x @ weights[0]
     for _ in range(4):
@@ -44,10 +49,11 @@ def test_the_backward_pass_costs_one_product_for_each_gradient():
     assert [flops(False), flops(True), flops((0, 1))] == ["2*d*k*n", "4*d*k*n", "6*d*k*n"]
 
 
-@pytest.mark.parametrize("f", [network, stencil, recomputed])
+@pytest.mark.parametrize("f", [network, stencil, shifted, recomputed])
 @pytest.mark.parametrize("grad", [False, True])
 def test_the_peak_is_what_tracemalloc_measures(f, grad):
-    args = [np.zeros((40, 100)), np.zeros((100, 10))], np.zeros((2000, 40))
+    draw = np.random.default_rng(0).random
+    args = [draw((40, 100)), draw((100, 10))], draw((2000, 40))
     run = ag.grad(f) if grad else f
     run(*args)
     tracemalloc.start()
