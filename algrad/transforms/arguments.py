@@ -130,11 +130,3 @@ def released(g: Algebra, y: Data) -> Data:
     if is_weak(y):
         return g.astype(y, dtype_of(y))
     return y[()].copy() if isinstance(y, np.ndarray) else g.copy(y)
-
-
-def wrapping(f: Function) -> Callable[[Function], Function]:
-    from algrad.transforms.sharded import sharded
-    from algrad.transforms.wrappers import Transformed, Wrapper
-
-    Wrapper(f)
-    return lambda function: Transformed(function, sharded, f)

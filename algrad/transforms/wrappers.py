@@ -27,7 +27,8 @@ class Wrapper:
 
     def __reduce_ex__(self, protocol: Tree) -> Tree:
         name = getattr(self, "__qualname__", "")
-        if getattr(sys.modules.get(self.__module__), name, None) is self:
+        module = sys.modules.get(self.__module__) if self.__module__ != "__main__" else None
+        if getattr(module, name, None) is self:  # another process has another __main__
             return name  # it decorates `f`, whose name now means this
         return super().__reduce_ex__(protocol)
 

@@ -143,7 +143,7 @@ class Gather(Operation):
     _ordinary = True
 
     def evaluate(self, xp: Namespace, x: Data, *indices: Data) -> Data:
-        if len(indices) == 1:
+        if len(indices) == 1 and 0 not in x.shape:  # of an empty array, take checks no index
             if type(x) is np.ndarray and self.axis == 0 and _is_tall(x, indices[0]):
                 return x.T.take(indices[0], axis=1).T
             return xp.take(x, indices[0], axis=self.axis)
