@@ -19,14 +19,14 @@ from algrad.algebra.operations.layout import Broadcast, Concat, Permute, Reshape
 from algrad.algebra.operations.reductions import Max, Min, Reduction, Sum
 from algrad.algebra.program import Var
 from algrad.compiler.builder import is_builtin
-from algrad.compiler.compose import Compose
+from algrad.compiler.pads import FusePads
 
 NARROW = 4  # columns up to which arithmetic is split
 RECORD = 16  # columns up to which an array that is built or read column by column stays split
 FEWEST_ROWS = 32
 
 
-class SplitColumns(Compose):
+class SplitColumns(FusePads):
     def __init__(self) -> None:
         super().__init__()
         self._columns: dict[Var, list[Data]] = {}

@@ -17,6 +17,7 @@ from algrad.compiler.views import Sizes, row_major
 LARGE = 2048  # points from which memory traffic matters more than the size of the code
 # The most instructions in one loop. Short ones recur, so an unrolled Python loop compiles quickly.
 _ROOM_LARGE, _ROOM_SMALL, _ROOM_SCALAR = 1200, 100, 150_000
+_MOST_DELAYS = 3  # or a sum over a long Python loop would keep all its terms until the end
 _MOST_RECOMPUTED = 6  # the cost of a chain of maps that is repeated in each loop that needs it
 
 
@@ -49,6 +50,7 @@ class Fusion:
         self.steps: list[Loop | Call] = []
         self._uses: dict[Node, list[Use]] = defaultdict(list)
         self._room: dict[int, int] = {}
+        self._delays: dict[int, set[int]] = defaultdict(set)  # where a loop's nodes came from
         self._first: dict[Sizes, int] = {}  # the earliest loop over each domain
 
     def place(self, node: Node) -> None:
@@ -73,13 +75,14 @@ class Fusion:
     def _choose(self, node: Pointwise, uses: list[Use]) -> int:
         latest = max(uses)[0] if uses else -1
         user = self.steps[latest] if uses else None
-        if isinstance(user, Loop) and user.domain == node.domain and self._room[latest] > 0:
+        if isinstance(user, Loop) and user.domain == node.domain:
             # With no axes there is one point, and nodes simply run in order.
             needs = (need for at, need, _ in uses if at == latest)
-            if not node.domain or all(need in (REGISTER, TURN) for need in needs):
+            fits = not node.domain or all(need in (REGISTER, TURN) for need in needs)
+            if fits and self._admits(latest, node):
                 return latest
         sibling = self._first.get(node.domain, -1)
-        if sibling > latest and self._room[sibling] > 0:
+        if sibling > latest and self._admits(sibling, node):
             return sibling
         step, points = len(self.steps), math.prod(node.domain)
         self.steps.append(Loop(node.domain))
@@ -88,6 +91,15 @@ class Fusion:
             _ROOM_SCALAR if points == 1 else _ROOM_SMALL if points < LARGE else _ROOM_LARGE
         )
         return step
+
+    def _admits(self, step: int, node: Pointwise) -> bool:
+        """Whether the loop has room, and putting the node off until then holds few arrays alive."""
+        if self._room[step] <= 0:
+            return False
+        if node.domain and step != len(self.steps) - 1 and _held_arrays(node) > 1:
+            self._delays[step].add(len(self.steps))
+            return len(self._delays[step]) <= _MOST_DELAYS
+        return True
 
     def _join(self, node: Map | Write, step: int, recomputed: int) -> Loop:
         loop = self.steps[step]
@@ -116,9 +128,17 @@ def is_pointwise(access: Access, reader: Node) -> bool:
         type(writer) is Map
         and isinstance(reader, Pointwise)
         and writer.domain == reader.domain
-        and not access.indices
+        and not (access.indices or access.box)
         and access.strides == row_major(writer.domain)
     )
+
+
+def _held_arrays(node: Pointwise) -> int:
+    """The large temporaries that a node reads, but for those made of broadcasts alone."""
+    if math.prod(node.domain) < LARGE:
+        return 0
+    writers = [x.writer for x in node.reads if x.writer and all(x.strides)]
+    return sum(not isinstance(w, Map) or any(all(x.strides) for x in w.reads) for w in writers)
 
 
 def _recomputation(node: Map, uses: list[Use]) -> int:

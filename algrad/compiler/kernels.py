@@ -9,7 +9,7 @@ from algrad.algebra.arraytype import Data, DType
 from algrad.compiler.emit.formulas import cost
 from algrad.compiler.fuse import is_pointwise
 from algrad.compiler.nodes import Access, Loop, Map, Node
-from algrad.compiler.views import Buffer, Sizes, merged, row_major
+from algrad.compiler.views import Box, Buffer, Sizes, merged, row_major
 
 
 class Place(NamedTuple):
@@ -20,6 +20,7 @@ class Place(NamedTuple):
     offset: int
     strides: Sizes
     indices: tuple[tuple[int, int, int], ...] = ()
+    box: Box = ()
 
 
 class Constant(NamedTuple):
@@ -67,7 +68,7 @@ class Kernel(NamedTuple):
         """The kernel with the number that each of these pointers leads to written in."""
         body = [
             constant(numbers[x.place.pointer], x.place.dtype)
-            if type(x) is Load and x.place.pointer in numbers
+            if type(x) is Load and x.place.pointer in numbers and not x.place.box
             else x
             for x in self.body
         ]
@@ -81,7 +82,7 @@ def constant(number: Data, dtype: DType) -> Constant:
 def _cost(x: Instruction) -> int:
     if isinstance(x, (Load, Store)):
         scattered = x.place.indices or x.place.strides[-1:] not in ((0,), (1,), ())
-        return 6 if scattered else 2 if any(x.place.strides) else 1
+        return 6 if scattered else 4 if x.place.box else 2 if any(x.place.strides) else 1
     return cost(x.name) if isinstance(x, Apply) else 0
 
 
@@ -141,7 +142,7 @@ class _KernelWriter:
         return self._values[access]
 
     def _place(self, access: Access, reader: Node, whole: bool = False) -> Place:
-        buffer, _, offset, strides, indices = access
+        buffer, _, offset, strides, indices, box = access
         if self.loop.domain:
             # With the offset in the pointer, loops over different rows are the same kernel.
             origin = 0 if whole else offset
@@ -151,12 +152,17 @@ class _KernelWriter:
         picks = tuple(
             [(self._value(source, reader), stride, size) for source, stride, size in indices]
         )
-        return Place(pointer, buffer.dtype, offset - origin, strides, picks)
+        return Place(pointer, buffer.dtype, offset - origin, strides, picks, box)
 
 
 def _with_fewest_axes(domain: Sizes, body: list[Instruction]) -> Kernel:
     accesses = {i: x for i, x in enumerate(body) if isinstance(x, Load | Store)}
-    domain, strides = merged(domain, [x.place.strides for x in accesses.values()])
-    for (i, x), each in zip(accesses.items(), strides):
-        body[i] = x._replace(place=x.place._replace(strides=each))
+    # An axis that a box cuts must stay apart, and a stride along it alone sees to that.
+    cut = sorted({axis for x in accesses.values() for axis, _, _ in x.place.box})
+    marks = [tuple(int(i == axis) for i in range(len(domain))) for axis in cut]
+    domain, strides = merged(domain, marks + [x.place.strides for x in accesses.values()])
+    moved = {axis: mark.index(1) for axis, mark in zip(cut, strides)}
+    for (i, x), each in zip(accesses.items(), strides[len(cut) :]):
+        box = tuple((moved[axis], start, stop) for axis, start, stop in x.place.box)
+        body[i] = x._replace(place=x.place._replace(strides=each, box=box))
     return Kernel(domain, tuple(body))

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from algrad.compiler.nodes import Node
 
 Sizes: TypeAlias = tuple[int, ...]
+# Axes of a domain, each with a start and a stop. Outside them nothing is read, and -0.0 stands in.
+Box: TypeAlias = tuple[tuple[int, int, int], ...]
 
 
 @dataclass(eq=False, slots=True)

@@ -37,3 +37,14 @@ def test_an_unrolled_loop_has_as_many_kernels_however_long_it_is():
         return len({kernel_of(loop)[0] for loop in loops})
 
     assert kernels(10) == kernels(40) < 12
+
+
+def test_a_sum_over_a_long_loop_does_not_keep_all_its_terms():
+    def f(w, h):
+        for _ in range(40):
+            h = np.tanh(h @ w)
+        return np.sum(h)
+
+    w = np.ones((200, 200))
+    arena = Assembly(routine_of(ag.grad(f), w, w[:2])).table.arena_bytes
+    assert arena < 8 * w.nbytes

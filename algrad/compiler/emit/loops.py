@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from algrad.compiler.emit.boxes import Boxes
 from algrad.compiler.emit.formulas import FORMULAS, LONG, cost, identity
 from algrad.compiler.kernels import Apply, Constant, Kernel, Load, Place, Store
 from algrad.compiler.llvm import elementary, ir
@@ -89,6 +90,8 @@ class Nest:
             return 0
         if isinstance(x, Apply):
             return max(self._depths[i] for i in x.operands)
+        if x.place.box:
+            return self.rank
         moving = [axis + 1 for axis, stride in enumerate(x.place.strides) if stride]
         return max([0, *moving, *(self._depths[i] for i, _, _ in x.place.indices)])
 
@@ -96,9 +99,11 @@ class Nest:
         self, depth: int, sums: Sums, start: Operand = 0, stop: Operand | None = None
     ) -> Sums:
         opened: dict[int, Store] = {}
+        if depth == self.rank > 0:
+            self._load_boxes()
         for i, x in enumerate(self.kernel.body):
             if not isinstance(x, Store):
-                if self._depths[i] == depth:
+                if self._depths[i] == depth and i not in self.values:
                     self.values[i] = self._compute(x, self.lanes if depth == self.rank else 1)
                 elif depth == self.rank - 1 < self._depths[i] and isinstance(x, Apply):
                     self._begin_power(x)
@@ -203,6 +208,8 @@ class Nest:
         element, (pointer, distances) = element_of(place.dtype), self._address(place, lanes)
         if distances is None:
             return ir.load(pointer, element, lanes=lanes)
+        if place.strides[-1] == 0 and not place.indices:
+            return ir.load(pointer, element).splat(lanes)
         if place.strides[-1] == -1 and not place.indices:
             return ir.load(pointer, element, 1 - lanes, lanes).shuffle(range(lanes)[::-1])
         # One by one: many processors' gather instructions are slower than that.
@@ -210,6 +217,16 @@ class Nest:
         for lane, distance in enumerate(distances):
             value = value.insert(lane, ir.load(pointer, element, distance))
         return value
+
+    def _load_boxes(self) -> None:
+        body = enumerate(self.kernel.body)
+        if places := {i: x.place for i, x in body if isinstance(x, Load) and x.place.box}:
+            found = Boxes(self.kernel.domain, self.position, self.lanes).load(
+                list(places.values()),
+                lambda place: self._load(place, self.lanes),
+                lambda place: self._address(place, 1)[0],
+            )
+            self.values.update(zip(places, found))
 
     # Stores and sums
 
