@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.constraints import smaller
+from algrad.algebra.dispatch import is_value, refreshed
 from algrad.algebra.errors import ArgumentError
 from algrad.algebra.operations.linalg.bases import COMPLEMENT
 from algrad.algebra.operations.linalg.eig import EIG
@@ -18,7 +20,7 @@ from algrad.algebra.operations.linalg.svd import Svd
 from algrad.backends.forward import Forward
 from algrad.backends.graph import Graph
 from algrad.numpy.linalg.arguments import has_contents, hermitian_of, matrix
-from algrad.numpy.operands import filled, layers, only, owner
+from algrad.numpy.operands import filled, only, owner
 from algrad.numpy.registry import implements
 
 
@@ -74,18 +76,18 @@ def _completed(basis: Data, rest: Data) -> Data:
     return owner(basis).concat([basis, COMPLEMENT(basis, rest)], -1)
 
 
-def _mode(a: Data) -> Literal["reverse", "forward"] | None:
-    """Who is differentiating `a`, which decides how a decomposition treats ties."""
-    around = layers(a)
-    if any(isinstance(g, Graph) for g in around):
-        return "reverse"
-    return "forward" if any(isinstance(g, Forward) for g in around) else None
+def _modes(a: Data) -> Iterator[Literal["reverse", "forward"]]:
+    """How `a` is being differentiated, from the first derivative on."""
+    while is_value(a):
+        if isinstance(refreshed(a).algebra, Graph | Forward) and a._link is not None:
+            yield "reverse" if isinstance(a.algebra, Graph) else "forward"
+        a = a._data
 
 
 def _values(kind: type[Eigh | Svd], a: Data) -> Data:
     # A backward pass or a second derivative uses the vectors, and a tie must know that.
-    twice = sum(isinstance(g, Forward) for g in layers(a)) > 1
-    return kind(vectors=twice or _mode(a) == "reverse", mode=_mode(a))(a)[0]
+    modes = list(_modes(a))
+    return kind(vectors=modes not in ([], ["forward"]), mode=next(iter(modes), None))(a)[0]
 
 
 def _is_upper(uplo: str) -> bool:
@@ -98,7 +100,7 @@ def _is_upper(uplo: str) -> bool:
 def eigh(a: Data, UPLO: str = "L") -> EighResult:
     """The ascending eigenvalues and the eigenvectors of a Hermitian matrix, from one triangle."""
     a = matrix(a, "eigh")
-    return EighResult(*Eigh(upper=_is_upper(UPLO), mode=_mode(a))(a))
+    return EighResult(*Eigh(upper=_is_upper(UPLO), mode=next(_modes(a), None))(a))
 
 
 @implements(np.linalg.eigvalsh)
@@ -138,7 +140,7 @@ def svd(
     if not compute_uv:
         return svdvals(a)
     full = bool(full_matrices) and a.shape[-2] != a.shape[-1]
-    s, u, v, *rest = Svd(full=full, mode=_mode(a))(a)
+    s, u, v, *rest = Svd(full=full, mode=next(_modes(a), None))(a)
     if full:
         u, v = map(_completed, (u, v), rest)
     return SVDResult(u, s, hermitian_of(v))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, Namespace, shape_of
-from algrad.algebra.operation import RESULT
+from algrad.algebra.operation import RESULT, Args, Flags, all_batched
 from algrad.algebra.operations.linalg import blocked
 from algrad.algebra.operations.linalg.determinants import SLOGDET, Slogdet
 from algrad.algebra.operations.linalg.matrices import Stacked
@@ -56,7 +56,16 @@ def _is_usable(xp: Namespace, a: Data, low: Data) -> bool:
     return bool(np.all(pivots > 1e-7 * pivots.max(-1, keepdims=True)))
 
 
-class SolveWithFactor(Solve):
+class WithFactor(Stacked):
+    """Its first argument is the matrix, and its last the factor."""
+
+    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+        if batched[-1]:
+            args, batched = all_batched(g, args, batched), [True] * len(args)
+        return super().batch(g, args, batched)
+
+
+class SolveWithFactor(WithFactor, Solve):
     reads = (0, 2, RESULT), (0, 2), ()
 
     def solution(self, xp: Namespace, a: Data, b: Data, *factor: Data) -> Data:
@@ -69,7 +78,7 @@ class SolveWithFactor(Solve):
         return g.bind(Solve(chain=self.chain), a, b)
 
 
-class InvWithFactor(Inv):
+class InvWithFactor(WithFactor, Inv):
     def evaluate(self, xp: Namespace, a: Data, *factor: Data) -> Data:
         usable = _is_usable(xp, a, *factor)
         return blocked.inverse_from_cholesky(*factor) if usable else super().evaluate(xp, a)
@@ -78,7 +87,7 @@ class InvWithFactor(Inv):
         return g.bind(Inv(chain=self.chain), a)
 
 
-class SlogdetWithFactor(Slogdet):
+class SlogdetWithFactor(WithFactor, Slogdet):
     inverse = InvWithFactor(chain=True)
 
     def evaluate(self, xp: Namespace, a: Data, *factor: Data) -> Data:

@@ -83,7 +83,7 @@ class Solve(Stacked):
         return (for_a, for_b, None)[: len(args)]
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
-        if batched[0] or any(batched[2:]):
+        if batched[0]:
             return super().batch(g, args, batched)
         # More columns share one factorisation.
         size, *stack, n, columns = shape_of(args[1])

@@ -39,8 +39,8 @@ class Spectral(Stacked):
     """Its results are a tuple, with the values first."""
 
     vectors: bool = True
-    # Who differentiates the matrix, if that is known. For either, the basis of each tie is put in
-    # general position, and so differs from NumPy's.
+    # The mode of the first derivative, if that is known. For either, the basis of each tie is put
+    # in general position, and so differs from NumPy's.
     mode: Literal["reverse", "forward"] | None = None
 
     @property
