@@ -32,13 +32,14 @@ def _by_matrix_product(*factors: Data) -> Data:
     )
 
 
-_SAME_NAME = "exp log sin cos tan sinh cosh tanh sign floor conjugate"
+_SAME_NAME = "exp log sin cos tan sinh cosh tanh sign conjugate"
+_INVERTIBLE = "sin cos tan tan2 sinh cosh tanh"
 _SPECIAL = "erf erfc erfinv erfcinv gamma beta"
 
 # By the name of the SymPy class, or of one of its bases: what to do with the arguments' values.
 _FUNCTIONS: dict[str, Callable[..., Data]] = {
     **{name: getattr(np, name) for name in _SAME_NAME.split()},
-    **{f"a{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in _INVERTIBLE.split()},
     **{name: getattr(special, name) for name in _SPECIAL.split()},
     "cot": lambda x: 1 / np.tan(x),
     "sec": lambda x: 1 / np.cos(x),

@@ -66,7 +66,7 @@ def assert_right(formula, f, specs, ways=(substituted, lambdified), sizes=SIZES)
         expected = np.asarray(f(*arrays.values()), float)
         for way in ways:
             got = way(formula, at, arrays)
-            assert got.shape == (expected.shape + (1,) if expected.ndim == 1 else expected.shape)
+            assert got.shape == ((*expected.shape, 1) if expected.ndim == 1 else expected.shape)
             np.testing.assert_allclose(got.reshape(expected.shape), expected, rtol=1e-7, atol=1e-9)
 
 

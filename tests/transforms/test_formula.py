@@ -288,6 +288,9 @@ def test_latex_reads_as_on_the_board():
     assert sp.latex(formula_of(TEXTBOOK["cross entropy"][0])) == (
         r"\frac{1}{n} X^{T} \left(\frac{1}{e^{- X w} + 1} - y\right)"
     )
+    assert sp.latex(formula_of(grad(lambda w, X, y: -np.sum(y * np.sin(X @ w))))) == (
+        r"- X^{T} \left(y \circ \cos{\left(X w \right)}\right)"
+    )
     assert sp.latex(formula_of(lambda x, A: x @ A @ x)) == r"\left(x^{T} A x\right)"
 
 

@@ -126,18 +126,20 @@ class Nodes:
                 terms.append(term)
         for (k, _), group in ranges.items():
             apart, bodies = zip(*group)
-            if len(group) == 1:
-                terms += apart
-                continue
-            parts = factors(sp.Add(*bodies))
-            shorter = factors(shortest(sp.Mul(*parts)))
-            inside, outside = sp.sift(shorter, lambda f: k in indices(f), binary=True)
-            bound = max(cost(sp.Mul(*parts)) - 1, *map(cost, bodies))
-            is_shorter = cost(sp.Mul(*shorter)) <= bound or not indices(apart[0])
-            if inside and is_shorter and all(len(indices(f)) <= 2 for f in inside):
-                apart = [sp.Mul(*outside, self.define("sum", sp.Mul(*inside), [k]))]
-            terms += apart
+            joined = self._joined(bodies, k) if len(group) > 1 else None
+            terms += apart if joined is None else [joined]
         return sp.Add(*terms)
+
+    def _joined(self, bodies: Sequence[Expr], k: Index) -> Expr:
+        """One sum for several, if their terms cancel or they are scalars; else None."""
+        parts = sp.Mul(*factors(sp.Add(*bodies)))
+        shorter = factors(shortest(parts))
+        inside, outside = sp.sift(shorter, lambda f: k in indices(f), binary=True)
+        is_shorter = cost(sp.Mul(*shorter)) <= max(cost(parts) - 1, *map(cost, bodies))
+        fits = inside and all(len(indices(f)) <= 2 for f in inside)
+        if fits and (is_shorter or indices(parts) == {k}):
+            return sp.Mul(*outside, self.define("sum", sp.Mul(*inside), [k]))
+        return None
 
     def _sum(self, x: Expr, k: Index) -> Expr:
         if (x, k) not in self._sums:
@@ -199,9 +201,9 @@ class Nodes:
             deltas = [t for t in terms if _has_delta(t, k)]
             if deltas:
                 terms = [*deltas, sp.Add(*(t for t in terms if t not in deltas))]
-            if (deltas or len(indices(factor)) > 2) and len(terms) <= _MOST_TERMS:
-                if deltas or all(_fits_matrices(term) for term in terms):
-                    return sp.Add(*(self._sum(x / factor * term, k) for term in terms))
+            helps = deltas or (len(indices(factor)) > 2 and all(map(_fits_matrices, terms)))
+            if helps and len(terms) <= _MOST_TERMS:
+                return sp.Add(*(self._sum(x / factor * term, k) for term in terms))
         if len(sums) == 1 and sums[0].is_Add and len(sums[0].args) <= 4:
             apart = sp.Add(*(self._sum(x / sums[0] * term, k) for term in sums[0].args))
             if len(sp.Add.make_args(apart)) < len(sums[0].args) and weight(apart) <= weight(x):

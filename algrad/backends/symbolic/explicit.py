@@ -244,7 +244,7 @@ class Symbolic(Formal):
         shape, a = op._checked_infer([self.type_of(a)]).shape, self._numbers(a)
         if a.shape[-1] > LARGEST_MATRIX and any(e.free_symbols for e in a.flat):
             raise ArgumentError(
-                f"{op.name} of symbols is written out up to {LARGEST_MATRIX} rows, not {a.shape[-1]}",
+                f"{op.name} of symbols has up to {LARGEST_MATRIX} rows, not {a.shape[-1]}",
                 "Use ag.formula, which keeps matrices whole.",
             )
         ys = [function(sp.Matrix(a[at])) for at in np.ndindex(a.shape[:-2])]

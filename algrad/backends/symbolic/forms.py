@@ -29,6 +29,12 @@ def _sinc(choose: Form, x: Expr, order: int) -> Expr:
     return choose(x, elsewhere, at_zero, elsewhere)
 
 
+def _power(a: Expr, b: Expr) -> Expr:
+    """Of numbers, in floating point where the exact result would be huge: 1.001 ** 1e6."""
+    is_huge = a.is_Rational and b.is_Rational and max(abs(b.p), b.q) > 1000
+    return (sp.Float(a) if is_huge else a) ** b
+
+
 def _student(df: Expr, t: Expr) -> Expr:
     return _HALF + sp.sign(t) * sp.betainc_regularized(_HALF, df / 2, 0, t**2 / (df + t**2)) / 2
 
@@ -61,7 +67,7 @@ FORMS: dict[str, Form] = {
     "divide": operator.truediv,
     "square": lambda x: x**2,
     "one_minus_square": lambda x: 1 - x**2,
-    "pow": operator.pow,
+    "pow": _power,
     "floor_divide": lambda a, b: sp.floor(a / b),
     "remainder": sp.Mod,
     "fmod": lambda a, b: a - b * truncated(a / b),

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 import sympy as sp
 
-from algrad.algebra.arraytype import ArrayType, Data, DType, count, type_of
-from algrad.algebra.errors import ArgumentError, NeedsDataError, UnsupportedError
-from algrad.algebra.indices import Basic, Span, selected_shape
+from algrad.algebra.arraytype import ArrayType, Data, type_of
+from algrad.algebra.errors import ArgumentError, UnsupportedError
+from algrad.algebra.indices import selected_shape
 from algrad.algebra.operation import Args, Operation
-from algrad.algebra.sizes import Dim, Shape
+from algrad.algebra.sizes import Shape
 from algrad.backends.symbolic import steps
 from algrad.backends.symbolic.contraction import Nodes
 from algrad.backends.symbolic.entries import (
@@ -31,34 +30,12 @@ from algrad.backends.symbolic.forms import FORMS, TESTS, Form, piecewise_forms, 
 from algrad.backends.symbolic.numbers import Expr, exact
 from algrad.backends.symbolic.shifts import exponential, is_idle_share, logarithm
 from algrad.backends.symbolic.shorten import shortest
+from algrad.backends.symbolic.tensors import Tensor, axes, gathered, regrouped, sliced
 
 MOST_OPERATIONS, LARGEST_CONSTANT = 2000, 100
 _MOST_DISTINCT_PARTS, _MOST_PARTS = 30, 150  # of an expression that is not yet a node
 _ARITHMETIC = {"add", "subtract", "negative", "multiply", "divide", "square", *steps.LOGIC}
 _SPARE = 64  # index numbers from here on name no axis
-
-
-@dataclass(slots=True, eq=False)
-class Tensor:
-    """An array, whose element at the indices `axes(shape)` is `entry`."""
-
-    entry: Expr
-    shape: Shape
-    dtype: DType
-
-    def at(self, positions: Sequence[Expr]) -> Expr:
-        """The element at other positions, of which those that broadcasting adds are ignored."""
-        pairs = zip(reversed(axes(self.shape)), reversed(positions))
-        return self.entry.xreplace({i: p for i, p in pairs if type(i) is Index and i != p})
-
-    def __bool__(self) -> bool:
-        if not self.entry.is_number:
-            raise NeedsDataError("a formula cannot follow a loop whose end depends on the data")
-        return bool(self.entry)
-
-
-def axes(shape: Shape, first: int = 0) -> list[Expr]:
-    return [index(k, exact(n)) for k, n in enumerate(shape, first)]
 
 
 def too_long() -> ArgumentError:
@@ -181,7 +158,7 @@ class Indexed(Formal):
 
     def _apply_reshape(self, op: Data, x: Tensor) -> Tensor:
         at, positions = axes(op.shape), [sp.S.Zero] * len(x.shape)
-        for sources, targets in _regrouped(x.shape, op.shape):
+        for sources, targets in regrouped(x.shape, op.shape):
             whole = Pack([at[k] for k in targets], [at[k].size for k in targets])
             for place, k in enumerate(sources):
                 positions[k] = Part(whole, [exact(x.shape[j]) for j in sources], place)
@@ -189,11 +166,11 @@ class Indexed(Formal):
 
     def _apply_slice(self, op: Data, x: Tensor) -> Tensor:
         shape = selected_shape(op.index)
-        return Tensor(self.nodes.picked(x.at(_positions(op.index, axes(shape)))), shape, x.dtype)
+        return Tensor(self.nodes.picked(x.at(sliced(op.index, axes(shape)))), shape, x.dtype)
 
     def _apply_gather(self, op: Data, x: Tensor, *keys: Tensor) -> Tensor:
         of = op.infer(*map(type_of, (x, *keys)))
-        return self._tensor(x.at(_gathered(op.axis, x, keys, axes(of.shape))), of)
+        return self._tensor(x.at(gathered(op.axis, x, keys, axes(of.shape))), of)
 
     def _placed(
         self, v: Expr, over: Sequence[Expr], positions: Sequence[Expr], shape: Shape
@@ -212,12 +189,12 @@ class Indexed(Formal):
 
     def _apply_update(self, op: Data, x: Tensor, v: Tensor) -> Tensor:
         over = axes(selected_shape(op.index), _SPARE)
-        return self._written(op, x, v, over, _positions(op.index, over))
+        return self._written(op, x, v, over, sliced(op.index, over))
 
     def _apply_scatter(self, op: Data, x: Tensor, v: Tensor, *keys: Tensor) -> Tensor:
         middle = self.add_all(keys).shape
         over = axes((*x.shape[: op.axis], *middle, *x.shape[op.axis + len(keys) :]), _SPARE)
-        positions = _gathered(op.axis, x, keys, over)
+        positions = gathered(op.axis, x, keys, over)
         if op.add or {i for i in over if type(i) is Index} <= set(positions):
             return self._written(op, x, v, over, positions)
         if indices(value := v.at(over)):
@@ -312,41 +289,3 @@ def _is_large(x: Expr) -> bool:
         parts.append(pending.pop())
         pending += () if type(parts[-1]) in (Entry, Delta) else parts[-1].args
     return len(parts) > _MOST_PARTS or len(set(parts)) > _MOST_DISTINCT_PARTS
-
-
-def _regrouped(source: Shape, target: Shape) -> Iterator[tuple[list[int], list[int]]]:
-    """The shortest runs of axes on the two sides of a reshape that hold the same elements."""
-    old, new = ([k for k, n in enumerate(shape) if n != 1] for shape in (source, target))
-    while old and new:
-
-        def elements(shape: Shape, run: list[int]) -> Dim:
-            return count(shape[k] for k in run)
-
-        runs = ((old[:m], new[:n]) for m in range(1, len(old) + 1) for n in range(1, len(new) + 1))
-        matches = (pair for pair in runs if elements(source, pair[0]) == elements(target, pair[1]))
-        sources, targets = next(matches, (old, new))
-        yield sources, targets
-        old, new = old[len(sources) :], new[len(targets) :]
-
-
-def _positions(key: Basic, at: Sequence[Expr]) -> list[Expr]:
-    """Where a basic index takes the element `at` of its result from."""
-    rest, positions = iter(at), []
-    for entry in key:
-        if isinstance(entry, Span):
-            positions.append(exact(entry.start) + entry.step * next(rest))
-        elif entry is None:
-            next(rest)
-        else:
-            positions.append(exact(entry))
-    return positions
-
-
-def _gathered(axis: int, x: Tensor, keys: Sequence[Tensor], at: Sequence[Expr]) -> list[Expr]:
-    """Where index arrays take the element `at` of their result from. They may count from the end."""
-    stop = axis + max(len(key.shape) for key in keys)
-    picked = [key.at(at[axis:stop]) for key in keys]
-    wrapped = [
-        p if p.is_nonnegative else sp.Mod(p, exact(n)) for p, n in zip(picked, x.shape[axis:])
-    ]
-    return [*at[:axis], *wrapped, *at[stop:]]

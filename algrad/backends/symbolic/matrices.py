@@ -42,7 +42,14 @@ def product(*factors: Expr) -> Expr:
 def _scaled(scale: Expr, chain: Sequence[Expr]) -> Expr:
     if scale == 1:
         return chain[0] if len(chain) == 1 else sp.MatMul(*chain)
-    return sp.MatMul(scale, *chain)
+    is_plain = _is_plain(scale, chain) or (scale.is_Integer and scale > 0)
+    return (sp.MatMul if is_plain else objects.MatMul)(scale, *chain)
+
+
+def _is_plain(scale: Expr, chain: Sequence[Expr]) -> bool:
+    """Whether SymPy's own classes, which compare equal to a user's, will print the term well."""
+    symbols = [x.arg if isinstance(x, sp.Transpose) else x for x in chain]
+    return bool(scale.is_Integer) and all(isinstance(x, sp.MatrixSymbol) for x in symbols)
 
 
 def _opposite(x: Expr) -> Expr:
@@ -67,7 +74,9 @@ def _is_negative(term: Expr) -> bool:
 
 
 def _sum(terms: Sequence[Expr]) -> Expr:
-    return terms[0] if len(terms) == 1 else sp.MatAdd(*sorted(terms, key=sp.default_sort_key))
+    is_plain = all(_is_plain(*_taken_apart(term)) for term in terms)
+    kind = sp.MatAdd if is_plain else objects.MatAdd
+    return terms[0] if len(terms) == 1 else kind(*sorted(terms, key=sp.default_sort_key))
 
 
 def total(*terms: Expr) -> Expr:

@@ -11,11 +11,12 @@ from sympy.core.symbol import Str
 
 from algrad.backends.symbolic.contraction import Nodes
 from algrad.backends.symbolic.entries import Entry, Node
-from algrad.backends.symbolic.notation import Axis, Notation
+from algrad.backends.symbolic.entrywise import Axis
+from algrad.backends.symbolic.notation import Notation
 from algrad.backends.symbolic.numbers import Expr
 from algrad.backends.symbolic.where import MatrixWhere, Named, Where, length
 
-LONGEST_WITHOUT_NAMES = 150
+LONGEST_WITHOUT_NAMES = 100
 _LONGEST_LINE, _SHORTEST_SHARED = 40, 3
 
 
@@ -88,7 +89,7 @@ def _worth_naming(
     serials = count(1)
     for node, (name, value) in definitions.items():
         size = length(value, lengths)
-        is_the_result = length(result, {}) < 5 and result.has(name)
+        is_the_result = uses[node] == 1 and length(result, {}) < 4 and result.has(name)
         is_long = size >= (_SHORTEST_SHARED if uses[node] > 1 else _LONGEST_LINE)
         if node in compared or (is_long and not is_short and not is_the_result):
             letter = "szZT"[min(len(node.slots), 3)]

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import count
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
 
 import sympy as sp
 
-from algrad.backends.symbolic import objects
+from algrad.backends.symbolic import objects, sums
 from algrad.backends.symbolic.contraction import Nodes
 from algrad.backends.symbolic.cores import Z, as_function, by_core, is_affine
 from algrad.backends.symbolic.entries import (
@@ -21,9 +18,9 @@ from algrad.backends.symbolic.entries import (
     Pack,
     Part,
     indices,
-    unused_index,
     weight,
 )
+from algrad.backends.symbolic.entrywise import Axis, Entrywise, Unnamed, size_of
 from algrad.backends.symbolic.matrices import (
     diagonal,
     hadamard,
@@ -34,142 +31,51 @@ from algrad.backends.symbolic.matrices import (
     transpose,
 )
 from algrad.backends.symbolic.numbers import Expr
-from algrad.backends.symbolic.pieces import Choice, piecewise
-from algrad.backends.symbolic.steps import Step, has_pieces
 
-Axis: TypeAlias = Expr  # an `Index`, or 0 for an axis of size 1
-
-_NONE = sp.S.Zero
-_LETTERS = "ijlmpqrtuv"
+_NONE = sp.S.Zero  # the axis of size 1 that makes a vector a column
 _MOST_EXPLICIT = 16  # entries of a matrix that is written out
-_REDUCTIONS = {
-    "sum": objects.Sum,
-    "prod": objects.Product,
-    "max": objects.Maximum,
-    "min": objects.Minimum,
-}
 
 
-def _size(axis: Axis) -> Expr:
-    return axis.size if type(axis) is Index else sp.S.One
-
-
-class Notation:
-    """Writes expressions as SymPy objects. `name_of` gives a node's name, or None to spell it out."""
+class Notation(Entrywise):
+    """Writes with matrices whatever it can."""
 
     def __init__(self, nodes: Nodes, name_of: Callable[[Node], Expr], taken: set[str]) -> None:
-        self._nodes, self._name_of = nodes, name_of
-        self._letters = [letter for letter in _LETTERS if letter not in taken] or ["i_"]
-        self._serials, self._depth = count(1), 0
+        super().__init__(name_of, taken)
+        self._nodes = nodes
 
     def array(self, x: Expr, axes: Sequence[Axis]) -> Expr:
         """A scalar, a column, a matrix or an array given entry by entry, as suits the `axes`."""
         if len(axes) > 2:
             with self._binding(x, axes) as (body, variables):
-                limits = [(v, 0, _size(axis) - 1) for v, axis in zip(variables, axes)]
-                return objects.ArrayComprehension(self._scalar(body), *limits)
+                limits = [(v, 0, size_of(axis) - 1) for v, axis in zip(variables, axes)]
+                return sums.ArrayComprehension(self._scalar(body), *limits)
         return self._matrix(x, *(*axes, _NONE)[:2]) if axes else self._scalar(x)
 
     def definition(self, node: Node) -> Expr:
-        """What the name of a node stands for."""
         if node.role == "inverse" and len(node.slots) == 2:
             return inverse(self._matrix(node.body, *node.slots))
+        if node.role == "det" and not node.slots:
+            return objects.Determinant(self._matrix(node.body, *node.bound))
         if node.role == "group":
             return self.array(node.body, node.slots)
         if node.role == "sum" and len(node.slots) <= 2:
             found = self._contraction(node.body, node.bound[0], *node.slots)
             if found is not None:
                 return found
-        if not node.slots:
-            return self._spelled_out(node, ())
-        spelled = _Unnamed(node, *node.slots)
-        return (
-            self._entries(spelled, *(*node.slots, _NONE)[:2])
-            if len(node.slots) <= 2
-            else (self.array(spelled, node.slots))
-        )
-
-    def _value(self, node: Node) -> Expr:
-        if node.role == "given":
-            return node.body
-        name = self._name_of(node)
-        return self.definition(node) if name is None else name
-
-    # Entry by entry.
-
-    @contextmanager
-    def _binding(self, x: Expr, axes: Sequence[Axis]) -> Iterator[tuple[Expr, list[Expr]]]:
-        """`x` in new variables, whose letters no enclosing sum or array has."""
-        variables, outer = [], self._depth
-        for axis in axes:
-            turn, at = divmod(self._depth, len(self._letters))
-            name = f"{self._letters[at]}{turn or ''}" if type(axis) is Index else "o"
-            self._depth += type(axis) is Index
-            variables.append(sp.Dummy(name, dummy_index=next(self._serials), integer=True))
-        yield x.xreplace({a: v for a, v in zip(axes, variables) if type(a) is Index}), variables
-        self._depth = outer
-
-    def _scalar(self, x: Expr) -> Expr:
-        if type(x) is _Unnamed:
-            return self._spelled_out(x.args[0], x.args[1:])
-        if type(x) is Entry:
-            return self._element(x.node, x.positions)
-        if type(x) in (Pack, Part):
-            return self._scalar(x.spelled_out())
-        args = [self._scalar(arg) for arg in x.args]
-        if type(x) is Delta:
-            return sp.KroneckerDelta(*args[:2])
-        if type(x) is Step:
-            return (Choice if has_pieces(x.args[0]) else piecewise)(*args)
-        return x.func(*args) if args else x
-
-    def _element(self, node: Node, positions: Sequence[Expr]) -> Expr:
-        if not positions:
-            return self._value(node)
-        is_whole = node.role == "given" or (node.role == "inverse" and len(positions) == 2)
-        if not is_whole and self._name_of(node) is None:
-            return self._spelled_out(node, positions)
-        array, at = self._value(node), [self._scalar(p) for p in positions]
-        return (
-            objects.MatrixElement(array, *(*at, 0)[:2]) if len(at) <= 2 else sp.Indexed(array, *at)
-        )
-
-    def _spelled_out(self, node: Node, positions: Sequence[Expr]) -> Expr:
-        if node.role == "group":
-            return self._scalar(node.at(positions))
-        if node.role == "inverse":
-            own = [unused_index(node.slots[-1].size, *positions)]
-            own.append(unused_index(own[0].size, *positions, *own))
-            matrix = inverse(self._entries(node.at([*positions[:-2], *own]), *own))
-            return objects.MatrixElement(matrix, *map(self._scalar, positions[-2:]))
-        if node.role == "det":
-            write = self._entries if positions else self._matrix
-            return objects.Determinant(write(node.at(positions), *node.bound))
-        with self._binding(node.at(positions), node.bound) as (body, (k,)):
-            return _REDUCTIONS[node.role](self._scalar(body), (k, 0, node.bound[0].size - 1))
-
-    def _entries(self, x: Expr, r: Axis, c: Axis) -> Expr:
-        with self._binding(x, (r, c)) as (body, variables):
-            function = sp.Lambda(tuple(variables), self._scalar(body))
-            return objects.FunctionMatrix(_size(r), _size(c), function)
-
-    def _explicit(self, x: Expr, r: Axis, c: Axis) -> Expr:
-        def entry(*at: Expr) -> Expr:
-            return self._scalar(x.xreplace({a: p for a, p in zip((r, c), at) if type(a) is Index}))
-
-        return sp.ImmutableMatrix(_size(r), _size(c), entry)
-
-    # As matrices.
+        spelled = Unnamed(node, *node.slots)
+        if len(node.slots) in (1, 2):
+            return self._entries(spelled, *(*node.slots, _NONE)[:2])
+        return self.array(spelled, node.slots)
 
     def _matrix(self, x: Expr, r: Axis, c: Axis) -> Expr:
         """`x` as a matrix whose rows go with `r` and whose columns go with `c`."""
-        size, used = _size(r) * _size(c), indices(x)
+        size, used = size_of(r) * size_of(c), indices(x)
         if x == 0:
-            return sp.ZeroMatrix(_size(r), _size(c))
+            return sp.ZeroMatrix(size_of(r), size_of(c))
         if size == 1 or (size.is_Integer and size <= _MOST_EXPLICIT and _picks_entries(x)):
             return self._explicit(x, r, c)
         if not used:
-            return product(self._scalar(x), objects.OneMatrix(_size(r), _size(c)))
+            return product(self._scalar(x), objects.OneMatrix(size_of(r), size_of(c)))
         if r != _NONE and r not in used:
             return product(objects.OneMatrix(r.size, 1), self._matrix(x, _NONE, c))
         if c != _NONE and c not in used:
@@ -208,9 +114,8 @@ class Notation:
             else:
                 terms.append(group + sp.Add(*scalars))
                 scalars = []
-        return total(
-            *(self._matrix(term, r, c) for term in terms + [sp.Add(*scalars)] if term != 0)
-        )
+        terms.append(sp.Add(*scalars))
+        return total(*(self._matrix(term, r, c) for term in terms if term != 0))
 
     def _product(self, x: Expr, r: Axis, c: Axis) -> Expr:
         parts = x.args
@@ -248,7 +153,7 @@ class Notation:
         if type(x) is Delta:
             positions, sizes = x.args[:2], (x.args[2],) * 2
         else:
-            positions, sizes = x.positions, tuple(map(_size, x.node.slots))
+            positions, sizes = x.positions, tuple(map(size_of, x.node.slots))
         if type(x) is Delta or x.node.symmetric:
             positions = sorted(positions, key=lambda p: r not in indices(p))
         if len(positions) > 2:
@@ -258,16 +163,16 @@ class Notation:
             starts = [p - axis for p, axis in zip(positions, axes)]
             if not any(indices(s) or s.has(Entry) for s in starts):
                 whole = objects.Identity(sizes[0]) if type(x) is Delta else self._value(x.node)
-                spans = [(s, s + _size(axis)) for s, axis in zip(starts, axes)]
+                spans = [(s, s + size_of(axis)) for s, axis in zip(starts, axes)]
                 is_whole = spans == [(0, n) for n in sizes]
                 return turn(whole if is_whole else objects.MatrixSlice(whole, *spans))
         return self._entries(x, r, c)
 
     def _contraction(self, x: Expr, k: Index, r: Axis = _NONE, c: Axis = _NONE) -> Expr:
         """The sum of `x` over `k` as a product of matrices, or None."""
-        if not all(map(self._is_matrix_like, sp.Mul.make_args(x))):
+        if not _is_matrix_like(x):
             return None
-        if type(x) is Entry and x.node.role == "sum" and not self._is_matrix_like(x.node.body):
+        if type(x) is Entry and x.node.role == "sum" and not _is_matrix_like(x.node.body):
             return None
         if r == _NONE:
             return self._full_contraction(x, k)
@@ -279,30 +184,24 @@ class Notation:
         scaling = [] if middle == 1 else [diagonal(self._matrix(middle, k, _NONE))]
         return product(self._matrix(left, r, k), *scaling, self._matrix(right, k, c))
 
-    def _is_matrix_like(self, factor: Expr) -> bool:
-        return all(
-            len(entry.positions) <= 2 and not any(p.has(Entry, Part, Pack) for p in entry.positions)
-            for entry in factor.atoms(Entry)
-        )
-
     def _full_contraction(self, x: Expr, k: Index) -> Expr:
         """A trace, a quadratic form or an inner product."""
-        if type(x) is Entry and x.positions == (k, k) and x.node.slots[0].size == k.size:
-            return trace(self._value(x.node))
-        if type(x) is Entry and x.node.role == "sum" and x.positions == (k,):
-            (i,), (j,), body = x.node.slots, x.node.bound, x.node.body
-            halves = _halves(body)
-            if i.size == k.size and all(indices(half) == {i, j} for half in halves):
-                if all(map(self._is_matrix_like, halves)):
-                    return trace(
-                        product(self._matrix(halves[0], j, i), self._matrix(halves[1], i, j))
-                    )
+        if type(x) is Entry and all(size_of(slot) == k.size for slot in x.node.slots):
+            if x.positions == (k, k):
+                return trace(self._value(x.node))
+            if x.positions == (k,) and x.node.role == "sum":
+                (i,), (j,), (a, b) = x.node.slots, x.node.bound, _halves(x.node.body)
+                if indices(a) == indices(b) == {i, j}:
+                    return trace(product(self._matrix(a, j, i), self._matrix(b, i, j)))
         a, b = _halves(x)
         return trace(product(self._matrix(a, _NONE, k), self._matrix(b, k, _NONE)))
 
 
-class _Unnamed(sp.Expr):
-    """An entry of a node, to be spelled out although the node may have a name."""
+def _is_matrix_like(x: Expr) -> bool:
+    return all(
+        len(entry.positions) <= 2 and not any(p.has(Entry, Part, Pack) for p in entry.positions)
+        for entry in x.atoms(Entry)
+    )
 
 
 def _diagonal_of(matrix: Expr) -> Expr:

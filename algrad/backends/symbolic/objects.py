@@ -7,13 +7,10 @@ Each is a subclass of the SymPy class of the same name. `_numpycode` is the meth
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import product
 from typing import Any, ClassVar, TypeAlias
 
 import sympy as sp
-from sympy.concrete.expr_with_limits import ExprWithLimits
 from sympy.matrices.expressions import applyfunc, matexpr
-from sympy.tensor.array import array_comprehension
 
 from algrad.backends.symbolic.numbers import Expr
 
@@ -36,7 +33,7 @@ def _call(printer: Printer, function: str, *args: Expr) -> str:
     return f"{printer._module_format(function)}({', '.join(map(printer._print, args))})"
 
 
-def _in_parentheses(text: str) -> str:
+def in_parentheses(text: str) -> str:
     return rf"\left({text}\right)"
 
 
@@ -67,7 +64,7 @@ class Trace(_OfMatrix, sp.Trace):
         return matrix.trace()
 
     def _latex(self, printer: Printer) -> str:
-        inner = _in_parentheses(printer._print(self.arg))
+        inner = in_parentheses(printer._print(self.arg))
         return inner if self.arg.shape == (1, 1) else rf"\operatorname{{tr}}{inner}"
 
 
@@ -78,7 +75,7 @@ class Determinant(_OfMatrix, sp.Determinant):
         return matrix.det()
 
     def _latex(self, printer: Printer) -> str:
-        return rf"\det{_in_parentheses(printer._print(self.arg))}"
+        return rf"\det{in_parentheses(printer._print(self.arg))}"
 
 
 class Inverse(_OfMatrix, sp.Inverse):
@@ -96,7 +93,7 @@ class DiagMatrix(_OfMatrix, sp.DiagMatrix):
         return sp.ImmutableMatrix(sp.diag(*matrix))
 
     def _latex(self, printer: Printer) -> str:
-        return rf"\operatorname{{diag}}{_in_parentheses(printer._print(self.args[0]))}"
+        return rf"\operatorname{{diag}}{in_parentheses(printer._print(self.args[0]))}"
 
 
 class HadamardPower(_OfMatrix, sp.HadamardPower):
@@ -121,7 +118,7 @@ class MatrixElement(_OfMatrix, matexpr.MatrixElement):
 
     def _latex(self, printer: Printer) -> str:
         parent = printer._print(self.parent)
-        parent = parent if str(self.parent).isidentifier() else _in_parentheses(parent)
+        parent = parent if str(self.parent).isidentifier() else in_parentheses(parent)
         positions = self.args[1:2] if self.parent.cols == 1 else self.args[1:]
         return f"{{{parent}}}_{{{','.join(map(printer._print, positions))}}}"
 
@@ -184,14 +181,15 @@ class ElementwiseApplyFunction(applyfunc.ElementwiseApplyFunction):
     def _latex(self, printer: Printer) -> str:
         """`tanh(X w)` as on the board, where that cannot be taken for a product of matrices."""
         (z,), body = self.function.variables, self.function.expr
-        inside = [f for f in body.atoms(sp.Function) if f.args in ((z,), (-z,))]
-        if body.count(z) != 1 or not inside:
+        holders = body.atoms(sp.Function, sp.Max, sp.Min)
+        signs = [sign for f in holders for sign in (1, -1) if sign * z in f.args]
+        if body.count(z) != 1 or not signs:
             function, matrix = printer._print(self.function), printer._print(self.expr)
-            return rf"{function}_{{\circ}}{_in_parentheses(matrix)}"
-        argument = self.expr if inside[0].args == (z,) else sp.MatMul(-1, self.expr)
-        body = body.xreplace({inside[0]: inside[0].func(Typeset(printer._print(argument)))})
+            return rf"{function}_{{\circ}}{in_parentheses(matrix)}"
+        argument = self.expr if signs == [1] else MatMul(-1, self.expr)
+        body = body.xreplace({signs[0] * z: Typeset(printer._print(argument))})
         text: str = printer._print(body)
-        return _in_parentheses(text) if body.is_Add or body.could_extract_minus_sign() else text
+        return in_parentheses(text) if body.is_Add or body.could_extract_minus_sign() else text
 
 
 class Typeset(sp.Symbol):
@@ -201,105 +199,25 @@ class Typeset(sp.Symbol):
         return str(self.name)
 
 
-class FunctionMatrix(sp.FunctionMatrix):
-    """A matrix given entry by entry."""
-
-    def doit(self, **hints: Any) -> Expr:
-        if not (self.rows.is_Integer and self.cols.is_Integer):
-            return self
-        return sp.ImmutableMatrix(*self.shape, lambda i, j: self.lamda(i, j).doit(**hints))
-
-    @property
-    def _limits(self) -> list[tuple[Expr, Expr, Expr]]:
-        return [(i, 0, n - 1) for i, n in zip(self.lamda.variables, self.shape)]
-
-    def _numpycode(self, printer: Printer) -> str:
-        return _array_code(printer, self.lamda.expr, self._limits)
+class MatMul(sp.MatMul):
+    """With a minus sign in front, SymPy's own drops parentheses that the factors need."""
 
     def _latex(self, printer: Printer) -> str:
-        return _array_latex(printer, self.lamda.expr, self._limits)
-
-
-class ArrayComprehension(array_comprehension.ArrayComprehension):
-    """An array with three axes or more, given entry by entry."""
-
-    def doit(self, **hints: Any) -> Expr:
-        if not self.is_shape_numeric:
-            return self
-        entries = [
-            self.function.xreplace(dict(zip(self.variables, map(sp.Integer, at)))).doit(**hints)
-            for at in product(*map(range, self.shape))
+        scale, matrices = self.as_coeff_matrices()
+        sign = -1 if scale.could_extract_minus_sign() else 1
+        shown = [f for f in (sign * scale, *matrices) if f != 1]
+        texts = [
+            in_parentheses(printer._print(f))
+            if isinstance(f, sp.Add | sp.HadamardProduct)
+            else printer._print(f)
+            for f in shown
         ]
-        return sp.ImmutableDenseNDimArray(entries, self.shape)
-
-    def _numpycode(self, printer: Printer) -> str:
-        return _array_code(printer, self.function, self.limits)
-
-    def _latex(self, printer: Printer) -> str:
-        return _array_latex(printer, self.function, self.limits)
-
-    def _repr_latex_(self) -> str:
-        return rf"$\displaystyle {sp.latex(self)}$"
+        return " ".join(["-"] * (sign < 0) + texts)
 
 
-def _loop(printer: Printer, body: str, limit: Any) -> str:
-    i, start, stop = map(printer._print, (limit[0], limit[1], limit[2] + 1))
-    return f"[{body} for {i} in range({start}, {stop})]"
-
-
-def _array_code(printer: Printer, body: Expr, limits: Any) -> str:
-    code = printer._print(body)
-    for limit in reversed(limits):
-        code = _loop(printer, code, limit)
-    return f"{printer._module_format('numpy.array')}({code})"
-
-
-def _array_latex(printer: Printer, body: Expr, limits: Any) -> str:
-    subscripts = ",".join(printer._print(i) for i, _, last in limits if last != 0)
-    return rf"\left[{printer._print(body)}\right]_{{{subscripts}}}"
-
-
-class _OverIndex:
-    """A reduction over one index. Within known limits, `doit` visits each term and no more."""
-
-    args: tuple[Expr, ...]
-    combine: ClassVar[Callable[..., Expr]]
-    numpy_name: ClassVar[str]
-
-    def __new__(cls, body: Expr, limit: Any) -> Any:
-        reduction = sp.Expr.__new__(cls, body, sp.Tuple(*limit))
-        reduction.is_commutative = True
-        return reduction
-
-    def doit(self, **hints: Any) -> Expr:
-        body, (i, first, last) = self.args
-        if not (first.is_Integer and last.is_Integer):
-            return self
-        terms = (body.xreplace({i: sp.Integer(k)}).doit(**hints) for k in range(first, last + 1))
-        return type(self).combine(*terms)
-
-    def _numpycode(self, printer: Printer) -> str:
-        terms = _loop(printer, printer._print(self.args[0]), self.args[1])
-        return f"{printer._module_format(f'numpy.{self.numpy_name}')}({terms})"
-
-
-class Sum(_OverIndex, sp.Sum):
-    combine, numpy_name = sp.Add, "sum"
-
-
-class Product(_OverIndex, sp.Product):
-    combine, numpy_name = sp.Mul, "prod"
-
-
-class Maximum(_OverIndex, ExprWithLimits):
-    """The largest value of an expression over an index."""
-
-    combine, numpy_name = sp.Max, "max"
+class MatAdd(sp.MatAdd):
+    """SymPy's own evaluates a negative term in order to print it."""
 
     def _latex(self, printer: Printer) -> str:
-        body, i = printer._print(self.args[0]), printer._print(self.args[1][0])
-        return rf"\{self.numpy_name}_{{{i}}}{_in_parentheses(body)}"
-
-
-class Minimum(Maximum):
-    combine, numpy_name = sp.Min, "min"
+        terms = sorted(map(printer._print, self.args), key=lambda text: text.startswith("-"))
+        return " + ".join(terms).replace(" + -", " -")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import partial
 
 import sympy as sp
 
@@ -91,10 +92,10 @@ def _extreme_over(z: Expr) -> Index | None:
     """The index over which the extreme is taken, if `z` is `x - max(x)` or `min(x) - x`."""
     for extreme in z.atoms(Entry):
         if sign := {"max": 1, "min": -1}.get(extreme.node.role):
+            size, at = extreme.node.bound[0].size, partial(extreme.node.at, extreme.positions)
             for i in indices(z) - indices(extreme):
-                if i.size == extreme.node.bound[0].size:
-                    if z == sign * (extreme.node.at(extreme.positions, [i]) - extreme):
-                        return i
+                if i.size == size and z == sign * (at([i]) - extreme):
+                    return i
     return None
 
 

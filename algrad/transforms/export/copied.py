@@ -25,7 +25,7 @@ _STAND_INS = {
     "result_dtype": "result_dtype = np.result_type",
     "shape_of": "shape_of = np.shape",
     "lapack_dtype": "def lapack_dtype(*xs):\n    return np.result_type(*xs, 1.0)",
-    "Size": "Size = ()  # no size is named any more",
+    "smaller": "smaller = min",
     "WEAK_TYPES": "WEAK_TYPES = bool, int, float, complex",
 }
 
