@@ -19,6 +19,8 @@ from algrad.checks.conformance.verdicts import assert_same
 WORKLOADS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/workloads.py"))
 RNG = np.random.default_rng(0)
 X, A = RNG.normal(size=5), RNG.normal(size=(3, 3))
+ON_ARRAYS = [case for case in CASES if any(map(np.ndim, case.args))]
+AT_TIES = [case for case in CASES if case.op.name in ("untie", "across_ties")]
 
 
 def agrees(library, f, *args):
@@ -27,13 +29,14 @@ def agrees(library, f, *args):
 
 def is_beyond_the_standard(op):
     bits = "exponent", "spacing", "gcd", "lcm", "bitwise_count"
-    return op.name in bits or ".special" in type(op).__module__
+    matrices = "lu", "permutation", "expm", "logm", "sqrtm", "solve_sylvester"
+    return op.name in bits + matrices or ".special" in type(op).__module__
 
 
 @LIBRARIES
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
-    "case", [c for c in CASES if any(map(np.ndim, c.args))], ids=lambda case: f"{case.op.name}_"
+    "case", [c for c in ON_ARRAYS if c not in AT_TIES], ids=lambda case: f"{case.op.name}_"
 )
 def test_every_operation_and_its_derivatives(library, case):
     try:
@@ -223,6 +226,14 @@ def test_tied_eigenvalues_give_the_right_slope_or_nan():
         return np.sum((v * np.exp(w)) @ v.T * A)
 
     assert np.isnan(Strict().run(ag.grad(through_vectors), np.eye(3))).any()
+
+
+@pytest.mark.parametrize("case", AT_TIES)
+def test_only_what_is_inside_a_tie_is_unknown(case):
+    found, tied = Strict().run(case.op, *case.args), TIED(case.args[0])
+    assert_array_equal(np.isnan(found), np.broadcast_to(tied, found.shape))
+    inside = tied.any(-1, keepdims=True) & tied.any(-2, keepdims=True)
+    assert_allclose(np.where(inside, 0, found), np.where(inside, 0, case.op(*case.args)))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

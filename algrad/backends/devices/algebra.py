@@ -134,8 +134,7 @@ class Device(Eval):
     def lacks(self, op: Operation) -> Exception:
         return UnsupportedError(
             f"the algebra {self!r} has no operation {op.name}",
-            "Write it with functions of the Array API, or move the arrays to NumPy yourself: "
-            "algrad\n  copies nothing to the host.",
+            "Write it with functions of the Array API, or move the arrays to NumPy yourself.",
         )
 
     def _user_operation(self, op: Operation, args: Args) -> Data:
