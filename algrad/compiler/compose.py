@@ -6,13 +6,19 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
 from algrad.algebra.operation import Operation
+from algrad.algebra.operations.linalg import definite
 from algrad.algebra.operations.linalg.norm import Norm
 from algrad.algebra.operations.reductions import Argmax, Argmin
 from algrad.compiler.simplify import Simplify
 
+LARGEST_FACTORISED = 640  # rows of a matrix, above which NumPy's LAPACK is as fast as our code
+_WITH_FACTOR = definite.SolveWithFactor, definite.InvWithFactor, definite.SlogdetWithFactor
+
 
 class Compose(Simplify):
     def apply(self, op: Operation, *args: Data) -> Data:
+        if type(op) in _WITH_FACTOR and int(shape_of(args[0])[-1]) <= LARGEST_FACTORISED:
+            return op.expand(self, *args)  # machine code shares a factor of its own
         rule = _RULES.get(type(op))
         if rule and dtype_of(args[0]) in (np.float32, np.float64) and 0 not in shape_of(args[0]):
             return self.reshape(rule(self, op, args[0]), self.infer(op, args).shape)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from algrad.algebra.arraytype import FLOAT, ArrayType, Data, DType
+from algrad.algebra.indices import Span
 from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.program import Var
 from algrad.compiler.emit.formulas import NATIVE, identity
@@ -61,6 +62,22 @@ class Dataflow:
         self.call(Host([], Broadcast(view.shape), [view], [result], args=args))
         return result
 
+    def pad(self, x: View, index: Sequence[Span], shape: Sizes) -> View:
+        """A new array of `shape`, with `x` in the box that `index` selects."""
+        result, domain = new_view(x.buffer.dtype, shape), solid(shape, shape)
+        spans = [(int(start), int(length)) for (start, _, length), n in zip(index, shape) if n != 1]
+        # Along an axis where `x` has one element any stride will do, and 1 makes a vector load.
+        strides = tuple(
+            1 if n == 1 else step for (_, n), step in zip(spans, solid(x.strides, shape))
+        )
+        offset = x.offset - sum(start * stride for (start, _), stride in zip(spans, strides))
+        box = tuple((axis, at, at + n) for axis, (at, n) in enumerate(spans) if n != domain[axis])
+        reads = [Access(x.buffer, x.buffer.writer, offset, strides, (), box)]
+        self._add(
+            Map(reads, domain, "copy", reads, (x.buffer.dtype,), result.buffer), [result.buffer]
+        )
+        return result
+
     def contiguous(self, view: View) -> View:
         return view if view.is_contiguous else self.copy(view)
 
@@ -110,7 +127,7 @@ class Dataflow:
         return result if result.buffer.dtype == dtype else self.copy(result, dtype)
 
     def call(self, node: Call) -> None:
-        node.reads = [_access(view, view.shape) for view in node.operands]
+        node.reads = [_access(view, view.shape) for view in node.inputs]
         self._add(node, [view.buffer for view in node.results])
 
     def _add(self, node: Node, written: list[Buffer]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from algrad.algebra.program import describe
-from algrad.compiler.nodes import Access, Call, Host, Loop, Map, Routine, Write
+from algrad.compiler.nodes import Access, Call, Dense, Host, Loop, Map, Routine, Write
 from algrad.compiler.views import Buffer, row_major
 
 _ASSIGNMENTS = {None: "=", "add": "+=", "max": "max=", "min": "min=", "and": "&=", "or": "|="}
@@ -42,24 +42,26 @@ class Listing:
         if isinstance(call, Host):
             place = f"   # {call.location}" if call.location else ""
             return [f"NumPy: {results} = {describe(call.op).splitlines()[0]}({operands}){place}"]
-        lines = [f"{results} = {call.op.name}({operands})"]
+        name = call.plan.name if isinstance(call, Dense) else call.op.name
+        lines = [f"{results} = {name}({operands})"]
         for routine in call.routines:
             lines += ["  routine:", *(f"    {line}" for line in Listing(routine).lines())]
         return lines
 
     def _access(self, x: Access, loop: Loop) -> str:
-        if x.buffer.data is not None and not any(x.strides) and not x.indices:
+        if x.buffer.data is not None and not any(x.strides) and not (x.indices or x.box):
             return str(x.buffer.data.item(x.offset))
         name = self._name(x.buffer)
         if (
-            not x.indices
+            not (x.indices or x.box)
             and not x.offset
             and (x.strides == row_major(loop.domain) or x.buffer.size == 1)
         ):
             return name
         picks = "".join(f" + {i.stride}*{self._access(i.source, loop)}" for i in x.indices)
         strides = f": {', '.join(map(str, x.strides))}" if x.strides else ""
-        return f"{name}[{x.offset}{picks}{strides}]"
+        box = "".join(f" if {start} <= i{axis} < {stop}" for axis, start, stop in x.box)
+        return f"{name}[{x.offset}{picks}{strides}{box}]"
 
     def _name(self, buffer: Buffer) -> str:
         if buffer.slot is not None:

@@ -23,8 +23,10 @@ from algrad.backends.calls.scan import Scan
 from algrad.compiler.builder import is_builtin
 from algrad.compiler.dataflow import Dataflow, Picks
 from algrad.compiler.emit.formulas import NATIVE, operand_dtypes
+from algrad.compiler.linalg import Factorisations, is_dense
 from algrad.compiler.llvm.products import worth_blas
 from algrad.compiler.nodes import Call, Host, Routine
+from algrad.compiler.pads import Pad
 from algrad.compiler.views import Buffer, Sizes, View, memory_order, new_view
 
 
@@ -40,6 +42,7 @@ class Lowering(Dataflow):
         self.views: dict[Var, View] = {}
         self.holders: dict[Buffer, dict[Var, None]] = defaultdict(dict)  # its live variables
         self.dying: list[Var] = []
+        self.factorisations = Factorisations(self)
         for slot, x in enumerate(program.inputs):
             self._assign(x, new_view(x.dtype, _sizes(x), slot=slot, writable=slot < carried))
         self.carry = [self.views[x] for x in program.inputs[:carried]]
@@ -90,11 +93,15 @@ class Lowering(Dataflow):
             dtype_of(x) in NATIVE for x in (*instruction.args, *instruction.results)
         ):
             found = _RULES[type(op)](self, op, instruction.results[0], *instruction.args)
+        elif is_dense(op, instruction.args):
+            args = [self.view(x) for x in instruction.args]
+            found = self.factorisations.lower(self._host(instruction), args)
         if found is None:
-            return self._host(instruction)
+            self.call(host := self._host(instruction))
+            return host.results
         return found if isinstance(found, list) else [found]
 
-    def _host(self, instruction: Instruction) -> list[View]:
+    def _host(self, instruction: Instruction) -> Host:
         operands = [self.views[x] for x in instruction.variables]
         results = [new_view(y.dtype, _sizes(y)) for y in instruction.results]
         op, args, several, location = (
@@ -103,8 +110,7 @@ class Lowering(Dataflow):
             instruction.several,
             instruction.location,
         )
-        self.call(Host([], op, operands, results, args=args, several=several, location=location))
-        return results
+        return Host([], op, operands, results, args=args, several=several, location=location)
 
     def _elementwise(self, op: Elementwise, y: Var, args: Args) -> View | None:
         dtypes = operand_dtypes(op.name, args, y.dtype) if is_builtin(op) else None
@@ -249,6 +255,7 @@ _RULES: dict[type, Callable[..., View | list[View] | None]] = {
     reductions.Any: Lowering._reduction,
     reductions.All: Lowering._reduction,
     layout.Concat: Lowering._concat,
+    Pad: lambda flow, op, y, x: flow.pad(flow.view(x), op.index, op.shape),
     indexing.Gather: Lowering._gather,
     indexing.Update: Lowering._update,
     indexing.Scatter: Lowering._scatter,

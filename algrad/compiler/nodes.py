@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from algrad.algebra.arraytype import DType
 from algrad.algebra.errors import Location
 from algrad.algebra.operation import Args, Operation
-from algrad.compiler.views import Buffer, Sizes, View
+from algrad.compiler.views import Box, Buffer, Sizes, View
+
+if TYPE_CHECKING:
+    from algrad.compiler.llvm.dense import routines, unrolled
 
 
 class Index(NamedTuple):
@@ -28,6 +31,7 @@ class Access(NamedTuple):
     offset: int
     strides: Sizes
     indices: tuple[Index, ...] = ()
+    box: Box = ()
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -74,6 +78,11 @@ class Call(Node):
     results: list[View]
     routines: list[Routine] = field(default_factory=list)
 
+    @property
+    def inputs(self) -> list[View]:
+        """All that it may read."""
+        return self.operands
+
 
 @dataclass(eq=False, repr=False, slots=True)
 class Host(Call):
@@ -82,6 +91,44 @@ class Host(Call):
     args: Args = ()
     several: bool = False
     location: Location | None = None
+
+
+class Blocked(NamedTuple):
+    """How to call a routine of `llvm/dense` on matrices of `n` rows."""
+
+    routine: routines.Routine
+    n: int
+    work: int  # multiplications for each matrix
+    pitch: int = 0  # of its scratch matrix, if it takes one
+    columns: int = 0  # of the result, if it makes them a panel at a time
+    options: Sizes = ()
+
+    @property
+    def name(self) -> str:
+        return self.routine.name
+
+
+class Unrolled(NamedTuple):
+    """A function of `llvm/dense/unrolled.py`, and what it takes after its matrices."""
+
+    formula: Callable[..., list[unrolled.Rows]]
+    options: tuple[bool, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.formula.__name__
+
+
+@dataclass(eq=False, repr=False, slots=True, kw_only=True)
+class Dense(Call):
+    """Linear algebra on stacks of matrices. If machine code gives up, `host` gives the results."""
+
+    plan: Blocked | Unrolled
+    host: Host | None = None
+
+    @property
+    def inputs(self) -> list[View]:
+        return self.operands + (self.host.operands if self.host else [])
 
 
 @dataclass(eq=False, repr=False, slots=True)

@@ -14,11 +14,11 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.operations.linalg.matrices import Stacked
 from algrad.algebra.operations.products import Matmul
 from algrad.compiler import arena
-from algrad.compiler.emit import calls, host, records, tasks
+from algrad.compiler.emit import calls, dense, host, records, tasks
 from algrad.compiler.kernels import Kernel, Load, Pointer, kernel_of
 from algrad.compiler.llvm import engine, ir
 from algrad.compiler.llvm.ir import I32, PTR, Module
-from algrad.compiler.nodes import Call, Host, Loop, Routine
+from algrad.compiler.nodes import Call, Dense, Host, Loop, Routine
 from algrad.compiler.views import Buffer
 
 BYTE = np.dtype(np.int8)
@@ -97,10 +97,14 @@ class Assembly:
         if isinstance(step, Loop):
             (name, scratch), operands = self._functions[step], [*self._loops[step][1]]
             return name, [*operands, _scratch(scratch)]
-        operands = [(view.buffer, view.offset) for view in step.operands + step.results]
+        operands = _pointers(step)
         if isinstance(step, Host):
-            self.kept.append(function := host.callback(step))
-            return host.host_step(self.module, len(operands)), [id(function), *operands]
+            return host.host_step(self.module, len(operands)), self._callback(step)
+        if isinstance(step, Dense):
+            self.work += (work := dense.work(step))
+            name, scratch = dense.dense_step(self.module, step, work >= self._least_threaded)
+            otherwise = self._callback(step.host) if step.host else []
+            return name, [*operands, _scratch(scratch), *otherwise]
         if step.routines:
             tables, self.work = [self._table(routine) for routine in step.routines], math.inf
             scratch = max(table.arena_bytes for table in tables)
@@ -109,6 +113,10 @@ class Assembly:
         self.work += work
         name, scratch = calls.product_step(self.module, step, work >= self._least_threaded)
         return name, [*operands, _scratch(scratch)]
+
+    def _callback(self, step: Host) -> list[Operand]:
+        self.kept.append(function := host.callback(step))
+        return [id(function), *_pointers(step)]
 
     def _link(self, table: Table, code: engine.Code) -> int:
         words: list[int] = []
@@ -143,6 +151,10 @@ def all_steps(routine: Routine) -> Iterator[Loop | Call]:
         if isinstance(step, Call):
             for inner in step.routines:
                 yield from all_steps(inner)
+
+
+def _pointers(step: Call) -> list[Operand]:
+    return [(view.buffer, view.offset) for view in step.operands + step.results]
 
 
 def _scratch(size: int) -> Operand:

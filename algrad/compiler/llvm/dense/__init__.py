@@ -1,0 +1,1 @@
+"""Dense factorisations and solves in float64, for sizes that are known only when they run."""

@@ -1,0 +1,122 @@
+"""What follows from a factor: solutions and inverses, a panel of columns at a time, and determinants."""
+
+from __future__ import annotations
+
+from algrad.compiler.llvm import ir
+from algrad.compiler.llvm.dense.blocks import BLOCK, advance, from_the_end, padded
+from algrad.compiler.llvm.dense.factors import SMALLEST, permutation_sign, source_row
+from algrad.compiler.llvm.dense.routines import Matrix, Routine, finite, require, span
+from algrad.compiler.llvm.ir import F64, Function, Operand, Register
+
+# Bits that say how to solve with a factor.
+PIVOTED, TRANSPOSED = 1, 2
+
+
+@Routine
+def solve(
+    f: Function,
+    factor: Matrix,
+    b: Matrix,
+    y: Matrix,
+    work: Matrix,
+    n: Register,
+    first: Register,
+    width: Register,
+    how: Register,
+) -> None:
+    """`width` columns of the solution, from column `first` on."""
+    x, b, y = work.dense, b.at(0, first), y.at(0, first)
+    pivoted, flipped = how & PIVOTED != 0, how & TRANSPOSED != 0
+
+    def row(i: Register, permuted: Register) -> Register:
+        return f.choose(permuted, lambda: [source_row(factor, i, n)], lambda: [i])[0]
+
+    _clear(f, x, n, width)
+    with span(f, 0, n) as i:
+        source = row(i, how == PIVOTED)
+        with span(f, 0, width) as j:
+            x.set(i, j, b(source, j))
+    both = Matrix(
+        factor.address, *(ir.select(flipped, *s) for s in ((1, factor.row), (factor.row, 1)))
+    )
+    with f.when(how != TRANSPOSED):
+        _substitute(f, x, both, padded(n), width, (how == PIVOTED).convert(ir.I64))
+    with f.when(pivoted | flipped):
+        unit = (pivoted & flipped).convert(ir.I64)
+        _substitute(f, *from_the_end(x, both, padded(n)), padded(n), width, unit)
+    with span(f, 0, n) as i:
+        target = row(i, pivoted & flipped)
+        with span(f, 0, width) as j:
+            y.set(target, j, finite(x(i, j)))
+
+
+@Routine
+def invert(
+    f: Function,
+    factor: Matrix,
+    y: Matrix,
+    work: Matrix,
+    n: Register,
+    first: Register,
+    width: Register,
+    adjugate: Register,
+) -> None:
+    """`width` columns of the inverse. Those of the `adjugate` are multiplied by the determinant."""
+    x, factor, size = work.dense, factor.dense, padded(n)
+    (scale,) = f.choose(
+        adjugate != 0, lambda: [_product(f, factor, n)], lambda: [f.constant(1, F64)]
+    )
+    _clear(f, x, n, width)
+    with span(f, 0, width) as j:
+        x.set(first + j, j, 1)
+    _substitute(f, x.at(first, 0), factor.at(first, first), size - first, width, 1)
+    _substitute(f, *from_the_end(x, factor, size), size, width, 0)
+    with span(f, 0, n) as i, span(f, 0, width) as j:
+        y.set(i, source_row(factor, first + j, n), finite(x(i, j) * scale))
+
+
+@Routine
+def det(f: Function, factor: Matrix, y: Matrix, n: Register) -> None:
+    y.set(0, 0, _product(f, factor.dense, n))
+
+
+@Routine
+def slogdet(f: Function, factor: Matrix, sign: Matrix, logarithm: Matrix, n: Register) -> None:
+    """Pivots are multiplied for as long as that is safe, which saves most of the logarithms."""
+    with f.loop(0, n, carried=[permutation_sign(factor, n), f.constant(0, F64)]) as loop:
+        product, total = (
+            _in_range(loop.carried[0] * factor(loop.index, loop.index)),
+            loop.carried[1],
+        )
+        far = (abs(product) < 1e-100) | (abs(product) > 1e100) | (loop.index == n - 1)
+
+        def taken() -> list[Register]:
+            return [ir.intrinsic("copysign", 1, product), total + ir.intrinsic("log", abs(product))]
+
+        loop.carry(*f.choose(far, taken, lambda: [product, total]))
+    sign.set(0, 0, loop.results[0])
+    logarithm.set(0, 0, loop.results[1])
+
+
+def _product(f: Function, factor: Matrix, n: Register) -> Register:
+    with f.loop(0, n, carried=[permutation_sign(factor, n)]) as loop:
+        loop.carry(_in_range(loop.carried[0] * factor(loop.index, loop.index)))
+    return loop.results[0]
+
+
+def _in_range(x: Register) -> Register:
+    require(abs(x) > SMALLEST)
+    return finite(x)
+
+
+def _clear(f: Function, x: Matrix, n: Register, width: Register) -> None:
+    with span(f, 0, width, BLOCK) as j, span(f, 0, padded(n), BLOCK) as i:
+        for k in range(BLOCK):
+            x.set(i + k, j, f.constant(0, F64, BLOCK))
+
+
+def _substitute(
+    f: Function, x: Matrix, low: Matrix, size: Register, width: Register, unit: Operand
+) -> None:
+    with span(f, 0, size, BLOCK) as i:
+        advance(f, x, low, i, padded(width), unit)
