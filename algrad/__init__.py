@@ -98,7 +98,7 @@ _HOMES = {
     "transforms.gradients": "grad jvp value_and_grad vjp",
     "transforms.jacobians": "hessian hvp jacobian",
     "transforms.jit": "jit",
-    "transforms.jit_stages": "stages",
+    "transforms.jit.stages": "stages",
     "transforms.sharded": "sharded",
     "transforms.vmap": "vmap",
 }
@@ -133,7 +133,7 @@ if TYPE_CHECKING:
     from algrad.transforms.gradients import grad, jvp, value_and_grad, vjp
     from algrad.transforms.jacobians import hessian, hvp, jacobian
     from algrad.transforms.jit import jit
-    from algrad.transforms.jit_stages import stages
+    from algrad.transforms.jit.stages import stages
     from algrad.transforms.sharded import sharded
     from algrad.transforms.vmap import vmap
 else:

@@ -7,7 +7,8 @@ from algrad.algebra.trees import leaves_of
 from algrad.compiler.columns import SplitColumns
 from algrad.compiler.fuse import fuse
 from algrad.compiler.lower import lower
-from algrad.transforms.jit_tracing import Signature, Tracing
+from algrad.transforms.jit.signature import Signature
+from algrad.transforms.jit.tracing import Tracing
 
 
 def program_of(f, *args):

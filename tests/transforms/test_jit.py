@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import algrad as ag
 from algrad.compiler.llvm.engine import Code
-from algrad.transforms import jit as module
+from algrad.transforms.jit import compiled as module
 
 X = np.arange(6.0).reshape(2, 3)
 
@@ -58,6 +58,16 @@ def test_static_arguments_that_python_finds_equal_are_told_apart():
     assert [f(np.float64(1), s) for s in (0.0, -0.0)] == [np.inf, -np.inf]
     with pytest.raises(TypeError, match="cannot be hashed"):
         f(X, [1])
+
+
+def test_a_static_argument_may_be_passed_by_name():
+    f = ag.jit(lambda x, n: sum(x for _ in range(n)), static_argnums=1)
+    assert [f(1.0, 2), f(1.0, n=3), f(n=4, x=1.0)] == [2, 3, 4]
+
+
+def test_dicts_in_different_orders_are_told_apart():
+    first = ag.jit(lambda d: next(iter(d.values())))
+    assert [first({"b": 1.0, "a": 2.0}), first({"a": 2.0, "b": 1.0})] == [1, 2]
 
 
 def test_any_memory_layout():

@@ -6,8 +6,9 @@ from algrad.algebra.errors import UsageError
 from algrad.algebra.trees import Tree
 from algrad.compiler.pipeline import listings
 from algrad.transforms.arguments import Function
-from algrad.transforms.jit import Compiled
-from algrad.transforms.jit_tracing import Signature, Tracing
+from algrad.transforms.jit.compiled import Compiled
+from algrad.transforms.jit.signature import Signature
+from algrad.transforms.jit.tracing import Tracing
 
 
 def stages(f: Function, *args: Tree, **options: Tree) -> dict[str, str]:

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import gc
-import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import update_wrapper
 from types import MethodType
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.errors import UsageError
 from algrad.algebra.trees import Tree
 from algrad.backends.foreign import lifting
 from algrad.backends.nodes import DEBUGGING, ON_DEBUGGING
 from algrad.transforms.arguments import Argnums, Function
-from algrad.transforms.jit_tracing import Signature, Specialization
+from algrad.transforms.jit.signature import Signature, static_places
+from algrad.transforms.jit.tracing import Specialization
+from algrad.transforms.wrappers import Wrapper
 
 CACHED = 64  # specializations kept for each function
 
@@ -33,8 +32,6 @@ def jit(f: Function, static_argnums: Argnums = ()) -> Function:
     >>> jit(ag.grad(lambda x: np.sum(x**2)))(np.array([1.0, 2.0]))
     array([2., 4.])
     """
-    if not callable(f):
-        raise UsageError(f"jit takes a function, not {f!r}")
     return Compiled(f, static_argnums)
 
 
@@ -50,17 +47,13 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-class Compiled:
-    # `__call__` is a slot, so that a repeated call can go straight into machine code.
-    __slots__ = ("__call__", "__dict__", "__weakref__")
+class Compiled(Wrapper):
+    __slots__ = ("__call__",)  # so that a repeated call can go straight into machine code
     __call__: Callable[..., Tree]
 
     def __init__(self, f: Function, static_argnums: Argnums) -> None:
-        update_wrapper(self, f, updated=())
-        self._f = f
-        self._static = (
-            tuple(static_argnums) if isinstance(static_argnums, Sequence) else (static_argnums,)
-        )
+        super().__init__(f)
+        self._f, self._argnums, self._static = f, static_argnums, static_places(f, static_argnums)
         self._cache: dict[object, Specialization] = {}
         self._lock = threading.RLock()
         self.__call__ = self._general = MethodType(Compiled._look_up, weakref.proxy(self))
@@ -90,14 +83,8 @@ class Compiled:
                 self._cache[signature.key] = found
             return found
 
-    def __get__(self, instance: object, owner: object = None) -> Function:
-        return self if instance is None else MethodType(self, instance)
-
     def __reduce__(self) -> Data:
-        module, name = getattr(self, "__module__", ""), getattr(self, "__qualname__", "")
-        if module != "__main__" and getattr(sys.modules.get(module), name, None) is self:
-            return name  # a decorated function, whose name now means this
-        return jit, (self._f, self._static)
+        return jit, (self._f, self._argnums)
 
     def __repr__(self) -> str:
         return f"jit({self._f!r})"
