@@ -43,7 +43,7 @@ def push(inner: Algebra, results: Sequence[Node], args: Args, tangents: Args) ->
     """The results' tangents, from that of each operand that has a derivative."""
     g, op, flags = Forward(inner), results[0].op, map(is_tracked, results[0].operands)
     if isinstance(op, Spectral):  # a graph recorded it, but forward mode must be warier of ties
-        op = replace(op, strict=True)
+        op = replace(op, mode="forward")
     each = iter(tangents)
     xs = [g._wrap(x, next(each)) if flag else x for x, flag in zip(args, flags)]
     return [or_zeros(inner, y._link, y) for y in _applied(g, op, results, xs)]

@@ -119,6 +119,9 @@ def test_the_results_of_one_operation_go_back_together():
 
     [gradient] = outcome(corner_of_the_square, 3 * np.eye(2))
     np.testing.assert_allclose(gradient, [[0, 0], [6, 0]], atol=1e-12)
+    seed = np.array([[0.0, 0], [1, 0]])
+    [slope] = outcome(corner_of_the_square, 3 * np.eye(2), mode="forward", seed=seed)
+    assert np.isnan(slope)  # as from jvp: a forward pass cannot know how the vectors will be used
 
 
 def test_a_captured_tensor_is_a_constant():
