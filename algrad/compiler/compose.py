@@ -6,12 +6,14 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
 from algrad.algebra.operation import Operation
+from algrad.algebra.operations.accumulations import CUMPROD, Prod
 from algrad.algebra.operations.linalg import definite
 from algrad.algebra.operations.linalg.norm import Norm
 from algrad.algebra.operations.reductions import Argmax, Argmin
 from algrad.compiler.simplify import Simplify
 
 LARGEST_FACTORISED = 640  # rows of a matrix, above which NumPy's LAPACK is as fast as our code
+_MOST_UNROLLED_FACTORS = 4
 _WITH_FACTOR = definite.SolveWithFactor, definite.InvWithFactor, definite.SlogdetWithFactor
 
 
@@ -44,9 +46,17 @@ class Compose(Simplify):
         hits = self.logical_or(self.equal(x, top), self.not_equal(x, x))
         return self.min(self.where(hits, steps, n), op.axes)
 
+    def _product(self, op: Prod, x: Data) -> Data:
+        """The last of the running products, or for a few factors a plain multiplication."""
+        rows = op._rows(self, x)[0]
+        if int(shape_of(rows)[-1]) <= _MOST_UNROLLED_FACTORS:
+            return op.expand(self, x)
+        return self.getitem(self.apply(CUMPROD, rows), (..., -1))
+
 
 _RULES: dict[type, Data] = {
     Norm: Compose._norm,
+    Prod: Compose._product,
     Argmax: Compose._first_extreme,
     Argmin: Compose._first_extreme,
 }

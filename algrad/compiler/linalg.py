@@ -6,6 +6,7 @@ solves, inverses and determinants ask for it or for its transpose.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -23,6 +24,9 @@ from algrad.compiler.llvm.dense.blocks import PANEL, padded, pitch
 from algrad.compiler.llvm.dense.routines import Routine
 from algrad.compiler.nodes import Blocked, Dense, Host, Unrolled
 from algrad.compiler.views import Sizes, View, new_view
+
+# Rows or columns. Longer code takes longer to compile, which only a long stack of matrices repays.
+_LARGEST_UNROLLED, _LARGEST_UNROLLED_OF_MANY, _MANY = 4, 6, 256
 
 
 def is_dense(op: Operation, args: Args) -> bool:
@@ -46,7 +50,10 @@ class Factorisations:
         wanted = host.results
         host.results = [new_view(FLOAT, y.shape) for y in wanted]
         op, (rule, formula) = host.op, _RULES[type(host.op)]
-        if max(x.shape[-1] for x in args) <= unrolled.LARGEST:
+        many = max(math.prod(x.shape[:-2]) for x in args) >= _MANY
+        if max(x.shape[-1] for x in args) <= (
+            _LARGEST_UNROLLED_OF_MANY if many else _LARGEST_UNROLLED
+        ):
             options = (op.lower, op.unit) if isinstance(op, SolveTriangular) else ()
             self._call(host, Unrolled(formula, options), args)
         else:

@@ -6,6 +6,7 @@ old contents. Whatever has no native form is left to NumPy.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 from algrad.algebra.arraytype import Data, DType, dtype_of, is_weak, shape_of
 from algrad.algebra.indices import Span, whole
 from algrad.algebra.operation import Args, Elementwise
-from algrad.algebra.operations import indexing, layout, products, reductions
+from algrad.algebra.operations import accumulations, indexing, layout, products, reductions
 from algrad.algebra.operations.arithmetic import ADD
 from algrad.algebra.program import Instruction, Program, Var
 from algrad.backends.calls.branch import Cond, WhileLoop
@@ -211,6 +212,27 @@ class Lowering(Dataflow):
         )
         return result.reshaped(_sizes(y))
 
+    def _running(self, op: accumulations.AlongLastAxis, y: Var, *args: Data) -> View | None:
+        shape = _sizes(y)
+        name = op.ufunc.__name__ if isinstance(op, accumulations.Accumulation) else "chain"
+        if 0 in shape or not operand_dtypes(name, args, y.dtype):
+            return None
+        # The result is laid out as its argument is, wherever that puts the last axis.
+        views = [self.view(x) for x in args]
+        order = memory_order(views[-1:], shape) or tuple(range(len(shape)))
+        result = new_view(y.dtype, views[-1].permuted(order).shape)
+        axis = order.index(len(shape) - 1)
+        sizes = math.prod(result.shape[:axis]), shape[-1], math.prod(result.shape[axis + 1 :])
+
+        def as_rows(x: View) -> View:
+            fitting = x.reshaped(sizes) if x.buffer.dtype == y.dtype else None
+            if fitting is None:
+                return as_rows(self.copy(x, y.dtype))
+            return fitting.permuted((0, 2, 1) if sizes[2] > 1 else (2, 0, 1))
+
+        self.call(Call([], op, [as_rows(x.permuted(order)) for x in views], [as_rows(result)]))
+        return result.permuted(tuple(map(order.index, range(len(order)))))
+
     def _scan(self, op: Scan, _: Var, *args: Data) -> list[View]:
         stacks = [new_view(of.dtype, _sizes(of)) for of in op.infer()[op.carried :]]
         return self._loop(op, args, op.carried, stacks, [lower(op.body, op.carried)])
@@ -261,6 +283,12 @@ _RULES: dict[type, Callable[..., View | list[View] | None]] = {
     indexing.Scatter: Lowering._scatter,
     products.Matmul: Lowering._matmul,
     products.ChainMatmul: Lowering._matmul,
+    accumulations.Cumsum: Lowering._running,
+    accumulations.Cumprod: Lowering._running,
+    accumulations.Cummax: Lowering._running,
+    accumulations.Cummin: Lowering._running,
+    accumulations.Cumlogaddexp: Lowering._running,
+    accumulations.Recurrence: Lowering._running,
     Scan: Lowering._scan,
     WhileLoop: Lowering._while,
     Cond: Lowering._cond,

@@ -81,10 +81,17 @@ def test_sizes_around_the_blocks_need_no_numpy(n, columns, handed_over):
 
 @pytest.mark.parametrize(
     ("left", "right", "n"),
-    [((1501,), (1501,), 3), ((3, 1), (3,), 2), ((3, 1), (5,), 6), ((), (2, 3), 5), ((40,), (), 14)],
+    [
+        ((1501,), (1501,), 3),
+        ((3, 1), (3,), 2),
+        ((3, 1), (5,), 6),
+        ((257,), (), 5),
+        ((), (2, 3), 5),
+        ((40,), (), 14),
+    ],
 )
 def test_stacks_broadcast(left, right, n, handed_over):
-    assert_same(from_lu, general(*left, n), normal(*right, n, 14))
+    assert_same(from_lu, general(*left, n), normal(*right, n, 2 if n < 6 else 14))
     assert_same(from_cholesky, definite(*left, n), normal(*right, n, 2))
     assert not handed_over
 

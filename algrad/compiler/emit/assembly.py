@@ -11,10 +11,11 @@ from typing import TypeAlias
 import numpy as np
 
 from algrad.algebra.arraytype import Data
+from algrad.algebra.operations.accumulations import AlongLastAxis
 from algrad.algebra.operations.linalg.matrices import Stacked
 from algrad.algebra.operations.products import Matmul
 from algrad.compiler import arena
-from algrad.compiler.emit import calls, dense, host, records, tasks
+from algrad.compiler.emit import calls, dense, host, records, running, tasks
 from algrad.compiler.kernels import Kernel, Load, Pointer, kernel_of
 from algrad.compiler.llvm import engine, ir
 from algrad.compiler.llvm.ir import I32, PTR, Module
@@ -105,6 +106,9 @@ class Assembly:
             name, scratch = dense.dense_step(self.module, step, work >= self._least_threaded)
             otherwise = self._callback(step.host) if step.host else []
             return name, [*operands, _scratch(scratch), *otherwise]
+        if isinstance(step.op, AlongLastAxis):
+            self.work += (work := 4 * step.results[0].size)
+            return running.running_step(self.module, step, work >= self._least_threaded), operands
         if step.routines:
             tables, self.work = [self._table(routine) for routine in step.routines], math.inf
             scratch = max(table.arena_bytes for table in tables)

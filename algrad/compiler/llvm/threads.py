@@ -28,6 +28,7 @@ import threading
 import timeit
 from functools import cache
 
+from algrad.algebra import parallel
 from algrad.compiler.llvm.engine import compile
 from algrad.compiler.llvm.ir import (
     BOOL,
@@ -70,21 +71,7 @@ _CPYTHON = (
 )
 
 _creating = threading.Lock()
-
-
-@cache
-def thread_count() -> int:
-    """How many threads run a parallel loop, its caller included. It is settled on first use.
-
-    That is `ALGRAD_NUM_THREADS`, or else the CPUs this process may use, up to `OMP_NUM_THREADS`.
-    """
-    if asked := os.environ.get("ALGRAD_NUM_THREADS", "").strip():
-        if not asked.isdecimal() or not 1 <= int(asked) <= 1024:
-            raise ValueError(f"ALGRAD_NUM_THREADS is {asked!r}: set it to a number from 1 to 1024")
-        return int(asked)
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(cpus, int(outermost) or cpus) if outermost.isdecimal() else cpus
+thread_count = cache(parallel.thread_count)  # The pool keeps the size that it starts with.
 
 
 def parallel_for(f: Function, task: Function | str, context: Register, n_tasks: Operand) -> None:

@@ -15,7 +15,6 @@ from algrad.compiler.llvm.elementary.logarithm import log
 from algrad.compiler.llvm.ir import Register
 
 Rows = list[list[Register]]
-LARGEST = 4  # rows or columns
 
 
 def cholesky(a: Rows) -> list[Rows]:
