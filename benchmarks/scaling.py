@@ -52,8 +52,8 @@ def measured(script: str, repeats: int = 1) -> float:
 def main() -> bool:
     megabytes = measured(CHAIN)
     print(f"a chain of a million scalar operations: {megabytes:.0f} MB at the peak (target 500)")
-    short, long = measured(LOOP.format(n=5_000), 3), measured(LOOP.format(n=80_000))
-    print(f"y[i] = y[i-1] * x[i]: {short:.0f} us an item for 5,000, {long:.0f} us for 80,000")
+    short, long = (measured(LOOP.format(n=n), 2) for n in (4_000, 64_000))
+    print(f"y[i] = y[i-1] * x[i]: {short:.0f} us an item for 4,000, {long:.0f} us for 64,000")
     seconds = measured(START, 8)
     print(f"import algrad and a first gradient, after import numpy: {seconds:.3f} s (target 0.15)")
     return megabytes < 500 and long < 2 * short and seconds < 0.15

@@ -13,6 +13,8 @@ from algrad.algebra.operations import (
     products,
     reductions,
 )
+from algrad.checks.dry.backward import UntiedMax, UntiedMin
+from algrad.compiler.pads import Pad
 from operation_cases import Case, complex_, signed, uniform
 
 X, ROW, CUBE, Z = signed(2, 3), signed(3), signed(2, 3, 4), complex_(2, 3)
@@ -71,6 +73,8 @@ CASES = [
     *reduced(reductions.Sum, "sum", CUBE),
     *reduced(reductions.Max, "max", CUBE),
     *reduced(reductions.Min, "min", CUBE),
+    *reduced(UntiedMax, "max", CUBE)[:1],
+    *reduced(UntiedMin, "min", CUBE)[:1],
     *reduced(reductions.Any, "any", CUBE > 1),
     *reduced(reductions.All, "all", CUBE > -1),
     Case(reductions.Argmax((1,)), [CUBE], lambda np, x: np.argmax(x, 1)),
@@ -79,6 +83,12 @@ CASES = [
     Case(layout.Permute((2, 0, 1)), [CUBE], lambda np, x: x.transpose(2, 0, 1)),
     Case(layout.Broadcast((4, 2, 3)), [signed(2, 1)], lambda np, x: np.broadcast_to(x, (4, 2, 3))),
     Case(layout.Concat(1), [X, signed(2, 1), Z], lambda np, *xs: np.concatenate(xs, 1)),
+    Case(  # the compiler's own, made after all derivatives have been taken
+        Pad((Span(1, 1, 2), Span(0, 1, 3)), (4, 3)),
+        [X],
+        lambda np, x: np.pad(x, ((1, 1), (0, 0))),
+        order=0,
+    ),
     Case(layout.Arange(5), [], lambda np: np.arange(5)),
     Case(indexing.Slice(REGION), [CUBE], lambda np, x: x[KEY]),
     Case(indexing.Update(REGION), [CUBE, signed(2)], lambda np, x, v: written(np, x, KEY, v)),
