@@ -49,7 +49,7 @@ def on_each_matrix(name: str, stacks: Args, shape: Shape) -> Data:
 
 def _matrix(x: Data) -> Data:
     rows = [[QQ(e.numerator, e.denominator) for e in row] for row in x]
-    return DomainMatrix(rows, x.shape, QQ)  # type: ignore[no-untyped-call]
+    return DomainMatrix(rows, x.shape, QQ)
 
 
 def _number(x: Data) -> Number:
