@@ -12,7 +12,7 @@ from algrad.algebra.operations.linalg.norm import Norm
 from algrad.algebra.operations.reductions import Argmax, Argmin
 from algrad.compiler.simplify import Simplify
 
-LARGEST_FACTORISED = 640  # rows of a matrix, above which NumPy's LAPACK is as fast as our code
+LARGEST_FACTORISED = 512  # rows. LAPACK, with its threads, draws level at about 700 on two cores.
 _MOST_UNROLLED_FACTORS = 4
 _WITH_FACTOR = definite.SolveWithFactor, definite.InvWithFactor, definite.SlogdetWithFactor
 

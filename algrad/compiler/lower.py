@@ -49,7 +49,8 @@ class Lowering(Dataflow):
         self.carry = [self.views[x] for x in program.inputs[:carried]]
 
     def routine(self) -> Routine:
-        for instruction, self.dying in zip(self.program.instructions, self.program.last_uses):
+        for instruction, dying in zip(self.program.instructions, self.program.last_uses):
+            self.dying = dying
             for x, view in zip(instruction.results, self._lowered(instruction)):
                 self._assign(x, view)
             for x in self.dying:
@@ -74,7 +75,7 @@ class Lowering(Dataflow):
             self.write(target, value)
 
     def view(self, x: Data, dtype: DType | None = None) -> View:
-        """The view of a variable or constant. A Python number is made in `dtype`, if one is given."""
+        """The view of a variable or constant. A Python number is made in any `dtype` given."""
         if type(x) is Var:
             return self.views[x]
         return self.constant(x, dtype if dtype is not None and is_weak(x) else dtype_of(x))

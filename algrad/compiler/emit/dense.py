@@ -27,7 +27,7 @@ def work(node: Dense) -> int:
 
 
 def dense_step(module: Module, node: Dense, threads: bool) -> tuple[str, int]:
-    """The step's function and scratch. Its pointers: the stacks, scratch, those of the host step."""
+    """The step's function and scratch. Its pointers: the stacks, scratch, the host step's."""
     plan, views = node.plan, node.operands + node.results
     # Each item is worked alone, so the cut never changes a result.
     most = 4 * thread_count() if threads else 1

@@ -1,6 +1,6 @@
-"""The steps that do nearly all the arithmetic, each on one block of four rows.
+"""The steps that do nearly all the arithmetic: a product, and substitution in a triangle.
 
-Matrices are padded to whole blocks with the identity, so no loop has a remainder.
+Matrices are padded to whole blocks of four rows with the identity, so no loop has a remainder.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.dense.routines import Matrix, Routine, span
-from algrad.compiler.llvm.ir import F64, Function, Register
+from algrad.compiler.llvm.ir import F64, Function, Operand, Register
 
 BLOCK = 4  # rows of a block, and lanes of a vector
 PANEL = 3 * BLOCK  # columns of the widest tile whose sums fit in 16 registers
@@ -33,17 +33,25 @@ def identity(f: Function, x: Matrix, size: Register) -> None:
         x.set(i, i, 1)
 
 
-@Routine
 def subtract(
-    f: Function, c: Matrix, a: Matrix, b: Matrix, depth: Register, width: Register
+    f: Function, c: Matrix, a: Matrix, b: Matrix, height: Operand, depth: Register, width: Operand
 ) -> None:
-    """`c[:4, :width] -= a[:4, :depth] @ b[:depth, :width]`."""
-    b, c = b.dense, c.dense
-    with f.loop(0, width - (PANEL - 1), PANEL, [f.constant(0)]) as wide:
-        _tile(f, c.at(0, wide.index), a, b.at(0, wide.index), depth, PANEL)
-        wide.carry(wide.index + PANEL)
-    with span(f, wide.results[0], width, BLOCK) as j:
-        _tile(f, c.at(0, j), a, b.at(0, j), depth, BLOCK)
+    """`c[:height, :width] -= a[:height, :depth] @ b[:depth, :width]`."""
+    with f.when(depth > 0):
+        _subtract(f, c, a, b, height, depth, width)
+
+
+@Routine
+def _subtract(
+    f: Function, c: Matrix, a: Matrix, b: Matrix, height: Register, depth: Register, width: Register
+) -> None:
+    start = f.constant(0)
+    for step in PANEL, BLOCK:
+        with f.loop(start, width - (step - 1), step, [start]) as j:
+            with span(f, 0, height, BLOCK) as i:
+                _tile(f, c.dense.at(i, j.index), a.at(i, 0), b.dense.at(0, j.index), depth, step)
+            j.carry(j.index + step)
+        (start,) = j.results
 
 
 def _tile(f: Function, c: Matrix, a: Matrix, b: Matrix, depth: Register, width: int) -> None:
@@ -58,26 +66,22 @@ def _tile(f: Function, c: Matrix, a: Matrix, b: Matrix, depth: Register, width: 
 
 
 @Routine
-def divide(f: Function, x: Matrix, low: Matrix, width: Register, unit: Register) -> None:
-    """`x[:4, :width] = inv(low[:4, :4]) @ x[:4, :width]`, by substitution in a lower triangle."""
-    x = x.dense
-    with span(f, 0, width, BLOCK) as j:
-        done: list[Register] = []
-        for i in range(BLOCK):
-            rest = x(i, j, BLOCK)
-            for k, known in enumerate(done):
-                rest = ir.fma(-low(i, k), known, rest)
-            done += f.choose(unit != 0, lambda y=rest: [y], lambda y=rest, i=i: [y / low(i, i)])  # type: ignore[misc]
-            x.set(i, j, done[i])
-
-
-def advance(
-    f: Function, x: Matrix, low: Matrix, i: Register, width: ir.Operand, unit: ir.Operand = 0
+def substitute(
+    f: Function, x: Matrix, low: Matrix, height: Register, width: Register, unit: Register
 ) -> None:
-    """Solve `low @ y == x` in place for the block at row `i`, given the rows above it."""
-    with f.when(i > 0):
-        subtract(f, x.at(i, 0), low.at(i, 0), x, i, width)
-    divide(f, x.at(i, 0), low.at(i, i), width, unit)
+    """Solve `low @ y == x[:height, :width]` in place. With `unit`, the diagonal is taken as 1."""
+    x = x.dense
+    with span(f, 0, height, BLOCK) as i:
+        subtract(f, x.at(i, 0), low.at(i, 0), x, BLOCK, i, width)
+        block, corner = x.at(i, 0), low.at(i, i)
+        with span(f, 0, width, BLOCK) as j:
+            for row in range(BLOCK):
+                rest = block(row, j, BLOCK)
+                for k in range(row):
+                    rest = ir.fma(-corner(row, k), block(k, j, BLOCK), rest)
+                block.set(row, j, rest)
+                with f.when(unit == 0):
+                    block.set(row, j, rest / corner(row, row))
 
 
 def from_the_end(x: Matrix, upper: Matrix, size: Register) -> tuple[Matrix, Matrix]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.dense.blocks import (
     BLOCK,
-    advance,
-    divide,
+    PANEL,
     from_the_end,
     identity,
     padded,
+    substitute,
     subtract,
 )
 from algrad.compiler.llvm.dense.factors import CANCELLED, SMALLEST, copy_lower
@@ -23,14 +23,24 @@ def cholesky(f: Function, a: Matrix, y: Matrix, work: Matrix, n: Register) -> No
     low = upper.transposed
     identity(f, upper, size)
     require(copy_lower(f, a, low, n) == 0)
-    with span(f, 0, size, BLOCK) as i:
-        with f.when(i > 0):
-            subtract(f, upper.at(i, i), low.at(i, 0), upper.at(0, i), i, size - i)
-        _factor_corner(low.at(i, i))
-        divide(f, upper.at(i, i + BLOCK), low.at(i, i), size - i - BLOCK, 0)
+    _factor(f, upper, size, PANEL)
     with span(f, 0, n) as i:
         require(low(i, i) * low(i, i) > CANCELLED * a(i, i) + SMALLEST)
     _give_lower(f, low, y, n)
+
+
+def _factor(f: Function, upper: Matrix, size: Register, step: int) -> None:
+    """By panels of rows, and the corner of each panel by blocks."""
+    low = upper.transposed
+    with span(f, 0, size, step) as i:
+        height = ir.minimum(size - i, step)
+        subtract(f, upper.at(i, i), low.at(i, 0), upper.at(0, i), height, i, size - i)
+        if step == PANEL:
+            _factor(f, upper.at(i, i), height, BLOCK)
+        else:
+            _factor_corner(low.at(i, i))
+        with f.when(i + height < size):
+            substitute(f, upper.at(i, i + height), low.at(i, i), height, size - i - height, 0)
 
 
 def _factor_corner(low: Matrix) -> None:
@@ -53,20 +63,30 @@ def pull_cholesky(
     s, upper, size = work.dense, factor.dense.transposed, padded(n)
     identity(f, s, size)
     require(copy_lower(f, cotangent, s.transposed, n) == 0)
-    backward, low = from_the_end(s, upper, size)
-    with span(f, 0, size, BLOCK) as done:
-        rest = size - done
-        i = rest - BLOCK
-        with f.when(done > 0):
-            advance(f, backward.at(0, rest), low, done, done)
-            with span(f, rest, size) as j:
-                for k in range(BLOCK):
-                    s.set(j, i + k, s(i + k, j))
-            subtract(f, s.at(i, i), upper.at(i, rest), s.at(rest, i), done, BLOCK)
-        _pull_corner(s.at(i, i), upper.at(i, i))
+    _pull(f, s, upper, size, PANEL)
     with span(f, 0, n) as i:
         s.set(i, i, s(i, i) * 0.5)
     _give_lower(f, s, y, n)
+
+
+def _pull(f: Function, s: Matrix, upper: Matrix, size: Register, step: int) -> None:
+    """From the last panel of rows to the first, and the corner of each panel by blocks."""
+    with span(f, 0, size, step) as done:
+        rest = size - done
+        height = ir.minimum(rest, step)
+        i = rest - height
+        with f.when(done > 0):
+            side, beside = s.at(i, rest), upper.at(i, rest)
+            subtract(f, side, beside, s.at(rest, rest), height, done, done)
+            substitute(f, *from_the_end(side, upper.at(i, i), height), height, done, 0)
+            with span(f, i, rest, BLOCK) as block, span(f, rest, size) as j:
+                for k in range(BLOCK):
+                    s.set(j, block + k, s(block + k, j))
+            subtract(f, s.at(i, i), beside, s.at(rest, i), height, done, height)
+        if step == PANEL:
+            _pull(f, s.at(i, i), upper.at(i, i), height, BLOCK)
+        else:
+            _pull_corner(s.at(i, i), upper.at(i, i))
 
 
 def _pull_corner(s: Matrix, upper: Matrix) -> None:

@@ -8,7 +8,7 @@ that is computed from it.
 from __future__ import annotations
 
 from algrad.compiler.llvm import ir
-from algrad.compiler.llvm.dense.blocks import BLOCK, PANEL, advance, identity, padded, subtract
+from algrad.compiler.llvm.dense.blocks import BLOCK, PANEL, identity, padded, substitute, subtract
 from algrad.compiler.llvm.dense.routines import Matrix, Routine, finite, span
 from algrad.compiler.llvm.ir import F64, I64, Function, Operand, Register
 
@@ -42,20 +42,7 @@ def lu(f: Function, a: Matrix, y: Matrix, n: Register) -> None:
         with span(f, 0, n) as j:
             y.set(i, j, a(i, j))
     y.set(size + 1, 0, 1)
-    with span(f, 0, size, PANEL) as first:
-        stop = ir.minimum(first + PANEL, size)
-        _update_columns(f, y, first, stop - first, size)
-        with span(f, first, stop, BLOCK) as j:
-            # Within the panel, the same again a block at a time.
-            panel, inner, right = y.at(first, first), j - first, j + BLOCK
-            _update_columns(f, panel, inner, BLOCK, size - first)
-            with span(f, j, ir.minimum(right, n)) as k:
-                _swap(f, y, k, _pivot_row(f, y, k, n), n)
-                _eliminate(f, y, j, k, n)
-            with f.when(right < stop):
-                advance(f, y.at(first, right), panel, inner, stop - right, unit=1)
-            with f.when(stop < size):
-                advance(f, y.at(0, stop), y, j, size - stop, unit=1)
+    _crout(f, y, f.constant(0), size, n, PANEL)
     # Whatever is not finite reaches a pivot, by its row or by its column.
     with span(f, 0, n) as k:
         with f.loop(0, k + 1, carried=[f.constant(0, F64)]) as above:
@@ -76,10 +63,21 @@ def _order(factor: Matrix, n: Register) -> Register:
     return factor.at(padded(n), 0).address
 
 
-def _update_columns(f: Function, y: Matrix, j: Register, width: Operand, size: Register) -> None:
-    """Take what the first `j` columns and rows contribute from the next `width` columns."""
-    with f.when(j > 0), span(f, j, size, BLOCK) as i:
-        subtract(f, y.at(i, j), y.at(i, 0), y.at(0, j), j, width)
+def _crout(f: Function, y: Matrix, first: Register, stop: Register, n: Register, step: int) -> None:
+    """Factorise these columns by panels, and each panel by blocks."""
+    with span(f, first, stop, step) as j:
+        width, left = ir.minimum(stop - j, step), y.at(j, first)
+        right = j + width
+        subtract(f, y.at(j, j), left, y.at(first, j), padded(n) - j, j - first, width)
+        if step == PANEL:
+            _crout(f, y, j, right, n, BLOCK)
+        else:
+            with span(f, j, ir.minimum(right, n)) as k:
+                _swap(f, y, k, _pivot_row(f, y, k, n), n)
+                _eliminate(f, y, j, k, n)
+        with f.when(right < stop):
+            subtract(f, y.at(j, right), left, y.at(first, right), width, j - first, stop - right)
+            substitute(f, y.at(j, right), y.at(j, j), width, stop - right, 1)
 
 
 def _pivot_row(f: Function, y: Matrix, k: Register, n: Register) -> Register:

@@ -1,12 +1,13 @@
-"""What follows from a factor: solutions and inverses, a panel of columns at a time, and determinants."""
+"""From a factor: determinants, and solutions and inverses a panel of columns at a time."""
 
 from __future__ import annotations
 
 from algrad.compiler.llvm import ir
-from algrad.compiler.llvm.dense.blocks import BLOCK, advance, from_the_end, padded
+from algrad.compiler.llvm.dense.blocks import BLOCK, from_the_end, padded, substitute
 from algrad.compiler.llvm.dense.factors import SMALLEST, permutation_sign, source_row
 from algrad.compiler.llvm.dense.routines import Matrix, Routine, finite, require, span
-from algrad.compiler.llvm.ir import F64, Function, Operand, Register
+from algrad.compiler.llvm.elementary.logarithm import log
+from algrad.compiler.llvm.ir import F64, Function, Register
 
 # Bits that say how to solve with a factor.
 PIVOTED, TRANSPOSED = 1, 2
@@ -40,10 +41,10 @@ def solve(
         factor.address, *(ir.select(flipped, *s) for s in ((1, factor.row), (factor.row, 1)))
     )
     with f.when(how != TRANSPOSED):
-        _substitute(f, x, both, padded(n), width, (how == PIVOTED).convert(ir.I64))
+        substitute(f, x, both, padded(n), padded(width), (how == PIVOTED).convert(ir.I64))
     with f.when(pivoted | flipped):
         unit = (pivoted & flipped).convert(ir.I64)
-        _substitute(f, *from_the_end(x, both, padded(n)), padded(n), width, unit)
+        substitute(f, *from_the_end(x, both, padded(n)), padded(n), padded(width), unit)
     with span(f, 0, n) as i:
         target = row(i, pivoted & flipped)
         with span(f, 0, width) as j:
@@ -69,8 +70,8 @@ def invert(
     _clear(f, x, n, width)
     with span(f, 0, width) as j:
         x.set(first + j, j, 1)
-    _substitute(f, x.at(first, 0), factor.at(first, first), size - first, width, 1)
-    _substitute(f, *from_the_end(x, factor, size), size, width, 0)
+    substitute(f, x.at(first, 0), factor.at(first, first), size - first, padded(width), 1)
+    substitute(f, *from_the_end(x, factor, size), size, padded(width), 0)
     with span(f, 0, n) as i, span(f, 0, width) as j:
         y.set(i, source_row(factor, first + j, n), finite(x(i, j) * scale))
 
@@ -91,7 +92,7 @@ def slogdet(f: Function, factor: Matrix, sign: Matrix, logarithm: Matrix, n: Reg
         far = (abs(product) < 1e-100) | (abs(product) > 1e100) | (loop.index == n - 1)
 
         def taken() -> list[Register]:
-            return [ir.intrinsic("copysign", 1, product), total + ir.intrinsic("log", abs(product))]
+            return [ir.intrinsic("copysign", 1, product), total + log(abs(product))]
 
         loop.carry(*f.choose(far, taken, lambda: [product, total]))
     sign.set(0, 0, loop.results[0])
@@ -113,10 +114,3 @@ def _clear(f: Function, x: Matrix, n: Register, width: Register) -> None:
     with span(f, 0, width, BLOCK) as j, span(f, 0, padded(n), BLOCK) as i:
         for k in range(BLOCK):
             x.set(i + k, j, f.constant(0, F64, BLOCK))
-
-
-def _substitute(
-    f: Function, x: Matrix, low: Matrix, size: Register, width: Register, unit: Operand
-) -> None:
-    with span(f, 0, size, BLOCK) as i:
-        advance(f, x, low, i, padded(width), unit)
