@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     import numpy as np
 
     from algrad.algebra.conditions import Condition
+    from algrad.algebra.operation import Args, Operation
     from algrad.algebra.quantities import Scalar
     from algrad.algebra.sizes import Dim, Size
+    from algrad.algebra.value import Value
 
 _ADVICE = "Give the size as an integer, or use ag.check, which tries a real one and says so."
 
@@ -56,6 +58,9 @@ class Judge:
 
     def might_be_one(self, size: Size) -> None:
         """An axis was kept that would have been dropped if its length were 1."""
+
+    def witness(self, op: Operation, args: Args, result: Value) -> None:
+        """`vmap` has applied `op`. Only here are its operands seen as one example has them."""
 
     # The user's code asks these.
 
