@@ -49,7 +49,8 @@ class Snapshots:
             return x
         if 0 in x.strides and (compact := without_repeats(x)).size < x.size:
             return np.broadcast_to(self.take(compact), x.shape)
-        key = x.__array_interface__["data"][0], x.shape, x.strides, x.dtype
+        place = id(x) if x.base is None else x.__array_interface__["data"][0]
+        key = place, x.shape, x.strides, x.dtype
         copy = self._copies.get(key)
         if copy is None or not same_bits(copy, x):
             self._copies[key] = copy = x.copy(order="K")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from itertools import count
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard, cast
 
 import numpy as np
@@ -32,26 +33,38 @@ class Origin:
         """Bring `value` up to date before it is read."""
 
 
+def _fixed(name: str, way_out: str) -> Any:
+    """An attribute that an ndarray lets you set, and a value does not."""
+
+    def refuse(*_: object) -> None:
+        raise UsageError(f"the {name} of a value cannot be set", f"Write {way_out}.")
+
+    return property(attrgetter(f"_{name}"), refuse, doc=f"The {name}, as an ndarray has it.")
+
+
 class Handle:
     """What dispatch needs of a value: its owner, and the layer that the owner unwraps."""
 
     __slots__ = (
         "__weakref__",
         "_data",
+        "_dtype",
         "_link",
         "_origin",
+        "_shape",
         "_version",
         "algebra",
-        "dtype",
-        "shape",
     )
+
+    shape: Shape = _fixed("shape", "x = x.reshape(...)")
+    dtype: DType = _fixed("dtype", "x = x.astype(...)")
 
     def __init__(self, algebra: Algebra, data: Data, link: Any, shape: Shape, dtype: DType) -> None:
         self.algebra = algebra
         self._data = data
         self._link = link  # the owner's own: a node, a tangent; None in a constant
-        self.shape = shape
-        self.dtype = dtype
+        self._shape = shape
+        self._dtype = dtype
         self._origin: Origin | None = None
         self._version = 0
 
@@ -74,7 +87,7 @@ def refreshed(value: Value) -> Value:
 def frozen(value: Value) -> Value:
     """A second handle on the present contents, which later writes to `value` do not reach."""
     refreshed(value)
-    return type(value)(value.algebra, value._data, value._link, value.shape, value.dtype)
+    return type(value)(value.algebra, value._data, value._link, value._shape, value._dtype)
 
 
 class Dispatcher:

@@ -30,7 +30,7 @@ class Batch(Layer):
     def _wrap(self, data: Data, link: Any = None) -> Value:
         value = super()._wrap(data, link)
         if link:
-            value.shape = value.shape[1:]
+            value._shape = value.shape[1:]
         return value
 
     def constant(self, x: Data) -> Data:

@@ -77,7 +77,7 @@ class Direct(Layer):
             node.location = user_location()
         value = _new(kind)
         value.algebra, value._data, value._link = self, result, node
-        value.shape, value.dtype = shape, dtype
+        value._shape, value._dtype = shape, dtype
         value._origin, value._version = None, 0
         return value
 

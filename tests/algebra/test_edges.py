@@ -108,6 +108,7 @@ def test_a_rule_of_the_users_never_sees_a_nan_that_zero_should_have_beaten():
     ("f", "order"),
     [
         (lambda x: np.sqrt(x) ** 2, 1),
+        (lambda x: np.sign(x) * abs(x), 1),
         (lambda x: np.cbrt(x**3), 1),
         (lambda x: ag.Eval().relu(x) - ag.Eval().relu(-x), 1),
         (lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), 2),

@@ -178,6 +178,8 @@ def write_to_argument(x):
         (lambda x: np.sum(np.ma.log(x)), TypeError, "numpy.ma"),
         (lambda x: np.sum(x * X.astype(object)), TypeError, "objects"),
         (lambda x: np.sum(x * scipy.sparse.eye(3)), TypeError, "sparse"),
+        (lambda x: setattr(x + 1, "shape", (3, 1)), TypeError, "reshape"),
+        (lambda x: setattr(x + 1, "dtype", int), TypeError, "astype"),
         (fill_ndarray, TypeError, "zeros_like"),
         (add_into_ndarray, TypeError, "ndarray"),
         (write_to_argument, TypeError, "x.copy"),
