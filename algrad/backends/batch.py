@@ -6,6 +6,7 @@ from typing import Any
 
 from algrad.algebra.arraytype import Data, type_of
 from algrad.algebra.errors import NeedsDataError
+from algrad.algebra.judge import JUDGE
 from algrad.algebra.operation import Operation
 from algrad.algebra.value import Value
 from algrad.backends.layer import Layer
@@ -25,7 +26,9 @@ class Batch(Layer):
         if type(y) is tuple:
             self._refuse_captured(op, y)
             return tuple(self._wrap(part, True) for part in y)
-        return self._wrap(y, True)
+        result = self._wrap(y, True)
+        JUDGE.get().witness(op, args, result)
+        return result
 
     def _wrap(self, data: Data, link: Any = None) -> Value:
         value = super()._wrap(data, link)

@@ -128,7 +128,8 @@ _WAYS_OUT = {
     "np.zeros_like(x) or with\n  `import algrad.numpy as np`. For the number alone, use "
     "ag.stop_gradient(x).",
     "conversion to an ndarray": "Write `import algrad.numpy as np` (and `algrad.scipy` for SciPy), "
-    "or use np.stack and np.zeros_like,\n  and x.astype(float) for np.float64(x).\n  Code that algrad cannot see into becomes an "
+    "or use np.stack and np.zeros_like,\n  and x.astype(float) for np.float64(x).\n  "
+    "Code that algrad cannot see into becomes an "
     "ag.Operation. For the contents alone, use ag.stop_gradient(x).",
 }
 
