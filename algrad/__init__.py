@@ -3,8 +3,9 @@
 Each name loads its module on first use, so that importing the package costs nothing.
 """
 
-from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
+
+from algrad.algebra.seams import load as _load
 
 __version__ = "0.1.0"
 
@@ -140,10 +141,10 @@ else:
 
     def __getattr__(name: str) -> object:
         if name in ("nn", "numpy", "scipy"):
-            return _import_module(f"algrad.{name}")
+            return _load(f"algrad.{name}")
         for home, names in _HOMES.items():
             if name in names.split():
-                globals()[name] = found = getattr(_import_module(f"algrad.{home}"), name)
+                globals()[name] = found = getattr(_load(f"algrad.{home}"), name)
                 return found
         raise AttributeError(f"module 'algrad' has no attribute {name!r}")
 

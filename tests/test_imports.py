@@ -51,3 +51,16 @@ def test_a_gradient_loads_nothing_heavy():
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"scipy", "sympy", "llvmlite", "rich", "jax", "dask"}.intersection(loaded)
+
+
+def test_threads_may_race_to_first_use():
+    script = """
+import sys, numpy as np, algrad as ag
+from concurrent.futures import ThreadPoolExecutor
+def drop_in():
+    import algrad.numpy.linalg
+jobs = [lambda: ag.grad(np.sin)(1.0), drop_in, lambda: ag.nn, lambda: ag.jit(np.exp)(1.0)]
+sys.setswitchinterval(1e-4)
+list(ThreadPoolExecutor(8).map(lambda job: job(), jobs * 2))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=200)
