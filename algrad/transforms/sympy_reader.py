@@ -103,7 +103,12 @@ _FUNCTIONS: dict[str, Callable[..., Data]] = {
     "Tuple": lambda *items: items,
     "Idx": lambda label, *_: label,
 }
-_REDUCTIONS = {"Sum": np.sum, "Product": np.prod, "Minimum": np.min, "Maximum": np.max}
+_REDUCTIONS: dict[str, Callable[..., Data]] = {
+    "Sum": np.sum,
+    "Product": np.prod,
+    "Minimum": np.min,
+    "Maximum": np.max,
+}
 
 
 class Reader:

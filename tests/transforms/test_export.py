@@ -34,6 +34,11 @@ def test_a_gradient_reads_as_one_would_write_it():
     assert source.endswith("    return chain_matmul(X.T, 2 * (X @ w - y))\n")
 
 
+def test_numpys_own_functions_are_called_by_name():
+    source = ag.to_source(lambda x: np.sin(np.exp(np.tanh(np.log(np.sqrt(x))))), "n")
+    assert source.count("def ") == source.count("import ") == 1
+
+
 def test_it_runs_without_algrad_or_scipy(tmp_path):
     def loss(w):
         return np.sum(w * scipy.special.erf(w)) + np.sum(

@@ -270,6 +270,16 @@ def test_repeated_scalar_work_does_not_swell():
     assert_right(formula, grad(iterated), [""], sizes=SIZES[:1])
 
 
+@pytest.mark.parametrize("step", [lambda s: 3.1 * s * (1 - s), lambda s: 0.9 * s * s])
+def test_exact_coefficients_do_not_swell(step):
+    def iterated(s):
+        for _ in range(40):
+            s = step(s)
+        return s
+
+    assert_right(formula_of(iterated), iterated, [""], [lambdified], SIZES[:1])
+
+
 def test_too_many_operations_are_refused_before_the_function_ends():
     def endless(s):
         while True:

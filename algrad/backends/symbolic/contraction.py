@@ -197,7 +197,7 @@ class Nodes:
         """Multiply out a sum: to reach a delta, to stay with matrices, or if terms then cancel."""
         sums = [f for f in sp.Mul.make_args(x) if _is_polynomial(f)]
         for factor in sums:
-            terms = _terms(factor)
+            terms = list(_terms(factor))
             deltas = [t for t in terms if _has_delta(t, k)]
             if deltas:
                 terms = [*deltas, sp.Add(*(t for t in terms if t not in deltas))]

@@ -173,7 +173,8 @@ class Symbolic(Formal):
             parts = [self._measure(arg) for arg in x.args]
             is_real = isinstance(x, sp.re | sp.im | sp.Abs | sp.arg | Boolean)
             is_complex = x is sp.I or (not is_real and any(c for _, c in parts))
-            found = self._measures[x] = 1 + sum(n for n, _ in parts), is_complex
+            digits = (x.p * x.q).bit_length() // 4 if x.is_Rational else 0
+            found = self._measures[x] = 1 + digits + sum(n for n, _ in parts), is_complex
         return found
 
     def _result(self, y: Data) -> Data:

@@ -21,7 +21,6 @@ from algrad.backends.symbolic.entries import (
     Index,
     Pack,
     Part,
-    factors,
     index,
     indices,
 )
@@ -93,7 +92,7 @@ class Indexed(Formal):
             if x.dtype.kind in "iu" and np.all(x == steps_along):
                 return i
         if x.ndim == 2 and len(x) == x.shape[1] and np.array_equal(x, np.diag([x[0, 0]] * len(x))):
-            return exact(x[0, 0]) * Delta(*at, at[0].size)
+            return exact(x[0, 0]) * Delta(at[0], at[1], at[0].size)
         if x.size > LARGEST_CONSTANT:
             raise ArgumentError(
                 f"a formula writes out constants of up to {LARGEST_CONSTANT} elements, but the "
@@ -123,8 +122,7 @@ class Indexed(Formal):
         if _is_large(entry):
             entry = shortest(entry)
         if _is_large(entry):
-            scales, rest = sp.sift(factors(entry), lambda f: f.is_Number, binary=True)
-            entry = sp.Mul(*scales) * self.nodes.define("group", sp.Mul(*rest))
+            entry = self.nodes.define("group", entry)
         return Tensor(entry, of.shape, of.dtype)
 
     def _map(self, name: str, form: Form, args: Args, result: ArrayType) -> Data:
@@ -284,8 +282,11 @@ def _nesting(x: Expr) -> int:
 def _is_large(x: Expr) -> bool:
     if x.is_Add and sum(bool(indices(term)) for term in x.args) > 4 and not x.has(Delta):
         return True
-    parts, pending = [], [x]
+    parts: list[Expr] = []
+    pending = [x]
     while pending and len(parts) <= _MOST_PARTS:
         parts.append(pending.pop())
         pending += () if type(parts[-1]) in (Entry, Delta) else parts[-1].args
+    if any(part.is_Rational and max(abs(part.p), part.q) > 10**18 for part in parts):
+        return True  # squared again and again, an exact number would fill the memory
     return len(parts) > _MOST_PARTS or len(set(parts)) > _MOST_DISTINCT_PARTS

@@ -23,13 +23,13 @@ def product(*factors: Expr) -> Expr:
         coefficient, matrices = _taken_apart(factor)
         scale *= coefficient
         chain += matrices
-    rows, kept = chain[0].rows, []
+    kept: list[Expr] = []
     for matrix in chain:
         if kept and _are_inverses(kept[-1], matrix):
             kept.pop()
         elif not isinstance(matrix, sp.Identity):
             kept.append(matrix)
-    kept = kept or [objects.Identity(rows)]
+    kept = kept or [objects.Identity(chain[0].rows)]
     if scale.could_extract_minus_sign():
         for k, matrix in enumerate(kept):
             is_paired = transpose(matrix) in kept  # as in (x - m) (x - m).T
@@ -115,7 +115,8 @@ def _with_common_scale(chains: dict[tuple[Expr, ...], Expr]) -> Expr:
 
 
 def hadamard(*factors: Expr) -> Expr:
-    scale, parts = sp.S.One, []
+    scale = sp.S.One
+    parts: list[Expr] = []
     for factor in factors:
         coefficient, matrices = _taken_apart(factor)
         scale *= coefficient

@@ -159,7 +159,8 @@ class Notation(Entrywise):
         if len(positions) > 2:
             return self._entries(x, r, c)
         positions, sizes = (*positions, _NONE)[:2], (*sizes, sp.S.One)[:2]
-        for axes, turn in ((r, c), lambda m: m), ((c, r), transpose), ((r, r), _diagonal_of):
+        turns: list[Callable[[Expr], Expr]] = [product, transpose, _diagonal_of]
+        for axes, turn in zip([(r, c), (c, r), (r, r)], turns):
             starts = [p - axis for p, axis in zip(positions, axes)]
             if not any(indices(s) or s.has(Entry) for s in starts):
                 whole = objects.Identity(sizes[0]) if type(x) is Delta else self._value(x.node)

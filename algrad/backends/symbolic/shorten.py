@@ -14,6 +14,7 @@ from algrad.backends.symbolic.entries import common_factor
 from algrad.backends.symbolic.numbers import Expr
 
 _MOST_TERMS, _MOST_UNKNOWNS = 200, 9  # of a polynomial that is worth multiplying out
+_HIGHEST_POWER = 8
 
 
 @cacheit
@@ -42,13 +43,13 @@ def _masked(x: Expr, unknowns: dict[Expr, Expr], uses: Counter[Expr]) -> Expr:
     """`x` with a symbol for each part that is not a sum, a product or a whole power."""
     if x.is_Rational and x.q < 1000:  # a small constant, such as 1e-5, is better left as it is
         return x
-    if x.is_Add or x.is_Mul or (x.is_Pow and x.exp.is_Integer):
+    if x.is_Add or x.is_Mul or (x.is_Pow and x.exp.is_Integer and abs(x.exp) < _HIGHEST_POWER):
         return x.func(*(_masked(arg, unknowns, uses) for arg in x.args))
-    power = 1
+    power: Expr = 1
     if type(x) is sp.exp:  # exp(-2 z) is a power of exp(z)
         multiple, z = x.exp.primitive()
         sign = -1 if z.could_extract_minus_sign() else 1
-        if multiple.is_Integer and multiple < 8:
+        if multiple.is_Integer and multiple < _HIGHEST_POWER:
             x, power = sp.exp(sign * z), sign * multiple
     uses[x] += 1
     return unknowns.setdefault(x, sp.Symbol(f"u{len(unknowns)}")) ** power

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 
 import sympy as sp
@@ -146,7 +147,7 @@ def _masks(term: Expr) -> list[Expr]:
 
 
 # In a formula a truth value is the number 0 or 1.
-LOGIC = {
+LOGIC: dict[str, Callable[..., Expr]] = {
     "less": lambda a, b: step(difference(a, b), 1, 0, 0),
     "less_equal": lambda a, b: step(difference(a, b), 1, 1, 0),
     "greater": lambda a, b: step(difference(a, b), 0, 0, 1),

@@ -21,6 +21,10 @@ class Named(sp.MatrixExpr):
         return super().__new__(cls, name, rows, cols)
 
     @property
+    def name(self) -> str:
+        return self.args[0].name
+
+    @property
     def shape(self) -> tuple[Expr, ...]:
         return self.args[1:]
 
@@ -32,12 +36,12 @@ class Named(sp.MatrixExpr):
         return MatrixElement(self, i, j)
 
     def _sympystr(self, printer: Printer) -> str:
-        return str(self.args[0].name)
+        return self.name
 
     _numpycode = _sympystr
 
     def _latex(self, printer: Printer) -> str:
-        return str(printer._print(sp.Symbol(self.args[0].name)))
+        return str(printer._print(sp.Symbol(self.name)))
 
 
 class _WithDefinitions:

@@ -109,9 +109,9 @@ def expression(op: Data, args: Args, texts: Sequence[str]) -> str | None:
         return _TEMPLATES[name].format(*texts, **parameters)
     if name in _SPELLINGS:
         return _SPELLINGS[name](op, args, texts)
-    if isinstance(op, Special) and type(op).evaluate is Special.evaluate:
+    if isinstance(op, Special) and not vars(op):
         return f"scipy.special.{name}({listed})"
-    if type(op).evaluate is Elementwise.evaluate and hasattr(np, name):
+    if isinstance(op, Elementwise) and not vars(op) and hasattr(np, name):
         return f"np.{name}({listed})"
     return None
 

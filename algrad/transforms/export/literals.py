@@ -34,10 +34,10 @@ def literal(x: Data) -> str:
         return _quantity(x)
     if isinstance(x, np.dtype):
         return f"np.{x.name}"
-    if isinstance(x, np.ufunc) and getattr(np, x.__name__, None) is x:
-        return f"np.{x.__name__}"
+    if getattr(np, name := getattr(x, "__name__", type(x).__name__), None) is x:
+        return f"np.{name}"
     raise UnsupportedError(
-        f"to_source cannot write {getattr(x, '__name__', type(x).__name__)} as source",
+        f"to_source cannot write {name} as source",
         "Use numbers, strings or arrays.",
     )
 
