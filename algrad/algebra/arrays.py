@@ -107,7 +107,7 @@ class Array(Core):
 
     def concat(self, xs: Iterable[Data], axis: int = 0) -> Data:
         """The arrays joined along an existing axis."""
-        parts = list(map(self.asarray, xs))
+        parts = [x if type(x) is np.ndarray or is_value(x) else self.asarray(x) for x in xs]
         if not parts:
             raise ShapeError("joining needs at least one array")
         return self.bind(Concat(normal_axis(axis, len(shape_of(parts[0])))), *parts)

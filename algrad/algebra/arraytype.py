@@ -147,3 +147,8 @@ def normal_axes(axes: Axes, ndim: int) -> tuple[int, ...]:
     if len(set(normal)) != len(normal):
         raise ShapeError(f"an axis is named twice in {tuple(axes)}")
     return normal
+
+
+def without_repeats(x: Data) -> Data:
+    """An ndarray with each broadcast axis cut down to one element."""
+    return x[(*(slice(0, 1) if stride == 0 else slice(None) for stride in x.strides), ...)]

@@ -21,21 +21,20 @@ PART = 2**15  # elements of a transcendental function: the least that repays wak
 def elementwise(function: Callable[..., Data], x: Data) -> Data:
     """`function(x)` for a floating ndarray, where `function` takes `out` as a ufunc does."""
     y, parts = np.empty_like(x), x.size // PART
-    if parts < 2 or not x.flags.forc or (parts := min(parts, thread_count())) < 2:
+    if parts < 2 or not x.flags.forc or (threads := min(parts, thread_count())) < 2:
         return function(x, out=y)
-    source, target = x.ravel("K"), y.ravel("K")
+    source, target, pending = x.ravel("K"), y.ravel("K"), iter(range(parts))
 
-    def compute(i: int) -> None:
-        part = slice(x.size * i // parts, x.size * (i + 1) // parts)
-        function(source[part], out=target[part])
+    def compute() -> None:
+        for i in pending:  # shared, so that a slow or late thread takes fewer
+            part = slice(x.size * i // parts, x.size * (i + 1) // parts)
+            function(source[part], out=target[part])
 
     # The context carries np.errstate.
-    others = [_pool().submit(copy_context().run, compute, i) for i in range(1, parts)]
-    compute(0)
-    for i, other in enumerate(others, 1):
-        if other.cancel():  # the pool is busy with another caller's work
-            compute(i)
-        else:
+    others = [_pool().submit(copy_context().run, compute) for _ in range(threads - 1)]
+    compute()
+    for other in others:
+        if not other.cancel():
             other.result()
     return y
 

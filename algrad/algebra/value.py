@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import ClassVar
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from algrad.algebra import seams, views
 from algrad.algebra.arraytype import Data, count, type_of
+from algrad.algebra.buffers import lock_if_temporary
 from algrad.algebra.dispatch import frozen, is_value, refreshed
 from algrad.algebra.errors import MemberError, ShapeError, UsageError
 from algrad.algebra.flat import Flat
@@ -295,6 +297,8 @@ class Value(Operators):
         return array if copy else read_only(array)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Data, **options: Data) -> Data:
+        if type(args[0]) is np.ndarray and args[0].size > 2**14 and not options:
+            lock_if_temporary(args, sys._getframe(1))
         return seams.array_ufunc(ufunc, method, args, options)
 
     def __array_function__(self, function: Data, types: Data, args: Data, options: Data) -> Data:

@@ -1,4 +1,4 @@
-"""The fifth pass: places for temporary buffers in one block, where the dead make room for others."""
+"""Places temporary buffers in one block, where the dead make room for others."""
 
 from __future__ import annotations
 

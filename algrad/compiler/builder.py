@@ -83,7 +83,7 @@ def pruned(program: Program) -> Program:
 
 
 def is_builtin(op: Operation) -> bool:
-    """Whether `op` means what its name says. A user's may have any name, or subclass one of ours."""
+    """Whether `op` means what its name says. A user's may have any name or base class."""
     return type(op).__module__[:7] == "algrad."
 
 

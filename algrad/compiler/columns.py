@@ -1,4 +1,4 @@
-"""The second pass: an array with a short last axis becomes one array for each of its columns.
+"""Splits an array with a short last axis into one array for each of its columns.
 
 Vector registers cannot be filled from rows of two or three numbers, such as points in space. Once
 split, a loop runs along the long axis, and sums over a row are plain additions. Each split result

@@ -43,7 +43,7 @@ class Dataflow:
         dtypes: tuple[DType, ...] | None = None,
         picks: Picks = (),
     ) -> View:
-        """A new array. The operands are first converted to `dtypes`: by default, to the result's."""
+        """A new array. Operands are first converted to `dtypes`: by default, to the result's."""
         buffer = Buffer(dtype, math.prod(shape))
         if buffer.size:
             reads = accesses = [_access(view, shape, picks) for view in operands]
@@ -91,7 +91,7 @@ class Dataflow:
         fresh: bool = False,
         disjoint: bool = False,
     ) -> None:
-        """Change `target` in place. It is `disjoint` if no other write touches the same elements."""
+        """Change `target` in place. It is `disjoint` if no other write has the same elements."""
         if not target.size:
             return
         place, source = _access(target, target.shape, picks), _access(value, target.shape)

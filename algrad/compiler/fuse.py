@@ -1,4 +1,4 @@
-"""The fourth pass: gather nodes into loops, so that most values never reach memory.
+"""Gathers nodes into loops, so that most values never reach memory.
 
 It goes from the last node to the first, and puts each as late as it can go: into the loop of its
 first user, if that reads it point by point. New steps go in front of all others.

@@ -1,4 +1,4 @@
-"""The third pass: from operations on values to nodes on buffers.
+"""From operations on values to nodes on buffers.
 
 Layout operations become views. A write reuses its target's buffer where nothing else needs the
 old contents. Whatever has no native form is left to NumPy.

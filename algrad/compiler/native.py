@@ -1,4 +1,4 @@
-"""A program as machine code, with two ways in: for any arrays, and straight from the user's call."""
+"""A program as machine code that Python can call."""
 
 from __future__ import annotations
 

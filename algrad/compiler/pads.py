@@ -1,4 +1,4 @@
-"""A pass for stencils: shifted copies and shifted sums become arithmetic on padded arrays.
+"""For stencils: shifted copies and shifted sums become arithmetic on padded arrays.
 
 `np.roll` copies, and the derivative of `u[1:] - u[:-1]` adds into overlapping parts of one array:
 a pass over memory for each. As sums of `Pad`s they fuse with the work around them into one loop.

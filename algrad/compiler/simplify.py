@@ -1,4 +1,4 @@
-"""The first pass: inline calls, fold constants, and replace operations by cheaper ones.
+"""Inlines calls, folds constants, and replaces operations by cheaper ones.
 
 Every rule keeps NaN, infinities and the chain rule's zero.
 """

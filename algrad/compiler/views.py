@@ -111,7 +111,7 @@ def solid(items: Sizes, shape: Sizes) -> Sizes:
 
 
 def memory_order(views: list[View], shape: Sizes) -> Sizes | None:
-    """The axes by falling stride, if the views of the whole shape agree on an order not their own."""
+    """The axes by falling stride, if the full-size views agree on one that is not row-major."""
     orders = set()
     for view in views:
         if view.shape == shape and all(solid(view.strides, shape)):

@@ -263,3 +263,32 @@ def test_transforms_decorate_methods():
         force = ag.grad(energy, 1)
 
     assert Spring().force(2.0) == 6
+
+
+def test_only_a_temporary_is_spared_its_snapshot():
+    def f(x):
+        named, boxed = np.ones((200, 200)), (np.ones((200, 200)), x)
+        y = named @ x + boxed[0] @ x + np.matmul(*boxed) + named[:] @ x + (named + 1) @ x
+        named[:], boxed[0][:] = 5, 7
+        return np.sum(y)
+
+    assert_array_equal(ag.grad(f)(np.ones(200)), np.full(200, 1200))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ag.jit])
+@pytest.mark.parametrize("outer", [np.log, np.log1p, np.log2, np.log10, np.sqrt])
+def test_an_overflow_does_not_pass_for_a_flat_slope(wrap, outer):
+    def f(x):
+        return np.sum(outer(1 + np.exp(x[:2]))) + np.exp(-outer(1 + np.exp(x[2])))
+
+    with np.errstate(over="ignore"):
+        gradient = wrap(ag.grad(f))(np.array([-800.0, 800.0, 800.0]))
+    assert_array_equal(gradient, [0, np.nan, 0])
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_the_slope_of_tanh_on_a_large_array_keeps_its_tails(order):
+    x = np.asarray(np.linspace(-3, 3, 3000).reshape(50, 60) ** 9 / 1000, order=order) / 2
+    x[0, :3] = -30, 100, 300
+    x[10:] /= 10
+    np.testing.assert_allclose(ag.grad(lambda x: np.sum(np.tanh(x)))(x), np.cosh(x) ** -2, 1e-14)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy import ndarray
 
 from algrad.algebra import parallel
-from algrad.algebra.arraytype import Data, Namespace
+from algrad.algebra.arraytype import ArrayType, Data, Namespace
 from algrad.algebra.operation import RESULT, Args, Elementwise
 from algrad.algebra.operations.arithmetic import Subtract, may_hold_nan
 
@@ -45,18 +46,45 @@ class Expm1(Transcendental):
         return g.subtract(g.exp(x), 1)
 
 
+class Finite(Elementwise):
+    """Its argument, with NaN for +inf.
+
+    After an overflow, a slope `1 / x` is tiny and not zero. As zero it would win against the huge
+    slope before it, and `log(1 + exp(x))` would seem flat.
+    """
+
+    reads = ()
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        if xp is not np:
+            return xp.where(x == math.inf, math.nan, x)
+        top = np.maximum.reduce(x, None, initial=0) if type(x) is ndarray else x
+        if top.real < math.inf:
+            return x
+        return math.nan if type(x) is float else np.where(x == math.inf, math.nan, x)[()]
+
+    def infer(self, x: ArrayType) -> ArrayType:
+        return x
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return t
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return x
+
+
 class Log(Transcendental):
     reads = ((0,),)
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
-        return g.chain_divide(t, args[0])
+        return g.chain_divide(t, g.bind(FINITE, args[0]))
 
 
 class Log1p(Transcendental):
     reads = ((0,),)
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
-        return g.chain_divide(t, g.add(1, args[0]))
+        return g.chain_divide(t, g.add(1, g.bind(FINITE, args[0])))
 
     def expand(self, g: Algebra, x: Data) -> Data:
         return g.log(g.add(1, x))
@@ -66,7 +94,7 @@ class Sqrt(Elementwise):
     reads = ((RESULT,),)
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
-        return g.chain_divide(t, g.multiply(2, y))
+        return g.chain_divide(t, g.multiply(2, g.bind(FINITE, y)))
 
 
 class Sin(Transcendental):
@@ -98,10 +126,16 @@ class Cosh(Transcendental):
 
 
 class Tanh(Transcendental):
-    reads = ((0,),)
+    reads = ((0, RESULT),)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
-        # 1 - y**2 loses every digit in the tails.
+        # 1 - y**2 is quick, but loses every digit in the tails.
+        if type(x) is type(y) is ndarray and x.size > 1024 and x.dtype in _FLOATS:
+            slope = np.multiply(y, y, order="C")
+            tails = np.flatnonzero(slope > 15 / 16)
+            if 8 * tails.size < x.size:
+                np.subtract(1, slope, out=slope).put(tails, SECH2.evaluate(np, x.take(tails)))
+                return slope
         return g.bind(SECH2, x)
 
 
@@ -170,4 +204,4 @@ class Gap(Subtract):
 
 EXP, EXPM1, LOG, LOG1P, SQRT = Exp(), Expm1(), Log(), Log1p(), Sqrt()
 SIN, COS, SINH, COSH, TANH, SECH2 = Sin(), Cos(), Sinh(), Cosh(), Tanh(), Sech2()
-SIGMOID, LOGADDEXP, GAP = Sigmoid(), Logaddexp(), Gap()
+SIGMOID, LOGADDEXP, GAP, FINITE = Sigmoid(), Logaddexp(), Gap(), Finite()

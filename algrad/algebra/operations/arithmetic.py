@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import WEAK_TYPES, Data, Namespace, dtype_of, shape_of
+from algrad.algebra.arraytype import (
+    WEAK_TYPES,
+    Data,
+    Namespace,
+    dtype_of,
+    shape_of,
+    without_repeats,
+)
 from algrad.algebra.operation import RESULT, Args, Elementwise, Flags
 
 if TYPE_CHECKING:
@@ -124,6 +131,11 @@ class Square(Elementwise):
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         return g.multiply(2, x)
+
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        if type(cotangent) is np.ndarray and 0 in cotangent.strides:  # a sum's, so few to double
+            return (g.chain(2 * without_repeats(cotangent), args[0]),)
+        return (g.chain(cotangent, g.multiply(2, args[0])),)
 
     def expand(self, g: Algebra, x: Data) -> Data:
         return g.multiply(x, x)

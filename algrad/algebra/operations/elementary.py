@@ -13,6 +13,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, Namespace, dtype_of
 from algrad.algebra.operation import RESULT, Args, Elementwise
+from algrad.algebra.operations.analytic import FINITE
 from algrad.algebra.operations.arithmetic import CHAIN_DIVIDE
 
 if TYPE_CHECKING:
@@ -158,7 +159,7 @@ class Log2(Elementwise):
     reads = ((0,),)
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
-        return g.chain_divide(g.divide(t, math.log(2)), args[0])
+        return g.chain_divide(g.divide(t, math.log(2)), g.bind(FINITE, args[0]))
 
     def expand(self, g: Algebra, x: Data) -> Data:
         return g.divide(g.log(x), math.log(2))
@@ -168,7 +169,7 @@ class Log10(Elementwise):
     reads = ((0,),)
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
-        return g.chain_divide(g.divide(t, math.log(10)), args[0])
+        return g.chain_divide(g.divide(t, math.log(10)), g.bind(FINITE, args[0]))
 
     def expand(self, g: Algebra, x: Data) -> Data:
         return g.divide(g.log(x), math.log(10))

@@ -68,7 +68,9 @@ _BEYOND_THE_STANDARD = "erf", "erfc", "erfinv", "gcd", "lcm"
 
 FORMS: dict[str, Form] = {
     **dict.fromkeys((*_STANDARD_NAMES, *_SAME_NAMES.split(), *_BEYOND_THE_STANDARD), _named),
-    **dict.fromkeys(("chain", "chain_divide", "gap", "sech2", "stop_gradient"), evaluated),
+    **dict.fromkeys(
+        ("chain", "chain_divide", "finite", "gap", "sech2", "stop_gradient"), evaluated
+    ),
     **dict.fromkeys(("argmax", "argmin"), evaluated),
     **dict.fromkeys(("sum", "prod", "max", "min", "any", "all"), _reduced),
     "astype": lambda g, op, x: x,

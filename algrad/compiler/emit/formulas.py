@@ -60,6 +60,7 @@ FORMULAS: dict[str, Formula] = {
     "remainder": Formula(operator.mod, "if", 60),
     "chain": Formula(_chain, cost=3),
     "chain_divide": Formula(_chain_divide, cost=10),
+    "finite": Formula(lambda x: select(x == math.inf, math.nan, x), cost=2),
     "gap": Formula(lambda a, b: select(a == b, 0, a - b), cost=3),
     "sqrt": Formula(partial(intrinsic, "sqrt"), cost=12),
     "abs": Formula(abs, "bif"),

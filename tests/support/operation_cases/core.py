@@ -63,6 +63,7 @@ CASES = [
     *named(conversion.CONJ, (Z,)),
     Case(arithmetic.CHAIN, [X, ROW], lambda np, a, b: a * b),
     Case(arithmetic.CHAIN_DIVIDE, [X, ROW], lambda np, a, b: a / b),
+    Case(analytic.FINITE, [X], lambda np, x: x),
     Case(analytic.GAP, [X, ROW], lambda np, a, b: a - b),
     Case(analytic.SECH2, [X], lambda np, x: 1 - np.tanh(x) ** 2),
     Case(analytic.SIGMOID, [X], lambda np, x: (1 + np.tanh(x / 2)) / 2),
