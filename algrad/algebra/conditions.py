@@ -17,7 +17,6 @@ from algrad.algebra.sizes import (
     factors,
     from_terms,
     names_of,
-    split,
     substitute,
     terms_of,
 )
@@ -69,9 +68,18 @@ class Condition:
         """The atoms in it, at any depth."""
         return self.gap.atoms() if isinstance(self.gap, Size) else ()
 
+    def is_absurd(self) -> bool:
+        """Whether its sign alone, or a common divisor, shows that it fails at all sizes."""
+        if not isinstance(self.gap, Size):
+            return not self.holds({})
+        if self.relation != "==":
+            return self.relation == "<=" and self.gap.is_positive()
+        divisor = math.gcd(*(c for term, c in self.gap.terms.items() if term))
+        return bool(self.gap.terms.get((), 0) % divisor)
+
     def is_mistake(self) -> bool:
         """Whether it fails at all sizes, or holds only where independent names coincide."""
-        return self.is_coincidence() or solve([self]) is None
+        return self.is_coincidence() or (solve([self]) is None and not are_tangled([self]))
 
     def is_coincidence(self) -> bool:
         """Whether it is an equation that ties one name to another."""
@@ -122,7 +130,8 @@ class Condition:
     def __repr__(self) -> str:
         gap, relation = self.gap, self.relation
         for atom in self.atoms() if relation != "<=" else ():
-            slope, rest = split(gap, atom)
+            assert isinstance(gap, Size)
+            slope, rest = gap.split(atom)
             if atom.kind == "floor":
                 top, bottom = atom.operands
                 sign = cancel(slope, bottom)
@@ -157,6 +166,17 @@ def related(goals: Sequence[Condition], facts: Iterable[Condition]) -> list[Cond
             return chosen
         chosen += near
         others = [fact for fact in others if not fact.names & names]
+
+
+def are_tangled(conditions: Sequence[Condition]) -> bool:
+    """Whether `solve` can miss rare solutions: of a product of names, or of a long period."""
+    if any(condition.is_absurd() for condition in conditions):
+        return False
+    gaps = [condition.gap for condition in conditions]
+    gaps += [x for c in conditions for a in c.atoms() if a.kind == "floor" for x in a.operands]
+    if any(len(term) > 1 for gap in gaps for term in terms_of(gap)):
+        return True
+    return _period(list(conditions), dict.fromkeys(names_of(*gaps), 2)) > _MOST_REMAINDERS
 
 
 def solve(
@@ -240,7 +260,7 @@ def _candidates(name: str, conditions: list[Condition], values: dict[str, int]) 
     for near in [*roots, values[name], 20]:
         multiple = near // period * period
         found |= {multiple, multiple + period, multiple + 2 * period, multiple + period - 1}
-        found |= set(range(near - 2, near + min(period, 32) + 2))
+        found |= set(range(near - 2, near + min(period, _MOST_REMAINDERS) + 2))
     for condition in conditions:
         gap = _gap_at(condition, values, name, values[name])
         found |= {values[name] + gap, values[name] - gap, values[name] - gap + period}

@@ -11,12 +11,14 @@ import numpy as np
 
 from algrad.algebra.judge import JUDGE
 from algrad.algebra.quantities import Scalar
+from algrad.algebra.size_proofs import never_negative
+from algrad.algebra.size_text import as_factor, as_text
 
 
 class Atom(str):
     """A factor that cannot be taken apart. It is its own text, which sorts and hashes quickly."""
 
-    kind: str  # "name", "unknown" (a length that depends on data), "floor" or "min"
+    kind: str  # "name", "unknown" (a length that depends on data), "floor", "min" or "log2"
     operands: tuple[Dim, ...]  # of an unknown, its upper bound
     least: int | None  # a lower bound, if one is known
     names: frozenset[str]
@@ -24,8 +26,8 @@ class Atom(str):
     def evaluate(self, values: Mapping[str, int]) -> int:
         if self in values or self.kind in ("name", "unknown"):
             return values[self]
-        a, b = (evaluate(x, values) for x in self.operands)
-        return a // b if self.kind == "floor" else min(a, b)
+        numbers = [evaluate(x, values) for x in self.operands]
+        return _FUNCTIONS[self.kind](*numbers)  # type: ignore[return-value]
 
 
 Monomial: TypeAlias = tuple[Atom, ...]  # sorted, with repeats for powers
@@ -35,7 +37,7 @@ Terms: TypeAlias = dict[Monomial, int]
 def _atom(text: str, kind: str, operands: tuple[Dim, ...], least: int | None) -> Size:
     atom = Atom(text)
     atom.kind, atom.operands, atom.least = kind, operands, least
-    atom.names = names_of(*operands) if kind in ("floor", "min") else frozenset([text])
+    atom.names = frozenset([text]) if kind in ("name", "unknown") else names_of(*operands)
     return Size({(atom,): 1})
 
 
@@ -119,8 +121,7 @@ class Size(Scalar):
                 return mapping[atom]
             if atom.kind in ("name", "unknown"):
                 return Size({(atom,): 1})
-            a, b = (substitute(x, mapping) for x in atom.operands)
-            return a // b if atom.kind == "floor" else minimum(a, b)
+            return _FUNCTIONS[atom.kind](*(substitute(x, mapping) for x in atom.operands))
 
         return total([math.prod(map(replace, term), start=c) for term, c in self.terms.items()])
 
@@ -132,20 +133,34 @@ class Size(Scalar):
                 return sympy.Symbol(str(atom), integer=True, positive=True)
             if atom.kind == "unknown":
                 return sympy.Symbol(str(atom), integer=True, nonnegative=True)
-            a, b = (x.to_sympy() if isinstance(x, Size) else sympy.S(x) for x in atom.operands)
-            return sympy.floor(a / b) if atom.kind == "floor" else sympy.Min(a, b)
+            xs = [x.to_sympy() if isinstance(x, Size) else sympy.S(x) for x in atom.operands]
+            if atom.kind == "log2":
+                return sympy.ceiling(sympy.log(xs[0], 2))
+            return sympy.floor(xs[0] / xs[1]) if atom.kind == "floor" else sympy.Min(*xs)
 
         return sympy.Add(*(sympy.Mul(c, *map(convert, term)) for term, c in self.terms.items()))
 
     _sympy_ = to_sympy  # the hook of `sympify`
 
+    def split(self, atom: Atom) -> tuple[Dim, Dim]:
+        """`(a, b)` such that this is `a * atom + b`, and no term of `b` has `atom` as a factor."""
+        slope: Terms = {}
+        rest: Terms = {}
+        for term, c in self.terms.items():
+            if atom in term:
+                i = term.index(atom)
+                slope[term[:i] + term[i + 1 :]] = c
+            else:
+                rest[term] = c
+        return from_terms(slope), from_terms(rest)
+
     def is_nonnegative(self) -> bool:
         """Whether it is provably at least 0. False may mean only that no proof was found."""
-        return _nonnegative(self, iter(range(_PROOF_STEPS)))
+        return never_negative(self)
 
     def is_positive(self) -> bool:
         """Whether it is provably at least 1."""
-        return _certain(self - 1)
+        return never_negative(self - 1)
 
     __add__ = _arithmetic("__add__", lambda a, b: _add(a, b, 1))
     __radd__ = _arithmetic("__radd__", lambda a, b: _add(a, b, 1))
@@ -210,7 +225,7 @@ class Size(Scalar):
         return super()._apply(ufunc, numbers)
 
     def __repr__(self) -> str:
-        return _text(self)
+        return as_text(self, *factors(self))
 
     def __format__(self, spec: str) -> str:
         return repr(self)
@@ -278,19 +293,6 @@ def _multiply(a: Size, b: Dim) -> Dim:
     return from_terms(terms)
 
 
-def split(size: Dim, atom: Atom) -> tuple[Dim, Dim]:
-    """`(a, b)` such that `size` is `a * atom + b`, and no term of `b` has `atom` as a factor."""
-    slope: Terms = {}
-    rest: Terms = {}
-    for term, c in terms_of(size).items():
-        if atom in term:
-            i = term.index(atom)
-            slope[term[:i] + term[i + 1 :]] = c
-        else:
-            rest[term] = c
-    return from_terms(slope), from_terms(rest)
-
-
 def factors(size: Dim) -> tuple[int, list[Size]]:
     """An integer and polynomials whose product is `size`. It finds those like `atom + k`."""
     if isinstance(size, int):
@@ -300,7 +302,8 @@ def factors(size: Dim) -> tuple[int, list[Size]]:
     rest = from_terms({term: c // content for term, c in size.terms.items()})
     found = []
     for atom in leading:
-        slope, offset = split(rest, atom)
+        assert isinstance(rest, Size)
+        slope, offset = rest.split(atom)
         slopes, offsets = terms_of(slope), terms_of(offset)
         term = next(iter(slopes))
         k = offsets.get(term, 0) // slopes[term]
@@ -328,8 +331,10 @@ def _floor(a: Dim, b: Dim) -> Dim:
     if isinstance(b, Size):
         a, b = cancel(a, b)
     if isinstance(b, Size):
-        least = 0 if _certain(a) and _certain(b) else None
-        return _atom(f"{_factor(a)}//{_factor(b)}", "floor", (a, b), least) if terms_of(a) else 0
+        least = 0 if never_negative(a) and never_negative(b) else None
+        return (
+            _atom(f"{as_factor(a)}//{as_factor(b)}", "floor", (a, b), least) if terms_of(a) else 0
+        )
     if isinstance(a, int):
         return a // b
     if b < 0:
@@ -344,22 +349,24 @@ def _floor(a: Dim, b: Dim) -> Dim:
     for term, c in rest.terms.items():
         if c == 1 and len(term) == 1 and term[0].kind == "floor":
             top, bottom = term[0].operands
-            slope, others = split(rest, term[0])
+            slope, others = rest.split(term[0])
             if isinstance(bottom, int) and isinstance(slope, int):
                 return total([whole, (top + bottom * others) // (bottom * b)])
-    least = 1 if _certain(rest - b) else 0 if _certain(rest) else None
-    return _add(whole, _atom(f"{_factor(rest)}//{b}", "floor", (rest, b), least), 1)
+    least = 1 if never_negative(rest - b) else 0 if never_negative(rest) else None
+    return _add(whole, _atom(f"{as_factor(rest)}//{b}", "floor", (rest, b), least), 1)
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
     """The smaller of two sizes, whatever the names stand for."""
+    if isinstance(a, int) and isinstance(b, int):
+        return min(a, b)
     gap = a - b
-    if _certain(gap) or _certain(-gap):
-        return b if _certain(gap) else a
+    if never_negative(gap) or never_negative(-gap):
+        return b if never_negative(gap) else a
     # In the normal form the two operands have positive coefficients and no term in common.
     plus = from_terms({term: c for term, c in terms_of(gap).items() if c > 0})
     pair = tuple(sorted([plus, plus - gap], key=lambda x: (isinstance(x, int), str(x))))
-    least = next((k for k in (1, 0) if all(_certain(x - k) for x in pair)), None)
+    least = next((k for k in (1, 0) if all(never_negative(x - k) for x in pair)), None)
     return _add(a - plus, _atom("min({},{})".format(*pair), "min", pair, least), 1)
 
 
@@ -368,81 +375,18 @@ def maximum(a: Dim, b: Dim) -> Dim:
     return a + b - minimum(a, b)
 
 
-_PROOF_STEPS = 200
+def log2(n: Dim) -> Dim:
+    """The logarithm to base 2, rounded up, which only costs need."""
+    return (
+        max(n - 1, 0).bit_length() if isinstance(n, int) else _atom(f"log2({n})", "log2", (n,), 0)
+    )
 
 
-def _certain(size: Dim) -> bool:
-    return size.is_nonnegative() if isinstance(size, Size) else size >= 0
-
-
-def _nonnegative(size: Dim, steps: Iterator[int]) -> bool:
-    """Replace one atom at a time, the outermost first, by a bound that can only lower `size`."""
-    if isinstance(size, int):
-        return size >= 0
-    atoms = {atom for term in size.terms for atom in term}
-    if min(size.terms.values()) > 0 and all(atom.least is not None for atom in atoms):
-        return True
-    if next(steps, None) is None:
-        return False
-    atom = max(atoms, key=lambda atom: (atom.kind != "name", len(atom), atom))
-    slope, rest = split(size, atom)
-    if _nonnegative(slope, steps):
-        if atom.least is not None and _nonnegative(slope * atom.least + rest, steps):
-            return True
-        rising = True
-    elif atom.kind != "name" and _nonnegative(-slope, steps):
-        rising = False
-    else:
-        return False
-    if atom.kind == "floor":
-        top, bottom = atom.operands
-        if not _nonnegative(bottom - 1, steps):
-            return False
-        bound = top - bottom + 1 if rising else top
-        return _nonnegative(slope * bound + (rest + 1) * bottom - 1, steps)
-    if atom.kind == "min" or not rising:
-        return (all if rising else any)(
-            _nonnegative(slope * x + rest, steps) for x in atom.operands
-        )
-    return False
-
-
-def _factor(size: Dim) -> str:
-    """The text of `size`, fit to stand beside `*` or `//`."""
-    text = str(size)
-    (term, c), *others = terms_of(size).items() or [((), 0)]
-    bare = c >= 0 if not term else c == 1 and len(term) == 1 and term[0].kind != "floor"
-    return text if bare and not others else f"({text})"
-
-
-def _text(size: Size) -> str:
-    """Spec syntax, as a person would write it: the normal form is undone where that is shorter."""
-    if len(size.terms) > 1:
-        content, parts = factors(size)
-        if len(parts) > 1:
-            return _product(content, [_factor(part) for part in parts])
-        lone = [(t[0], c) for t, c in size.terms.items() if len(t) == 1 and t[0].kind != "name"]
-        for atom, c in lone:
-            rest = split(size, atom)[1]
-            if atom.kind == "floor" and c == 1 and len(size.terms) == 2 and isinstance(rest, int):
-                top, bottom = atom.operands
-                if isinstance(bottom, int):
-                    return f"{_factor(top + rest * bottom)}//{bottom}"
-            if atom.kind == "min" and c == -1 and len(size.terms) == len(terms_of(rest)) + 1:
-                a, b = (rest - x for x in atom.operands)
-                if len(terms_of(a)) + len(terms_of(b)) <= len(size.terms):
-                    return f"max({a},{b})"
-    texts: list[str] = []
-    for term, c in sorted(size.terms.items(), key=lambda item: (item[1] < 0, -len(item[0]), item)):
-        alone = len(term) == 1 and (c == 1 or (c == -1 and bool(texts)))
-        texts.append(_product(c, [a if alone or a.kind != "floor" else f"({a})" for a in term]))
-    return texts[0] + "".join(text if text[0] == "-" else f"+{text}" for text in texts[1:])
-
-
-def _product(coefficient: int, texts: list[str]) -> str:
-    if abs(coefficient) == 1 and texts:
-        return "-" * (coefficient < 0) + "*".join(texts)
-    return "*".join([str(coefficient), *texts])
+_FUNCTIONS: dict[str, Callable[..., Dim]] = {
+    "floor": operator.floordiv,
+    "min": minimum,
+    "log2": log2,
+}
 
 
 _EXACT: dict[np.ufunc, Callable[..., object]] = {

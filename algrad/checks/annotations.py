@@ -75,12 +75,8 @@ def _is_annotated(f: Callable[..., Tree]) -> bool:
         return any(re.search(r"""\[.*,\s*["']""", text) for text in postponed)
 
 
-def _origin(hint: Hint) -> Hint:
-    return get_origin(hint)
-
-
 def _holds_spec(hint: Hint) -> bool:
-    if _origin(hint) is Annotated and _text_of(hint) is not None:
+    if get_origin(hint) is Annotated and _text_of(hint) is not None:
         return True
     return _is_jaxtyping(hint) or any(map(_holds_spec, get_args(hint)))
 
@@ -118,7 +114,7 @@ def _unspecified(name: str, hints: dict[str, Hint]) -> Tree:
 
 def _spec(hint: Hint, serials: Iterator[int]) -> Tree:
     """A `Declared`, a tuple of them, or None where the hint says nothing of shapes."""
-    origin, arguments = _origin(hint), get_args(hint)
+    origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
         if (text := _text_of(hint)) is None:
             return _spec(arguments[0], serials)
@@ -139,9 +135,9 @@ def _spec(hint: Hint, serials: Iterator[int]) -> Tree:
 def _text_of(hint: Hint) -> str | None:
     """The string beside an array's type. Beside `int` or `str`, it is somebody else's."""
     base, *extras = get_args(hint)
-    if (get_origin(base) or base) in (int, float, str, bool, bytes, list, dict, tuple):
-        return None
-    return next((extra for extra in extras if isinstance(extra, str)), None)
+    text = next((extra for extra in extras if isinstance(extra, str)), None)
+    is_array = (get_origin(base) or base) not in (int, float, str, bool, bytes, list, dict, tuple)
+    return text if is_array or (base is float and text == "") else None
 
 
 def _dtypes_in(base: Hint) -> tuple[DType, ...]:

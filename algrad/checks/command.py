@@ -47,20 +47,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parsed(sys.argv[1:] if argv is None else argv)
     try:
         with redirect_stdout(sys.stderr):  # whatever the model prints must not spoil the JSON
-            reports = _reports(arguments)
+            results = _results(arguments)
     except AlgradError as error:
-        print(
-            "\n".join(filter(None, [f"algrad check: {error.reason}", error.advice])),
-            file=sys.stderr,
-        )
+        _complain(error)
         return MISUSED
     except _Unfinished as error:
         print(f"algrad check: {error}", file=sys.stderr)
         return UNFINISHED
+    reports = [report for report in results if report is not None]
     _show(reports, arguments)
     if any(f.severity == "error" for report in reports for f in report.findings):
         return FAILED
+    if len(reports) < len(results):
+        return MISUSED
     return PASSED if all(report.complete for report in reports) else UNFINISHED
+
+
+def _complain(error: AlgradError, about: str = "algrad check") -> None:
+    print(f"{about}: {error.reason}\n{error.advice}".rstrip(), file=sys.stderr)
 
 
 def _parsed(argv: Sequence[str]) -> argparse.Namespace:
@@ -106,7 +110,8 @@ def _binding(text: str) -> tuple[str, int]:
         raise argparse.ArgumentTypeError(f"expected NAME=INTEGER, not {text!r}") from None
 
 
-def _reports(arguments: argparse.Namespace) -> list[Report]:
+def _results(arguments: argparse.Namespace) -> list[Report | None]:
+    """A report on each function; None for one among many that was refused."""
     path, name = arguments.target
     if not name and (arguments.specs or arguments.out is not None):
         raise ArgumentError(f"specs are for one function: write {path}:FUNCTION")
@@ -114,7 +119,7 @@ def _reports(arguments: argparse.Namespace) -> list[Report]:
     if name:
         options = {"out": arguments.out, "assume": arguments.assume, "grad": arguments.grad}
         return [check(_function(module, name), *arguments.specs, sizes=sizes, **options)]
-    functions = list(annotated_functions(module).values())
+    functions = annotated_functions(module)
     if not functions:
         advice = f'Annotate as x: Annotated[np.ndarray, "n d"], or write {path}:FUNCTION SPEC...'
         raise ArgumentError(f"no function in {path} has a spec in its annotations", advice)
@@ -122,21 +127,24 @@ def _reports(arguments: argparse.Namespace) -> list[Report]:
 
 
 def _each_with_its_names(
-    functions: Sequence[Callable[..., Tree]], sizes: dict[str, int], assume: list[str], grad: bool
-) -> list[Report]:
+    functions: dict[str, Callable[..., Tree]], sizes: dict[str, int], assume: list[str], grad: bool
+) -> list[Report | None]:
     needs = {text: {n for c in parse_conditions(text) for n in c.names} for text in assume}
-    names = list(map(names_in_annotations, functions))
-    for name in sorted(set(sizes).union(*needs.values()).difference(*names)):
-        raise ArgumentError(f"no annotation has a size named {name}")
-    return [
-        check(
-            f,
-            sizes={name: value for name, value in sizes.items() if name in own},
-            assume=[text for text in assume if needs[text] <= own],
-            grad=grad,
-        )
-        for f, own in zip(functions, names)
-    ]
+    unused = set(sizes).union(*needs.values())
+    results: list[Report | None] = []
+    for title, f in functions.items():
+        try:
+            own = names_in_annotations(f)
+            unused -= own
+            bound = {name: value for name, value in sizes.items() if name in own}
+            given = [text for text in assume if needs[text] <= own]
+            results.append(check(f, sizes=bound, assume=given, grad=grad))
+        except AlgradError as error:
+            _complain(error, f"algrad check: {title}")
+            results.append(None)
+    if unused and None not in results:
+        raise ArgumentError(f"no annotation has a size named {min(unused)}")
+    return results
 
 
 def _imported(path: Path) -> ModuleType:

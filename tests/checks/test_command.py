@@ -103,3 +103,15 @@ def test_the_plugin_is_inert_until_asked(tmp_path):
     assert "no tests ran" in out and out.endswith("False\n")
     out = in_fresh_python(PYTEST.format(["--algrad"]), tmp_path).stdout
     assert "1 failed, 1 passed, 1 skipped" in out and "some_model.py:12: error" in out
+
+
+def test_one_function_without_specs_does_not_hide_the_others(tmp_path, capsys):
+    path = tmp_path / "partly_annotated.py"
+    path.write_text(
+        "from typing import Annotated\n"
+        "def partly(x: Annotated[object, 'n'], k): return x * k\n"
+        "def wrong(x: Annotated[object, 'n']) -> Annotated[float, '']: return x + 1\n"
+    )
+    assert main(["check", str(path)]) == 1
+    out, err = capsys.readouterr()
+    assert ":3: error:" in out and "partly: there is no spec for the parameter k" in err

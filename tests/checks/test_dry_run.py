@@ -1,6 +1,7 @@
 """`ag.check` as its users call it."""
 
 import ctypes
+import sys
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
@@ -182,10 +183,11 @@ def test_a_length_from_data_has_a_name_and_the_check_goes_on():
         lambda x: x if x[x > 0].size else -x,
         lambda x: scipy.linalg.hankel(x),
         lambda x: ctypes.c_double(x[0]),
-        lambda x: np.ones(5)[np.argmax(x)],
+        lambda x: [1.0, 2.0][np.argmax(x)],
         lambda x: x.ctypes.data,
         lambda x: memoryview(x),
-        lambda x: np.array([x[0], 1.0]),
+        lambda x: scipy.linalg.hankel(np.asarray(x)),
+        lambda x: sys.exit(),
     ],
 )
 def test_what_cannot_be_checked_is_neither_a_pass_nor_a_bug(f):
@@ -238,7 +240,7 @@ def test_a_declared_result():
         ({"sizes": {"batch": 0}}, "from 1 up"),
         ({"sizes": {"batch": 2.5}}, "from 1 up"),
         ({"sizes": [3]}, "sizes"),
-        ({"sizes": {"batch": 3}, "assume": ["batch > 3"]}, "no sizes meet"),
+        ({"sizes": {"batch": 3}, "assume": ["batch > 3"]}, "no sizes that meet"),
         ({"assume": ["d > 1"]}, "no spec has a size named d"),
         ({"assume": [True]}, "strings"),
         ({"out": 3}, "out must be"),
@@ -262,3 +264,30 @@ def test_threads_do_not_share_a_judge():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(run, range(1, 20))) == [(n,) for n in range(1, 20)]
+
+
+@pytest.mark.parametrize(("shape", "want"), [((), ()), ((np.int64(3), 4), (3, 4))])
+def test_any_shape_of_numpy_is_a_spec(shape, want):
+    assert ag.check(lambda x: -x, shape, out=shape).output.shape == want
+
+
+@pytest.mark.parametrize(
+    ("f", "dtype"), [(lambda x: x - x, "bool"), (lambda x: (x + 1).__iadd__(0.5), "int64")]
+)
+def test_a_dtype_that_numpy_refuses_is_an_error(f, dtype):
+    with pytest.raises(TypeError):
+        f(np.ones(2, dtype))
+    assert [x.severity for x in ag.check(f, f"{dtype}[n]").findings] == ["error"]
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "severity"),
+    [
+        ("n*n+1600", "80*n", "requirement"),  # at n = 40 alone
+        ("n*m+n+m", "10402", "requirement"),  # 101 * 103 - 1
+        ("2*n*m", "7", "error"),
+        ("n*n+1", "n*n", "error"),
+    ],
+)
+def test_a_condition_that_only_rare_sizes_meet_is_no_error(a, b, severity):
+    assert [x.severity for x in ag.check(lambda x, y: x @ y, a, b).findings] == [severity]

@@ -292,3 +292,30 @@ def relative_shift(scores):
 def sampled(mean, log_variance):
     noise = np.random.default_rng(0).standard_normal(mean.shape, dtype=np.float32)
     return mean + np.exp(0.5 * log_variance) * noise
+
+
+@model("n", "n", n=5)
+def kernel_from_a_reshaped_column(a, b):
+    c = a.reshape(-1, 1)
+    return np.exp(-((c - b) ** 2)) @ b
+
+
+@model("n n", n=5)
+def product_of_margins(t):
+    return t.sum(1, keepdims=True) * t.sum(0)
+
+
+@model("b t", b=5, t=7)
+def shift_by_padding_and_reshaping(x):
+    b, t = x.shape
+    return np.pad(x, ((0, 0), (1, 0))).reshape(t + 1, b)[1:].reshape(b, t)
+
+
+@model("n d", d=5, n=7)
+def widened_only_to_compare(x):
+    return np.where(x * np.sqrt(2) > 1, x, 0)
+
+
+@model("n 2", n=5)
+def overlaps_of_intervals(b):
+    return np.minimum(b[:, 1:2], b[:, 1]) - np.maximum(b[:, 0:1], b[:, 0])

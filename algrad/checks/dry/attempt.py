@@ -14,7 +14,6 @@ import optree
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import ArrayType, Data, type_of
-from algrad.algebra.dispatch import is_value, refreshed
 from algrad.algebra.errors import (
     AlgradError,
     ArgumentError,
@@ -35,6 +34,7 @@ from algrad.backends.layer import settled
 from algrad.backends.plain import Running
 from algrad.checks.dry.backward import differentiate
 from algrad.checks.dry.declared import Comparison
+from algrad.checks.dry.examples import step_under
 from algrad.checks.dry.facts import Premises
 from algrad.checks.dry.inquiry import Inquiry, Restart
 from algrad.checks.dry.interpreter import DryRun
@@ -45,6 +45,7 @@ from algrad.tensors import tensor
 
 # How NumPy, Python and a model's own assertions speak of shapes.
 _ABOUT_SHAPES = re.compile(r"shape|dim|broadcast|axis|axes|size|unpack|length|\blen\(")
+_ABOUT_DTYPES = re.compile(r"numpy boolean|not supported for the input types|written into an array")
 
 
 class Attempt:
@@ -61,7 +62,7 @@ class Attempt:
                 self._conclude(self._call(job.grad and backward))
         except Restart:
             pass
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.stop = self._diagnosis(error)
         finally:
             JUDGE.reset(token)
@@ -70,7 +71,7 @@ class Attempt:
 
     @property
     def remarks(self) -> list[Remark]:
-        found = [*self.inquiry.remarks, *self.run.suspicions.warnings]
+        found = [*self.inquiry.remarks, *self.inquiry.suspicions.warnings]
         if self.stop and not any(error.line == self.stop.line for error in self.inquiry.errors):
             found.append(self.stop)
         return found
@@ -107,18 +108,12 @@ class Attempt:
         return tensor(value, leaf.requires_grad)
 
     def _conclude(self, results: Args) -> None:
-        steps = [self._step_of(y) if trees.is_numeric(y) else y for y in results]
+        steps = [_step_of(y) if trees.is_numeric(y) else y for y in results]
         types = [x.type if isinstance(x, Step) else x for x in steps]
         self.output = trees.unflatten(self._structure, types)
+        self.inquiry.suspicions.conclude(x for x in steps if isinstance(x, Step))
         if self.job.out is not None:
             self.inquiry.remarks += self._against_declared(trees.unflatten(self._structure, steps))
-
-    def _step_of(self, y: Data) -> Step:
-        inner = y = settled(y)
-        while is_value(inner) and refreshed(inner).algebra is not self.run:
-            inner = inner._data
-        step: Step = inner._data.step if is_value(inner) else first_step(type_of(y))
-        return step
 
     def _against_declared(self, steps: Tree) -> Iterator[Remark]:
         declared, structure = optree.tree_flatten(self.job.out, is_spec, namespace=trees.NAMESPACE)
@@ -136,14 +131,14 @@ class Attempt:
             if not self.run.is_spoiled(step):
                 remarks = comparison.remarks(step, spec)
                 if not remarks:
-                    self.run.suspicions.declare(step, exactly=len(spec.dtypes) == 1)
+                    self.inquiry.suspicions.declare(step, exactly=len(spec.dtypes) == 1)
                 yield from remarks
         for name, size in comparison.new.items():
             if not name.startswith("_"):
                 reason = f"no input has the size {name} of the declared result; it is {size}"
                 yield Remark("note", reason, self.job.location)
 
-    def _diagnosis(self, error: Exception) -> Remark:
+    def _diagnosis(self, error: BaseException) -> Remark:
         """The user's mistake where that is certain; otherwise a note that the run stops here."""
         cause = next((e for e in _causes(error) if isinstance(e, AlgradError)), error)
         if isinstance(cause, AlgradError):
@@ -159,7 +154,7 @@ class Attempt:
             is_mistake = isinstance(error, ValueError | IndexError | AssertionError) and bool(
                 _ABOUT_SHAPES.search(text) or self.inquiry.compared
             )
-        if is_mistake:
+        if is_mistake or (isinstance(cause, TypeError) and _ABOUT_DTYPES.search(reason)):
             remark = self.inquiry.remark("error", reason, location)
             remark.counterexample = self.inquiry.facts.example()
         else:
@@ -168,6 +163,11 @@ class Attempt:
             )
         remark.advice, remark.operands = advice, getattr(cause, "operands", ())
         return remark
+
+
+def _step_of(result: Data) -> Step:
+    result = settled(result)
+    return step_under(result) or first_step(type_of(result))
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -61,7 +61,9 @@ class Comparison:
             if facts.implies(condition) or (not here.names and here.holds({}) and not coincides):
                 continue
             remark = self._remark(step.type, declared, _blame(step, axis, wanted))
-            if coincides or not facts.allows(condition):
+            # Only a remainder or a bound is a requirement: `k == 1` holds by luck.
+            plain = all(atom.kind == "name" for atom in condition.atoms())
+            if coincides or plain or not facts.allows(condition):
                 return [remark]
             remark.severity, remark.reason = "requirement", f"needs {condition}: {remark.reason}"
             found.append(remark)

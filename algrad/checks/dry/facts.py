@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
 
-from algrad.algebra.conditions import Condition, related, solve
-from algrad.algebra.sizes import Dim, Size, names_of, split, substitute, terms_of
+from algrad.algebra.conditions import Condition, are_tangled, related, solve
+from algrad.algebra.sizes import Dim, Size, names_of, substitute, terms_of
 from algrad.checks.dry.remarks import Line, Point, Remark
 
 # Small, as a pin may be the length of a loop; mostly prime, so that little divides by luck.
@@ -60,7 +60,7 @@ class Facts:
         if not isinstance(size, Size) or self.proves(size):
             return
         for atom in size.atoms():
-            slope, rest = split(size, atom)
+            slope, rest = size.split(atom)
             if atom.kind == "min" and isinstance(slope, int) and slope > 0:
                 for operand in atom.operands:
                     self.presume(slope * operand + rest)
@@ -117,6 +117,13 @@ class Facts:
         """Whether it could hold in a run that chose otherwise."""
         facts = [*self.required.values(), *self._wishes(but=line)]
         return solve(related([condition], facts), fixed=self.premises.bound) is not None
+
+    def is_beyond_search(self, condition: Condition) -> bool:
+        """Whether sizes that meet it may exist though none are found. A pin leaves no doubt."""
+        here = condition.substitute(self.values)
+        if not here.names or condition.names & self.free_pins.keys():
+            return False
+        return are_tangled(related([here], [c.substitute(self.values) for c in self.known]))
 
     def example(self, *conditions: Condition) -> dict[str, int] | None:
         """Sizes that reach this point and meet `conditions`, as near to this run's as can be."""

@@ -15,13 +15,17 @@ from typing import Any
 
 import numpy as np
 
+from algrad.algebra.arraytype import Data
 from algrad.algebra.conditions import Condition
 from algrad.algebra.errors import Location, NeedsDataError, ShapeError, user_frame, user_location
 from algrad.algebra.judge import Judge
+from algrad.algebra.operation import Args, Operation
 from algrad.algebra.quantities import Quantity, Scalar
 from algrad.algebra.sizes import Dim, Size, substitute, terms_of
+from algrad.checks.dry.examples import Examples
 from algrad.checks.dry.facts import Facts, Premises, same_family
 from algrad.checks.dry.remarks import Line, Remark, Severity, line_of, spelled
+from algrad.checks.dry.suspicions import Suspicions
 
 _MOST_DEMANDS = 2
 _MOST_WISHES = 3  # for one line; a demand that moves with the pin can never be met
@@ -36,6 +40,8 @@ class Inquiry(Judge):
         super().__init__()
         self.premises, self.facts = premises, Facts(premises)
         self.remarks: list[Remark] = []
+        self.suspicions = Suspicions()
+        self._examples = Examples(self.suspicions)
         self.unmet: list[Remark] = []  # requirements that this run's own choices break
         self.lucky: list[Remark] = []  # requirements that its pins happen to meet
         self.settled: set[Condition] = set()  # those, and the ones that `sizes` meets
@@ -89,6 +95,9 @@ class Inquiry(Judge):
             facts.learn(condition)
         elif self._may_wish_for(condition):
             _record(self.unmet, self._requirement(condition, complaint, failure))
+        elif facts.is_beyond_search(condition):
+            complaint += "; no such sizes were found, but the search is not complete"
+            _record(self.remarks, self._requirement(condition, complaint, failure))
         else:
             self._refuse(condition, complaint + self._why_not(condition), failure)
         return True
@@ -104,6 +113,9 @@ class Inquiry(Judge):
     def might_be_one(self, size: Size) -> None:
         if not size.names <= self.premises.bound.keys():
             self.squeezed.setdefault(size, self.where())
+
+    def witness(self, op: Operation, args: Args, result: Data) -> None:
+        self._examples.witness(op, args, result, self.where())
 
     # The user's code asks these.
 

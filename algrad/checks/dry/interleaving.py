@@ -9,8 +9,10 @@ from __future__ import annotations
 from functools import lru_cache
 
 from algrad.algebra.arraytype import count
+from algrad.algebra.operations.indexing import Slice
+from algrad.algebra.operations.layout import Reshape
 from algrad.algebra.sizes import Dim, Shape, Size, cancel, names_of, substitute, terms_of
-from algrad.checks.dry.lineage import Step, is_unit, same_size
+from algrad.checks.dry.lineage import Step, is_unit, same_shape, same_size
 
 
 def interleaving(reshape: Step) -> str | None:
@@ -24,6 +26,15 @@ def interleaving(reshape: Step) -> str | None:
     else:
         return None
     return f"reshaping {shown} to {reshape.type} mixes up the axes: a reshape never reorders them"
+
+
+def start_of_shift(reshape: Step) -> Step | None:
+    """The first reshape of `x.reshape(m, n)[1:].reshape(n, m - 1)`, which shifts the rows."""
+    cut = reshape.sources[0]
+    if not (isinstance(cut.op, Slice) and isinstance(cut.sources[0].op, Reshape)):
+        return None
+    first = cut.sources[0]
+    return first if same_shape(first.shape[-2:], first.sources[0].shape[-2:][::-1]) else None
 
 
 @lru_cache(maxsize=1024)

@@ -26,12 +26,12 @@ from algrad.backends.calls.checkpoint import Checkpoint
 from algrad.backends.calls.scan import Scan
 from algrad.backends.check import Check
 from algrad.checks.dry import work
+from algrad.checks.dry.examples import step_under
 from algrad.checks.dry.inquiry import Inquiry
-from algrad.checks.dry.lineage import NO_DOUBTS, Step, first_step, trace_axes
+from algrad.checks.dry.lineage import NO_DOUBTS, Contents, Step, first_step, trace_axes
 from algrad.checks.dry.masks import Masks
 from algrad.checks.dry.memory import Buffer, Ledger
 from algrad.checks.dry.remarks import Line, Remark, line_of
-from algrad.checks.dry.suspicions import Suspicions
 from algrad.checks.dry.tables import bound_by_tables
 from algrad.checks.dry.tallies import Outcome, Tally
 
@@ -41,20 +41,10 @@ _ELIDED_FROM = 256 * 1024
 _STRICT = Judge()
 
 
-class Contents(ArrayType):
-    """What a value has in place of numbers. An input's memory is the caller's: it has no buffer."""
-
-    __slots__ = ("buffer", "step")
-
-    def __init__(self, step: Step, buffer: Buffer | None) -> None:
-        self.shape, self.dtype, self.weak = step.type.shape, step.type.dtype, step.type.weak
-        self.step, self.buffer = step, buffer
-
-
 class DryRun(Check):
     def __init__(self, inquiry: Inquiry) -> None:
         super().__init__()
-        self.inquiry, self.ledger, self.suspicions = inquiry, Ledger(), Suspicions()
+        self.inquiry, self.ledger = inquiry, Ledger()
         self.tallies: dict[Line, Tally] = defaultdict(Tally)
         self.backward: Tally | None = None  # set while the backward pass runs
         self.elides = True  # whether NumPy itself, and not a graph, would run the operations
@@ -122,7 +112,7 @@ class DryRun(Check):
             if self.backward is None:
                 trace_axes(step)
                 if inquiry.mistakes == mistakes:
-                    self.suspicions.watch(step)
+                    inquiry.suspicions.watch(step)
             results.append(self._value(step, self._buffer(step, contents, entry)))
         return tuple(results) if outcome.several else results[0]
 
@@ -189,14 +179,16 @@ class DryRun(Check):
     def _call(self, op: Call, args: Args) -> Data:
         """Run each program of a loop or branch once, for its costs and its silent mistakes."""
         if isinstance(op, Checkpoint):
-            return tuple(self._run(op.body, args))
+            with self._copied([x for x in args if _is_cotangent(x)]):  # by the trace of a pullback
+                return tuple(self._run(op.body, args))
         results = self._step(op, args)
         if isinstance(op, Scan):
             first, last = op.carried, op.carried + op.sequences
             rows = [self._wrap(x.type) for x in op.body.inputs[first:last]]
-            with self._repeated(op.length):
+            with self._repeated(op.length), self._copied(results[:first]):  # the last pass's carry
                 self._run(op.body, [*args[:first], *rows, *args[last:]])
-            return results
+            with self._copied(results[first:]):  # the rows, while they are stacked
+                return results
         for program in vars(op).values():
             if isinstance(program, Program):
                 self._run(program, [self._wrap(x.type) for x in program.inputs])
@@ -210,6 +202,12 @@ class DryRun(Check):
         outer, self._repeats = self._repeats, self._repeats * times
         yield
         self._repeats = outer
+
+    @contextmanager
+    def _copied(self, values: Args) -> Iterator[None]:
+        copies = list(map(self.duplicate, values))
+        yield
+        del copies
 
     def _run(self, program: Program, args: Args) -> list[Data]:
         """As `Program.run`, with each operation at the line that it was traced from."""
@@ -234,6 +232,12 @@ class DryRun(Check):
             # The number goes only into a text or out of the model, so any will do.
             return np.full((1,) * value.ndim, np.nan if value.dtype.kind in "fc" else 0)[()]
         return super()._reveal(value, use, drops_derivative)
+
+
+def _is_cotangent(x: Data) -> bool:
+    """Only the steps of the backward pass have an operation and no line."""
+    step = step_under(x)
+    return bool(step and step.op and not step.location)
 
 
 def _is_returned_at_once() -> bool:

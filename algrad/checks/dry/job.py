@@ -12,11 +12,12 @@ import numpy as np
 import optree
 
 from algrad.algebra import trees
+from algrad.algebra.arrays import as_shape
 from algrad.algebra.arraytype import FLOAT, ArrayType, Data, type_of
 from algrad.algebra.conditions import Condition, solve
 from algrad.algebra.errors import ArgumentError, Location, UsageError
 from algrad.algebra.protocols import Algebra
-from algrad.algebra.sizes import Dim, Size, names_of, split, substitute, total
+from algrad.algebra.sizes import Dim, Size, names_of, substitute, total
 from algrad.algebra.specs import canonical_name, parse_conditions, parse_spec
 from algrad.algebra.trees import Tree
 from algrad.checks.dry.declared import Declared
@@ -82,13 +83,19 @@ def make_job(
 
 
 def map_specs(function: Callable[[Data], Data], tree: Tree) -> Tree:
+    if type(tree) is tuple and not tree:  # inside a tree it is an empty branch
+        return function(tree)
     return optree.tree_map(function, tree, is_leaf=is_spec, namespace=trees.NAMESPACE)
 
 
 def is_spec(x: object) -> bool:
     """Whether `x` is a tuple that is one spec, and not a tree of them."""
-    is_shape = type(x) is tuple and bool(x) and all(type(n) in (int, Size) for n in x)
+    is_shape = type(x) is tuple and bool(x) and all(map(_is_size, x))
     return is_shape or isinstance(x, Declared)
+
+
+def _is_size(x: object) -> bool:
+    return type(x) is int or isinstance(x, Size | np.integer)
 
 
 def _input(spec: Data) -> Data:
@@ -96,9 +103,10 @@ def _input(spec: Data) -> Data:
         shape, dtype = parse_spec(spec)
         return Input(ArrayType(shape, FLOAT if dtype is None else dtype))
     if type(spec) is tuple:
-        if any(type(n) is int and n < 0 for n in spec):
+        shape = as_shape(spec)
+        if any(type(n) is int and n < 0 for n in shape):
             raise ArgumentError(f"a size cannot be negative, as in {spec}", "Use a name for it.")
-        return Input(ArrayType(spec, FLOAT))
+        return Input(ArrayType(shape, FLOAT))
     if isinstance(spec, Algebra):
         return ALGEBRA
     if isinstance(spec, np.generic | type) or not hasattr(spec, "shape"):
@@ -162,7 +170,7 @@ def _premises(dims: Sequence[Dim], sizes: Mapping[str, int], assume: list[str]) 
     assumed += [Condition(n, ">=", 0) for n in sorted(uncertain, key=str)]
     if solve(assumed, fixed=bound) is None:
         given = [*map(str, assumed), *(f"{name} == {value}" for name, value in bound.items())]
-        raise ArgumentError(f"no sizes meet all of: {', '.join(given)}")
+        raise ArgumentError(f"found no sizes that meet all of: {', '.join(given)}")
     taken = frozenset(n for n in dims if not isinstance(n, Size))
     return Premises(names, tuple(assumed), bound, taken)
 
@@ -178,8 +186,10 @@ def _aliases(premises: Premises) -> dict[str, Dim]:
     aliases: dict[str, Dim] = {}
     for condition in premises.assumed:
         gap = substitute(condition.gap, aliases)
-        for atom in sorted(gap.atoms()) if isinstance(gap, Size) else ():
-            slope, rest = split(gap, atom)
+        if not isinstance(gap, Size):
+            continue
+        for atom in sorted(gap.atoms()):
+            slope, rest = gap.split(atom)
             alone = atom.kind == "name" and type(slope) is int and atom not in names_of(rest)
             free = atom not in premises.bound
             if condition.relation == "==" and alone and free and slope in (1, -1):

@@ -17,6 +17,7 @@ from algrad.algebra.operations.layout import Broadcast, Concat, Permute, Reshape
 from algrad.algebra.operations.products import Matmul
 from algrad.algebra.operations.reductions import Reduction
 from algrad.algebra.sizes import Dim, Shape, Size
+from algrad.checks.dry.memory import Buffer
 from algrad.checks.dry.remarks import Remark
 
 NO_DOUBTS: frozenset[Remark] = frozenset()
@@ -57,6 +58,16 @@ class Step:
     @property
     def shape(self) -> Shape:
         return self.type.shape
+
+
+class Contents(ArrayType):
+    """What a value has in place of numbers. An input's memory is the caller's: it has no buffer."""
+
+    __slots__ = ("buffer", "step")
+
+    def __init__(self, step: Step, buffer: Buffer | None) -> None:
+        self.shape, self.dtype, self.weak = step.type.shape, step.type.dtype, step.type.weak
+        self.step, self.buffer = step, buffer
 
 
 def first_step(of: ArrayType, constant: Data = None) -> Step:
@@ -132,7 +143,10 @@ def _others(step: Step) -> Sequence[Axis]:
     if isinstance(op, Gather):
         x, *indices = sources
         before, after = x.axes[: op.axis], x.axes[op.axis + len(indices) :]
-        return [*before, *_broadcast(shape[op.axis : len(shape) - len(after)], indices), *after]
+        picked = _broadcast(shape[op.axis : len(shape) - len(after)], indices)
+        if before or len(indices) > 1:  # one entry of each row is a column that nobody asked for
+            picked = [axis._replace(inserted=False) for axis in picked]
+        return [*before, *picked, *after]
     alike = (x.axes for x in sources if same_shape(x.shape, shape))
     return next(alike, None) or [fresh_axis() for _ in shape]
 

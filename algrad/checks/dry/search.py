@@ -4,14 +4,16 @@ branches that the dry run chose for it.
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from algrad.algebra.conditions import Condition
+from algrad.algebra.conditions import Condition, solve
 from algrad.algebra.sizes import Size
 from algrad.checks.dry.attempt import Attempt
+from algrad.checks.dry.drop_in import DropIn
 from algrad.checks.dry.facts import Premises
 from algrad.checks.dry.job import Job
 from algrad.checks.dry.remarks import Line, Point, Remark, spelled
@@ -23,6 +25,21 @@ _LARGEST_PIN, _MOST_STEPS = 4096, 20_000
 
 def investigate(job: Job) -> tuple[Attempt, list[Remark]]:
     """The run that the report describes, and all that there is to say."""
+    run, remarks = _investigate(job)
+    if not (run.stop and run.stop.location and run.needs_data):
+        return run, remarks
+    drop_in = DropIn(os.path.dirname((job.location or run.stop.location).filename))
+    leaves = list(map(drop_in.copy, job.leaves))
+    if drop_in.changed:
+        other, theirs = _investigate(replace(job, leaves=leaves))
+        if other.stop is None or other.stop.line != run.stop.line:
+            reason = "plain NumPy needs real arrays here, so algrad.numpy was checked in its place"
+            advice = "For grad, vmap or jit, write `import algrad.numpy as np`."
+            return other, [*theirs, Remark("note", reason, run.stop.location, advice)]
+    return run, remarks
+
+
+def _investigate(job: Job) -> tuple[Attempt, list[Remark]]:
     run, excused = _without_own_failures(job, _settled(job, job.premises))
     facts = run.inquiry.facts
     failed = {error.line for error in run.errors}
@@ -205,6 +222,13 @@ def _confirmed(job: Job, run: Attempt, remark: Remark) -> Remark | None:
         or _fails_at(job, point, run)
     ):
         return remark
+    if remark.condition:  # the first sizes may be a special case, as 2 is for `np.cross`
+        others = [Condition(Size.named(name), ">", point[name]) for name in remark.condition.names]
+        point = solve(
+            [remark.condition.negated(), *others, *job.premises.assumed], start=point, names=point
+        )
+        if point and _fails_at(job, point, run):
+            return replace(remark, counterexample=point)
     return None if remark.severity == "requirement" else replace(remark, counterexample=None)
 
 

@@ -8,10 +8,13 @@ from algrad.algebra.arraytype import ArrayType, count
 from algrad.algebra.constraints import larger, smaller
 from algrad.algebra.operation import Call, Elementwise, Operation
 from algrad.algebra.operations.conversion import Astype, StopGradient
+from algrad.algebra.operations.convolution import Convolve
+from algrad.algebra.operations.fourier import Fft, Irfft, Rfft
 from algrad.algebra.operations.indexing import Gather, Slice, Write
 from algrad.algebra.operations.layout import Arange, Broadcast, Concat, Permute, Reshape
+from algrad.algebra.operations.ordering import Argsort, Searchsorted, Sort, SortLike
 from algrad.algebra.operations.products import Matmul
-from algrad.algebra.sizes import Dim
+from algrad.algebra.sizes import Dim, log2
 from algrad.checks.dry.lineage import Step, is_unit, same_size, solid
 
 _FREE = Reshape, Permute, Broadcast, Concat, Slice, Gather, Arange, Astype, StopGradient, Call
@@ -32,6 +35,15 @@ def flops(op: Operation, args: Sequence[ArrayType], results: Sequence[ArrayType]
         return 2 * results[0].size * args[0].shape[-1]
     if isinstance(op, Write):
         return args[1].size if op.add else 0
+    if isinstance(op, Fft):
+        halves = 5 if isinstance(op, Rfft | Irfft) else 10
+        return halves * count(args[0].shape[:-1]) * op.n * log2(op.n) // 2
+    if isinstance(op, Sort | SortLike | Argsort):
+        return args[0].size * log2(args[0].shape[-1])
+    if isinstance(op, Searchsorted):
+        return results[0].size * log2(args[0].shape[-1])
+    if isinstance(op, Convolve):
+        return 2 * results[0].size * smaller(args[0].shape[-1], args[1].shape[-1])
     if (op.name in _THIRDS or op.name in _SUBSTITUTIONS) and args[0].ndim > 1:
         *stack, m, n = args[0].shape
         cube = count([*stack, larger(m, n), smaller(m, n), smaller(m, n)])

@@ -111,3 +111,42 @@ def test_the_largest_size_meets_the_requirements():
 def test_a_question_with_no_answer_is_refused(f, name, budget, complaint):
     with pytest.raises((TypeError, ValueError), match=complaint):
         ag.check(f, "n d").largest(name, budget)
+
+
+@pytest.mark.parametrize(
+    ("f", "flops"),
+    [
+        (np.fft.fft, 3 * 5 * 1024 * 10),
+        (np.fft.rfft, 3 * 2.5 * 1024 * 10),
+        (np.sort, 3 * 1024 * 10),
+        (lambda x: np.convolve(x[0], x[:, 0], "same"), 2 * 3 * 1024),
+    ],
+)
+def test_transforms_sorts_and_convolutions_have_the_textbook_counts(f, flops):
+    sizes = {"rows": 3, "n": 1024}
+    formula = ag.check(f, "rows n").flops
+    assert ag.check(f, "rows n", sizes=sizes).flops == formula.evaluate(sizes) == flops
+    symbolic = formula.to_sympy()
+    assert symbolic.subs({x: sizes[x.name] for x in symbolic.free_symbols}) == int(flops)
+
+
+@pytest.mark.parametrize("loop", ["checkpoint", "scan"])
+def test_the_peak_of_a_deep_loop_is_what_tracemalloc_measures(loop):
+    def layer(h, w):
+        return np.sin(np.sin(h * w))
+
+    def f(w, x):
+        if loop == "scan":
+            return ag.scan(lambda h, _: (layer(h, w),) * 2, x, length=6)[1].sum()
+        for _ in range(6):
+            x = ag.checkpoint(layer)(x, w)
+        return np.sum(x * x)
+
+    args, grad = (np.ones(32), np.ones((1000, 32))), loop == "checkpoint"
+    run = ag.grad(f) if grad else f
+    run(*args)
+    tracemalloc.start()
+    run(*args)
+    measured = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert ag.check(f, *args, grad=grad).peak_bytes == pytest.approx(measured, rel=0.2)

@@ -49,3 +49,23 @@ def test_a_planted_bug_is_found_at_its_line(f, specs, out, severity, fault):
             if "data" not in finding.message:
                 with pytest.raises((ValueError, IndexError, AssertionError)):
                     f(*arrays(specs, finding.counterexample))
+
+
+def batched(specs):
+    return [spec.replace("[", "[examples ") for spec in specs]
+
+
+@pytest.mark.parametrize(("f", "specs", "sizes"), named(MODELS))
+def test_a_correct_model_draws_no_alarm_under_vmap(f, specs, sizes):
+    assert not alarms(ag.check(ag.vmap(f), *batched(specs)))
+
+
+@pytest.mark.parametrize(
+    ("f", "specs", "out", "severity", "fault"), named(b for b in BUGS if b[3] == "warning")
+)
+def test_a_silent_mistake_is_found_under_vmap_and_jvp(f, specs, out, severity, fault):
+    def pushed(x, *rest):
+        return ag.jvp(lambda x: f(x, *rest), (x,), (x,))
+
+    for report in (ag.check(ag.vmap(f), *batched(specs)), ag.check(pushed, *specs)):
+        assert [x.lineno for x in report.findings if x.severity == "warning"] == [fault], report
