@@ -58,7 +58,7 @@ class MultiHeadAttention(Layer):
             scores = np.where(g.arange(n_queries)[:, None] >= g.arange(n_keys), scores, -math.inf)
         if mask is None:
             return softmax(scores)
-        if dtype_of(mask).kind != "b":
+        if dtype_of(mask := g.asarray(mask)).kind != "b":
             raise UsageError(f"a mask is True where a query may look, not of {dtype_of(mask)}")
         check_broadcasts(shape_of(mask), (*leading, n_queries, n_keys), "an attention mask")
         mask = mask[..., None, :, :] if len(shape_of(mask)) > 2 else mask

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of
+from algrad.algebra.errors import ArgumentError
 from algrad.backends.plain import owner
 from algrad.nn.arguments import in_range
 from algrad.nn.optimiser import Optimiser, scalar_like
@@ -27,6 +28,8 @@ class SGD(Optimiser):
     def __post_init__(self) -> None:
         super().__post_init__()
         in_range("momentum", self.momentum, below=1)
+        if self.nesterov and not self.momentum:
+            raise ArgumentError("nesterov does nothing without momentum", "Add momentum=0.9.")
 
     @property
     def memories(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -97,6 +100,8 @@ class Adam(Optimiser):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not isinstance(self.betas, tuple | list) or len(self.betas) != 2:
+            raise ArgumentError(f"betas must be a pair, such as (0.9, 0.999), not {self.betas!r}")
         for beta in self.betas:
             in_range("each of betas", beta, below=1)
         in_range("eps", self.eps)

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import random
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from algrad.algebra.arraytype import WEAK_TYPES, Data, shape_of
-from algrad.algebra.errors import ArgumentError
+from algrad.algebra.errors import ArgumentError, UsageError
 from algrad.algebra.trees import Tree, flatten, is_numeric
 from algrad.nn.atomic import replacing
 from algrad.nn.weights import (
@@ -40,6 +41,7 @@ def save(path: str | os.PathLike[str], tree: Tree) -> None:
 
     The file is replaced all at once or not at all. Functions and settings are not written.
     """
+    _check_path("save(path, tree)", path)
     arrays, metadata = {}, {_VERSION_KEY: _VERSION}
     for name, leaf in _stored(tree).items():
         if isinstance(leaf, np.random.Generator):
@@ -69,6 +71,7 @@ def load(path: str | os.PathLike[str], like: Tree, *, ignore: str | Iterable[str
     ...     load(f"{folder}/w.safetensors", like={"w": np.zeros(3, int)})
     {'w': array([0, 1, 2])}
     """
+    _check_path("load(path, like)", path)
     wanted, patterns = _stored(like), [ignore] if isinstance(ignore, str) else list(ignore)
     Path(path).open("rb").close()  # for Python's own errors, which name the file
     try:
@@ -85,6 +88,11 @@ def load(path: str | os.PathLike[str], like: Tree, *, ignore: str | Iterable[str
     return structure.unflatten(found[name] if _is_stored(x) else x for name, x in named)
 
 
+def _check_path(usage: str, path: object) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"the path comes first in {usage}, but this is a {type(path).__name__}")
+
+
 def _is_stored(leaf: object) -> bool:
     is_array = hasattr(leaf, "dtype") and not isinstance(leaf, type)
     return is_array or is_numeric(leaf) or isinstance(leaf, np.random.Generator)
@@ -95,6 +103,11 @@ def _stored(tree: Tree) -> dict[str, Data]:
     named = list(zip(names_of(structure), leaves))
     for name, leaf in named:
         refuse_hidden_weights(name, leaf)
+        if isinstance(leaf, np.random.RandomState | np.random.BitGenerator | random.Random):
+            raise UsageError(
+                f"the state of the {type(leaf).__name__} at {name!r} cannot be kept in a file",
+                "Use a generator from np.random.default_rng, whose state is.",
+            )
     return by_name([(name, leaf) for name, leaf in named if _is_stored(leaf)])
 
 

@@ -27,14 +27,14 @@ def squared_error(predictions: Data, targets: Data, reduction: Reduction = "mean
     >>> float(squared_error(np.array([1.0, 2.0]), np.array([0.0, 5.0])))
     5.0
     """
-    error = predictions - _matching("squared_error", predictions, targets)
+    error = np.subtract(*_matching("squared_error", predictions, targets))
     return _reduced(np.square(abs(error) if dtype_of(error).kind == "c" else error), reduction)
 
 
 @lifting
 def absolute_error(predictions: Data, targets: Data, reduction: Reduction = "mean") -> Data:
     """The size of each difference."""
-    return _reduced(abs(predictions - _matching("absolute_error", predictions, targets)), reduction)
+    return _reduced(abs(np.subtract(*_matching("absolute_error", predictions, targets))), reduction)
 
 
 @lifting
@@ -44,7 +44,11 @@ def binary_cross_entropy(logits: Data, targets: Data, reduction: Reduction = "me
     >>> float(binary_cross_entropy(np.array([-1000.0]), np.array([True])))
     1000.0
     """
-    g, targets = owner(logits, targets), _matching("binary_cross_entropy", logits, targets)
+    logits, targets = _matching("binary_cross_entropy", logits, targets)
+    g = owner(logits, targets)
+    if not is_value(is_outside := (targets < 0) | (targets > 1)):
+        for target in np.extract(is_outside, owner(targets).stop_gradient(targets)):
+            raise ArgumentError(f"a target is a probability, from 0 to 1, but one is {target}")
     losses = g.chain(targets, softplus(-logits)) + g.chain(1 - targets, softplus(logits))
     return _reduced(losses, reduction)
 
@@ -60,13 +64,13 @@ def cross_entropy(logits: Data, targets: Data, reduction: Reduction = "mean") ->
     1.3863
     """
     g = owner(logits, targets)
-    targets = g.asarray(targets)
+    logits, targets = g.asarray(logits), g.asarray(targets)
     if not shape_of(logits):
         raise ShapeError("cross_entropy needs logits with an axis of classes, not a scalar")
     if dtype_of(targets).kind in "iu" and len(shape_of(targets)) != len(shape_of(logits)):
         return _reduced(_surprise(logits, targets), reduction)
     advice = "Give class numbers as integers without the last axis, or probabilities with it."
-    weights = _matching("cross_entropy", logits, targets, advice)
+    _, weights = _matching("cross_entropy", logits, targets, advice)
     return _reduced(-np.sum(g.chain(weights, log_softmax(logits)), axis=-1), reduction)
 
 
@@ -86,13 +90,13 @@ def _surprise(logits: Data, labels: Data) -> Data:
     return validity * total - np.sum(np.where(is_label, shifted, 0), axis=-1)
 
 
-def _matching(name: str, predictions: Data, targets: Data, advice: str = "") -> Data:
-    """`targets`, which must have the shape of `predictions`, as floating numbers."""
+def _matching(name: str, predictions: Data, targets: Data, advice: str = "") -> tuple[Data, Data]:
+    """Both as arrays, which must have one shape, with `targets` as floating numbers."""
     g = owner(targets)
-    targets = g.asarray(targets)
+    predictions, targets = owner(predictions).asarray(predictions), g.asarray(targets)
     _check_shape(name, predictions, targets, shape_of(predictions), advice)
     dtype = dtype_of(predictions) if is_inexact(predictions) else float
-    return targets if is_inexact(targets) else g.astype(targets, dtype)
+    return predictions, targets if is_inexact(targets) else g.astype(targets, dtype)
 
 
 def _check_shape(name: str, outputs: Data, targets: Data, wanted: Shape, advice: str = "") -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, TypeAlias
 
@@ -96,8 +97,8 @@ class Optimiser:
         None, which means each one's `grad`; the new Tensors have none yet.
         """
         leaves, structure = flatten_trainable(model)
-        gradients = self._clipped(_gradients(leaves, structure, grads))
         memories = self._recalled(structure, state)
+        gradients = self._clipped(_gradients(leaves, structure, grads))
         lr, step = rate_at(self.lr, state["step"]), state["step"] + 1
         tied: dict[int, Tensor] = {}
         for i, gradient in gradients.items():
@@ -137,7 +138,7 @@ class Optimiser:
                 f"this is not the state of {type(self).__name__}",
                 "Start with state = optimiser.init(model), and call step(model, grads, state).",
             )
-        return [leaves_like(structure, state[name], "the state") for name in self.memories]
+        return [_along_model(structure, state[name], "the state") for name in self.memories]
 
 
 def scalar_like(x: Data, scalar: Data) -> Data:
@@ -150,6 +151,17 @@ def _zeros(x: Data) -> Data:
     return g.copy(g.full(shape_of(x), 0, dtype_of(x)))
 
 
+def _along_model(structure: Structure, tree: Tree, what: str) -> list[Data]:
+    try:
+        return leaves_like(structure, tree, what)
+    except ArgumentError as error:  # whose text would spell out the whole model
+        raise ArgumentError(
+            f"{what} must have the structure of the model, and this {type(tree).__name__} has not",
+            f"{textwrap.shorten(error.advice, 200)}\n  "
+            "Use what ag.grad and optimiser.init give for this same model.",
+        ) from None
+
+
 def _gradients(leaves: list[Data], structure: Structure, grads: Tree) -> dict[int, Data]:
     """The gradient of each parameter that has one, by its place among the leaves."""
     if grads is None:
@@ -160,7 +172,7 @@ def _gradients(leaves: list[Data], structure: Structure, grads: Tree) -> dict[in
                 "Pass those from ag.grad, or with Tensors call loss.backward() first.",
             )
     else:
-        found = leaves_like(structure, grads, "the gradients")
+        found = _along_model(structure, grads, "the gradients")
     places = [i for i, x in enumerate(found) if x is not None and is_parameter(leaves[i])]
     for i in places:
         _check_like(leaves[i], found[i], "the gradient", structure, i)

@@ -6,7 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
-from algrad.algebra.trees import Tree
+from algrad.algebra.errors import ArgumentError
+from algrad.algebra.operations.layout import check_broadcasts
+from algrad.algebra.trees import Tree, flatten
 from algrad.backends.plain import owner
 from algrad.nn.activations import sigmoid
 from algrad.nn.arguments import check_axes, whole_number
@@ -36,11 +38,22 @@ class Recurrent(Layer):
         check_axes(self, x, time=None, features=self.weight_ih.shape[1])
         # The inputs' share of the gates does not wait for the state, so it is one large product.
         drives = affine(np.moveaxis(x, -2, 0), self.weight_ih, self.bias_ih)
-        if state is None:
-            shape = (*shape_of(x)[:-2], self.weight_hh.shape[1])
-            state = self._start(owner(drives).full(shape, 0, dtype_of(drives)))
+        shape = (*shape_of(x)[:-2], self.weight_hh.shape[1])
+        start = self._start(owner(drives).full(shape, 0, dtype_of(drives)))
+        state = start if state is None else self._spread(state, start)
         state, outputs = scan(self._step, state, drives)
         return np.moveaxis(outputs, 0, -2), state
+
+    def _spread(self, state: Tree, zeros: Tree) -> Tree:
+        """The given state for every sequence of the batch, in the precision of the outputs."""
+        (parts, given), (blanks, wanted) = flatten(state), flatten(zeros)
+        if given.num_leaves != wanted.num_leaves:
+            form = "a pair (h, c)" if wanted.num_leaves > 1 else "one array"
+            raise ArgumentError(f"the state of {type(self).__name__} is {form}")
+        for part, blank in zip(parts, blanks):
+            check_broadcasts(shape_of(part), shape_of(blank), "a recurrent state")
+        sums = (blank + owner(x).astype(x, dtype_of(blank)) for x, blank in zip(parts, blanks))
+        return wanted.unflatten(sums)
 
     def _gates(self, x: Data) -> list[Data]:
         n = self.weight_hh.shape[1]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -19,7 +20,7 @@ def cosine_decay(lr: float, steps: int, final: float = 0.0) -> Schedule:
     [2.0, 1.0, 0.0, 0.0]
     """
     drop, steps = in_range("lr", lr) - in_range("final", final), whole_number("steps", steps)
-    return lambda step: final + drop * (1 + np.cos(math.pi * np.minimum(step / steps, 1))) / 2
+    return partial(_cosine, final, drop, steps)
 
 
 def exponential_decay(lr: float, factor: float, every: int = 1) -> Schedule:
@@ -30,7 +31,7 @@ def exponential_decay(lr: float, factor: float, every: int = 1) -> Schedule:
     """
     lr, factor = in_range("lr", lr), in_range("factor", factor)
     every = whole_number("every", every)
-    return lambda step: lr * factor ** (step // every)
+    return partial(_exponential, lr, factor, every)
 
 
 def warmup(lr: float | Schedule, steps: int) -> Schedule:
@@ -40,8 +41,23 @@ def warmup(lr: float | Schedule, steps: int) -> Schedule:
     [0.25, 0.5, 0.75, 1.0, 1.0]
     """
     steps = whole_number("steps", steps)
-    return lambda step: rate_at(lr, np.maximum(step - steps, 0)) * np.minimum((step + 1) / steps, 1)
+    return partial(_warming, lr, steps)
 
 
 def rate_at(lr: float | Schedule, step: Data) -> Data:
     return lr(step) if callable(lr) else lr
+
+
+# Functions of the module rather than closures, so that an optimiser can be pickled.
+
+
+def _cosine(final: float, drop: float, steps: int, step: Data) -> Data:
+    return final + drop * (1 + np.cos(math.pi * np.minimum(step / steps, 1))) / 2
+
+
+def _exponential(lr: float, factor: float, every: int, step: Data) -> Data:
+    return lr * factor ** (step // every)
+
+
+def _warming(lr: float | Schedule, steps: int, step: Data) -> Data:
+    return rate_at(lr, np.maximum(step - steps, 0)) * np.minimum((step + 1) / steps, 1)

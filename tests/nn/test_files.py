@@ -207,3 +207,14 @@ def test_paths_that_cannot_be_used_give_pythons_errors(tmp_path):
         nn.save(tmp_path / "nowhere" / "w.safetensors", GRID)
     with pytest.raises(OSError, match="Not a regular file"):
         nn.save(tmp_path, GRID)
+
+
+def test_swapped_arguments_are_named(tmp_path):
+    for function in nn.save, nn.load:
+        with pytest.raises(TypeError, match="the path comes first"):
+            function({"w": GRID}, tmp_path / "w.safetensors")
+
+
+def test_a_random_state_is_refused_rather_than_left_out(tmp_path):
+    with pytest.raises(TypeError, match="RandomState at 'rng'"):
+        nn.save(tmp_path / "w.safetensors", {"w": GRID, "rng": np.random.RandomState(0)})

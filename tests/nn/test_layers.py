@@ -286,3 +286,11 @@ def test_the_approximate_gelu_is_close():
 def test_initialisers_have_their_variance(init, variance):
     weight = init(np.random.default_rng(0), (100, 50, 3, 3))
     assert_allclose(np.mean(weight**2), variance, rtol=0.02)
+
+
+def test_one_starting_state_serves_a_whole_batch():
+    lstm, x = nn.LSTM(3, 2, rng=np.random.default_rng(0)), np.arange(24.0).reshape(2, 4, 3) / 24
+    state = np.array([0.5, -1]), np.ones(2)
+    assert_allclose(lstm.run(x, state)[0], [lstm.run(row, state)[0] for row in x])
+    with pytest.raises(ValueError, match=r"a pair \(h, c\)"):
+        lstm.run(x, state[0])

@@ -107,3 +107,13 @@ def test_unsigned_targets_do_not_wrap():
 def test_an_unknown_reduction_is_refused():
     with pytest.raises(ValueError, match="'max'"):
         nn.squared_error(LOGITS, VALUES, "max")
+
+
+def test_losses_take_lists():
+    assert nn.squared_error([1.0, 2.0], [1, 5]) == 4.5
+    assert nn.cross_entropy([[0.0, 0.0]], [1]) == pytest.approx(np.log(2))
+
+
+def test_labels_of_minus_one_are_refused():
+    with pytest.raises(ValueError, match="from 0 to 1, but one is -1"):
+        ag.grad(nn.binary_cross_entropy)(np.zeros(2), np.array([1, -1]))

@@ -1,5 +1,7 @@
 """Optimisers against their textbook sums over the whole history of gradients."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -149,4 +151,23 @@ ADAM, MODEL = nn.Adam(), {"w": START}
 )
 def test_mistakes_are_refused(mistake, message):
     with pytest.raises((ValueError, TypeError), match=message):
+        mistake()
+
+
+def test_an_optimiser_with_a_schedule_can_be_pickled():
+    optimiser = pickle.loads(pickle.dumps(nn.Adam(nn.warmup(nn.cosine_decay(2.0, 10), 4))))
+    assert [optimiser.lr(step) for step in (0, 9)] == [0.5, 1]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "named"),
+    [
+        (lambda: nn.SGD(0.1, nesterov=True), "without momentum"),
+        (lambda: nn.Adam(betas=0.9), "must be a pair"),
+        (lambda: nn.SGD(0.1).step([START], {"step": 0}, [START]), "not the state of SGD"),
+        (lambda: nn.SGD(0.1).step([START], (1.0, [START]), {"step": 0}), "this tuple has not"),
+    ],
+)
+def test_a_newcomers_mistakes_are_named(mistake, named):
+    with pytest.raises(ValueError, match=named):
         mistake()
