@@ -8,7 +8,6 @@ tracked elements, and lists of values can become arrays. Names not defined here 
 array([3., 3.])
 """
 
-from importlib import import_module
 from typing import Any
 
 import numpy
@@ -39,6 +38,7 @@ from numpy import (
     uint64,
 )
 
+from algrad.algebra.seams import load as _load
 from algrad.numpy import fft, linalg
 from algrad.numpy import ufuncs as ufuncs
 from algrad.numpy.builders import c_, r_
@@ -376,7 +376,9 @@ __array_api_version__ = "2024.12"
 
 def __getattr__(name: str) -> Any:
     if name == "special":  # where SciPy looks for an array library's own special functions
-        return import_module("algrad.scipy.special")
+        return _load("algrad.scipy.special")
+    if name == "polynomial":
+        return _load("algrad.numpy.series").polynomial
     if name.startswith("__") and name not in ("__version__", "__array_namespace_info__"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(numpy, name)

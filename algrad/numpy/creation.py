@@ -11,7 +11,7 @@ from algrad.algebra.arrays import as_shape
 from algrad.algebra.arraytype import Data, dtype_of, padded
 from algrad.algebra.constraints import larger
 from algrad.algebra.dispatch import frozen, is_value
-from algrad.algebra.errors import ArgumentError, ShapeError
+from algrad.algebra.errors import ArgumentError, ShapeError, UnsupportedError
 from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.sizes import Dim, Size
 from algrad.backends.plain import PLAIN, running
@@ -151,6 +151,11 @@ def array(
     ndmin: int = 0,
 ) -> Data:
     """An array from a value, or from nested lists of values and numbers."""
+    if dtype is not None and np.dtype(dtype).kind not in "biufc":
+        raise UnsupportedError(
+            f"algrad's values hold numbers, so they cannot make an array of {np.dtype(dtype)}",
+            "Leave out the dtype, or keep the values in a list.",
+        )
     x = cast(operand(object), dtype)
     if x is not object and copy is False:
         raise ArgumentError("this array cannot be made without a copy, and copy=False forbids one")

@@ -31,15 +31,14 @@ def clip(
     """`a` kept between two bounds. On a bound, `a` and the bound share the derivative."""
     if not (a_min is None or min is None) or not (a_max is None or max is None):
         raise ArgumentError("clip was given a bound twice")
-    y = operand(a)
-    for bound, limit in (
-        (a_min, np.maximum),
-        (min, np.maximum),
-        (a_max, np.minimum),
-        (max, np.minimum),
-    ):
-        y = y if bound is None else limit(y, weak_operand(bound))
-    return y
+    y, low, high = operand(a), min if a_min is None else a_min, max if a_max is None else a_max
+    y = y if low is None else np.maximum(y, low := weak_operand(low))
+    y = y if high is None else np.minimum(y, high := weak_operand(high))
+    if low is None or high is None:
+        return y
+    pinned = low == high  # there `a` has no say, so it gets no share
+    is_free = isinstance(pinned, bool | np.bool_ | np.ndarray) and not np.any(pinned)
+    return y if is_free else where(pinned & (y == high), high, y)
 
 
 @implements(np.round)

@@ -35,8 +35,10 @@ def reshape(a: Data, /, shape: Data, order: str = "C", *, copy: bool | None = No
 @implements(np.ravel, view=True)
 def ravel(a: Data, order: str = "C") -> Data:
     """The elements along one axis."""
-    only("numpy.ravel", "order", order, "C", "F", None)
     x = operand(a)
+    # "A" and "K" follow the layout in memory, so they need it to be known, or not to matter.
+    is_as_c = x.ndim < 2 or getattr(x, "_origin", None) is views.CONTIGUOUS
+    only("numpy.ravel", "order", order, "C", "F", None, *("A", "K") * is_as_c)
     return _reshaped(x.T if order == "F" else x, (x.size,))
 
 

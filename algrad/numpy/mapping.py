@@ -78,6 +78,6 @@ def vectorize(pyfunc: Function, otypes: Data = None, **options: Data) -> Callabl
 def _assembled(results: list[Data], shape: Data, otypes: Data) -> Data:
     several = bool(results) and isinstance(results[0], tuple)
     columns = list(zip(*results)) if several else [results]
-    dtypes = otypes or [None] * len(columns)
+    dtypes = otypes or [operand(c[0]).dtype if c else None for c in columns]  # as NumPy chooses
     ys = [cast(operand(list(c)), dtype).reshape(shape) for c, dtype in zip(columns, dtypes)]
     return tuple(ys) if several else ys[0]

@@ -17,6 +17,8 @@ from algrad.algebra.sizes import Dim, Size
 from algrad.backends.batch import Batch
 from algrad.backends.check import Check
 from algrad.backends.eval import NUMPY
+from algrad.backends.forward import Forward
+from algrad.backends.graph import Graph
 from algrad.backends.plain import PLAIN, running
 from algrad.backends.plain import owner as owner
 
@@ -64,6 +66,15 @@ def layers(x: Data) -> list[Algebra]:
         found.append(refreshed(x).algebra)
         x = x._data
     return found
+
+
+def is_differentiated_twice(x: Data) -> bool:
+    """Whether two or more of the algebras around `x` take its derivative."""
+    times = 0
+    while is_value(x):
+        times += isinstance(refreshed(x).algebra, Forward | Graph) and x._link is not None
+        x = x._data
+    return times > 1
 
 
 def staging() -> Algebra | None:

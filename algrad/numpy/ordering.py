@@ -13,7 +13,7 @@ from algrad.algebra.operation import Operation
 from algrad.algebra.operations.ordering import ARGSORT, SORT, Searchsorted
 from algrad.numpy.joining import concatenate
 from algrad.numpy.layout import flip, ravel
-from algrad.numpy.operands import along, filled, only, operand, owner
+from algrad.numpy.operands import along, filled, is_differentiated_twice, only, operand, owner
 from algrad.numpy.registry import implements
 from algrad.numpy.selection import take_along_axis
 
@@ -34,7 +34,12 @@ def sort(
     descending: bool = False,
 ) -> Data:
     """A sorted copy. Equal elements share the derivatives of the places that they fill."""
-    y = _on_axis(SORT, a, axis)
+    x = operand(a)
+    if is_differentiated_twice(x):
+        # Sharing would average a Hessian over the tied elements. Any one order leaves it right.
+        y = take_along_axis(x, _on_axis(ARGSORT, x, axis), axis)
+    else:
+        y = _on_axis(SORT, x, axis)
     return flip(y, axis) if descending else y
 
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 
 import numpy as np
 
 from algrad.algebra.arraytype import Axes, Data, count, normal_axes, normal_axis
-from algrad.algebra.errors import ArgumentError, UsageError
+from algrad.algebra.errors import ArgumentError
 from algrad.algebra.operations.accumulations import Prod
+from algrad.algebra.operations.ordering import SORT
 from algrad.algebra.operations.reductions import All, Any, Argmax, Argmin, Max, Min, Reduction, Sum
-from algrad.algebra.sizes import Shape
+from algrad.algebra.sizes import Shape, Size
 from algrad.numpy.operands import cast, filled, inexact, operand, owner
-from algrad.numpy.registry import implements
+from algrad.numpy.registry import implements, involves_algrad
 
 
 def gathered(x: Data, axis: Axes, keepdims: bool) -> tuple[Data, Shape]:
@@ -63,6 +65,11 @@ def sum(
     return y if initial is None else y + cast(initial, y.dtype)
 
 
+def _are_sizes(a: Data) -> bool:
+    is_whole = isinstance(a, tuple | list) and builtins.all(isinstance(n, int | Size) for n in a)
+    return is_whole and involves_algrad(a)
+
+
 @implements(np.prod)
 def prod(
     a: Data,
@@ -74,6 +81,8 @@ def prod(
     where: Data = True,
 ) -> Data:
     """The product over the given axes, or all. Its derivatives are right at zeros."""
+    if _are_sizes(a) and not keepdims and where is True and axis is dtype is initial is None:
+        return count(a)  # still a size, as in x.reshape(-1, np.prod(x.shape[1:]))
     y = cast(_reduce(Prod, masked(cast(operand(a), dtype), where, 1), axis, keepdims), dtype)
     return y if initial is None else y * cast(initial, y.dtype)
 
@@ -94,16 +103,18 @@ def _extreme(
     kind: type[Reduction], a: Data, axis: Axes, keepdims: bool, initial: Data, where: Data
 ) -> Data:
     x = operand(a)
-    if x.dtype.kind == "c":
-        raise UsageError(f"complex numbers have no {kind.name}", "Take np.abs or np.real first.")
-    if initial is None:
-        if where is not True:
-            raise ArgumentError(f"{kind.name} with where= needs initial=, in case none is chosen")
+    if initial is None and where is not True:
+        raise ArgumentError(f"{kind.name} with where= needs initial=, in case none is chosen")
+    if initial is None and x.dtype.kind != "c":
         return _reduce(kind, x, axis, keepdims)
     rows, shape = gathered(masked(x, where, initial), axis, keepdims)
     g = owner(rows, initial)
-    first = g.broadcast_to(cast(initial, x.dtype), (*rows.shape[:-1], 1))
-    return g.reshape(_reduce(kind, g.concat([first, rows], -1), -1, False), shape)
+    if initial is not None:
+        rows = g.concat([g.broadcast_to(cast(initial, x.dtype), (*rows.shape[:-1], 1)), rows], -1)
+    if x.dtype.kind == "c":  # ordered by real part and then by imaginary part, with NaN last
+        rows = g.bind(SORT, rows) if kind is Max else -g.bind(SORT, -rows)
+        return g.reshape(g.getitem(rows, (..., -1)), shape)
+    return g.reshape(_reduce(kind, rows, -1, False), shape)
 
 
 @implements(np.max)
@@ -170,14 +181,19 @@ def argmin(a: Data, axis: int | None = None, *, keepdims: bool = False) -> Data:
     return _position(Argmin, a, axis, keepdims)
 
 
+def finite_shift(top: Data) -> Data:
+    """A constant to take from exponents and add back afterwards: `top`, where that is finite."""
+    g = owner(top)
+    return g.where(np.isfinite(top), g.stop_gradient(top), 0)
+
+
 def logaddexp_reduce(
     a: Data, axis: Axes, *, keepdims: bool = False, initial: Data = None, where: Data = True
 ) -> Data:
     """`np.logaddexp.reduce`."""
     rows, shape = gathered(masked(inexact(a), where, -math.inf), axis, keepdims)
     g = owner(rows)
-    top = max(g.stop_gradient(rows), -1, keepdims=True, initial=-math.inf)
-    top = g.where(np.isfinite(top), top, 0)
+    top = finite_shift(max(g.stop_gradient(rows), -1, keepdims=True, initial=-math.inf))
     with np.errstate(divide="ignore"):
         y = g.reshape(np.log(g.sum(np.exp(rows - top), -1, keepdims=True)) + top, shape)
     return y if initial is None else np.logaddexp(y, initial)

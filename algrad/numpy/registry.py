@@ -54,6 +54,9 @@ def implements(
             try:
                 y = implementation(*args, **options)
             except TypeError as error:
+                if named := _from_out_onwards(original, args):
+                    rest = options if out is None else options | {"out": out}
+                    return on_values(*args[: -len(named)], **named, **rest)
                 refusal = _misfit(original, implementation, args, options) or error
                 if not isinstance(refusal, UnsupportedError):
                     raise
@@ -131,7 +134,8 @@ def untracked(y: Data) -> Data:
 
 def name_of(function: Function) -> str:
     """What the user calls one of NumPy's functions."""
-    return f"{getattr(function, '__module__', None) or 'numpy'}.{function.__name__}"
+    modules = (getattr(function, "__module__", None) or "numpy").split(".")
+    return ".".join([*(m for m in modules if not m.startswith("_")), function.__name__])
 
 
 def _common_keywords(original: Function, args: tuple[Data, ...], options: dict[str, Data]) -> Data:
@@ -150,6 +154,16 @@ def _detached(y: Data, args: tuple[Data, ...]) -> Data:
                 return frozen(y)
         return frozen(y) if isinstance(y._origin, views.View) else y
     return type(y)(_detached(part, args) for part in y) if type(y) in (tuple, list) else y
+
+
+def _from_out_onwards(original: Function, args: Data) -> dict[str, Data]:
+    """`out` and what follows it, where they came by position, under NumPy's names for them."""
+    try:
+        theirs = list(inspect.signature(original).parameters)
+    except ValueError:  # before NumPy 2.4, functions written in C have no signature
+        return {}
+    start = theirs.index("out") if "out" in theirs else len(args)
+    return dict(zip(theirs[start:], args[start:])) if len(args) <= len(theirs) else {}
 
 
 def _misfit(

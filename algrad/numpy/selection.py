@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
+from algrad.algebra import subscripts
 from algrad.algebra.arrays import as_shape
 from algrad.algebra.arraytype import Data, count, dtype_of, normal_axis, result_dtype
 from algrad.algebra.constraints import unify
@@ -184,7 +186,7 @@ def select(condlist: Sequence[Data], choicelist: Sequence[Data], default: Data =
 def piecewise(x: Data, condlist: Data, funclist: Sequence[Data], *args: Data, **kw: Data) -> Data:
     """Each element by the last function whose condition holds; one more function is the default.
 
-    Every function is given all of `x`, so each must treat the elements separately.
+    Where the conditions lack contents, as under `jit`, every function is given all of `x`.
     """
     x = operand(x)
     several = isinstance(condlist, list | tuple) and (not x.shape or np.ndim(condlist[0]))
@@ -193,11 +195,17 @@ def piecewise(x: Data, condlist: Data, funclist: Sequence[Data], *args: Data, **
         raise ArgumentError(
             f"piecewise has {len(conditions)} conditions, {len(funclist)} functions"
         )
-    with np.errstate(all="ignore"):
-        pieces = [cast(operand(f(x, *args, **kw) if callable(f) else f), x.dtype) for f in funclist]
-    y = broadcast_to(pieces[-1], x.shape) if len(pieces) > len(conditions) else np.zeros_like(x)
-    for condition, piece in zip(conditions, pieces):
-        y = where(condition, piece, y)
+    masks = [broadcast_to(cast(operand(condition), bool), x.shape) for condition in conditions]
+    masks.append(~functools.reduce(np.logical_or, masks))
+    y = np.zeros_like(x)
+    for mask, f in zip(masks, funclist):
+        if is_value(mask) or not callable(f):
+            with np.errstate(all="ignore"):
+                piece = f(x, *args, **kw) if callable(f) else f
+            y = where(mask, cast(operand(piece), x.dtype), y)
+        elif mask.any():
+            piece = cast(operand(f(x[mask], *args, **kw)), x.dtype)
+            y = subscripts.write(owner(y, piece), y, mask, piece)
     return y
 
 

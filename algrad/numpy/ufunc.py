@@ -7,12 +7,14 @@ import numpy as np
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
 from algrad.numpy.hooks import array_ufunc
-from algrad.numpy.operands import operand
+from algrad.numpy.operands import created, operand
 from algrad.numpy.registry import involves_algrad
 
 
 class Ufunc:
     """One of NumPy's ufuncs, which also takes lists that hold values.
+
+    Inside a transform, a floating result takes tracked elements, even if made from ndarrays.
 
     >>> import algrad as ag, algrad.numpy as np
     >>> float(ag.grad(lambda x: np.square([x, 2 * x]).sum())(1.0))
@@ -27,7 +29,9 @@ class Ufunc:
         ufunc = self._ufunc
         if not options and len(args) == ufunc.nin and isinstance(args[0], Handle):
             return array_ufunc(ufunc, "__call__", args, options)
-        return ufunc(*_stacked(args), **options)
+        y = ufunc(*_stacked(args), **options)
+        is_new = type(y) is np.ndarray and y.dtype.kind in "fc" and "out" not in options
+        return created(y, args) if is_new else y
 
     def reduce(self, array: Data, *args: Data, **options: Data) -> Data:
         """Combine the elements along an axis."""

@@ -13,10 +13,11 @@ from algrad.algebra.operations import analytic, arithmetic, comparison, digits, 
 from algrad.algebra.operations.products import MATMUL
 from algrad.algebra.roots import mark_as_root
 from algrad.numpy.operands import cast, owner
+from algrad.numpy.reductions import finite_shift
 from algrad.numpy.registry import UFUNCS, Function
 
 _OPERATIONS: list[Operation] = [
-    *(arithmetic.ADD, arithmetic.SUBTRACT, arithmetic.NEGATIVE, arithmetic.DIVIDE),
+    *(arithmetic.ADD, arithmetic.SUBTRACT, arithmetic.NEGATIVE),
     *(arithmetic.RECIPROCAL, arithmetic.FLOOR_DIVIDE, arithmetic.REMAINDER, MATMUL),
     *(analytic.EXP, analytic.EXPM1, analytic.LOG, analytic.LOG1P, analytic.LOGADDEXP),
     *(analytic.SQRT, analytic.SIN, analytic.COS, analytic.SINH, analytic.COSH, analytic.TANH),
@@ -79,7 +80,9 @@ def _heaviside(x: Data, at_zero: Data) -> Data:
 
 def _logaddexp2(a: Data, b: Data) -> Data:
     a, b = _in_result_dtype(np.logaddexp2, a, b)
-    return np.logaddexp(a * math.log(2), b * math.log(2)) / math.log(2)
+    # Changing the base rounds, and the gap between two huge numbers must not suffer from it.
+    top = finite_shift(np.maximum(a, b))
+    return np.logaddexp((a - top) * math.log(2), (b - top) * math.log(2)) / math.log(2) + top
 
 
 def _modf(x: Data) -> Data:
@@ -114,6 +117,7 @@ def _vecdot(a: Data, b: Data) -> Data:
 UFUNCS.update(
     {
         np.multiply: lambda a, b: owner(a, b).multiply(a, b),
+        np.divide: lambda a, b: owner(a, b).divide(a, b),
         np.power: lambda a, b: owner(a, b).pow(a, b),
         np.float_power: lambda a, b: np.power(*_in_result_dtype(np.float_power, a, b)),
         np.square: _square,

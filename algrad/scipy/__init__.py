@@ -13,13 +13,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from algrad.scipy import integrate, linalg, optimize, special, stats
 
+from algrad.algebra.seams import load as _load
+
 __all__ = ["integrate", "linalg", "optimize", "special", "stats"]
 
 
 def __getattr__(name: str) -> Any:
     """Each submodule loads on first use, as SciPy's do."""
     if name in __all__:
-        return import_module(f"{__name__}.{name}")
+        return _load(f"{__name__}.{name}")
     if name.startswith("__") and name != "__version__":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module("scipy"), name)

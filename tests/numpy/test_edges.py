@@ -46,6 +46,11 @@ def test_a_long_running_product_has_the_closed_form_gradient():
         (np.fmax.reduce, [2, 2, NAN, 2], [1 / 3, 1 / 3, 0, 1 / 3]),
         (lambda x: np.unique(x).sum(), [3, 1, 3], [0.5, 1, 0.5]),
         (np.ptp, [1, 1], [0, 0]),
+        (lambda x: np.arcsinh(x[0] * (1 + 1j)).real, [1e200], [1e-200]),
+        (lambda x: np.clip(x, [1, 1], [1, 2]).sum(), [1, 1], [0, 0.5]),
+        (lambda x: np.clip(x[0], x[1], x[1]), [1, 1], [0, 1]),
+        (lambda x: np.max(1 + 1j * x).imag + np.min(x + 1j).real, [2, 2, 0], [0.5, 0.5, 1]),
+        (lambda x: np.logaddexp2(*x), [-1e12, 1 - 1e12], [1 / 3, 2 / 3]),
         (np.std, [3, 3, 3], [0, 0, 0]),
         (lambda x: np.hypot(*x), [0, 0], [0, 0]),
         (lambda x: np.interp(x, [0, 1, 2], [0, 2, 8]).sum(), [0, 1, 2, 3, -INF], [1, 4, 3, 0, 0]),
@@ -132,3 +137,15 @@ def test_every_derivative_of_sinc_is_accurate_everywhere(order):
 def test_fmod_counts_the_subtractions_that_numpy_made():
     assert np.fmod(1, 0.1) == pytest.approx(0.1)
     assert ag.grad(lambda b: np.fmod(1, b))(0.1) == -9
+
+
+@pytest.mark.parametrize("compiled", [ag.jit, lambda f: f])
+@pytest.mark.parametrize("axis", [0, None])
+def test_a_hessian_through_a_sort_is_not_averaged_at_a_tie(compiled, axis):
+    hessian = compiled(ag.hessian(lambda x: np.prod(np.sort(x, axis))))
+    np.testing.assert_array_equal(hessian(np.array([2.0, 3, 2])), [[0, 2, 3], [2, 0, 2], [3, 2, 0]])
+
+
+def test_a_norm_that_np_divide_has_scaled_is_squared_exactly():
+    hessian = ag.hessian(lambda x: np.divide(np.linalg.norm(x), 2) ** 2)(np.zeros(2))
+    np.testing.assert_array_equal(hessian, np.eye(2) / 2)

@@ -25,6 +25,7 @@ MAKERS = {
     "eye": lambda np: np.eye(2).reshape(4),
     "tile": lambda np: np.tile(X[:2], 2),
     "zeros_like": lambda np: np.zeros_like(X),
+    "exp": lambda np: np.exp(X),
     "r_": lambda np: np.r_[0.0:3, 7],
 }
 
@@ -68,6 +69,12 @@ def test_named_sizes_can_be_made_under_grad_under_check():
     assert not report.findings
 
 
+def test_a_product_of_named_sizes_is_a_size():
+    report = ag.check(lambda x: x.reshape(x.shape[0], anp.prod(x.shape[1:])), "n 3 h", out="n 3*h")
+    assert report.ok
+    assert not report.findings
+
+
 def test_like_brings_a_value_to_numpy_itself():
     def f(x):
         y = np.zeros(2, like=x)
@@ -105,6 +112,54 @@ def test_a_function_that_is_mapped_may_capture_a_value(mapped):
     assert ag.grad(lambda a: mapped(lambda t: a * t).sum())(1.0) == pytest.approx(4.1)
 
 
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [("polynomial", "polyval"), ("chebyshev", "chebval"), ("hermite", "hermval")],
+)
+def test_a_series_takes_tracked_coefficients(family, name):
+    evaluate = getattr(getattr(anp.polynomial, family), name)
+    for run in evaluate, lambda x, c: evaluate(0.5, [c[0], 1]), lambda x, c: evaluate(X, c):
+        Call(run, X, X[:3]).without("named_sizes", "single_precision").check()
+    for tensor in True, False:
+        Call(lambda x, c: evaluate(x, c, tensor), X[:2], X.reshape(2, 2)).without(  # noqa: B023
+            "named_sizes"
+        ).check()
+
+
+def test_out_and_what_follows_it_may_come_by_position():
+    def run(x):
+        y = np.zeros_like(x)
+        np.cumsum(x, 0, None, y)
+        np.clip(y, 0.5, 3, y)
+        return y * x.std(None, None, None, 1) + np.sum(x, 0, None, None, True)
+
+    Call(run, X).check()
+
+
+def test_ravel_follows_a_layout_that_is_known():
+    Call(lambda x: np.ravel(x, "K") * x.reshape(2, 2).T.copy().flatten("A"), X).without(
+        "named_sizes"
+    ).check()
+
+
+def test_piecewise_gives_each_function_its_own_elements():
+    def f(x):
+        return np.piecewise(x, [x < 1], [lambda t: t - t.mean(), np.cumsum])[::3].sum()
+
+    np.testing.assert_array_equal(ag.grad(f)(X), [0.5, -0.5, 1, 1])
+
+
+def test_vectorize_takes_its_dtype_from_the_first_result():
+    rounded = anp.vectorize(lambda a: a * a if a > 1 else 0)
+    value, gradient = ag.value_and_grad(lambda x: rounded(x) @ x)(X)
+    assert (value, gradient.tolist()) == (rounded(X) @ X, [0, 0, 1, 3])
+
+
+def test_values_make_no_array_of_objects():
+    with pytest.raises(NotImplementedError, match="array of object"):
+        ag.jit(lambda x: anp.array([x[0], x[1]], dtype=object))(X)
+
+
 def test_a_new_array_does_not_write_through_to_its_source():
     def f(x):
         y = x * 1
@@ -131,7 +186,7 @@ def test_writes_pass_through_views():
     [
         (lambda x: np.histogram2d(x, x), "numpy.histogram2d"),
         (lambda x: np.quantile(x, 0.5, weights=X, method="inverted_cdf"), "weights"),
-        (lambda x: np.ravel(x, "K"), "order='K'"),
+        (lambda x: np.ravel(x.reshape(2, 2).T, "K"), "order='K'"),
         (lambda x: np.pad(x, 1, print), "mode"),
         (lambda x: np.sin(x, signature="d->d"), "signature"),
         (lambda x: np.zeros_like(x, device="gpu"), "device"),

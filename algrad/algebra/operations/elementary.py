@@ -86,8 +86,9 @@ class Arcsinh(Elementwise):
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
         (x,) = args
-        if dtype_of(x).kind == "c":
-            return g.chain_divide(t, g.sqrt(g.add(1, g.square(x))))
+        if dtype_of(x).kind == "c":  # two roots, since the square may overflow
+            ix = g.multiply(1j, x)
+            return g.chain_divide(t, g.multiply(g.sqrt(g.add(1, ix)), g.sqrt(g.subtract(1, ix))))
         return g.chain_divide(t, g.bind(HYPOT, x, 1))
 
 
