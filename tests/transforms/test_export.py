@@ -55,7 +55,11 @@ def test_it_runs_without_algrad_or_scipy(tmp_path):
     assert_allclose(np.array(run.stdout.split(), float), ag.grad(loss)(w))
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.op.name)
+# Tracing never gives the operations that the compiler makes for itself.
+TRACED = [case for case in CASES if not type(case.op).__module__.startswith("algrad.compiler")]
+
+
+@pytest.mark.parametrize("case", TRACED, ids=lambda case: case.op.name)
 def test_every_operation_and_its_derivatives_are_exported(case):
     for f in case.op, derivatives_of(case):
         try:

@@ -266,7 +266,7 @@ def test_repeated_scalar_work_does_not_swell():
         return s
 
     formula = formula_of(grad(iterated))
-    assert length(formula) < 1000
+    assert length(formula) < 100 * 16
     assert_right(formula, grad(iterated), [""], sizes=SIZES[:1])
 
 

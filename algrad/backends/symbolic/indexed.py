@@ -119,6 +119,9 @@ class Indexed(Formal):
 
     def _tensor(self, entry: Expr, of: ArrayType) -> Tensor:
         """An expression that has grown becomes a node, so that nothing swells."""
+        # Squared again and again, an exact number would fill the memory.
+        huge = [n for n in entry.atoms(sp.Rational) if max(abs(n.p), n.q) > 10**30]
+        entry = entry.xreplace({n: sp.Float(n, 30) for n in huge})
         if _is_large(entry):
             entry = shortest(entry)
         if _is_large(entry):
@@ -287,6 +290,4 @@ def _is_large(x: Expr) -> bool:
     while pending and len(parts) <= _MOST_PARTS:
         parts.append(pending.pop())
         pending += () if type(parts[-1]) in (Entry, Delta) else parts[-1].args
-    if any(part.is_Rational and max(abs(part.p), part.q) > 10**18 for part in parts):
-        return True  # squared again and again, an exact number would fill the memory
     return len(parts) > _MOST_PARTS or len(set(parts)) > _MOST_DISTINCT_PARTS

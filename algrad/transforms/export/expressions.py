@@ -54,6 +54,11 @@ def sigmoid(x):
     with np.errstate(over="ignore"):
         return 1 / (1 + np.exp(-1.0 * x))
 """,
+    "finite": '''
+def finite(x):
+    """NaN after an overflow, where the slope 1 / x would pass for a true zero."""
+    return np.where(x == np.inf, np.nan, x)[()]
+''',
     "gap": '''
 def gap(a, b):
     """A difference that is zero between equal infinities."""
