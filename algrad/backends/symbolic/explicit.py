@@ -44,9 +44,10 @@ def _chain(a: Expr, b: Expr) -> Expr:
     if a == 0 or b == 0:
         return sp.S.Zero
     for x, other in (a, b), (b, a):
-        for factor in sp.Mul.make_args(x):
+        factors = sp.Mul.make_args(x)
+        for k, factor in enumerate(factors):
             if isinstance(factor, sp.Piecewise) and any(value == 0 for value, _ in factor.args):
-                rest = x / factor * other
+                rest = sp.Mul(*factors[:k], *factors[k + 1 :], other)
                 return sp.Piecewise(*((0 if v == 0 else v * rest, c) for v, c in factor.args))
     return a * b
 

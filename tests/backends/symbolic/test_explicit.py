@@ -91,7 +91,7 @@ def test_kinks_follow_the_conventions():
 
 def test_zero_wins_in_a_dropped_branch():
     slope = ag.grad(lambda t: np.where(t > 0, np.log(t), 0))(x)
-    assert (slope.subs(x, 0), slope.subs(x, 2)) == (0, sp.Rational(1, 2))
+    assert slope == sp.Piecewise((1 / x, x > 0), (0, True))
 
 
 def test_truth_values_count_as_numbers():
