@@ -23,10 +23,11 @@ _LONG = 32  # as in `Extreme._sole_winners`
 
 
 class CountedSnapshots(Snapshots):
-    """A real graph copies each ndarray that a rule saves, once."""
+    """A real graph copies each saved ndarray once, unless it is a temporary left operand."""
 
     def __init__(self, run: DryRun) -> None:
         self._run = run
+        self.left = 0  # the `id` of the present operation's first argument
         self._taken: WeakValueDictionary[object, Value] = WeakValueDictionary()
 
     def take(self, x: Data) -> Data:
@@ -38,7 +39,7 @@ class CountedSnapshots(Snapshots):
             return super().take(x)
         copy = self._taken.get(x._data.step)
         if copy is None:
-            self._taken[x._data.step] = copy = self._run.duplicate(x)
+            self._taken[x._data.step] = copy = self._run.duplicate(x, id(x) == self.left)
         return copy
 
 
@@ -68,11 +69,12 @@ class CountedGraph(Graph):
 
     def __init__(self, run: DryRun) -> None:
         super().__init__(run)
-        self._snapshots = CountedSnapshots(run)
+        self._snapshots = self._counted = CountedSnapshots(run)
 
     def apply(self, op: Operation, *args: Data) -> Data:
         if isinstance(op, Max | Min):
             op = (UntiedMax if isinstance(op, Max) else UntiedMin)(op.axes, op.keepdims)
+        self._counted.left = id(args[0]) if args else 0
         return super().apply(op, *args)
 
 

@@ -37,6 +37,7 @@ from algrad.checks.dry.tallies import Outcome, Tally
 
 # NumPy's operators write into a large temporary operand, where nothing else refers to it.
 _ELIDED = frozenset({"add", "subtract", "multiply", "divide", "negative", "square"})
+_ELIDED_IN_SWEEP = frozenset({"multiply", "negative", "chain", "chain_divide"})  # as in `Hasty`
 _ELIDED_FROM = 256 * 1024
 _STRICT = Judge()
 
@@ -71,9 +72,10 @@ class DryRun(Check):
             return self._value(first_step(of, x), self.ledger.allocate(self.ledger.entry(of)))
         return super().constant(x)
 
-    def duplicate(self, x: Value) -> Value:
-        """`x` in memory of its own."""
-        return self._value(x._data.step, self.ledger.allocate(self.ledger.entry(x._data.step.type)))
+    def duplicate(self, x: Value, unless_temporary: bool = False) -> Value:
+        """`x` in memory of its own, or perhaps in its present memory if `x` dies at once."""
+        step, over = x._data.step, [x._data.buffer] if unless_temporary else []
+        return self._value(step, self.ledger.allocate(self.ledger.entry(step.type), over))
 
     def apply(self, op: Operation, *args: Data) -> Data:
         if op._expands_to_check:
@@ -170,11 +172,16 @@ class DryRun(Check):
         op, over = step.op, args[:0]
         if isinstance(op, Write) or (self.backward and op and op.name == "add"):
             over = args[:1]
-        elif self.elides and isinstance(op, Elementwise) and op.name in _ELIDED:
+        elif isinstance(op, Elementwise) and op.name in self._elided():
             nbytes = self.ledger.sizes[entry]
             large = not isinstance(nbytes, int) or nbytes >= _ELIDED_FROM
-            over = args[: large * (2 if op.name in ("add", "multiply") else 1)]
+            over = args[: large * (2 if op.name in ("add", "multiply", "chain") else 1)]
         return self.ledger.allocate(entry, [x.buffer for x in over if x])
+
+    def _elided(self) -> frozenset[str]:
+        if self.backward and not self.inquiry.location:
+            return _ELIDED_IN_SWEEP
+        return _ELIDED if self.elides else frozenset()
 
     def _call(self, op: Call, args: Args) -> Data:
         """Run each program of a loop or branch once, for its costs and its silent mistakes."""

@@ -32,7 +32,8 @@ def investigate(job: Job) -> tuple[Attempt, list[Remark]]:
     leaves = list(map(drop_in.copy, job.leaves))
     if drop_in.changed:
         other, theirs = _investigate(replace(job, leaves=leaves))
-        if other.stop is None or other.stop.line != run.stop.line:
+        further = other.run.tallies.keys() >= run.run.tallies.keys()
+        if other.stop is None or (further and other.stop.line != run.stop.line):
             reason = "plain NumPy needs real arrays here, so algrad.numpy was checked in its place"
             advice = "For grad, vmap or jit, write `import algrad.numpy as np`."
             return other, [*theirs, Remark("note", reason, run.stop.location, advice)]

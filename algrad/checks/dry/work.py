@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from algrad.algebra.arraytype import ArrayType, count
 from algrad.algebra.constraints import larger, smaller
 from algrad.algebra.operation import Call, Elementwise, Operation
+from algrad.algebra.operations.analytic import Finite
 from algrad.algebra.operations.conversion import Astype, StopGradient
 from algrad.algebra.operations.convolution import Convolve
 from algrad.algebra.operations.fourier import Fft, Irfft, Rfft
@@ -59,7 +60,7 @@ def is_view(step: Step) -> bool:
         return _is_row_major(step.sources[0]) or _only_splits(step)
     if isinstance(op, Slice):
         return not op.copy and bool(step.shape)
-    return isinstance(op, Permute | Broadcast | StopGradient)
+    return isinstance(op, Permute | Broadcast | StopGradient | Finite)
 
 
 def _is_row_major(step: Step) -> bool:

@@ -49,11 +49,16 @@ def test_the_backward_pass_costs_one_product_for_each_gradient():
     assert [flops(False), flops(True), flops((0, 1))] == ["2*d*k*n", "4*d*k*n", "6*d*k*n"]
 
 
-@pytest.mark.parametrize("f", [network, stencil, shifted, recomputed])
+def featured(weights, x):
+    return np.sum(np.cos(x) @ weights[0][:, 0])
+
+
+@pytest.mark.parametrize("f", [network, stencil, shifted, recomputed, featured])
 @pytest.mark.parametrize("grad", [False, True])
 def test_the_peak_is_what_tracemalloc_measures(f, grad):
     draw = np.random.default_rng(0).random
-    args = [draw((40, 100)), draw((100, 10))], draw((2000, 40))
+    # Small weights, since a saturated tanh needs scratch space that shapes cannot foretell.
+    args = [draw((40, 100)) / 40, draw((100, 10)) / 100], draw((2000, 40))
     run = ag.grad(f) if grad else f
     run(*args)
     tracemalloc.start()
