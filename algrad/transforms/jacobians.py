@@ -161,7 +161,16 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     array([[4., 2.],
            [2., 0.]])
     """
-    return jacobian(jacobian(f, argnums), argnums)
+    gradient = jacobian(f, argnums)
+
+    def second(*args: Tree, **options: Tree) -> Tree:
+        # Forward over reverse stores less, and has an answer at more tied eigenvalues.
+        try:
+            return jacobian(gradient, argnums, mode="forward")(*args, **options)
+        except UnsupportedError:
+            return jacobian(gradient, argnums, mode="reverse")(*args, **options)
+
+    return Transformed(second, hessian, f, argnums)
 
 
 def hvp(f: Function) -> Function:

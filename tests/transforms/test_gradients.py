@@ -292,3 +292,11 @@ def test_the_slope_of_tanh_on_a_large_array_keeps_its_tails(order):
     x[0, :3] = -30, 100, 300
     x[10:] /= 10
     np.testing.assert_allclose(ag.grad(lambda x: np.sum(np.tanh(x)))(x), np.cosh(x) ** -2, 1e-14)
+
+
+def test_the_hessian_of_a_product_of_tied_eigenvalues_is_the_determinants():
+    def f(x):
+        return np.prod(np.linalg.eigvalsh(np.stack([x[:2], x[1:]])))
+
+    hessian = ag.hessian(f)(np.array([2.0, 0.0, 2.0]))
+    np.testing.assert_allclose(hessian, [[0, 0, 1], [0, -2, 0], [1, 0, 0]], atol=1e-12)

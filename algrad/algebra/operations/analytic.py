@@ -136,6 +136,7 @@ class Tanh(Transcendental):
             if 8 * tails.size < x.size:
                 np.subtract(1, slope, out=slope).put(tails, SECH2.evaluate(np, x.take(tails)))
                 return slope
+            del slope, tails
         return g.bind(SECH2, x)
 
 
