@@ -137,6 +137,8 @@ class Reader:
             return self._named[x.name]
         if x in (sp.true, sp.false):
             return bool(x)
+        if x is sp.zoo:
+            return np.nan
         if x.is_Atom and getattr(x, "is_number", False):
             return int(x) if x.is_Integer else complex(x) if x is sp.I else float(x)
         if isinstance(x, AppliedUndef) or (x.is_Function and any(a.is_Matrix for a in x.args)):

@@ -171,6 +171,10 @@ BEYOND_MATRICES = {
         lambda w: np.sum(np.sin((np.cumsum(w) < -0.2) * np.cumsum(w)))
     ),
     "a maximum after rounding": grad(lambda W, X: np.sum(np.max(abs(X @ W) + 0.01, 0) ** 2)),
+    "the logarithm of a partial function": lambda x: np.log(np.exp(np.sqrt(x + 1) * x)),
+    "a pole in a dropped branch": hessian(
+        lambda s: np.where((s > 0.2) * s > 0.1, np.log((s > 0.2) * s), 0) ** 2
+    ),
     "a dropped logarithm": grad(lambda x, a: np.sum(a * np.where(x > 0, np.log(x), 0))),
     "a root behind a relu": grad(lambda x, a: np.sum(a * np.sqrt(np.maximum(x, 0)))),
 }

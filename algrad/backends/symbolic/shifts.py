@@ -28,7 +28,7 @@ def exponential(x: Expr) -> Expr:
 def logarithm(x: Expr) -> Expr:
     """`log(exp(-m) s)` as `log(s) - m`."""
     exponentials, rest = sp.sift(
-        sp.Mul.make_args(x), lambda f: type(f) is sp.exp and f.exp.is_real, binary=True
+        sp.Mul.make_args(x), lambda f: type(f) is sp.exp and bool(f.exp.is_real), binary=True
     )
     return sp.Add(*(f.exp for f in exponentials), sp.log(sp.Mul(*rest)))
 
