@@ -189,6 +189,13 @@ def test_where_matrix_notation_runs_out_the_formula_is_still_right(name):
     assert sp.latex(formula).count("{") == sp.latex(formula).count("}") > 0
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_pole_that_sympy_works_out_in_a_dropped_branch_can_be_lambdified():
+    loss, specs, _ = random_loss(1143, steps=5)
+    f = hessian(loss)
+    assert_right(ag.formula(f, *specs), f, specs, [lambdified, through_from_sympy])
+
+
 def test_stacks_of_matrices_are_inverted_one_by_one():
     f = grad(lambda T: np.sum(slogdet(T.mT @ T + anp.eye(T.shape[2]))[1]))
     assert_right(formula_of(f), f, specs_of(f), sizes=[{"n": 2, "d": 3, "k": 2}])

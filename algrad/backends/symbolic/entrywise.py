@@ -66,6 +66,8 @@ class Entrywise:
         self._depth = outer
 
     def _scalar(self, x: Expr) -> Expr:
+        if x is sp.zoo:  # a pole in a dropped branch, which `lambdify` could not print
+            return sp.nan
         if type(x) is Unnamed:
             return self._spelled_out(x.args[0], x.args[1:])
         if type(x) is Entry:
