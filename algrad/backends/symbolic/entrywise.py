@@ -66,8 +66,6 @@ class Entrywise:
         self._depth = outer
 
     def _scalar(self, x: Expr) -> Expr:
-        if x is sp.zoo:  # a pole in a dropped branch, which `lambdify` could not print
-            return sp.nan
         if type(x) is Unnamed:
             return self._spelled_out(x.args[0], x.args[1:])
         if type(x) is Entry:
@@ -79,7 +77,10 @@ class Entrywise:
             return sp.KroneckerDelta(*args[:2])
         if type(x) is Step:
             return (Choice if has_pieces(x.args[0]) else piecewise)(*args)
-        return x.func(*args) if args else x
+        y = x.func(*args) if args else x
+        if y is sp.zoo or isinstance(y, sp.Piecewise):
+            return y.xreplace({sp.zoo: sp.nan})  # a pole in a branch, which `lambdify` cannot print
+        return y
 
     def _element(self, node: Node, positions: Sequence[Expr]) -> Expr:
         if not positions:
