@@ -16,6 +16,7 @@ from algrad.algebra.arraytype import Axes, Data
 from algrad.algebra.operations.special.gamma import ZETA
 from algrad.algebra.operations.special.integrals import Lambertw
 from algrad.numpy.operands import inexact, operand, owner, weak_operand
+from algrad.numpy.reductions import finite_shift
 from algrad.numpy.registry import implements
 from algrad.scipy.refusals import borrowed
 from algrad.scipy.ufuncs import (
@@ -175,8 +176,8 @@ psi, jn = digamma, jv
 
 def _top(x: Data, axis: Axes) -> Data:
     """A constant to subtract, so that no exponential overflows. It cancels, whatever it is."""
-    top = np.max(owner(x).stop_gradient(x.real), axis, keepdims=True, initial=-np.inf)
-    return np.where(np.isfinite(top), top, 0)
+    real = owner(x).stop_gradient(x.real)
+    return finite_shift(np.max(real, axis, keepdims=True, initial=-np.inf))
 
 
 @implements(scipy.special.logsumexp)
