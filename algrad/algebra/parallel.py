@@ -15,13 +15,15 @@ from algrad.algebra.arraytype import Data
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-PART = 2**15  # elements of a transcendental function: the least that repays waking a thread
+PART = 2**16  # elements that a thread takes at a time
+# Bytes below which one thread is quicker, since BLAS's threads keep spinning after a product.
+SMALLEST = 2**22
 
 
 def elementwise(function: Callable[..., Data], x: Data) -> Data:
     """`function(x)` for a floating ndarray, where `function` takes `out` as a ufunc does."""
     y, parts = np.empty_like(x), x.size // PART
-    if parts < 2 or not x.flags.forc or (threads := min(parts, thread_count())) < 2:
+    if x.nbytes < SMALLEST or not x.flags.forc or (threads := min(parts, thread_count())) < 2:
         return function(x, out=y)
     source, target, pending = x.ravel("K"), y.ravel("K"), iter(range(parts))
 

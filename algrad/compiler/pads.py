@@ -18,6 +18,7 @@ from algrad.algebra.operations.arithmetic import MULTIPLY, NEGATIVE
 from algrad.algebra.operations.indexing import Update
 from algrad.algebra.operations.layout import Broadcast, Concat
 from algrad.algebra.program import Var
+from algrad.algebra.protocols import Algebra
 from algrad.algebra.sizes import Shape
 from algrad.compiler.compose import Compose
 
@@ -38,6 +39,9 @@ class Pad(Operation):
 
     def infer(self, x: ArrayType) -> ArrayType:
         return x.with_shape(self.shape)
+
+    def expand(self, g: Algebra, x: Data) -> Data:
+        return g.bind(Update(self.index), g.full(self.shape, -0.0, dtype_of(x)), x)
 
 
 class FusePads(Compose):

@@ -119,3 +119,10 @@ def test_a_rule_of_the_users_never_sees_a_nan_that_zero_should_have_beaten():
 )
 def test_the_cases_that_the_manual_admits_to(f, order):
     assert (ag.grad if order == 1 else ag.hessian)(f)(0.0) == 0
+
+
+def test_extremes_of_many_short_rows():
+    x = np.random.default_rng(0).normal(size=(30, 20, 5))
+    x[3, 4, 2] = np.nan
+    np.testing.assert_array_equal(ag.Eval().max(x, -1), x.max(-1), strict=True)
+    np.testing.assert_array_equal(ag.Eval().min(x, 2, True), x.min(2, keepdims=True), strict=True)

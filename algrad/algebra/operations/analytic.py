@@ -23,7 +23,7 @@ class Transcendental(Elementwise):
     """Slow enough for each element that a large array is worth sharing among threads."""
 
     def evaluate(self, xp: Namespace, x: Data) -> Data:
-        if type(x) is ndarray and x.size >= 2 * parallel.PART and x.dtype in _FLOATS:
+        if type(x) is ndarray and x.nbytes >= parallel.SMALLEST and x.dtype in _FLOATS:
             return parallel.elementwise(getattr(np, self.name), x)
         return getattr(xp, self.name)(x)
 

@@ -103,6 +103,12 @@ class Extreme(Reduction):
     reads = ((0, RESULT),)
     _ordinary = True
 
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        rows = type(x) is np.ndarray and x.size >= 2048 and self.axes == (x.ndim - 1,)
+        if rows and x.shape[-1] <= 32:  # NumPy is slow where its inner loop is short
+            return self.ufunc.reduce(np.moveaxis(x, -1, 0).copy()).reshape(self.result_shape(x))
+        return super().evaluate(xp, x)
+
     def loses(self, g: Algebra, x: Data, y: Data) -> Data:
         raise NotImplementedError
 
