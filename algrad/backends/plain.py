@@ -79,6 +79,10 @@ class Running:
         _AROUND.reset(self._tokens[1])
         if self.closes:
             self.algebra._close()
-        # NumPy hides the error of `ndarray[i] = value` behind a misleading one of its own.
-        if type(error) is ValueError and isinstance(error.__cause__, AlgradError):
-            raise error.__cause__.with_traceback(traceback) from None
+        # NumPy hides the error of `ndarray[i] = value` behind a misleading one of its own, and so
+        # does Python where SciPy's C code goes on after an error.
+        cause = error
+        while cause is not None and type(cause) in (ValueError, SystemError):
+            cause = cause.__cause__
+        if cause is not error and isinstance(cause, AlgradError):
+            raise cause.with_traceback(traceback) from None
