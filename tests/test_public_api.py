@@ -1,4 +1,4 @@
-"""The public names and signatures are a promise: lines may be added to public_api.txt, never changed.
+"""The public names and signatures are a promise: public_api.txt may only gain lines.
 
 `python tests/test_public_api.py` prints today's.
 """

@@ -37,7 +37,7 @@ def _about_memory(name: str) -> property:
             "Use reshape, astype, copy and NumPy's functions.",
         )
 
-    return property(refuse)
+    return property(refuse, doc="Refused: a value has no fixed place in memory.")
 
 
 class Value(Operators):

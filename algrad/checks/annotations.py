@@ -76,7 +76,8 @@ def _is_annotated(f: Callable[..., Tree]) -> bool:
 
 
 def _holds_spec(hint: Hint) -> bool:
-    if get_origin(hint) is Annotated and _text_of(hint) is not None:
+    origin: object = get_origin(hint)
+    if origin is Annotated and _text_of(hint) is not None:
         return True
     return _is_jaxtyping(hint) or any(map(_holds_spec, get_args(hint)))
 
@@ -114,7 +115,8 @@ def _unspecified(name: str, hints: dict[str, Hint]) -> Tree:
 
 def _spec(hint: Hint, serials: Iterator[int]) -> Tree:
     """A `Declared`, a tuple of them, or None where the hint says nothing of shapes."""
-    origin, arguments = get_origin(hint), get_args(hint)
+    origin: object = get_origin(hint)
+    arguments = get_args(hint)
     if origin is Annotated:
         if (text := _text_of(hint)) is None:
             return _spec(arguments[0], serials)

@@ -139,7 +139,7 @@ class Indexed(Formal):
 
     def _apply_astype(self, op: Data, x: Tensor) -> Tensor:
         if op.dtype.kind == "b":
-            return self.not_equal(x, 0)  # type: ignore[no-any-return]
+            return self.not_equal(x, 0)
         entry = truncated(x.entry) if op.dtype.kind in "iu" and x.dtype.kind == "f" else x.entry
         return Tensor(entry, x.shape, op.dtype)
 

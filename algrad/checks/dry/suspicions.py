@@ -184,7 +184,7 @@ def _are_one_column(column: Step, vector: Step) -> bool:
         and column.sources[0] is source
     ):
         starts = ([getattr(x, "start", x) for x in op.index] for op in (column.op, vector.op))
-        return operator.eq(*starts)
+        return bool(operator.eq(*starts))
     return source is column
 
 

@@ -35,13 +35,18 @@ def running_step(module: Module, call: Call, threads: bool) -> str:
     tasks = max(1, min(views[0].size // _TASK_ELEMENTS, planes * bands, most))
 
     f = module.function(f"{name}.task", {"context": PTR, "index": I64})
-    starts = records.addresses(*(ir.load(f["context"], PTR, i) for i in range(2)), len(views))
+    frame, record = (ir.load(f["context"], PTR, i) for i in range(2))
+    starts = records.addresses(frame, record, len(views))
     first, last = ((f["index"] + i) * (planes * bands) // tasks for i in range(2))
     with f.loop(first, last) as item:
         plane, band = divmod(item.index, bands)
         row = ir.minimum(band * (abreast * lanes), rows - abreast * lanes)
         *sources, target = (
-            (ir.offset(start, plane * x.strides[0] + row * x.strides[1], element), *x.strides[1:])
+            (
+                ir.offset(start, plane * x.strides[0] + row * x.strides[1], element),
+                x.strides[1],
+                x.strides[2],
+            )
             for start, x in zip(starts, views)
         )
 

@@ -53,8 +53,9 @@ class Signature:
                 key.append(tuple(node))
             return False
 
+        call: Tree = args, options
         self.leaves, self.structure = optree.tree_flatten(
-            (args, options), note_order, namespace=trees.NAMESPACE
+            call, note_order, namespace=trees.NAMESPACE
         )
         self.inputs: list[Data] = []
         self.generators: list[np.random.Generator] = []

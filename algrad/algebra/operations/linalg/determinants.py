@@ -113,7 +113,7 @@ def _differentiated(a: Data, *directions: Data) -> Data:
     if len(directions) < 2:
         return _by_inverse(a, *directions)
     # The determinant is linear in each row, so a derivative replaces one row at a time.
-    total = 0
+    total: Data = 0
     for row in np.eye(n, dtype=bool)[:, :, None]:
         others = (np.where(row, 0, t) for t in directions[1:])
         total += np.where(row, 0, _differentiated(np.where(row, directions[0], a), *others))

@@ -38,7 +38,7 @@ class Norm(Reduction):
             return self._plainly(np.abs(x) / scale) * scale.reshape(y.shape)
 
     def _plainly(self, x: Data) -> Data:
-        return np.sqrt(np.add.reduce((np.conj(x) * x).real, self.axes, keepdims=self.keepdims))
+        return np.sqrt((np.conj(x) * x).real.sum(self.axes, keepdims=self.keepdims))
 
     def result_dtype(self, dtype: DType) -> DType:
         return real_dtype(dtype)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def tolerance(x: Data) -> float:
     """The relative gap below which rounding would swamp a divided difference."""
-    return float(np.finfo(lapack_dtype(x)).eps) ** 0.75
+    return float(float(np.finfo(lapack_dtype(x)).eps) ** 0.75)
 
 
 def clusters(w: Data, relative: bool = False) -> Iterator[tuple[tuple[int, ...], slice]]:

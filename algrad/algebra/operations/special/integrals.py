@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from algrad.algebra.arraytype import Data, Namespace
-from algrad.algebra.operation import RESULT, Args
+from algrad.algebra.operation import RESULT, Args, Reads
 from algrad.algebra.operations.special.family import Special
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Expi(Special):
 class Hyp1f1(Special):
     """Kummer's function, of which `exprel`, the Boys functions and others are cases."""
 
-    reads = (), (), (0, 1, 2)
+    reads: ClassVar[Reads] = (), (), (0, 1, 2)
 
     def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
         if i < len(args) - 1:
