@@ -97,9 +97,7 @@ class Floats(ag.Algebra):
         return self.table[op.name](*args) if op.name in self.table else super().apply(op, *args)
 
 
-@pytest.mark.parametrize(
-    "algebra", [ag.Eval, ag.Check, ag.Graph, lambda: ag.Graph(ag.Check())], ids=str
-)
+@pytest.mark.parametrize("algebra", [ag.Eval, ag.Check, ag.Graph, lambda: ag.Graph(ag.Check())])
 def test_the_built_in_algebras_cover_everything(algebra):
     ag.check_algebra(algebra(), operations=ag.check_algebra(ag.Eval()))
 
