@@ -14,9 +14,10 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.buffers import exclusive
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.errors import SpentError, UsageError
+from algrad.algebra.indices import numpy_key
 from algrad.algebra.operation import Args, or_zeros
 from algrad.algebra.operations.arithmetic import may_hold_nan
-from algrad.algebra.operations.indexing import Patch
+from algrad.algebra.operations.indexing import Patch, Update
 from algrad.algebra.protocols import Algebra
 from algrad.backends.eval import NUMPY
 from algrad.backends.hasty import HASTY
@@ -141,6 +142,9 @@ class Sweep:
             if node not in totals:
                 by_column = len(node.shape) == 2 and _is_by_column(patch.args[0])
                 totals[node] = np.zeros(node.shape, node.dtype, "F" if by_column else "C")
+                if type(op) is Update:  # to add to zeros is to write
+                    totals[node][numpy_key(op.index)] = patch.args[0]
+                    return
             elif not exclusive(totals, node, getitem):
                 totals[node] = np.array(totals[node])
             op.write(totals[node], *patch.args)

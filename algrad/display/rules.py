@@ -75,7 +75,7 @@ class Spelling(Algebra):
     def apply(self, op: Operation, *args: Data) -> Data:
         types, operands = op._checked_infer([type_of(x) for x in args]), [*map(_as_math, args)]
         names, self._names = self._names, {}
-        if op.name == "astype" or (op.name == "broadcast" and not is_value(args[0])):
+        if op.name in ("astype", "finite") or (op.name == "broadcast" and not is_value(args[0])):
             whole = operands[0]  # neither would be written on a blackboard
         else:
             whole = written(op, operands, [shape_of(x) for x in args])

@@ -11,10 +11,13 @@ from algrad.algebra.arrays import as_shape
 from algrad.algebra.arraytype import Axes, Data, count, normal_axis, padded
 from algrad.algebra.constraints import at_most, divide_exactly, unify
 from algrad.algebra.errors import ArgumentError, ShapeError, UsageError
+from algrad.algebra.operations.layout import Concat
 from algrad.algebra.sizes import Shape, Size
 from algrad.numpy.layout import atleast_1d, atleast_2d, atleast_3d, moveaxis, ravel
 from algrad.numpy.operands import along, beside, cast, contents, maker, operand, owner, positions
 from algrad.numpy.registry import implements
+
+_ALONG_ROWS = Concat(0)
 
 
 def _operands(arrays: Data, dtype: Data, casting: Data) -> list[Data]:
@@ -34,6 +37,8 @@ def concatenate(
 ) -> Data:
     """The arrays joined along an existing axis."""
     xs = _operands(arrays, dtype, casting)
+    if axis == 0 and xs and xs[0].shape:  # the usual case, with nothing to work out
+        return owner(*xs).bind(_ALONG_ROWS, *xs)
     return owner(*xs).concat(map(ravel, xs) if axis is None else xs, axis or 0)
 
 

@@ -1,4 +1,5 @@
 import array
+import gc
 import inspect
 import math
 import pickle
@@ -300,3 +301,15 @@ def test_the_hessian_of_a_product_of_tied_eigenvalues_is_the_determinants():
 
     hessian = ag.hessian(f)(np.array([2.0, 0.0, 2.0]))
     np.testing.assert_allclose(hessian, [[0, 0, 1], [0, -2, 0], [1, 0, 0]], atol=1e-12)
+
+
+def test_the_collector_is_left_as_it_was_found():
+    with pytest.raises(ag.ShapeError):
+        ag.grad(np.sin)(X)
+    assert gc.isenabled()
+    gc.disable()
+    try:
+        ag.grad(np.sin)(1.0)
+        assert not gc.isenabled()
+    finally:
+        gc.enable()

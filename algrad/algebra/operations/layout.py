@@ -97,7 +97,7 @@ def broadcast(x: Data, shape: Data) -> Data:
     """As `np.broadcast_to`; but filling a small array is several times quicker than a view."""
     if count(shape) > 4096:
         return np.broadcast_to(x, shape)
-    y = np.empty(shape, np.asarray(x).dtype)
+    y = np.empty(shape, getattr(x, "dtype", type(x)))
     y[...] = x
     return y
 

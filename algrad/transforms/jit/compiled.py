@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import gc
 import threading
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import MethodType
 
 from algrad.algebra.arraytype import Data
@@ -14,6 +12,7 @@ from algrad.algebra.trees import Tree
 from algrad.backends.foreign import lifting
 from algrad.backends.nodes import DEBUGGING, ON_DEBUGGING
 from algrad.transforms.arguments import Argnums, Function
+from algrad.transforms.collector import without_collector
 from algrad.transforms.jit.signature import Signature, static_places
 from algrad.transforms.jit.tracing import Specialization
 from algrad.transforms.wrappers import Wrapper
@@ -33,18 +32,6 @@ def jit(f: Function, static_argnums: Argnums = ()) -> Function:
     array([2., 4.])
     """
     return Compiled(f, static_argnums)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A long program is many objects and no garbage, so the collector would only slow it down."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 class Compiled(Wrapper):
@@ -71,12 +58,12 @@ class Compiled(Wrapper):
             self.__call__ = found.entry
         return found.call(signature)
 
+    @without_collector
     def _specialize(self, signature: Signature) -> Specialization:
         with self._lock:
             if signature.key in self._cache:
                 return self._cache[signature.key]
-            with _collector_paused():
-                found = Specialization(self._f, signature, self._general)
+            found = Specialization(self._f, signature, self._general)
             if found.reusable:
                 if len(self._cache) >= CACHED:
                     del self._cache[next(iter(self._cache))]

@@ -1,0 +1,26 @@
+"""Holds back Python's cycle collector while a graph or a program is built.
+
+Those are many small objects and no cycles, which it would only walk again and again.
+"""
+
+import gc
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def without_collector(function: Callable[P, R]) -> Callable[P, R]:
+    @wraps(function)
+    def paused(*args: P.args, **options: P.kwargs) -> R:
+        if not gc.isenabled():  # whoever turned it off turns it on
+            return function(*args, **options)
+        gc.disable()
+        try:
+            return function(*args, **options)
+        finally:
+            gc.enable()
+
+    return paused
