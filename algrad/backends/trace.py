@@ -9,7 +9,7 @@ from algrad.algebra.arraytype import ArrayType, Data, type_of
 from algrad.algebra.buffers import Snapshots
 from algrad.algebra.dispatch import Handle, frozen, is_value, new_level
 from algrad.algebra.errors import NeedsDataError, UsageError, user_location
-from algrad.algebra.operation import Args, Operation
+from algrad.algebra.operation import Args, Elementwise, Operation
 from algrad.algebra.program import Inference, Instruction, Program, Var
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
@@ -42,7 +42,12 @@ class Trace(Algebra):
         inferred = self._infer(op, operands)
         several = isinstance(inferred, tuple)
         results = tuple(map(Var, inferred)) if several else (Var(inferred),)
-        self.instructions.append(Instruction(op, operands, results, several, user_location()))
+        # Finding the line is a third of the cost of tracing, and long scalar code can do without.
+        trivial = (
+            isinstance(op, Elementwise) and len(self.instructions) > 1000 and not inferred.shape
+        )
+        location = None if trivial else user_location()
+        self.instructions.append(Instruction(op, operands, results, several, location))
         return tuple(map(self._wrap, results)) if several else self._wrap(results[0])
 
     def program(self, outputs: Args) -> tuple[Program, list[Value]]:

@@ -20,6 +20,7 @@ from algrad.algebra.operations.reductions import Max, Min, Reduction, Sum
 from algrad.algebra.program import Var
 from algrad.compiler.builder import is_builtin
 from algrad.compiler.pads import FusePads
+from algrad.compiler.simplify import Simplify
 
 NARROW = 4  # columns up to which arithmetic is split
 RECORD = 16  # columns up to which an array that is built or read column by column stays split
@@ -33,7 +34,11 @@ class SplitColumns(FusePads):
         self._splitting = False
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        rank = max([0] + [len(getattr(x, "shape", ())) for x in args])
+        rank = 0
+        for x in args:
+            rank = max(rank, len(getattr(x, "shape", ())))
+        if rank == 0 and isinstance(op, Elementwise):  # long scalar code skips the other passes
+            return Simplify.apply(self, op, *args)
         if rank < 2 or self._splitting or not is_builtin(op):
             return super().apply(op, *args)
         self._splitting = True  # a column is not split again

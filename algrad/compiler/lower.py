@@ -28,12 +28,13 @@ from algrad.compiler.linalg import Factorisations, is_dense
 from algrad.compiler.llvm.products import worth_blas
 from algrad.compiler.nodes import Call, Host, Routine
 from algrad.compiler.pads import Pad
+from algrad.compiler.scalars import Scalars, grouped
 from algrad.compiler.views import Buffer, Sizes, View, memory_order, new_view
 
 
 def lower(program: Program, carried: int = 0) -> Routine:
     """In a loop's body, the first `carried` results overwrite the first inputs, and get no slot."""
-    return Lowering(program, carried).routine()
+    return Lowering(grouped(program), carried).routine()
 
 
 class Lowering(Dataflow):
@@ -234,6 +235,11 @@ class Lowering(Dataflow):
         self.call(Call([], op, [as_rows(x.permuted(order)) for x in views], [as_rows(result)]))
         return result.permuted(tuple(map(order.index, range(len(order)))))
 
+    def _scalars(self, op: Scalars, _: Var, *args: Data) -> list[View]:
+        results = [new_view(y.dtype, ()) for y in op.body.outputs]
+        self.call(Call([], op, [self.view(x) for x in args], results))
+        return results
+
     def _scan(self, op: Scan, _: Var, *args: Data) -> list[View]:
         stacks = [new_view(of.dtype, _sizes(of)) for of in op.infer()[op.carried :]]
         return self._loop(op, args, op.carried, stacks, [lower(op.body, op.carried)])
@@ -290,6 +296,7 @@ _RULES: dict[type, Callable[..., View | list[View] | None]] = {
     accumulations.Cummin: Lowering._running,
     accumulations.Cumlogaddexp: Lowering._running,
     accumulations.Recurrence: Lowering._running,
+    Scalars: Lowering._scalars,
     Scan: Lowering._scan,
     WhileLoop: Lowering._while,
     Cond: Lowering._cond,

@@ -65,9 +65,10 @@ class Simplify(Builder):
             return NUMPY.apply(op, *args)
 
     def _elementwise(self, op: Operation, args: Args) -> Data:
-        constants = 0
+        constants = arrays = 0
         for x in args:
-            if getattr(x, "shape", None) and self._unbroadcast(x) is not x:
+            arrays += bool(getattr(x, "shape", None))
+            if arrays and self._unbroadcast(x) is not x:
                 # Each distinct element is computed once.
                 y = self.apply(op, *map(self._unbroadcast, args))
                 return self.broadcast_to(y, self.infer(op, args).shape)
@@ -76,7 +77,7 @@ class Simplify(Builder):
             return self._folded(op, args)
         if type(op) is Astype and args[0].dtype == op.dtype and not args[0].weak:
             return args[0]
-        if layout := self.common_layout(args):
+        if arrays and (layout := self.common_layout(args)):
             # Done before the reshape or transpose, it can join the loop that made its arguments.
             sources = [self.definitions[x].args[0] if shape_of(x) else x for x in args]
             return self.apply(layout, self.apply(op, *sources))

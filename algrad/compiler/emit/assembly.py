@@ -20,6 +20,7 @@ from algrad.compiler.kernels import Kernel, Load, Pointer, kernel_of
 from algrad.compiler.llvm import engine, ir
 from algrad.compiler.llvm.ir import I32, PTR, Module
 from algrad.compiler.nodes import Call, Dense, Host, Loop, Routine
+from algrad.compiler.scalars import Scalars
 from algrad.compiler.views import Buffer
 
 BYTE = np.dtype(np.int8)
@@ -109,6 +110,9 @@ class Assembly:
         if isinstance(step.op, AlongLastAxis):
             self.work += (work := 4 * step.results[0].size)
             return running.running_step(self.module, step, work >= self._least_threaded), operands
+        if isinstance(step.op, Scalars):
+            self.work += len(step.op.dtypes)
+            return calls.scalars_step(self.module, step.op), operands
         if step.routines:
             tables, self.work = [self._table(routine) for routine in step.routines], math.inf
             scratch = max(table.arena_bytes for table in tables)

@@ -1,15 +1,18 @@
-"""The steps that are no loops over points: products, and the control of inner routines."""
+"""The steps that are no loops over points: products, runs of scalars, and control flow."""
 
 from __future__ import annotations
 
 from algrad.algebra.operations.products import ChainMatmul
+from algrad.algebra.program import Var
 from algrad.backends.calls.branch import Cond, WhileLoop
 from algrad.backends.calls.scan import Scan
 from algrad.compiler.emit import records
+from algrad.compiler.emit.formulas import applied
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.ir import BOOL, Function, Module, Register
 from algrad.compiler.llvm.products import product
 from algrad.compiler.nodes import Call
+from algrad.compiler.scalars import Scalars
 
 
 def product_step(module: Module, call: Call, threads: bool) -> tuple[str, int]:
@@ -34,6 +37,26 @@ def product_step(module: Module, call: Call, threads: bool) -> tuple[str, int]:
         f.call(callee.name, records.addresses(f["frame"], f["pointers"], 4))
         f.ret(0)
     return name, callee.scratch_bytes
+
+
+def scalars_step(module: Module, op: Scalars) -> str:
+    """The step's function. Its pointers: each input, and each output."""
+    f, body = records.step_function(module, op.name, quick=True), op.body
+    found = records.addresses(f["frame"], f["pointers"], len(body.inputs) + len(body.outputs))
+    values = {x: ir.load(at, ir.ELEMENTS[x.dtype]) for x, at in zip(body.inputs, found)}
+    for instruction, dtypes in zip(body.instructions, op.dtypes):
+        operands = []
+        for x, dtype in zip(instruction.args, dtypes):
+            element = ir.ELEMENTS[dtype]
+            operands.append(
+                values[x].convert(element) if type(x) is Var else f.constant(x, element)
+            )
+        (y,) = instruction.results
+        values[y] = applied(instruction.op.name, operands, y.dtype, called_from=2)
+    for y, at in zip(body.outputs, found[len(body.inputs) :]):
+        ir.store(at, values[y])
+    f.ret(0)
+    return f.name
 
 
 def control_step(module: Module, call: Call) -> str:

@@ -105,6 +105,20 @@ def cost(name: str) -> int:
     return FORMULAS[name].cost
 
 
+def applied(name: str, operands: list[Register], dtype: DType, called_from: float) -> Register:
+    """The formula inline; or if it costs `called_from` or more, a call, which compiles sooner."""
+    formula = FORMULAS[name]
+    if formula.cost < called_from or name in ("divide", "sqrt"):
+        return formula.function(*operands)
+    f, result = operands[0].function, (ir.ELEMENTS[dtype], operands[0].lanes)
+    name = f"{name}.{operands[0].element}.{result[1]}"
+    if name not in f.module.functions:
+        parameters = {f"x{i}": (x.element, x.lanes) for i, x in enumerate(operands)}
+        shared = f.module.function(name, parameters, result)
+        shared.ret(formula.function(*shared.parameters))
+    return f.call(name, operands, *result)
+
+
 def operand_dtypes(name: str, args: Args, result: DType) -> tuple[DType, ...] | None:
     """The dtypes in which NumPy does this operation, or None where it has no formula."""
     formula = FORMULAS.get(name)

@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from algrad.compiler.emit.boxes import Boxes
-from algrad.compiler.emit.formulas import FORMULAS, LONG, cost, identity
+from algrad.compiler.emit.formulas import LONG, applied, cost, identity
 from algrad.compiler.kernels import Apply, Constant, Kernel, Load, Place, Store
 from algrad.compiler.llvm import elementary, ir
 from algrad.compiler.llvm.ir import F32, F64, I32, I64, Function, Operand, Register, element_of
@@ -46,7 +46,7 @@ def _native_lanes(kernel: Kernel, target: Target) -> int:
     return target.lanes(8 * max([dtype.itemsize for dtype in floats or dtypes] + [4]))
 
 
-def _least_outlined_cost(kernel: Kernel) -> float:
+def _least_called_cost(kernel: Kernel) -> float:
     """Long formulas are called where they are many or the points few: that compiles much sooner."""
     long = sum(isinstance(x, Apply) and cost(x.name) >= LONG for x in kernel.body)
     return LONG if long > 8 or math.prod(kernel.domain) < 256 else math.inf
@@ -75,7 +75,7 @@ class Nest:
         self.unseen: Register | None = None  # the lanes that the last vector did not cover
         self._indices: dict[tuple[int, int], list[Register]] = {}
         self._powers: dict[Apply, Callable[[Register], Register]] = {}
-        self._outlined_from = 2 if f.quick and not self.rank else _least_outlined_cost(kernel)
+        self._called_from = 2 if f.quick and not self.rank else _least_called_cost(kernel)
         self._depths: list[int] = []
         for x in kernel.body:
             self._depths.append(self._depth(x))
@@ -147,26 +147,13 @@ class Nest:
             return self._powers[x](operands[1])
         if lanes > 1:
             operands = [operand.splat(lanes) for operand in operands]
-        formula = FORMULAS[x.name]
-        if formula.cost >= self._outlined_from and x.name not in ("divide", "sqrt"):
-            return self._outlined(x, operands)
-        return formula.function(*operands)
+        return applied(x.name, operands, x.dtype, self._called_from)
 
     def _begin_power(self, x: Apply) -> None:
         """Where a row has one base and many exponents, its logarithm is taken once."""
         if x.name == "pow" and x.operands[0] in self.values:
             base = self.values[x.operands[0]].convert(element_of(x.dtype))
             self._powers[x] = elementary.power_of(base)
-
-    def _outlined(self, x: Apply, operands: list[Register]) -> Register:
-        """A call to a function that the whole module shares, in place of the formula."""
-        module, result = self.f.module, (element_of(x.dtype), operands[0].lanes)
-        name = f"{x.name}.{operands[0].element}.{result[1]}"
-        if name not in module.functions:
-            parameters = {f"x{i}": (a.element, a.lanes) for i, a in enumerate(operands)}
-            g = module.function(name, parameters, result)
-            g.ret(FORMULAS[x.name].function(*g.parameters))
-        return self.f.call(name, operands, *result)
 
     # Addresses
 
