@@ -38,13 +38,13 @@ def lock_if_temporary(operands: tuple[Data, ...], frame: FrameType) -> None:
     `frame` is the one that the ufunc was called from. Only in an operator's own instruction is
     a lone reference sure to be the interpreter's, which is about to be dropped.
     """
-    lone = getrefcount(operands[0]) == _count_of_a_temporary() and operands[0].base is None
+    lone = getrefcount(operands[0]) == count_of_a_temporary() and operands[0].base is None
     if lone and frame.f_code.co_code[frame.f_lasti] == opmap["BINARY_OP"]:
         operands[0].flags.writeable = False
 
 
 @cache
-def _count_of_a_temporary() -> int | None:
+def count_of_a_temporary() -> int | None:
     """As `lock_if_temporary` sees it; None on a Python that gives a named array the same count."""
 
     def count(operands: tuple[Data, ...]) -> int:

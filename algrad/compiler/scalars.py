@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from algrad.algebra.arraytype import DType, dtype_of
-from algrad.algebra.operation import Elementwise, Operation
+from algrad.algebra.arraytype import ArrayType, Data, DType, dtype_of
+from algrad.algebra.operation import Elementwise
 from algrad.algebra.operations.indexing import Slice
 from algrad.algebra.program import Instruction, Program, Var
+from algrad.algebra.protocols import Algebra
+from algrad.backends.calls.staged import Staged
 from algrad.compiler.builder import is_builtin
 from algrad.compiler.emit.formulas import NATIVE, operand_dtypes
 
@@ -20,11 +22,17 @@ LONGEST = 30_000  # each value may take a word of the stack
 
 
 @dataclass(eq=False)
-class Scalars(Operation):
-    """`dtypes` has those of each instruction's operands. It is only ever run as machine code."""
+class Scalars(Staged):
+    """`dtypes` has those of each instruction's operands."""
 
     body: Program = field(repr=False)
     dtypes: list[tuple[DType, ...]] = field(repr=False)
+
+    def infer(self, *types: ArrayType) -> tuple[ArrayType, ...]:
+        return tuple(self.body.output_types)
+
+    def expand(self, g: Algebra, *args: Data) -> tuple[Data, ...]:
+        return tuple(self.body.run(g, *args))
 
 
 def grouped(program: Program) -> Program:

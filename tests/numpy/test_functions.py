@@ -40,6 +40,8 @@ def through(function, run, *args):
     return call
 
 
+CROSSED = (2, 3) if np.lib.NumpyVersion(np.__version__) < "2.5.0" else (3,)
+
 REDUCTIONS = [
     *each("sum prod mean max amax min amin ptp var std median argmax argmin average", T),
     *each("sum prod mean max min ptp var std median", T, (0, -1), keepdims=True),
@@ -245,7 +247,7 @@ NUMERICS = [
     Call(np.tensordot, T, M),
     Call(np.tensordot, T, Q, ([1], [0])),
     Call(np.tensordot, V, U, 0),
-    *[Call(np.cross, signed(4, m), signed(n)) for m in (2, 3) for n in (2, 3)],
+    *[Call(np.cross, signed(4, m), signed(n)) for m in CROSSED for n in CROSSED],
     Call(np.cross, signed(3, 4), signed(3, 4, seed=1), axis=0),
     *each("round around fix sinc i0 isposinf isneginf real imag angle isreal iscomplex", M),
     *each("round sinc real imag angle isreal iscomplex", Z),

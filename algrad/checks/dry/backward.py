@@ -5,7 +5,7 @@ from __future__ import annotations
 from weakref import WeakValueDictionary
 
 from algrad.algebra.arraytype import Data, count, is_inexact, type_of
-from algrad.algebra.buffers import Snapshots
+from algrad.algebra.buffers import Snapshots, count_of_a_temporary
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.errors import UsageError
 from algrad.algebra.operation import Args, Operation
@@ -39,7 +39,8 @@ class CountedSnapshots(Snapshots):
             return super().take(x)
         copy = self._taken.get(x._data.step)
         if copy is None:
-            self._taken[x._data.step] = copy = self._run.duplicate(x, id(x) == self.left)
+            spared = id(x) == self.left and count_of_a_temporary() is not None
+            self._taken[x._data.step] = copy = self._run.duplicate(x, spared)
         return copy
 
 

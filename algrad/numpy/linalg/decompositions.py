@@ -114,11 +114,12 @@ def eigvalsh(a: Data, UPLO: str = "L") -> Data:
 def eig(a: Data) -> EigResult:
     """The eigenvalues and eigenvectors of a square matrix.
 
-    As in NumPy they are real if they can be, except under a transform that hides the contents.
+    As in NumPy before 2.5 they are real if they can be, unless a transform hides the contents.
     """
     a = matrix(a, "eig")
     w, v = EIG(a)
-    if a.dtype.kind != "c" and has_contents(w) and not np.any(np.imag(w) != 0):
+    may_be_real = a.dtype.kind != "c" and np.lib.NumpyVersion(np.__version__) < "2.5.0"
+    if may_be_real and has_contents(w) and not np.any(np.imag(w) != 0):
         return EigResult(owner(w).real(w), owner(v).real(v))
     return EigResult(w, v)
 

@@ -6,6 +6,7 @@ import algrad as ag
 from algrad.algebra.arraytype import type_of
 from algrad.backends.calls.deferred import Deferred
 from algrad.backends.trace import traced
+from algrad.compiler.scalars import Scalars
 from operation_cases import Case, signed
 
 X, ROW = signed(2, 3), signed(3)
@@ -47,6 +48,12 @@ CASES = [
         lambda np, test, x, _: (x * x,),
     ),
     case(ag.checkpoint(lambda x, w: x * x @ w), [X, ROW], lambda np, x, w: (x * x @ w,)),
+    Case(  # the compiler's own, made after all derivatives have been taken
+        Scalars(traced(lambda x: [x * x], [type_of(ROW[0])])[0], [(ROW.dtype,) * 2]),
+        [ROW[0]],
+        lambda np, x: (x * x,),
+        order=0,
+    ),
     case(cube_vjp, [X], lambda np, x: (x**3,)),
     case(cube_jvp, [X], lambda np, x: (x**3,)),
 ]
