@@ -263,5 +263,6 @@ for f in (special.erf, special.softmax, stats.entropy, stats.skew, stats.gmean,
 
 
 def test_scipy_computes_through_the_array_api():
+    pytest.importorskip("scipy", "1.17", reason="SciPy converted some of these functions then")
     environment = os.environ | {"SCIPY_ARRAY_API": "1"}
     subprocess.run([sys.executable, "-c", SCIPY], env=environment, check=True)
