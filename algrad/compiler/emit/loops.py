@@ -33,7 +33,7 @@ def vector_width(kernel: Kernel, target: Target) -> int:
         return n
     if kernel.work < 20_000:
         registers = min(registers, 2 if kernel.cost <= 12 else 1)
-    while registers > 1 and -n % (native * registers) > n // 8:
+    while registers > 1 and (native * registers > n or -n % (native * registers) > n // 8):
         registers //= 2
     return native * registers
 

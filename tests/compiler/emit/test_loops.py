@@ -1,8 +1,12 @@
+import itertools
+
 import numpy as np
 import pytest
 from compiled import assert_compiles
 
 import algrad as ag
+from algrad.compiler.emit.loops import vector_width
+from algrad.compiler.kernels import Apply, Kernel, Load, Place
 from algrad.compiler.llvm import ir, targets
 
 RNG = np.random.default_rng(0)
@@ -72,3 +76,17 @@ def test_an_index_out_of_range_raises(n):
 
 def test_a_power_with_one_base_for_a_row():
     assert_compiles(lambda t, p: t[:, None] ** p, np.linspace(-1, 1, 11), np.arange(-3, 20, 0.5))
+
+
+@pytest.mark.parametrize("features", ["", "+avx", "+avx,+avx512f"])
+@pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")])
+def test_a_vector_is_never_longer_than_its_row(features, dtype):
+    target = targets.Target("x86_64", "", features)
+    for n, calls in itertools.product(range(2, 140), (0, 1, 4, 6)):
+        body = Load(Place(0, dtype, 0, (n, 1))), *[Apply("exp", (0,), (dtype,), dtype)] * calls
+        assert vector_width(Kernel((1000, n), body), target) <= n
+
+
+def test_a_long_body_on_rows_just_short_of_two_vectors():
+    x = RNG.normal(size=(500, 15)).astype("f4")
+    assert_compiles(lambda x: np.sin(np.cos(np.tanh(np.exp(x + x[0])))), x)
