@@ -20,6 +20,7 @@ from algrad.algebra.arraytype import (
     type_of,
 )
 from algrad.algebra.errors import AlgradError, ShapeError, UnsupportedError
+from algrad.algebra.sizes import Dim
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -116,7 +117,7 @@ class Operation:
 
         By default, a loop.
         """
-        size = next(shape_of(x)[0] for x, flag in zip(args, batched) if flag)
+        size = batch_size(args, batched)
         ys = [
             g.bind(self, *(g.getitem(x, i) if flag else x for x, flag in zip(args, batched)))
             for i in range(size)
@@ -262,6 +263,10 @@ def or_zeros(g: Algebra, t: Data, like: Data) -> Data:
     return g.full(of.shape, 0, of.dtype)
 
 
+def batch_size(args: Args, batched: Flags) -> Dim:
+    return next(shape_of(x)[0] for x, flag in zip(args, batched) if flag)
+
+
 def aligned(g: Algebra, args: Args, batched: Flags) -> list[Data]:
     """Batched arguments with unit axes after the first, so that broadcasting keeps it apart."""
     rank = max(len(shape_of(x)) - flag for x, flag in zip(args, batched))
@@ -273,7 +278,7 @@ def aligned(g: Algebra, args: Args, batched: Flags) -> list[Data]:
 
 def all_batched(g: Algebra, args: Args, batched: Flags) -> list[Data]:
     """The arguments, with the batch axis given to those that lack it."""
-    size = next(shape_of(x)[0] for x, flag in zip(args, batched) if flag)
+    size = batch_size(args, batched)
     return [
         x if flag else g.broadcast_to(x, (size, *shape_of(x))) for x, flag in zip(args, batched)
     ]

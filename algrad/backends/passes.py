@@ -65,7 +65,3 @@ def mapped(g: Algebra, function: Flat, args: Args, batched: Flags, size: Dim) ->
 def repeated(g: Algebra, x: Data, size: Dim) -> Data:
     """`x` for each member of a batch."""
     return g.broadcast_to(x, (size, *shape_of(x)))
-
-
-def batch_size(args: Args, batched: Flags) -> Dim:
-    return next(shape_of(x)[0] for x, flag in zip(args, batched) if flag)

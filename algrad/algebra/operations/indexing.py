@@ -30,6 +30,7 @@ from algrad.algebra.operation import (
     Operation,
     aligned,
     all_batched,
+    batch_size,
     or_zeros,
 )
 from algrad.algebra.operations.layout import check_broadcasts
@@ -239,7 +240,7 @@ class LastWrite(Operation):
         return ArrayType(broadcast_shapes(*(i.shape for i in indices)), BOOL)
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
-        size = next(shape_of(x)[0] for x, flag in zip(args, batched) if flag)
+        size = batch_size(args, batched)
         indices = aligned(g, args, batched)
         return g.bind(
             LastWrite((size, *self.sizes)), _positions_in_batch(g, indices, size), *indices

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of, type_of
 from algrad.algebra.errors import NeedsDataError, ShapeError
-from algrad.algebra.operation import Args, Flags, Pullback, or_zeros
+from algrad.algebra.operation import Args, Flags, Pullback, batch_size
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
 from algrad.backends.calls.deferred import deferred_pullback
 from algrad.backends.calls.staged import (
     Staged,
-    chosen,
+    dense,
     inexact,
     split,
     spread,
@@ -21,7 +21,7 @@ from algrad.backends.calls.staged import (
     stage_loop,
     strong_type,
 )
-from algrad.backends.passes import Flat, batch_size, linearized, mapped, pushed, repeated
+from algrad.backends.passes import Flat, linearized, mapped, pushed, repeated
 
 
 @dataclass(eq=False)
@@ -59,7 +59,7 @@ class Cond(Staged):
         def pullback(cotangents: Args) -> Args:
             def back(h: Algebra, branch: Flat) -> Args:
                 found = (None, *linearized(h, branch, args[1:], wanted[1:])[1](cotangents))
-                return [or_zeros(h, *pair) for pair in chosen(list(zip(found, args)), wanted)]
+                return dense(h, found, args, wanted)
 
             return spread(self._either(g, args[0], back), wanted)
 
@@ -70,7 +70,7 @@ class Cond(Staged):
 
         def both(h: Algebra, branch: Flat) -> Args:
             ys, d_ys = pushed(h, branch, args[1:], tangents[1:])
-            return *ys, *(or_zeros(h, *pair) for pair in chosen(list(zip(d_ys, ys)), moving))
+            return *ys, *dense(h, d_ys, ys, moving)
 
         ys, d_ys = split(self._either(g, args[0], both), len(moving))
         return ys, spread(d_ys, moving)
@@ -136,17 +136,17 @@ class WhileLoop(Staged):
         d_first, _, d_body = self.parts(tangents)
         n, moving = len(first), inexact(first)
 
-        def dense(h: Algebra, ys: Args, d_ys: Args) -> Args:
-            return *ys, *(or_zeros(h, *pair) for pair in chosen(list(zip(d_ys, ys)), moving))
+        def with_tangents(h: Algebra, ys: Args, d_ys: Args) -> Args:
+            return *ys, *dense(h, d_ys, ys, moving)
 
         def step(h: Algebra, *state: Data) -> Args:
             d_inputs = spread(state[n:], moving) + d_body
-            return dense(h, *pushed(h, self.body.run, (*state[:n], *for_body), d_inputs))
+            return with_tangents(h, *pushed(h, self.body.run, (*state[:n], *for_body), d_inputs))
 
         def test(h: Algebra, *state: Data) -> Args:
             return self.test.run(h, *state[:n], *for_test)
 
-        last, d_last = split(looped(g, test, step, dense(g, first, d_first)), n)
+        last, d_last = split(looped(g, test, step, with_tangents(g, first, d_first)), n)
         return last, spread(d_last, moving)
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:

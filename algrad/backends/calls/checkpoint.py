@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from algrad.algebra.arraytype import ArrayType, Data, type_of
-from algrad.algebra.operation import Args, Flags, Pullback, or_zeros
+from algrad.algebra.operation import Args, Flags, Pullback, batch_size
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
-from algrad.backends.calls.staged import Staged, chosen, spread, stage
-from algrad.backends.passes import Flat, batch_size, linearized, mapped, pushed
+from algrad.backends.calls.staged import Staged, dense, spread, stage
+from algrad.backends.passes import Flat, linearized, mapped, pushed
 
 
 @dataclass(eq=False)
@@ -26,7 +26,7 @@ class Checkpoint(Staged):
         def pullback(cotangents: Args) -> Args:
             def back(h: Algebra, *inputs: Data) -> Args:
                 found = linearized(h, self.body.run, inputs, wanted)[1](cotangents)
-                return [or_zeros(h, *pair) for pair in chosen(list(zip(found, inputs)), wanted)]
+                return dense(h, found, inputs, wanted)
 
             # A checkpoint of its own, or the compiler would merge the two runs again.
             return spread(checkpointed(g, back, args), wanted)

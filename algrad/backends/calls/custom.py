@@ -9,14 +9,14 @@ from typing import ClassVar
 from algrad.algebra import trees
 from algrad.algebra.arraytype import ArrayType, Data, Namespace, type_of
 from algrad.algebra.errors import UsageError
-from algrad.algebra.operation import Args, Call, Flags, Operation, Pullback, or_zeros
+from algrad.algebra.operation import Args, Call, Flags, Operation, Pullback, batch_size, or_zeros
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
 from algrad.backends.batch import Batch
 from algrad.backends.calls.staged import chosen, given, inexact, split, spread, stage
 from algrad.backends.eval import Eval
-from algrad.backends.passes import Flat, batch_size, linearized, mapped, run_under
+from algrad.backends.passes import Flat, linearized, mapped, run_under
 from algrad.backends.transposes import transposing
 
 

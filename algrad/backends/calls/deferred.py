@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from algrad.algebra.arraytype import ArrayType, Data
-from algrad.algebra.operation import Args, Call, Flags, Operation, Pullback, or_zeros
+from algrad.algebra.operation import Args, Call, Flags, Operation, Pullback, batch_size
 from algrad.algebra.protocols import Algebra
-from algrad.backends.calls.staged import Staged, chosen, given, inexact, spread, strong_type
-from algrad.backends.passes import Flat, batch_size, linearized, pushed
+from algrad.backends.calls.staged import Staged, chosen, dense, given, inexact, spread, strong_type
+from algrad.backends.passes import Flat, linearized, pushed
 
 
 @dataclass(eq=False)
@@ -33,7 +33,7 @@ class Deferred(Staged):
 
         def both(h: Algebra, *xs: Data) -> Args:
             ys, d_ys = pushed(h, self.expand, xs[:n], spread(xs[n:], present))
-            return *ys, *(or_zeros(h, *pair) for pair in chosen(list(zip(d_ys, ys)), moving))
+            return *ys, *dense(h, d_ys, ys, moving)
 
         op = Deferred(both, [*self.types, *chosen(self.types, moving)])
         results = g.bind(op, *args, *chosen(tangents, present))
@@ -53,7 +53,7 @@ def deferred_pullback(g: Algebra, op: Call, args: Args, wanted: Flags) -> Pullba
 
         def back(h: Algebra, *xs: Data) -> Args:
             found = linearized(h, op.expand, xs[:n], wanted)[1](spread(xs[n:], present))
-            return [or_zeros(h, *pair) for pair in chosen(list(zip(found, xs)), wanted)]
+            return dense(h, found, xs, wanted)
 
         types = [strong_type(x) for x in chosen(args, wanted)]
         return spread(g.bind(Deferred(back, types), *args, *chosen(cotangents, present)), wanted)

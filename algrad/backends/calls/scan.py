@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of
-from algrad.algebra.operation import Args, Flags, Pullback, or_zeros
+from algrad.algebra.operation import Args, Flags, Pullback, batch_size, or_zeros
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.sizes import Dim
 from algrad.backends.calls.staged import (
     Staged,
     chosen,
+    dense,
     given,
     inexact,
     split,
@@ -20,7 +21,7 @@ from algrad.backends.calls.staged import (
     stage_loop,
     strong_type,
 )
-from algrad.backends.passes import Flat, batch_size, linearized, mapped, pushed, repeated
+from algrad.backends.passes import Flat, linearized, mapped, pushed, repeated
 
 
 @dataclass(eq=False)
@@ -68,7 +69,7 @@ class Scan(Staged):
 
         def pullback(cotangents: Args) -> Args:
             last, rows = split(cotangents, n)
-            start = [or_zeros(g, c, x) for c, x in chosen(list(zip(last, first)), moving)]
+            start = dense(g, last, first, moving)
             sums = [or_zeros(g, None, x) for x in chosen(fixed, fixed_wanted)]
 
             def back(h: Algebra, *state: Data) -> Args:
@@ -76,7 +77,7 @@ class Scan(Staged):
                 inputs, flags = inputs + fixed, moving + xs_wanted + fixed_wanted
                 pull = linearized(h, self.body.run, inputs, flags)[1]
                 found = pull(spread(carry, moving) + spread(row, given(rows)))
-                found = [or_zeros(h, *pair) for pair in chosen(list(zip(found, inputs)), flags)]
+                found = dense(h, found, inputs, flags)
                 carry, row, terms = split(found, len(start), sum(xs_wanted))
                 return *carry, *map(h.add, totals, terms), *row
 
@@ -92,13 +93,13 @@ class Scan(Staged):
         first, xs, fixed = split(args, n, self.sequences)
         d_first, d_xs, d_fixed = split(tangents, n, self.sequences)
         moving = inexact(self.body.outputs)
-        start = [or_zeros(g, *pair) for pair in chosen(list(zip(d_first, first)), moving)]
+        start = dense(g, d_first, first, moving)
 
         def step(h: Algebra, *state: Data) -> Args:
             carry, d_carry, row, d_row = split(state, n, len(start), len(xs))
             d_inputs = spread(d_carry, moving[:n]) + spread(d_row, given(d_xs)) + d_fixed
             ys, d_ys = pushed(h, self.body.run, carry + row + fixed, d_inputs)
-            d_ys = [or_zeros(h, *pair) for pair in chosen(list(zip(d_ys, ys)), moving)]
+            d_ys = dense(h, d_ys, ys, moving)
             return *ys[:n], *d_ys[: len(start)], *ys[n:], *d_ys[len(start) :]
 
         results = self._like(g, step, first + start, xs + chosen(d_xs, given(d_xs)))

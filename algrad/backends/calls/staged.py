@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 
 from algrad.algebra.arraytype import ArrayType, Data, Namespace, is_inexact, type_of
-from algrad.algebra.operation import Args, Call, Flags
+from algrad.algebra.operation import Args, Call, Flags, or_zeros
 from algrad.algebra.program import Program
+from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
 from algrad.backends.eval import Eval
 from algrad.backends.passes import Flat
@@ -58,6 +59,11 @@ def spread(items: Args, flags: Flags) -> list[Data]:
     """The inverse of `chosen`, with None for what that dropped."""
     rest = iter(items)
     return [next(rest) if flag else None for flag in flags]
+
+
+def dense(g: Algebra, terms: Args, likes: Args, flags: Flags) -> list[Data]:
+    """The chosen tangents or cotangents, with zeros like their value in place of each None."""
+    return [or_zeros(g, term, like) for term, like, flag in zip(terms, likes, flags) if flag]
 
 
 def inexact(items: Args) -> list[bool]:

@@ -13,6 +13,7 @@ from algrad.algebra.program import Var
 from algrad.backends.eval import NUMPY
 from algrad.compiler.builder import is_builtin
 from algrad.compiler.emit import records
+from algrad.compiler.llvm import interpreter
 from algrad.compiler.llvm.ir import I8, I32, PTR, Module
 from algrad.compiler.nodes import Host
 from algrad.compiler.views import View
@@ -25,9 +26,7 @@ def host_step(module: Module, count: int) -> str:
     name = f"host.{count}"
     if name not in module.functions:
         for symbol in _CPYTHON:
-            module.symbols[symbol] = (
-                ctypes.cast(ctypes.pythonapi[symbol], ctypes.c_void_p).value or 0
-            )
+            module.symbols[symbol] = interpreter.address(symbol)
         f = module.function(name, records.STEP, I32)
         callback, *pointers = records.addresses(f["frame"], f["pointers"], 1 + count)
         state = f.call("PyGILState_Ensure", [], I32)

@@ -52,14 +52,10 @@ class Draws:
                 "Draw before the loop, or use ag.scan.",
             )
         args, options = trees.tree_map(settled, (args, options))
-        draw = partial(self._record, generator)
-        if any(map(is_value, trees.leaves_of((args, options)))) and name in _FROM_STANDARD:
-            return _FROM_STANDARD[name](draw, *args, **options)
-        if (
-            name in ("shuffle", "spawn", "bytes")
-            or "out" in options
-            or any(map(is_value, trees.leaves_of((args, options))))
-        ):
+        traced = any(map(is_value, trees.leaves_of((args, options))))
+        if traced and name in _FROM_STANDARD:
+            return _FROM_STANDARD[name](partial(self._record, generator), *args, **options)
+        if traced or name in ("shuffle", "spawn", "bytes") or "out" in options:
             raise UnsupportedError(
                 f"jit cannot repeat this call of Generator.{name}",
                 "Draw with fixed parameters (random, standard_normal, permutation), and compute "
