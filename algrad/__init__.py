@@ -5,7 +5,7 @@ Each name loads its module on first use, so that importing the package costs not
 
 from typing import TYPE_CHECKING
 
-from algrad.algebra.seams import load as _load
+from algrad.algebra.hooks import load as _load
 
 __version__ = "0.1.0"
 
@@ -74,16 +74,16 @@ _HOMES = {
     "algebra.arrays": "Array",
     "algebra.arraytype": "ArrayType",
     "algebra.core": "Core",
-    "algebra.errors": "ShapeError UnsupportedError",
+    "errors": "ShapeError UnsupportedError",
     "algebra.operation": "Elementwise Linear Operation",
     "algebra.protocols": "Algebra Analytic Arith Compare Linked Matrix",
     "algebra.value": "Value",
     "backends.check": "Check",
     "backends.eval": "Eval",
     "backends.exact": "Exact",
-    "backends.graph": "Graph",
-    "backends.nodes": "debug_nans",
-    "backends.symbolic": "Symbolic",
+    "backends.graph.record": "Graph",
+    "backends.graph.nodes": "debug_nans",
+    "symbolic": "Symbolic",
     "checks.conformance": "check_algebra check_operation",
     "checks.dry_run": "check",
     "checks.gradients": "check_gradients",
@@ -109,22 +109,22 @@ if TYPE_CHECKING:
     from algrad.algebra.arrays import Array
     from algrad.algebra.arraytype import ArrayType
     from algrad.algebra.core import Core
-    from algrad.algebra.errors import ShapeError, UnsupportedError
     from algrad.algebra.operation import Elementwise, Linear, Operation
     from algrad.algebra.protocols import Algebra, Analytic, Arith, Compare, Linked, Matrix
     from algrad.algebra.value import Value
     from algrad.backends.check import Check
     from algrad.backends.eval import Eval
     from algrad.backends.exact import Exact
-    from algrad.backends.graph import Graph
-    from algrad.backends.nodes import debug_nans
-    from algrad.backends.symbolic import Symbolic
+    from algrad.backends.graph.nodes import debug_nans
+    from algrad.backends.graph.record import Graph
     from algrad.checks.conformance import check_algebra, check_operation
     from algrad.checks.dry_run import check
     from algrad.checks.gradients import check_gradients
     from algrad.checks.report import Finding, Report
     from algrad.display.drawing import draw
     from algrad.display.stepper import explain
+    from algrad.errors import ShapeError, UnsupportedError
+    from algrad.symbolic import Symbolic
     from algrad.tensors import Tensor, no_grad, ones, ones_like, tensor, zeros, zeros_like
     from algrad.transforms.control import checkpoint, cond, scan, while_loop
     from algrad.transforms.custom import custom_jvp, custom_vjp, stop_gradient

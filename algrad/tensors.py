@@ -17,17 +17,17 @@ from algrad.algebra import views
 from algrad.algebra.arrays import holds_value
 from algrad.algebra.arraytype import Data, DType, dtype_of, shape_of, type_of
 from algrad.algebra.buffers import same_bits
-from algrad.algebra.dispatch import frozen, is_value, refreshed
-from algrad.algebra.errors import ShapeError, SpentError, UsageError
+from algrad.algebra.dispatch import is_value, refreshed, snapshot
 from algrad.algebra.operation import Operation
 from algrad.algebra.protocols import Algebra
-from algrad.algebra.sizes import Shape
 from algrad.algebra.value import Value, read_only
 from algrad.backends.eval import NUMPY
-from algrad.backends.graph import Graph, checked_seed
-from algrad.backends.layer import settled
-from algrad.backends.nodes import Node
-from algrad.backends.sweep import as_gradient, sweep
+from algrad.backends.graph.nodes import Node
+from algrad.backends.graph.record import Graph, checked_seed
+from algrad.backends.graph.sweep import as_gradient, sweep
+from algrad.backends.interpreter import unboxed
+from algrad.errors import ShapeError, SpentError, UsageError
+from algrad.shapes.sizes import Shape
 
 _RECORDING = ContextVar("recording", default=True)
 _accumulating = threading.Lock()
@@ -54,7 +54,7 @@ class Tensor(Value):
     """
 
     __slots__ = ()
-    _remembers_roots: ClassVar[bool] = False  # a later requires_grad_() must see the root itself
+    remembers_roots: ClassVar[bool] = False  # a later requires_grad_() must see the root itself
 
     def __init__(
         self, algebra: Algebra, data: Data, link: Data, shape: Shape, dtype: DType
@@ -63,13 +63,13 @@ class Tensor(Value):
 
     @property
     def _leaf(self) -> Leaf | None:
-        link = self._link
+        link = self.link
         return link if type(link) is Leaf and link.tensor() is self else None
 
     @property
     def requires_grad(self) -> bool:
         """Whether `backward` computes a derivative for it, or through it."""
-        return refreshed(self)._link is not None
+        return refreshed(self).link is not None
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
@@ -85,9 +85,9 @@ class Tensor(Value):
             raise UsageError(
                 f"a tensor of {self.dtype} cannot have a gradient", "Make it with dtype=float."
             )
-        self._link = Leaf(self) if requires_grad else None
-        if not isinstance(self._origin, _Mirror):
-            self._origin = views.CONTIGUOUS
+        self.link = Leaf(self) if requires_grad else None
+        if not isinstance(self.origin, _Mirror):
+            self.origin = views.CONTIGUOUS
         return self
 
     @property
@@ -107,15 +107,15 @@ class Tensor(Value):
         if self._leaf is None:
             raise UsageError("only a leaf that requires a gradient has one to set")
         g = cast(Graph, self.algebra).inner
-        grad = g.asarray(grad._data if isinstance(grad, Tensor) else grad)
+        grad = g.asarray(grad.payload if isinstance(grad, Tensor) else grad)
         if shape_of(grad) != self.shape:
             raise ShapeError(f"a gradient of {type_of(self)} cannot be {type_of(grad)}")
-        self._link.grad = g.copy(g.astype(grad, self.dtype))
+        self.link.grad = g.copy(g.astype(grad, self.dtype))
 
     def zero_grad(self) -> None:
         """Forget the gradient: `grad` becomes None."""
         if self._leaf is not None:
-            self._link.grad = None
+            self.link.grad = None
 
     def backward(self, gradient: Data = None, retain_graph: bool = False) -> None:
         """Add this tensor's derivative to the `grad` of each leaf that it came from.
@@ -129,10 +129,10 @@ class Tensor(Value):
                 "Make a leaf with requires_grad=True, and compute outside no_grad().",
             )
         g = cast(Graph, self.algebra).inner
-        gradient = refreshed(gradient)._data if isinstance(gradient, Tensor) else gradient
-        seed = g.conj(checked_seed(g, self._data, gradient))
+        gradient = refreshed(gradient).payload if isinstance(gradient, Tensor) else gradient
+        seed = g.conj(checked_seed(g, self.payload, gradient))
         passed: list[Node] = []
-        found = sweep(g, [(self._link, seed)], None, passed=passed)
+        found = sweep(g, [(self.link, seed)], None, passed=passed)
         for node in () if retain_graph else passed:
             node.args = node.y = node.pullback = None
         with _accumulating:
@@ -149,12 +149,12 @@ class Tensor(Value):
     @property
     def data(self) -> Data:
         """The contents as an ndarray. A write to it changes the tensor and not its history."""
-        data = refreshed(self)._data
-        if is_value(data) or isinstance(self._origin, views.View):
-            return frozen(data) if is_value(data) else read_only(np.asarray(data))
-        if not isinstance(self._origin, _Mirror):
-            self._origin = _Mirror(np.array(data))
-        return self._origin.array
+        data = refreshed(self).payload
+        if is_value(data) or isinstance(self.origin, views.View):
+            return snapshot(data) if is_value(data) else read_only(np.asarray(data))
+        if not isinstance(self.origin, _Mirror):
+            self.origin = _Mirror(np.array(data))
+        return self.origin.array
 
     @data.setter
     def data(self, data: Data) -> None:
@@ -185,14 +185,14 @@ class Tensor(Value):
         return _restored, (self.detach().numpy(), self.requires_grad, self.grad)
 
     def __repr__(self) -> str:
-        data = refreshed(self)._data
+        data = refreshed(self).payload
         text = (
             "..."
             if is_value(data)
             else np.array2string(np.asarray(data), prefix="tensor(", separator=", ")
         )
         state = "" if not self.requires_grad else ", requires_grad=True"
-        source = getattr(getattr(self._link, "whole", self._link), "op", None)
+        source = getattr(getattr(self.link, "whole", self.link), "op", None)
         origin = f", from {source.name}" if source else ""
         return f"tensor({text}, shape={self.shape}, dtype={self.dtype}{state}{origin})"
 
@@ -209,19 +209,19 @@ class _Mirror(views.Mirror):
         self.array = array
 
     def refresh(self, value: Value) -> None:
-        if not same_bits(self.array, np.asarray(value._data)):
-            value._data = self.array.copy()
+        if not same_bits(self.array, np.asarray(value.payload)):
+            value.payload = self.array.copy()
             views.note_write(value)
         if sys.getrefcount(self.array) == 2:  # the user has let go of it
-            value._origin = views.CONTIGUOUS
+            value.origin = views.CONTIGUOUS
 
 
 class TensorGraph(Graph):
-    _value_type = Tensor
+    value_type = Tensor
 
     def __init__(self, inner: Algebra) -> None:
         super().__init__(inner)
-        self._level = inner._level + 0.5  # under every transform that starts later
+        self.dispatch_level = inner.dispatch_level + 0.5  # under every transform that starts later
         self._direct = Tensor if inner is NUMPY else None
 
     def bind(self, op: Operation, *args: Data) -> Data:
@@ -230,10 +230,10 @@ class TensorGraph(Graph):
     def apply(self, op: Operation, *args: Data) -> Data:
         if _RECORDING.get():
             return super().apply(op, *args)
-        return self._apply_unlinked(op, args, self._unwrap(args)[0])
+        return self.apply_unlinked(op, args, self.unwrap(args)[0])
 
-    def _unlinked(self, y: Data) -> Data:
-        return tuple(map(self._wrap, y)) if type(y) is tuple else self._wrap(y)
+    def unlinked(self, y: Data) -> Data:
+        return tuple(map(self.wrap, y)) if type(y) is tuple else self.wrap(y)
 
     def _check_write(self, value: Value) -> None:
         if cast(Tensor, value)._leaf and _RECORDING.get():
@@ -242,23 +242,23 @@ class TensorGraph(Graph):
                 "Update it inside `with ag.no_grad():`, or write to a .copy() of it.",
             )
 
-    def _overwrite(self, value: Value, content: Value) -> None:
+    def overwrite(self, value: Value, content: Value) -> None:
         if content.algebra is not self:
             raise UsageError("a Tensor cannot take a value of a transform", "Make a new array.")
-        value._data = content._data
+        value.payload = content.payload
         if _RECORDING.get():
-            value._link = content._link
-        if isinstance(value._origin, _Mirror):
-            value._origin.array[...] = content._data
+            value.link = content.link
+        if isinstance(value.origin, _Mirror):
+            value.origin.array[...] = content.payload
 
-    def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
-        if drops_derivative and value._link is not None and _RECORDING.get():
+    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+        if drops_derivative and value.link is not None and _RECORDING.get():
             raise UsageError(
                 f"{use} would drop the derivative of a Tensor that requires one",
                 "For the contents alone, use .detach() or .item(). To keep the derivative, use "
                 "NumPy's functions (np.stack, np.zeros_like) in place of np.array and math.",
             )
-        return value._data
+        return value.payload
 
 
 _STANDING = TensorGraph(NUMPY)
@@ -279,15 +279,15 @@ def tensor(x: Data, requires_grad: bool = False, *, dtype: DTypeLike | None = No
     >>> tensor([1, 2], requires_grad=True)
     tensor([1., 2.], shape=(2,), dtype=float64, requires_grad=True)
     """
-    data = settled(NUMPY.asarray(x)) if holds_value(x) else np.array(NUMPY.asarray(x), order="C")
-    data = data._data if isinstance(data, Tensor) else data
+    data = unboxed(NUMPY.asarray(x)) if holds_value(x) else np.array(NUMPY.asarray(x), order="C")
+    data = data.payload if isinstance(data, Tensor) else data
     if not is_value(data) and np.asarray(data).dtype.kind not in "biufc":
         raise UsageError(f"a tensor holds numbers, not {x!r}")
     if dtype is None:
         dtype = float if requires_grad and dtype_of(data).kind in "iu" else dtype_of(data)
     graph = _graph_for(data)
-    result = cast(Tensor, graph._wrap(graph.inner.copy(graph.inner.astype(data, dtype))))
-    result._origin = views.CONTIGUOUS
+    result = cast(Tensor, graph.wrap(graph.inner.copy(graph.inner.astype(data, dtype))))
+    result.origin = views.CONTIGUOUS
     return result.requires_grad_(requires_grad)
 
 

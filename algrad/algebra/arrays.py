@@ -20,16 +20,16 @@ from algrad.algebra.arraytype import (
     padded,
     shape_of,
 )
-from algrad.algebra.constraints import at_most, divide_exactly, unify
 from algrad.algebra.core import Core
 from algrad.algebra.dispatch import Handle, is_array_like, is_value
-from algrad.algebra.errors import ShapeError
 from algrad.algebra.indices import Basic
 from algrad.algebra.operations.arithmetic import MULTIPLY, SQUARE
 from algrad.algebra.operations.indexing import Slice
 from algrad.algebra.operations.layout import Arange, Broadcast, Concat, Permute, Reshape
 from algrad.algebra.operations.reductions import Max, Min, Reduction, Sum
-from algrad.algebra.sizes import Dim, Shape, Size
+from algrad.errors import ShapeError
+from algrad.shapes.constraints import at_most, divide_exactly, unify
+from algrad.shapes.sizes import Dim, Shape, Size
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra

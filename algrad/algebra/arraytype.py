@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from algrad.algebra import seams
-from algrad.algebra.constraints import broadcast_size
-from algrad.algebra.errors import ShapeError, UsageError
-from algrad.algebra.sizes import Dim, Shape
+from algrad.algebra import hooks
+from algrad.errors import ShapeError, UsageError
+from algrad.shapes.constraints import broadcast_size
+from algrad.shapes.sizes import Dim, Shape
 
 # Each algebra chooses what its values are: ndarrays, Fractions, intervals, formulas.
 Data: TypeAlias = Any
@@ -54,7 +54,7 @@ class ArrayType:
         return ArrayType(shape, self.dtype)
 
     def _repr_html_(self) -> str:
-        return seams.html(self)
+        return hooks.html(self)
 
     def __repr__(self) -> str:
         return f"{self.dtype}[{' '.join(str(n).replace(' ', '') for n in self.shape)}]"

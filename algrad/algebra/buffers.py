@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from algrad.algebra.arraytype import Data, without_repeats
-from algrad.algebra.dispatch import frozen, is_value
+from algrad.algebra.dispatch import is_value, snapshot
 
 
 def exclusive(holder: Data, slot: Data, get: Callable[[Data, Data], Data] = getattr) -> bool:
@@ -28,8 +28,8 @@ def exclusive(holder: Data, slot: Data, get: Callable[[Data, Data], Data] = geta
 
 
 def layers_exclusive(value: Data) -> bool:
-    has_tangent = isinstance(value._link, np.ndarray) or is_value(value._link)
-    return exclusive(value, "_data") and (not has_tangent or exclusive(value, "_link"))
+    has_tangent = isinstance(value.link, np.ndarray) or is_value(value.link)
+    return exclusive(value, "payload") and (not has_tangent or exclusive(value, "link"))
 
 
 def lock_if_temporary(operands: tuple[Data, ...], frame: FrameType) -> None:
@@ -73,7 +73,7 @@ class Snapshots:
 
     def take(self, x: Data) -> Data:
         if type(x) is not np.ndarray:
-            return frozen(x) if is_value(x) else x
+            return snapshot(x) if is_value(x) else x
         if x.size <= 1024:  # cheaper to copy than to look up
             return x.copy()
         if _is_immutable(x):

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from algrad.algebra.arraytype import Data, is_weak, type_of
-from algrad.algebra.dispatch import Dispatcher, frozen, is_value
-from algrad.algebra.errors import ArgumentError, ShapeError
+from algrad.algebra.dispatch import Dispatcher, is_value, snapshot
 from algrad.algebra.operations.arithmetic import ADD
 from algrad.algebra.operations.conversion import REAL, STOP_GRADIENT, Astype
+from algrad.errors import ArgumentError, ShapeError
 
 
 class Core(Dispatcher):
@@ -48,7 +48,7 @@ class Core(Dispatcher):
 
     def copy(self, x: Data) -> Data:
         """The same contents, out of reach of writes to `x`."""
-        return frozen(x) if is_value(x) else x.copy() if isinstance(x, np.ndarray) else x
+        return snapshot(x) if is_value(x) else x.copy() if isinstance(x, np.ndarray) else x
 
     def stop_gradient(self, x: Data) -> Data:
         """The same contents, through which no derivative of any order flows."""

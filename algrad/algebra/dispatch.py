@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard, cast
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, DType, is_weak, type_of
-from algrad.algebra.errors import NeedsDataError, UnsupportedError, UsageError
 from algrad.algebra.operation import Operation
-from algrad.algebra.sizes import Shape
+from algrad.errors import NeedsDataError, UnsupportedError, UsageError
+from algrad.shapes.sizes import Shape
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -47,13 +47,13 @@ class Handle:
 
     __slots__ = (
         "__weakref__",
-        "_data",
         "_dtype",
-        "_link",
-        "_origin",
         "_shape",
         "_version",
         "algebra",
+        "link",
+        "origin",
+        "payload",
     )
 
     shape: Shape = _fixed("shape", "x = x.reshape(...)")
@@ -61,17 +61,17 @@ class Handle:
 
     def __init__(self, algebra: Algebra, data: Data, link: Any, shape: Shape, dtype: DType) -> None:
         self.algebra = algebra
-        self._data = data
-        self._link = link  # the owner's own: a node, a tangent; None in a constant
+        self.payload = data
+        self.link = link  # the owner's own: a node, a tangent; None in a constant
         self._shape = shape
         self._dtype = dtype
-        self._origin: Origin | None = None
+        self.origin: Origin | None = None
         self._version = 0
 
     @property
     def weak(self) -> bool:
         """Whether it stands for a Python scalar, which takes the precision of what it meets."""
-        return is_weak(self._data)
+        return is_weak(self.payload)
 
 
 def is_value(x: object) -> TypeGuard[Value]:
@@ -79,32 +79,32 @@ def is_value(x: object) -> TypeGuard[Value]:
 
 
 def refreshed(value: Value) -> Value:
-    if value._origin is not None:
-        value._origin.refresh(value)
+    if value.origin is not None:
+        value.origin.refresh(value)
     return value
 
 
-def frozen(value: Value) -> Value:
+def snapshot(value: Value) -> Value:
     """A second handle on the present contents, which later writes to `value` do not reach."""
     refreshed(value)
-    return type(value)(value.algebra, value._data, value._link, value._shape, value._dtype)
+    return type(value)(value.algebra, value.payload, value.link, value._shape, value._dtype)
 
 
 class Dispatcher:
     """What every algebra does: `bind` finds the interpreter, and `apply` interprets."""
 
     # An algebra with values of its own takes a `new_level()`. The rest work on bare data.
-    _level: float = 0
-    _stages: ClassVar[bool] = False  # whether its values lack contents
+    dispatch_level: float = 0
+    is_abstract: ClassVar[bool] = False  # whether its values lack contents
 
     def bind(self, op: Operation, *args: Data) -> Data:
         """Apply `op` in the youngest algebra among this one and the owners of `args`."""
         top = self
         for x in args:
             if isinstance(x, Handle):
-                if x._origin is not None:
-                    x._origin.refresh(x)  # type: ignore[arg-type]
-                if x.algebra._level > top._level:
+                if x.origin is not None:
+                    x.origin.refresh(x)  # type: ignore[arg-type]
+                if x.algebra.dispatch_level > top.dispatch_level:
                     top = x.algebra
             elif type(x) not in _PLAIN_OPERANDS and is_array_like(x):
                 return self.bind(op, *map(cast("Algebra", self).asarray, args))
@@ -129,24 +129,24 @@ class Dispatcher:
         """The shape and dtype of a value. One that has neither attribute is a float64 scalar."""
         return type_of(x)
 
-    def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
         """The contents of one of this algebra's values, for a `use` such as "float(x)"."""
         raise NeedsDataError(f"{use} needs contents, which a value of {type(self).__name__} lacks")
 
-    def _exported(self, data: Data, inputs: Sequence[Data]) -> Data:
+    def export_result(self, data: Data, inputs: Sequence[Data]) -> Data:
         """A transform's result in the form that suits the foreign `inputs` that it was given."""
         return data
 
     def _check_write(self, value: Value) -> None:
         """Raise if `value` may not be written to."""
 
-    def _overwrite(self, value: Value, content: Value) -> None:
-        value.algebra, value._data, value._link = content.algebra, content._data, content._link
+    def overwrite(self, value: Value, content: Value) -> None:
+        value.algebra, value.payload, value.link = content.algebra, content.payload, content.link
 
-    def _close(self) -> None:
+    def close(self) -> None:
         """From now on win every dispatch, and refuse it. Open algebras then need no check."""
-        self._level = math.inf
-        vars(self).update(apply=refuse_escaped, _reveal=refuse_escaped)
+        self.dispatch_level = math.inf
+        vars(self).update(apply=refuse_escaped, reveal=refuse_escaped)
 
 
 def refuse_escaped(*_: object, **__: object) -> None:
@@ -159,7 +159,7 @@ def refuse_escaped(*_: object, **__: object) -> None:
 def youngest(xs: Iterable[Data], default: Algebra) -> Algebra:
     """The algebra that `bind` would choose."""
     for x in xs:
-        if is_value(x) and refreshed(x).algebra._level > default._level:
+        if is_value(x) and refreshed(x).algebra.dispatch_level > default.dispatch_level:
             default = x.algebra
     return default
 

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
-from algrad.algebra.constraints import at_most, is_negative, slice_bounds
-from algrad.algebra.errors import IndexShapeError
-from algrad.algebra.sizes import Dim, Shape, Size
+from algrad.errors import IndexShapeError
+from algrad.shapes.constraints import at_most, is_negative, slice_bounds
+from algrad.shapes.sizes import Dim, Shape, Size
 
 
 class Span(NamedTuple):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from algrad.algebra import seams
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import (
     ArrayType,
     Data,
@@ -19,8 +19,8 @@ from algrad.algebra.arraytype import (
     shape_of,
     type_of,
 )
-from algrad.algebra.errors import AlgradError, ShapeError, UnsupportedError
-from algrad.algebra.sizes import Dim
+from algrad.errors import AlgradError, ShapeError, UnsupportedError
+from algrad.shapes.sizes import Dim
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -81,7 +81,7 @@ class Operation:
 
     def __call__(self, *args: Data) -> Data:
         """Apply the operation, in whichever algebra the arguments belong to."""
-        return seams.default_algebra(args).bind(self, *args)
+        return hooks.default_algebra(args).bind(self, *args)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"

@@ -66,12 +66,12 @@ class Operators(Handle):
         return self._in_place(self.__sub__(other))
 
     def __mul__(self, other: Data) -> Data:
-        if type(self._origin) is Root:
+        if type(self.origin) is Root:
             return self.algebra.multiply(self, other)
         return self.algebra.bind(arithmetic.MULTIPLY, self, other)
 
     def __rmul__(self, other: Data) -> Data:
-        if type(self._origin) is Root:
+        if type(self.origin) is Root:
             return self.algebra.multiply(other, self)
         return self.algebra.bind(arithmetic.MULTIPLY, other, self)
 
@@ -79,7 +79,7 @@ class Operators(Handle):
         return self._in_place(self.__mul__(other))
 
     def __truediv__(self, other: Data) -> Data:
-        if type(self._origin) is Root:
+        if type(self.origin) is Root:
             return self.algebra.divide(self, other)
         return self.algebra.bind(arithmetic.DIVIDE, self, other)
 

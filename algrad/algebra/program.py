@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra import seams
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import ArrayType, Data, type_of
-from algrad.algebra.errors import Location
 from algrad.algebra.operation import Args, Operation
+from algrad.errors import Location
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -108,7 +108,7 @@ class Program:
         return name
 
     def _repr_html_(self) -> str:
-        return seams.html(self)
+        return hooks.html(self)
 
     def __repr__(self) -> str:
         name = self.namer()

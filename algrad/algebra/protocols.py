@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from algrad.algebra.arrays import Array
 from algrad.algebra.arraytype import Data, dtype_of, is_inexact, shape_of
-from algrad.algebra.constraints import unify
 from algrad.algebra.core import Core
-from algrad.algebra.errors import ShapeError
 from algrad.algebra.operations import analytic, arithmetic, comparison, conversion, products
 from algrad.algebra.roots import Root, mark_as_root, scaled_root, squared_root
-from algrad.algebra.sizes import Shape
+from algrad.errors import ShapeError
+from algrad.shapes.constraints import unify
+from algrad.shapes.sizes import Shape
 
 
 class Linked(Core):
@@ -53,9 +53,9 @@ class Arith(Core):
 
     def multiply(self, a: Data, b: Data) -> Data:
         """`a * b`."""
-        if type(getattr(a, "_origin", None)) is Root:
+        if type(getattr(a, "origin", None)) is Root:
             root, factor = a, b
-        elif type(getattr(b, "_origin", None)) is Root:
+        elif type(getattr(b, "origin", None)) is Root:
             root, factor = b, a
         else:
             return self.bind(arithmetic.MULTIPLY, a, b)
@@ -65,7 +65,7 @@ class Arith(Core):
 
     def square(self, x: Data) -> Data:
         """`x * x`."""
-        y = squared_root(x, x) if type(getattr(x, "_origin", None)) is Root else None
+        y = squared_root(x, x) if type(getattr(x, "origin", None)) is Root else None
         return self.bind(arithmetic.SQUARE, x) if y is None else y
 
     def pow(self, a: Data, b: Data) -> Data:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.dispatch import Origin, frozen, is_value
+from algrad.algebra.dispatch import Origin, is_value, snapshot
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations.arithmetic import MULTIPLY
 
@@ -27,27 +27,27 @@ class Root(Origin):
 
 def mark_as_root(y: Data, source: Data, kind: object, square: Callable[[Data], Data]) -> Data:
     """Note on the new value `y` that its square is `square(source)`."""
-    if is_value(y) and is_value(source) and y._remembers_roots:
-        y._origin = Root(frozen(source), kind, square)
+    if is_value(y) and is_value(source) and y.remembers_roots:
+        y.origin = Root(snapshot(source), kind, square)
     return y
 
 
 def scaled_root(y: Data, x: Data, op: Operation, factor: Data) -> Data:
     """Note on the new value `y`, which is `op(x, factor)`, what `x` is a root of, if anything."""
-    root = getattr(x, "_origin", None)
+    root = getattr(x, "origin", None)
     may_change = isinstance(factor, np.ndarray | list)
     if type(root) is Root and len(root.factors) < _MOST_FACTORS and is_value(y) and not may_change:
-        factor = frozen(factor) if is_value(factor) else factor
-        y._origin = replace(root, factors=(*root.factors, (op, factor)))
+        factor = snapshot(factor) if is_value(factor) else factor
+        y.origin = replace(root, factors=(*root.factors, (op, factor)))
     return y
 
 
 def squared_root(a: Data, b: Data) -> Data:
     """`a * b` where both are the same root, or multiples of it, and otherwise None."""
-    p, q = getattr(a, "_origin", None), getattr(b, "_origin", None)
+    p, q = getattr(a, "origin", None), getattr(b, "origin", None)
     if not (type(p) is Root and type(q) is Root and p.kind == q.kind):
         return None
-    if p.source._data is not q.source._data or p.source._link is not q.source._link:
+    if p.source.payload is not q.source.payload or p.source.link is not q.source.link:
         return None
     square, g = p.square(p.source), a.algebra
     if not (p.factors or q.factors):

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
-from algrad.algebra.constraints import unify
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import IndexShapeError, UsageError
 from algrad.algebra.indices import (
     Basic,
     basic_index,
@@ -21,7 +19,9 @@ from algrad.algebra.indices import (
 )
 from algrad.algebra.operations.indexing import NONZERO, Gather, Scatter, Slice, Update
 from algrad.algebra.operations.layout import Permute, check_broadcasts
-from algrad.algebra.sizes import Shape
+from algrad.errors import IndexShapeError, UsageError
+from algrad.shapes.constraints import unify
+from algrad.shapes.sizes import Shape
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra

@@ -9,7 +9,7 @@ import optree
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
-from algrad.algebra.errors import ArgumentError
+from algrad.errors import ArgumentError
 
 Tree: TypeAlias = Any  # tuples, lists, dicts, None and registered classes, with leaves of any kind
 Structure: TypeAlias = optree.PyTreeSpec

@@ -10,14 +10,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from algrad.algebra import seams, views
+from algrad.algebra import hooks, views
 from algrad.algebra.arraytype import Data, count, type_of
 from algrad.algebra.buffers import lock_if_temporary
-from algrad.algebra.dispatch import frozen, is_value, refreshed
-from algrad.algebra.errors import MemberError, ShapeError, UsageError
+from algrad.algebra.dispatch import is_value, refreshed, snapshot
 from algrad.algebra.flat import Flat
 from algrad.algebra.operators import Operators
-from algrad.algebra.sizes import Dim
+from algrad.errors import MemberError, ShapeError, UsageError
+from algrad.shapes.sizes import Dim
 
 
 def _method(function: Callable[..., Data]) -> Callable[..., Data]:
@@ -48,13 +48,13 @@ class Value(Operators):
     __slots__ = ()
     __array_priority__ = 1000
     __pandas_priority__ = 5000
-    _remembers_roots: ClassVar[bool] = True
+    remembers_roots: ClassVar[bool] = True
 
     @property
     def data(self) -> Data:
         """The contents, as the algebra underneath has them."""
-        data = refreshed(self)._data
-        return frozen(data) if is_value(data) else read_only(data)
+        data = refreshed(self).payload
+        return snapshot(data) if is_value(data) else read_only(data)
 
     @property
     def ndim(self) -> int:
@@ -79,7 +79,7 @@ class Value(Operators):
     @property
     def device(self) -> Data:
         """Where the contents are."""
-        return getattr(self._data, "device", "cpu")
+        return getattr(self.payload, "device", "cpu")
 
     @property
     def T(self) -> Data:
@@ -140,9 +140,9 @@ class Value(Operators):
 
     def copy(self, order: str = "C") -> Data:
         """The same contents, out of reach of writes to this value."""
-        copy = frozen(self)
+        copy = snapshot(self)
         if order == "C" and not views.is_scalar(self):
-            copy._origin = views.CONTIGUOUS
+            copy.origin = views.CONTIGUOUS
         return copy
 
     def astype(
@@ -237,10 +237,10 @@ class Value(Operators):
         return bool(np.any(self == item))
 
     def __copy__(self) -> Data:
-        return frozen(self)
+        return snapshot(self)
 
     def __deepcopy__(self, memo: object) -> Data:
-        return frozen(self)
+        return snapshot(self)
 
     def __reduce__(self) -> Data:
         return np.asarray, (self._contents("pickling", True),)
@@ -249,7 +249,7 @@ class Value(Operators):
         """What is under all the layers, if each of them allows this `use`."""
         x: Data = self
         while is_value(x):
-            x = refreshed(x).algebra._reveal(x, use, drops_derivative)
+            x = refreshed(x).algebra.reveal(x, use, drops_derivative)
         return x
 
     def _check_single(self, use: str) -> None:
@@ -299,25 +299,25 @@ class Value(Operators):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Data, **options: Data) -> Data:
         if type(args[0]) is np.ndarray and args[0].size > 2**14 and not options:
             lock_if_temporary(args, sys._getframe(1))
-        return seams.array_ufunc(ufunc, method, args, options)
+        return hooks.array_ufunc(ufunc, method, args, options)
 
     def __array_function__(self, function: Data, types: Data, args: Data, options: Data) -> Data:
-        return seams.array_function(function, args, options)
+        return hooks.array_function(function, args, options)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Data:
-        return seams.array_namespace()
+        return hooks.array_namespace()
 
     def __format__(self, spec: str) -> str:
         return format(self._number("formatting", False), spec) if spec else str(self)
 
     def _repr_html_(self) -> str:
-        return seams.html(self)
+        return hooks.html(self)
 
     def __repr__(self) -> str:
-        data = self._data
+        data = self.payload
         while is_value(data):
-            data = data._data
-        known = not self.algebra._stages and isinstance(data, np.ndarray | np.generic | float)
+            data = data.payload
+        known = not self.algebra.is_abstract and isinstance(data, np.ndarray | np.generic | float)
         contents = f" {np.array2string(np.asarray(data), threshold=20)}" if known else ""
         return f"<{type(self.algebra).__name__} {type_of(self)}{contents}>"
 

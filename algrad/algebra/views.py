@@ -15,8 +15,7 @@ from algrad.algebra import subscripts
 from algrad.algebra.arrays import resolved_shape
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
 from algrad.algebra.buffers import layers_exclusive
-from algrad.algebra.dispatch import Handle, Origin, frozen, is_value, refreshed
-from algrad.algebra.errors import Location, UsageError, user_location
+from algrad.algebra.dispatch import Handle, Origin, is_value, refreshed, snapshot
 from algrad.algebra.indices import (
     Basic,
     Span,
@@ -28,7 +27,8 @@ from algrad.algebra.indices import (
 )
 from algrad.algebra.operations.indexing import Slice, Update
 from algrad.algebra.operations.layout import Permute, Reshape, check_broadcasts
-from algrad.algebra.sizes import Shape
+from algrad.errors import Location, UsageError, user_location
+from algrad.shapes.sizes import Shape
 
 if TYPE_CHECKING:
     from algrad.algebra.value import Value
@@ -82,10 +82,10 @@ class View(Origin):
     def refresh(self, value: Value) -> None:
         if self.checked == _last_write:
             return
-        now, chain, origin = _last_write, [], value._origin
+        now, chain, origin = _last_write, [], value.origin
         while isinstance(origin, View) and origin.checked != now:
             chain.append((value, origin))
-            value, origin = origin.base, origin.base._origin
+            value, origin = origin.base, origin.base.origin
         refreshed(value)
         for value, view in reversed(chain):
             if view.seen != view.base._version:
@@ -143,7 +143,7 @@ class Reshaped(View):
         root = _root(self.base)
         _check_write(root)
         # Most often the base was a temporary, and nobody will look.
-        root._origin, view._origin = Clouded(user_location()), None
+        root.origin, view.origin = Clouded(user_location()), None
         overwrite(view, content)
 
     def is_certain(self) -> bool:
@@ -170,13 +170,13 @@ class Part(View):
 
 
 def _root(value: Value) -> Value:
-    while isinstance(value._origin, View):
-        value = value._origin.base
+    while isinstance(value.origin, View):
+        value = value.origin.base
     return value
 
 
 def _is_contiguous(value: Value) -> bool:
-    origin = value._origin
+    origin = value.origin
     if isinstance(origin, Sliced):
         # Whole rows, one after another.
         taken = [
@@ -193,9 +193,9 @@ def _is_contiguous(value: Value) -> bool:
 
 def _viewing(kind: type[View], base: Value, step: Data, content: Data) -> Data:
     if isinstance(content, Handle):
-        content = frozen(base) if content is base else content
+        content = snapshot(base) if content is base else content
         # Of a scalar, NumPy makes a new array.
-        content._origin = kind(base, step) if base.shape or not is_scalar(base) else CONTIGUOUS
+        content.origin = kind(base, step) if base.shape or not is_scalar(base) else CONTIGUOUS
     return content
 
 
@@ -207,7 +207,7 @@ def read_only_view(base: Data, function: Callable[[Data], Data]) -> Data:
 
 def permuted(base: Value, axes: tuple[int, ...]) -> Data:
     if is_scalar(base):
-        return frozen(base)
+        return snapshot(base)
     return _viewing(Permuted, base, Permute(axes), base.algebra.permute_dims(base, axes))
 
 
@@ -228,7 +228,7 @@ def is_scalar(x: Data) -> bool:
     """Whether NumPy would have a scalar here, on which `+=` rebinds, and not a 0-d array."""
     if not is_value(x):
         return not isinstance(x, np.ndarray) and not shape_of(x)
-    return not x.shape and not isinstance(x._origin, View | Argument | Contiguous | Mirror)
+    return not x.shape and not isinstance(x.origin, View | Argument | Contiguous | Mirror)
 
 
 def select(value: Value, key: Data) -> Data:
@@ -240,7 +240,7 @@ def select(value: Value, key: Data) -> Data:
         if not all(map(is_basic, entries)):
             return _gathered(value, entries)
         op, is_view = _basic_slice(entries, value.shape)
-    if value._version or (isinstance(value._origin, View) and value._origin.checked != _last_write):
+    if value._version or (isinstance(value.origin, View) and value.origin.checked != _last_write):
         value, index = _toward_root(value, op.index)  # spares a stale view its refresh
         content = _sliced(value, index)
     else:
@@ -274,7 +274,7 @@ def _sliced(value: Value, index: Basic) -> Data:
 def _toward_root(value: Value, index: Basic) -> tuple[Value, Basic]:
     """The same elements in the same order, as an index into the furthest base that allows it."""
     while True:
-        origin = value._origin
+        origin = value.origin
         if isinstance(origin, Sliced) and (merged := composed(origin.step, index)) is not None:
             value, index = origin.base, merged
         elif isinstance(origin, Permuted) and None not in index and len(selected_shape(index)) < 2:
@@ -303,7 +303,7 @@ def _may_reuse(value: Value, v: Data) -> bool:
     _check_write(value)
     if is_value(v):
         refreshed(v)  # it may be about to become a view of the buffer
-    return v is not value and value._origin in (None, CONTIGUOUS) and layers_exclusive(value)
+    return v is not value and value.origin in (None, CONTIGUOUS) and layers_exclusive(value)
 
 
 def store(value: Value, result: Data) -> Value:
@@ -320,7 +320,7 @@ def store(value: Value, result: Data) -> Value:
 
 
 def _check_write(value: Value) -> None:
-    if value._origin is ARGUMENT:
+    if value.origin is ARGUMENT:
         raise UsageError(
             "this writes to an argument of the transformed function, or to a view of one, and "
             "the caller would not see it",
@@ -331,13 +331,13 @@ def _check_write(value: Value) -> None:
 
 def overwrite(value: Value, content: Data) -> None:
     """Give `value` new contents of the same shape and dtype."""
-    origin = value._origin
+    origin = value.origin
     if isinstance(origin, View):
         return origin.write(value, content)
     _check_write(refreshed(value))
-    value.algebra._overwrite(value, _as_value(value, content))
-    if value._origin is origin and not isinstance(origin, Contiguous | Mirror):
-        value._origin = None
+    value.algebra.overwrite(value, _as_value(value, content))
+    if value.origin is origin and not isinstance(origin, Contiguous | Mirror):
+        value.origin = None
     note_write(value)
 
 
@@ -358,4 +358,4 @@ def _as_value(like: Value, content: Data) -> Value:
 
 def _repoint(view: Value, content: Data) -> None:
     new = _as_value(view, content)
-    view.algebra, view._data, view._link = new.algebra, new._data, new._link
+    view.algebra, view.payload, view.link = new.algebra, new.payload, new.link

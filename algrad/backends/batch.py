@@ -5,45 +5,45 @@ from __future__ import annotations
 from typing import Any
 
 from algrad.algebra.arraytype import Data, type_of
-from algrad.algebra.errors import NeedsDataError
-from algrad.algebra.judge import JUDGE
 from algrad.algebra.operation import Operation
 from algrad.algebra.value import Value
-from algrad.backends.layer import Layer
+from algrad.backends.interpreter import Interpreter
+from algrad.errors import NeedsDataError
+from algrad.shapes.env import SHAPE_ENV
 
 
-class Batch(Layer):
+class Batch(Interpreter):
     """The link of a value is True where its data has the batch axis."""
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        data, links = self._unwrap(args)
+        data, links = self.unwrap(args)
         if not any(links):
-            return self._apply_unlinked(op, args, data)
+            return self.apply_unlinked(op, args, data)
         # A mistake is reported in the shapes that the user's code sees.
         if not op._expands_to_check and type(op).infer is not Operation.infer:
             op._checked_infer([type_of(x) for x in args])
         y = op.batch(self._rule_algebra(data), data, [link is not None for link in links])
         if type(y) is tuple:
             self._refuse_captured(op, y)
-            return tuple(self._wrap(part, True) for part in y)
-        result = self._wrap(y, True)
-        JUDGE.get().witness(op, args, result)
+            return tuple(self.wrap(part, True) for part in y)
+        result = self.wrap(y, True)
+        SHAPE_ENV.get().witness(op, args, result)
         return result
 
-    def _wrap(self, data: Data, link: Any = None) -> Value:
-        value = super()._wrap(data, link)
+    def wrap(self, data: Data, link: Any = None) -> Value:
+        value = super().wrap(data, link)
         if link:
             value._shape = value.shape[1:]
         return value
 
     def constant(self, x: Data) -> Data:
-        return self.stop_gradient(x) if self._owns(x) else super().constant(x)
+        return self.stop_gradient(x) if self.owns(x) else super().constant(x)
 
-    def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
-        if value._link:
+    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+        if value.link:
             raise NeedsDataError(
                 f"{use} needs one example's contents, but under vmap {type_of(value)} stands for "
                 "the whole batch",
                 "Choose with np.where or ag.cond; index an ndarray with algrad.numpy.take.",
             )
-        return value._data
+        return value.payload

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from algrad.algebra.arraytype import Data, Namespace, type_of
-from algrad.algebra.errors import AlgradError, IndexShapeError, ShapeError
 from algrad.algebra.operation import Args, Operation
 from algrad.algebra.protocols import Algebra
-from algrad.backends.layer import settled
+from algrad.backends.interpreter import unboxed
+from algrad.errors import AlgradError, IndexShapeError, ShapeError
 
 
 class Eval(Algebra):
@@ -40,7 +40,7 @@ class Eval(Algebra):
         if op._ordinary:
             return y
         # A user's evaluate may have made its result with algrad.numpy.
-        return tuple(map(settled, y)) if type(y) is tuple else settled(y)
+        return tuple(map(unboxed, y)) if type(y) is tuple else unboxed(y)
 
 
 def explained(error: Exception, op: Operation, args: Args) -> Exception:

@@ -12,7 +12,7 @@ from algrad.algebra.operations.convolution import ChainConvolve, Convolve
 from algrad.algebra.operations.linalg.determinants import COFACTORS
 from algrad.algebra.protocols import Algebra
 from algrad.backends.foreign import Lifted
-from algrad.backends.layer import settled
+from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import Running
 
 
@@ -20,8 +20,8 @@ def on_values(g: Algebra, function: Callable[..., Data], args: Args) -> Data:
     """A user's `function(algebra, *args)`, whose operators and NumPy calls all reach `g`."""
     layer = Lifted(g)
     with Running(layer, closes=False):
-        y = function(layer, *map(layer._wrap, args))
-    data = layer._unwrap([settled(part) for part in (y if isinstance(y, tuple) else [y])])[0]
+        y = function(layer, *map(layer.wrap, args))
+    data = layer.unwrap([unboxed(part) for part in (y if isinstance(y, tuple) else [y])])[0]
     return tuple(data) if isinstance(y, tuple) else data[0]
 
 

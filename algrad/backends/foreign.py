@@ -11,14 +11,14 @@ import numpy as np
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, type_of
 from algrad.algebra.dispatch import Handle
-from algrad.algebra.errors import NeedsDataError, UsageError
 from algrad.algebra.operation import Call, Operation
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
 from algrad.algebra.value import Value
 from algrad.backends.eval import NUMPY
-from algrad.backends.layer import Layer, settled
+from algrad.backends.interpreter import Interpreter, unboxed
 from algrad.backends.plain import Running
+from algrad.errors import NeedsDataError, UsageError
 
 F = TypeVar("F", bound=Callable[..., Data])
 
@@ -51,7 +51,7 @@ def default_algebra(leaves: Sequence[Data]) -> Algebra:
     if not any(kinds):
         return NUMPY
     if "symbolic" in kinds:
-        from algrad.backends.symbolic import Symbolic
+        from algrad.symbolic import Symbolic
 
         return Symbolic()
     if "exact" in kinds:
@@ -63,19 +63,19 @@ def default_algebra(leaves: Sequence[Data]) -> Algebra:
     return device_algebra([leaf for leaf, kind in zip(leaves, kinds) if kind])
 
 
-class Lifted(Layer):
+class Lifted(Interpreter):
     """Makes values of foreign data, so that NumPy's functions and operators reach `inner`."""
 
     def apply(self, op: Operation, *args: Data) -> Data:
         if isinstance(op, Call):  # its functions, too, must be given values
             return op.expand(self, *args)
-        return self._unlinked(self.inner.bind(op, *self._unwrap(args)[0]))
+        return self.unlinked(self.inner.bind(op, *self.unwrap(args)[0]))
 
-    def _unlinked(self, y: Data) -> Data:
-        return tuple(map(self._wrap, y)) if type(y) is tuple else self._wrap(y)
+    def unlinked(self, y: Data) -> Data:
+        return tuple(map(self.wrap, y)) if type(y) is tuple else self.wrap(y)
 
-    def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
-        data = value._data
+    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+        data = value.payload
         is_numpys = isinstance(data, np.ndarray | np.generic) and data.dtype.kind != "O"
         if use == "conversion to an ndarray" and not is_numpys:
             raise UsageError(
@@ -97,11 +97,11 @@ class Lifted(Layer):
 
     def lower(self, tree: Tree, inputs: Sequence[Data]) -> Tree:
         def lowered(y: Data) -> Data:
-            y = settled(y)
-            if self._owns(y):
-                return self.inner._exported(y._data, inputs)
+            y = unboxed(y)
+            if self.owns(y):
+                return self.inner.export_result(y.payload, inputs)
             if isinstance(y, np.ndarray | np.generic) and y.dtype.kind in "fc":
-                return self.inner._exported(self.inner.constant(y), inputs)
+                return self.inner.export_result(self.inner.constant(y), inputs)
             if isinstance(y, Pullback):
                 return Pullback(lambda seed: self.lower(y(self.lift(seed)), inputs))
             return y

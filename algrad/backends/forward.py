@@ -7,17 +7,17 @@ import numpy as np
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Call, Operation
 from algrad.algebra.protocols import Algebra
-from algrad.backends.layer import Layer
-from algrad.backends.transposes import fitted_tangent, jvp_by_vjp
+from algrad.backends.graph.transposes import fitted_tangent, jvp_by_vjp
+from algrad.backends.interpreter import Interpreter
 
 
-class Forward(Layer):
+class Forward(Interpreter):
     """The link of a value is its tangent, with the same shape and dtype."""
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        data, tangents = self._unwrap(args)
+        data, tangents = self.unwrap(args)
         if not op.differentiable or all(t is None for t in tangents):
-            return self._apply_unlinked(op, args, data)
+            return self.apply_unlinked(op, args, data)
         g = self._rule_algebra(data)
         if isinstance(op, Call):
             y, tangent = map(tuple, op.push_forward(g, data, tangents))
@@ -33,11 +33,9 @@ class Forward(Layer):
         return self._dual(g, y, tangent)
 
     def _dual(self, g: Algebra, y: Data, tangent: Data) -> Data:
-        value = self._wrap(y)
+        value = self.wrap(y)
         if value.dtype.kind not in "fc":
-            return self._unlinked(y)
+            return self.unlinked(y)
         fits = type(tangent) is type(y) is np.ndarray and tangent.shape == y.shape
-        value._link = (
-            tangent if fits and tangent.dtype is y.dtype else fitted_tangent(g, tangent, y)
-        )
+        value.link = tangent if fits and tangent.dtype is y.dtype else fitted_tangent(g, tangent, y)
         return value

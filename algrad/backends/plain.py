@@ -12,12 +12,12 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
-from algrad.algebra.errors import AlgradError
 from algrad.algebra.operation import Operation
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
 from algrad.backends.eval import NUMPY
-from algrad.backends.layer import PLAIN_LEVEL, settled
+from algrad.backends.interpreter import PLAIN_LEVEL, unboxed
+from algrad.errors import AlgradError
 
 # The algebra of the innermost running transform. It guides creation, and never dispatch.
 RUNNING: ContextVar[Algebra | None] = ContextVar("running", default=None)
@@ -26,7 +26,7 @@ running = _AROUND.get  # the algebras of all running transforms, from the outerm
 
 
 class Plain(Algebra):
-    _level = PLAIN_LEVEL
+    dispatch_level = PLAIN_LEVEL
 
     def constant(self, x: Data) -> Data:
         """A handle on `x`, which nobody else may hold."""
@@ -35,7 +35,7 @@ class Plain(Algebra):
         return x
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        return self.writable(NUMPY.bind(op, *map(settled, args)))
+        return self.writable(NUMPY.bind(op, *map(unboxed, args)))
 
     def writable(self, y: Data) -> Data:
         """A new floating array as a handle; anything else as it is."""
@@ -44,8 +44,8 @@ class Plain(Algebra):
         is_array = type(y) is np.ndarray and y.dtype.kind in "fc"
         return self.constant(y) if is_array else y
 
-    def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
-        return value._data
+    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+        return value.payload
 
 
 PLAIN = Plain()
@@ -56,9 +56,9 @@ def owner(*xs: Data, default: Algebra = NUMPY) -> Algebra:
     top = default
     for x in xs:
         if isinstance(x, Handle):
-            if x._origin is not None or x.algebra._level >= PLAIN_LEVEL:
-                x = settled(x)
-            if isinstance(x, Handle) and x.algebra._level > top._level:
+            if x.origin is not None or x.algebra.dispatch_level >= PLAIN_LEVEL:
+                x = unboxed(x)
+            if isinstance(x, Handle) and x.algebra.dispatch_level > top.dispatch_level:
                 top = x.algebra
     return top
 
@@ -78,7 +78,7 @@ class Running:
         RUNNING.reset(self._tokens[0])
         _AROUND.reset(self._tokens[1])
         if self.closes:
-            self.algebra._close()
+            self.algebra.close()
         # NumPy hides the error of `ndarray[i] = value` behind a misleading one of its own, and so
         # does Python where SciPy's C code goes on after an error.
         cause = error

@@ -7,26 +7,26 @@ from typing import ClassVar
 
 from algrad.algebra.arraytype import ArrayType, Data, type_of
 from algrad.algebra.buffers import Snapshots
-from algrad.algebra.dispatch import Handle, frozen, is_value, new_level
-from algrad.algebra.errors import NeedsDataError, UsageError, user_location
+from algrad.algebra.dispatch import Handle, is_value, new_level, snapshot
 from algrad.algebra.operation import Args, Elementwise, Operation
 from algrad.algebra.program import Inference, Instruction, Program, Var
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
-from algrad.backends.layer import settled
+from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import Running
+from algrad.errors import NeedsDataError, UsageError, user_location
 
 
 class Trace(Algebra):
     """Values of older algebras that the function captures become further inputs."""
 
-    _stages: ClassVar[bool] = True
+    is_abstract: ClassVar[bool] = True
 
     def __init__(self, transform: str = "jit") -> None:
-        self._level = new_level()
+        self.dispatch_level = new_level()
         self._transform = transform
         self._infer = Inference()
-        self._snapshots = Snapshots()
+        self.snapshots = Snapshots()
         self._captured: dict[tuple[int, int], tuple[Value, Var]] = {}
         self.inputs: list[Var] = []
         self.instructions: list[Instruction] = []
@@ -34,7 +34,7 @@ class Trace(Algebra):
     def variable(self, x: Data) -> Value:
         """A new input of the program, with the type of `x`."""
         self.inputs.append(Var(type_of(x)))
-        return self._wrap(self.inputs[-1])
+        return self.wrap(self.inputs[-1])
 
     def apply(self, op: Operation, *args: Data) -> Data:
         op, recorded = op._recorded(args)
@@ -48,32 +48,32 @@ class Trace(Algebra):
         )
         location = None if trivial else user_location()
         self.instructions.append(Instruction(op, operands, results, several, location))
-        return tuple(map(self._wrap, results)) if several else self._wrap(results[0])
+        return tuple(map(self.wrap, results)) if several else self.wrap(results[0])
 
     def program(self, outputs: Args) -> tuple[Program, list[Value]]:
         """The program so far, and the captured values to pass it after its own arguments."""
-        results = [self._operand(settled(y)) for y in outputs]
+        results = [self._operand(unboxed(y)) for y in outputs]
         captured = list(self._captured.values())
         inputs = self.inputs + [var for _, var in captured]
         return Program(inputs, self.instructions, results), [value for value, _ in captured]
 
     def _operand(self, x: Data) -> Data:
         if not isinstance(x, Handle):
-            return self._snapshots.take(x)
+            return self.snapshots.take(x)
         if x.algebra is self:
-            return x._data
+            return x.payload
         assert is_value(x)
-        if x.algebra._level > self._level:
+        if x.algebra.dispatch_level > self.dispatch_level:
             raise UsageError(f"a value of an inner transform was returned from {self._transform}")
-        key = id(x._data), id(x._link)
+        key = id(x.payload), id(x.link)
         if key not in self._captured:
-            self._captured[key] = frozen(x), Var(type_of(x))
+            self._captured[key] = snapshot(x), Var(type_of(x))
         return self._captured[key][1]
 
-    def _wrap(self, var: Var) -> Value:
+    def wrap(self, var: Var) -> Value:
         return Value(self, var, None, var.shape, var.dtype)
 
-    def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
         if use.startswith("a Python branch"):
             advice = (
                 "Use np.where, ag.cond or ag.while_loop, or list the argument in static_argnums."

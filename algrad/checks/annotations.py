@@ -14,12 +14,12 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 import numpy as np
 
 from algrad.algebra.arraytype import FLOAT, INT, ArrayType, DType
-from algrad.algebra.errors import UsageError
-from algrad.algebra.sizes import names_of
-from algrad.algebra.specs import parse_spec
 from algrad.algebra.trees import Tree, leaves_of
 from algrad.checks.dry.declared import Declared
 from algrad.checks.dry.job import ALGEBRA, map_specs, takes_algebra
+from algrad.errors import UsageError
+from algrad.shapes.sizes import names_of
+from algrad.shapes.specs import parse_spec
 
 Hint: typing.TypeAlias = Any
 

@@ -17,13 +17,13 @@ from types import ModuleType
 from typing import NamedTuple
 
 from algrad import __version__
-from algrad.algebra.errors import AlgradError, ArgumentError
-from algrad.algebra.specs import parse_conditions
 from algrad.algebra.trees import Tree
 from algrad.checks.annotations import annotated_functions, names_in_annotations
 from algrad.checks.dry_run import check
 from algrad.checks.rendering import summary
 from algrad.checks.report import Report
+from algrad.errors import AlgradError, ArgumentError
+from algrad.shapes.specs import parse_conditions
 
 PASSED, FAILED, MISUSED, UNFINISHED = range(4)
 

@@ -9,16 +9,16 @@ from itertools import islice
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import ArrayType, Data
-from algrad.algebra.errors import Location, UsageError
-from algrad.algebra.sizes import Dim, Size, substitute, total
 from algrad.algebra.trees import Tree
 from algrad.checks.annotations import annotated_specs
 from algrad.checks.dry.attempt import Attempt
 from algrad.checks.dry.costs import Costs
+from algrad.checks.dry.diagnostics import Diagnostic, spelled
 from algrad.checks.dry.job import Job, make_job
-from algrad.checks.dry.remarks import Remark, spelled
 from algrad.checks.dry.search import investigate
 from algrad.checks.report import Finding, Report, Row
+from algrad.errors import Location, UsageError
+from algrad.shapes.sizes import Dim, Size, substitute, total
 
 _SEVERITIES = ("error", "warning", "requirement", "note")
 _IGNORE = re.compile(r"#\s*algrad:\s*ignore\b")
@@ -54,8 +54,8 @@ def check(
         specs, options, declared = annotated_specs(f)
         out = declared if out is None else out
     job = make_job(f, specs, options, out, sizes or {}, assume, grad)
-    run, remarks = investigate(job)
-    values = run.inquiry.facts.values if run.premises.real else job.premises.bound
+    run, diagnostics = investigate(job)
+    values = run.guards.facts.values if run.premises.real else job.premises.bound
     output = trees.tree_map(lambda x: _at(x, values), run.output)
     costs = _costs(job, run)
     rows = [
@@ -63,7 +63,7 @@ def check(
         for line, tally in run.run.tallies.items()
         if tally.last
     ]
-    return Report(run.stop is None, output, _findings(job, remarks), rows, job.name, costs)
+    return Report(run.stop is None, output, _findings(job, diagnostics), rows, job.name, costs)
 
 
 def _at(leaf: Data, values: Mapping[str, int]) -> Data:
@@ -83,7 +83,7 @@ def _at_most(size: Dim) -> Dim:
 
 
 def _costs(job: Job, run: Attempt) -> Costs:
-    facts, backward = run.inquiry.facts, run.run.backward
+    facts, backward = run.guards.facts, run.run.backward
     return Costs(
         sizes=facts.values if run.premises.real else job.premises.bound,
         forward_flops=_at_most(total([t.total_flops for t in run.run.tallies.values()])),
@@ -92,39 +92,43 @@ def _costs(job: Job, run: Attempt) -> Costs:
         parameters_in=job.parameters_in,
         input_bytes=total([of.size * of.dtype.itemsize for of in job.inputs]),
         timeline=run.timeline.mapped(_at_most),
-        conditions=[*facts.known, *run.inquiry.settled],
+        conditions=[*facts.known, *run.guards.settled],
         pinned=run.premises.real,
     )
 
 
-def _findings(job: Job, remarks: Sequence[Remark]) -> list[Finding]:
-    failed = {remark.line for remark in remarks if remark.severity == "error"}
+def _findings(job: Job, diagnostics: Sequence[Diagnostic]) -> list[Finding]:
+    failed = {diagnostic.line for diagnostic in diagnostics if diagnostic.severity == "error"}
     found: dict[object, Finding] = {}
-    for remark in remarks:
-        if remark.severity == "warning" and (remark.line in failed or _is_ignored(remark.location)):
+    for diagnostic in diagnostics:
+        if diagnostic.severity == "warning" and (
+            diagnostic.line in failed or _is_ignored(diagnostic.location)
+        ):
             continue
-        point = remark.counterexample
+        point = diagnostic.counterexample
         names = sorted(job.premises.names)
         example = None if point is None else {name: point[name] for name in names}
-        details = tuple(_details(remark))
-        finding = Finding(remark.severity, remark.reason, *remark.line, example, details)
-        gist = remark.condition if remark.severity == "requirement" else None
-        found.setdefault((remark.line, remark.severity, gist or remark.reason), finding)
+        details = tuple(_details(diagnostic))
+        finding = Finding(
+            diagnostic.severity, diagnostic.reason, *diagnostic.line, example, details
+        )
+        gist = diagnostic.condition if diagnostic.severity == "requirement" else None
+        found.setdefault((diagnostic.line, diagnostic.severity, gist or diagnostic.reason), finding)
     return sorted(found.values(), key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
-def _details(remark: Remark) -> Iterable[str]:
-    location = remark.location
+def _details(diagnostic: Diagnostic) -> Iterable[str]:
+    location = diagnostic.location
     if location and location.offset and location.text:
         yield location.text
     names = location.operands() if location else []
-    if len(names) != len(remark.operands):
-        names = [f"operand {i + 1}" for i in range(len(remark.operands))]
+    if len(names) != len(diagnostic.operands):
+        names = [f"operand {i + 1}" for i in range(len(diagnostic.operands))]
     width = max(map(len, names), default=0)
-    yield from (f"  {name:{width}}   {text}" for name, text in zip(names[:8], remark.operands))
-    if remark.counterexample:
-        yield f"It fails at {spelled(remark.counterexample)}."
-    yield from (line.strip() for line in remark.advice.splitlines())
+    yield from (f"  {name:{width}}   {text}" for name, text in zip(names[:8], diagnostic.operands))
+    if diagnostic.counterexample:
+        yield f"It fails at {spelled(diagnostic.counterexample)}."
+    yield from (line.strip() for line in diagnostic.advice.splitlines())
 
 
 def _is_ignored(location: Location | None) -> bool:

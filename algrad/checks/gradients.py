@@ -17,12 +17,12 @@ import numpy as np
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, is_inexact, type_of
-from algrad.algebra.errors import AlgradError, ArgumentError, UnsupportedError
 from algrad.algebra.operation import Args
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
 from algrad.checks.differences import TOLERANCE, disputed, has_kink
 from algrad.checks.tape import Step, Tape
+from algrad.errors import AlgradError, ArgumentError, UnsupportedError
 from algrad.transforms.gradients import grad, jvp
 
 Function: TypeAlias = Callable[..., Data]
@@ -84,7 +84,7 @@ def _of_floats(f: Function, xs: Tree) -> tuple[Function, list[Data]]:
         given = dict(zip(chosen, floats))
         return f(*trees.unflatten(structure, [given.get(i, x) for i, x in enumerate(leaves)]))
 
-    return flat, [getattr(leaves[i], "_data", leaves[i]) for i in chosen]
+    return flat, [getattr(leaves[i], "payload", leaves[i]) for i in chosen]
 
 
 def weighted_sum(f: Function, xs: Args) -> tuple[Function, list[Data]]:

@@ -11,10 +11,10 @@ from typing import Any
 
 import pytest
 
-from algrad.algebra.errors import AlgradError
 from algrad.algebra.trees import Tree
 from algrad.checks.annotations import annotated_functions
 from algrad.checks.dry_run import check
+from algrad.errors import AlgradError
 
 # Importing a file runs it, so only those that could hold a spec are imported.
 _MENTIONS_SPECS = re.compile(rb"\b(Annotated|jaxtyping)\b")

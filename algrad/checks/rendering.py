@@ -10,8 +10,8 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from algrad.checks.dry.costs import Amount
+from algrad.checks.dry.diagnostics import spelled
 from algrad.checks.dry.memory import Largest
-from algrad.checks.dry.remarks import spelled
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

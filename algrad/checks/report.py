@@ -12,7 +12,7 @@ from algrad.algebra.arraytype import ArrayType
 from algrad.algebra.trees import Tree
 from algrad.checks import rendering
 from algrad.checks.dry.costs import Amount, Costs
-from algrad.checks.dry.remarks import Severity
+from algrad.checks.dry.diagnostics import Severity
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, is_inexact
-from algrad.algebra.errors import (
+from algrad.algebra.indices import numpy_key
+from algrad.algebra.operation import Args, Call, Operation
+from algrad.algebra.operations.indexing import Scatter, Update, Write
+from algrad.backends.eval import NUMPY, Eval
+from algrad.backends.interpreter import Interpreter, unboxed
+from algrad.backends.plain import Running
+from algrad.errors import (
     AlgradError,
     DropsDerivativeError,
     Location,
     UnsupportedError,
     user_location,
 )
-from algrad.algebra.indices import numpy_key
-from algrad.algebra.operation import Args, Call, Operation
-from algrad.algebra.operations.indexing import Scatter, Update, Write
-from algrad.backends.eval import NUMPY, Eval
-from algrad.backends.layer import Layer, settled
-from algrad.backends.plain import Running
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Step:
         return NUMPY.bind(self.op, *args)
 
 
-class Tape(Layer):
+class Tape(Interpreter):
     """Runs `f`, which returns a scalar. The link of a value is its number among the results."""
 
     def __init__(self, f: Callable[..., Data], xs: Args) -> None:
@@ -55,14 +55,14 @@ class Tape(Layer):
         self.is_double = True  # whether no result had less precision than float64
         self._count = 0
         with Running(self), np.errstate(all="ignore"):
-            y = settled(f(*map(self._numbered, xs)))
-            (self._result,), (self._source,) = self._unwrap([y])
+            y = unboxed(f(*map(self._numbered, xs)))
+            (self._result,), (self._source,) = self.unwrap([y])
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        data, sources = self._unwrap(args)
+        data, sources = self.unwrap(args)
         if all(source is None for source in sources):
-            return self._apply_unlinked(op, args, data)
-        saved = [self._snapshots.take(x) if x is arg else x for x, arg in zip(data, args)]
+            return self.apply_unlinked(op, args, data)
+        saved = [self.snapshots.take(x) if x is arg else x for x, arg in zip(data, args)]
         if isinstance(op, Call):
             with suppress(DropsDerivativeError):  # then it is one step, with no inside to see
                 y = op.expand(self, *args)
@@ -71,7 +71,7 @@ class Tape(Layer):
         if not op.differentiable:
             y = NUMPY.bind(op, *data)
             if type(y) is tuple or not is_inexact(y):
-                return self._unlinked(y)
+                return self.unlinked(y)
         op = replace(op, in_place=False) if isinstance(op, Write) else op
         self.steps.append(Step(op, saved, sources, user_location()))
         y = NUMPY.bind(op, *saved)
@@ -80,7 +80,7 @@ class Tape(Layer):
     def _numbered(self, y: Data) -> Data:
         self._count += 1
         self.is_double &= not is_inexact(y) or np.finfo(dtype_of(y)).bits >= 64
-        return self._wrap(y, self._count - 1) if is_inexact(y) else y
+        return self.wrap(y, self._count - 1) if is_inexact(y) else y
 
     def in_jax(self, *xs: Data) -> Data:
         """The same steps on JAX's arrays, for JAX to differentiate by its own rules."""

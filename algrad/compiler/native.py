@@ -8,13 +8,13 @@ from typing import TypeAlias
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data
-from algrad.algebra.errors import ArgumentError
 from algrad.algebra.program import Program
 from algrad.algebra.trees import Structure, unflatten
 from algrad.compiler.emit.assembly import Assembly
-from algrad.compiler.fuse import fuse
 from algrad.compiler.llvm.entry import Array, Leaf, builtin
-from algrad.compiler.lower import lower
+from algrad.compiler.lowering.fuse import fuse
+from algrad.compiler.lowering.lower import lower
+from algrad.errors import ArgumentError
 
 _WORTH_THE_GIL = 50_000  # work below which releasing it costs more than it gives
 _PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float}

@@ -11,8 +11,8 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.program import Program
 from algrad.algebra.trees import Structure
 from algrad.backends.foreign import default_algebra
-from algrad.compiler.columns import SplitColumns
-from algrad.compiler.simplify import Simplify
+from algrad.compiler.passes.columns import SplitColumns
+from algrad.compiler.passes.simplify import Simplify
 
 if TYPE_CHECKING:
     from algrad.compiler.native import Native
@@ -50,9 +50,9 @@ class Replay:
 def listings(program: Program) -> dict[str, str]:
     """The program as text, before and after each pass."""
     from algrad.compiler.emit.assembly import Assembly
-    from algrad.compiler.fuse import fuse
-    from algrad.compiler.listing import Listing
-    from algrad.compiler.lower import lower
+    from algrad.compiler.lowering.fuse import fuse
+    from algrad.compiler.lowering.listing import Listing
+    from algrad.compiler.lowering.lower import lower
 
     split = SplitColumns.rewrite(program)
     fuse(routine := lower(split))

@@ -38,7 +38,7 @@ def _value(x: Value) -> str:
     title, about, body = f"{type(x.algebra).__name__} value", _type(type_of(x)), ""
     data: Data = x
     while is_value(data):
-        data = refreshed(data)._data
+        data = refreshed(data).payload
     if isinstance(data, np.ndarray | np.generic | float | complex) and trees.is_numeric(data):
         body = _grid(data)
     elif not isinstance(data, ArrayType | Var):  # another algebra's numbers, such as fractions

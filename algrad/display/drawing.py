@@ -6,16 +6,16 @@ import os
 from collections.abc import Callable, Sequence
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.errors import ArgumentError
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
-from algrad.backends.graph import checked_seed, pull_back
+from algrad.backends.graph.record import checked_seed, pull_back
 from algrad.display.files import asset, save_text
 from algrad.display.folding import boxes_in, folded
 from algrad.display.notation import summary
 from algrad.display.picture import Picture
 from algrad.display.recording import record
 from algrad.display.tape import Node, Tape
+from algrad.errors import ArgumentError
 
 _BOXES = range(8, 121)  # more would keep the layout, and then the reader, busy for long
 

@@ -4,7 +4,7 @@ import os
 from importlib.resources import files
 from pathlib import Path
 
-from algrad.algebra.errors import ArgumentError
+from algrad.errors import ArgumentError
 
 
 def asset(name: str) -> str:

@@ -8,8 +8,8 @@ from types import FrameType
 from typing import NamedTuple
 
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import user_frame, user_location
 from algrad.display.tape import Group, Node
+from algrad.errors import user_frame, user_location
 
 _DEEPEST = 8  # calls nested further are not told apart
 _PLUMBING = ("algrad", "numpy", "scipy", "optree", "opt_einsum", "array_api_compat", "contextlib")
@@ -102,7 +102,7 @@ def name_of_constant(x: object) -> str:
         return ""
     used = [(name, frame.f_globals.get(name)) for name in frame.f_code.co_names]
     for name, held in [*frame.f_locals.items(), *used]:
-        if held is x or (is_value(held) and held._data is x):
+        if held is x or (is_value(held) and held.payload is x):
             return name
     return ""
 
@@ -125,7 +125,7 @@ def _is_library_function(frame: FrameType) -> bool:
     if module.startswith(_LIBRARIES):
         homes = module, module.rpartition(".")[0]
         return any(name in getattr(sys.modules[home], "__all__", ()) for home in homes)
-    return (module, name) == ("algrad.backends.sweep", "sweep")
+    return (module, name) == ("algrad.backends.graph.sweep", "sweep")
 
 
 def _title(frame: FrameType) -> str:

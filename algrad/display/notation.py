@@ -16,7 +16,7 @@ from algrad.algebra.operations.conversion import Astype
 from algrad.algebra.operations.indexing import Slice, Update
 from algrad.algebra.operations.layout import Broadcast, Permute, Reshape
 from algrad.algebra.operations.reductions import Reduction
-from algrad.algebra.sizes import Shape
+from algrad.shapes.sizes import Shape
 
 MINUS, TIMES = "\N{MINUS SIGN}", "\N{MULTIPLICATION SIGN}"
 _MOST_SHOWN = 4  # along one axis, or as the arguments of one function

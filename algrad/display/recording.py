@@ -15,16 +15,16 @@ import optree
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, is_inexact, type_of
 from algrad.algebra.dispatch import is_value, refreshed
-from algrad.algebra.errors import ArgumentError, UsageError
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations.indexing import Write
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
-from algrad.backends.graph import Graph
+from algrad.backends.graph.record import Graph
 from algrad.backends.plain import Running
 from algrad.display.frames import CallStack, name_of_constant
 from algrad.display.notation import summary
 from algrad.display.tape import Node, Tape
+from algrad.errors import ArgumentError, UsageError
 from algrad.transforms.arguments import Argnums, places
 
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -47,7 +47,7 @@ class Recorder(Graph):
         self.calls.follow(len(self.nodes))
         operands = [self.operand(x) for x in args]
         # A captured Tensor is a constant here, and its own history stays as it is.
-        y = super().apply(op, *(x if self._owns(x) else contents(x) for x in args))
+        y = super().apply(op, *(x if self.owns(x) else contents(x) for x in args))
         if isinstance(y, bool | np.bool_):
             y = np.array(y)  # there is only one True, and this one must be told from the others
         for position, result in enumerate(y) if type(y) is tuple else [(None, y)]:
@@ -65,7 +65,7 @@ class Recorder(Graph):
             )
         data = contents(x)
         node = Node(len(self.nodes), type_of(x), summary(data))
-        node.link = x._link if self._owns(x) else None
+        node.link = x.link if self.owns(x) else None
         if node.link is None or self._limit is not None:
             node.data = data.copy() if isinstance(data, np.ndarray) else data
         self.nodes.append(node)
@@ -88,14 +88,16 @@ class Recorder(Graph):
         return node
 
     def _find(self, x: Data) -> Node | None:
-        while is_value(x) and x.algebra is not self and x.algebra._level > self._level:
-            x = x._data  # a transform inside the function has wrapped it
+        while (
+            is_value(x) and x.algebra is not self and x.algebra.dispatch_level > self.dispatch_level
+        ):
+            x = x.payload  # a transform inside the function has wrapped it
         known = self._known.get(self._key(x))
         return known[0] if known else None
 
     def _key(self, x: Data) -> Hashable:
         if is_value(x) and x.algebra is self:
-            return x._link or ("untracked", id(x._data))
+            return x.link or ("untracked", id(x.payload))
         return id(x)
 
 

@@ -19,7 +19,7 @@ from algrad.algebra.operations.linalg.spectra import Spectral
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
 from algrad.backends.forward import Forward
-from algrad.backends.graph import Graph, pull_back
+from algrad.backends.graph.record import Graph, pull_back
 from algrad.display.notation import Math, applied, literal, written
 from algrad.display.tape import Node
 
@@ -34,8 +34,8 @@ def pull(inner: Algebra, results: Sequence[Node], args: Args, cotangents: Args) 
     """What the results' cotangents contribute to each operand that has a derivative."""
     g, flags = Graph(inner), [is_tracked(x) for x in results[0].operands]
     xs = [g.variable(x) if flag else x for x, flag in zip(args, flags)]
-    links = [y._link for y in _applied(g, results[0].op, results, xs)]
-    wanted = [x._link for x, flag in zip(xs, flags) if flag]
+    links = [y.link for y in _applied(g, results[0].op, results, xs)]
+    wanted = [x.link for x, flag in zip(xs, flags) if flag]
     return pull_back(inner, list(zip(links, cotangents)), wanted)
 
 
@@ -45,8 +45,8 @@ def push(inner: Algebra, results: Sequence[Node], args: Args, tangents: Args) ->
     if isinstance(op, Spectral):  # a graph recorded it, but forward mode must be warier of ties
         op = replace(op, mode="forward")
     each = iter(tangents)
-    xs = [g._wrap(x, next(each)) if flag else x for x, flag in zip(args, flags)]
-    return [or_zeros(inner, y._link, y) for y in _applied(g, op, results, xs)]
+    xs = [g.wrap(x, next(each)) if flag else x for x, flag in zip(args, flags)]
+    return [or_zeros(inner, y.link, y) for y in _applied(g, op, results, xs)]
 
 
 def is_tracked(operand: Node | Data) -> bool:
@@ -63,10 +63,10 @@ def _applied(g: Algebra, op: Operation | None, results: Sequence[Node], xs: Args
 class Spelling(Algebra):
     """Values are formulas. The first operation is the one explained, whose results have names."""
 
-    _stages: ClassVar[bool] = True
+    is_abstract: ClassVar[bool] = True
 
     def __init__(self, names: dict[int | None, Math]) -> None:
-        self._level = new_level()
+        self.dispatch_level = new_level()
         self._names = names
 
     def formula(self, math: Math, of: ArrayType) -> Value:
@@ -106,5 +106,5 @@ def spelled(
 
 
 def _as_math(x: Data) -> Math:
-    math: Math = x._data if is_value(x) else literal(x)
+    math: Math = x.payload if is_value(x) else literal(x)
     return math

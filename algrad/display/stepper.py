@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from html import escape
 from typing import Literal
 
-from algrad.algebra.errors import ArgumentError
 from algrad.algebra.trees import Tree
 from algrad.display.files import asset, save_text
 from algrad.display.folding import folded
@@ -17,6 +16,7 @@ from algrad.display.picture import NOT_LATEX, Picture, as_text
 from algrad.display.recording import record
 from algrad.display.steps import GRADIENT, TANGENT, Equation, Step, forward_steps, reverse_steps
 from algrad.display.tape import Node, Tape
+from algrad.errors import ArgumentError
 
 _MOST_VALUES = 120
 _MODES = {"reverse": (reverse_steps, GRADIENT), "forward": (forward_steps, TANGENT)}

@@ -10,13 +10,13 @@ import numpy as np
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data
-from algrad.algebra.errors import ArgumentError
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
-from algrad.backends.graph import checked_seed
+from algrad.backends.graph.record import checked_seed
 from algrad.display.notation import Binding, Math, applied, literal, row, sign, symbol
 from algrad.display.rules import Rule, is_tracked, pull, push, spelled
 from algrad.display.tape import Node, Tape
+from algrad.errors import ArgumentError
 
 GRADIENT, TANGENT = "∇", "δ"
 

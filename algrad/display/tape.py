@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from algrad.algebra.arraytype import ArrayType, Data, shape_of
-from algrad.algebra.errors import Location, UsageError
 from algrad.algebra.operation import Operation
-from algrad.backends import nodes
+from algrad.backends.graph.record import nodes
 from algrad.display.notation import Math, literal, row, symbol, written
+from algrad.errors import Location, UsageError
 
 
 @dataclass(eq=False, slots=True)

@@ -7,9 +7,9 @@ from numbers import Real
 from typing import TypeAlias
 
 from algrad.algebra.arraytype import Data, shape_of, type_of
-from algrad.algebra.constraints import unify
-from algrad.algebra.errors import ArgumentError, ShapeError
-from algrad.algebra.sizes import Dim
+from algrad.errors import ArgumentError, ShapeError
+from algrad.shapes.constraints import unify
+from algrad.shapes.sizes import Dim
 
 Pair: TypeAlias = int | tuple[int, int]
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
-from algrad.algebra.errors import ArgumentError, UsageError
 from algrad.algebra.operations.layout import check_broadcasts
 from algrad.backends.plain import owner
+from algrad.errors import ArgumentError, UsageError
 from algrad.nn.activations import softmax
 from algrad.nn.arguments import check_axes, whole_number
 from algrad.nn.dense import Linear, affine

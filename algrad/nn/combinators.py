@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Self
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.errors import ArgumentError, UsageError
 from algrad.algebra.trees import Tree
+from algrad.errors import ArgumentError, UsageError
 from algrad.nn.layer import Layer
 from algrad.nn.training import Training, call
 

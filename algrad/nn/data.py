@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from algrad.algebra.arraytype import Data, shape_of
-from algrad.algebra.errors import ShapeError
 from algrad.backends.foreign import lifting
 from algrad.backends.plain import owner
+from algrad.errors import ShapeError
 from algrad.nn.arguments import whole_number
 from algrad.nn.initialisers import generator
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
-from algrad.algebra.errors import UsageError
 from algrad.backends.plain import owner
+from algrad.errors import UsageError
 from algrad.nn.arguments import check_axes, whole_number
 from algrad.nn.initialisers import Initialiser, generator, glorot
 from algrad.nn.layer import Layer

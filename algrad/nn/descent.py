@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of
-from algrad.algebra.errors import ArgumentError
 from algrad.backends.plain import owner
+from algrad.errors import ArgumentError
 from algrad.nn.arguments import in_range
 from algrad.nn.optimiser import Optimiser, scalar_like
 from algrad.nn.schedules import Schedule

@@ -6,9 +6,9 @@ from typing import NoReturn, TypeAlias
 import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
-from algrad.algebra.errors import NonFiniteError, ShapeError
 from algrad.algebra.trees import Tree
 from algrad.backends.foreign import lifting
+from algrad.errors import NonFiniteError, ShapeError
 from algrad.nn.dropout import Dropout
 from algrad.nn.layer import Frozen
 from algrad.nn.normalisation import BatchNorm

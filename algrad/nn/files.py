@@ -13,8 +13,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from algrad.algebra.arraytype import WEAK_TYPES, Data, shape_of
-from algrad.algebra.errors import ArgumentError, UsageError
 from algrad.algebra.trees import Tree, flatten, is_numeric
+from algrad.errors import ArgumentError, UsageError
 from algrad.nn.atomic import replacing
 from algrad.nn.weights import (
     by_name,

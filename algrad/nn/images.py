@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 
 from algrad.algebra.arraytype import Data, result_dtype, shape_of
-from algrad.algebra.constraints import at_most
-from algrad.algebra.errors import ArgumentError
 from algrad.backends.plain import owner
+from algrad.errors import ArgumentError
 from algrad.nn.arguments import Pair, check_axes, pair, whole_number
 from algrad.nn.dense import affine
 from algrad.nn.initialisers import Initialiser, he
 from algrad.nn.layer import Layer
+from algrad.shapes.constraints import at_most
 
 
 class Conv2d(Layer):

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from algrad.algebra.errors import ArgumentError, UsageError
+from algrad.errors import ArgumentError, UsageError
 
 Initialiser: TypeAlias = Callable[[np.random.Generator, tuple[int, ...]], NDArray[np.floating]]
 

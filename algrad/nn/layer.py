@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 import optree
 
-from algrad.algebra import seams
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data, type_of
 from algrad.algebra.trees import NAMESPACE, Tree, is_numeric
 from algrad.backends.foreign import kind_of, lifting
@@ -85,7 +85,7 @@ class Layer:
         return f"{type(self).__name__}({_listed(parts)})"
 
     def _repr_html_(self) -> str:
-        return seams.html(self)
+        return hooks.html(self)
 
 
 def _on_any_device(call: Callable[..., Data]) -> Callable[..., Data]:

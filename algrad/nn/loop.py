@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.errors import ArgumentError, UsageError
 from algrad.algebra.trees import Tree, leaves_like, tree_map
 from algrad.backends.plain import owner
+from algrad.errors import ArgumentError, UsageError
 from algrad.nn import losses
 from algrad.nn.arguments import whole_number
 from algrad.nn.data import batches, count_rows

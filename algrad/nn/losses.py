@@ -9,13 +9,13 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, is_inexact, shape_of, type_of
-from algrad.algebra.constraints import unify
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import ArgumentError, ShapeError
-from algrad.algebra.sizes import Shape
 from algrad.backends.foreign import lifting
 from algrad.backends.plain import owner
+from algrad.errors import ArgumentError, ShapeError
 from algrad.nn.activations import below_maximum, log_softmax, softplus
+from algrad.shapes.constraints import unify
+from algrad.shapes.sizes import Shape
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 

@@ -5,13 +5,13 @@ import copy
 import numpy as np
 
 from algrad.algebra.arraytype import Axes, Data, count, dtype_of, shape_of, type_of
-from algrad.algebra.constraints import at_most, unify
-from algrad.algebra.errors import ShapeError
 from algrad.backends.plain import owner
+from algrad.errors import ShapeError
 from algrad.nn.arguments import check_axes, in_range, whole_number
 from algrad.nn.layer import Frozen, Layer
 from algrad.nn.training import Training, in_training
 from algrad.nn.weights import contents
+from algrad.shapes.constraints import at_most, unify
 
 
 class LayerNorm(Layer):

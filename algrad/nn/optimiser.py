@@ -10,10 +10,10 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, shape_of, type_of
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import ArgumentError, ShapeError, UsageError
 from algrad.algebra.trees import Structure, Tree, leaves_like
 from algrad.backends.foreign import lifting
 from algrad.backends.plain import owner
+from algrad.errors import ArgumentError, ShapeError, UsageError
 from algrad.nn.arguments import in_range
 from algrad.nn.layer import Layer
 from algrad.nn.schedules import Schedule, rate_at

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
-from algrad.algebra.errors import ArgumentError
 from algrad.algebra.operations.layout import check_broadcasts
 from algrad.algebra.trees import Tree, flatten
 from algrad.backends.plain import owner
+from algrad.errors import ArgumentError
 from algrad.nn.activations import sigmoid
 from algrad.nn.arguments import check_axes, whole_number
 from algrad.nn.dense import affine

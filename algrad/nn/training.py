@@ -10,8 +10,8 @@ import numpy as np
 import optree
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.errors import UsageError
 from algrad.algebra.trees import NAMESPACE, Tree
+from algrad.errors import UsageError
 from algrad.nn.layer import Layer
 from algrad.nn.weights import flatten_until
 

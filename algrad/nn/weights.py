@@ -7,10 +7,10 @@ import optree
 from numpy.typing import DTypeLike
 
 from algrad.algebra.arraytype import Data, dtype_of, is_inexact
-from algrad.algebra.errors import ArgumentError, UsageError
 from algrad.algebra.trees import NAMESPACE, Structure, Tree, flatten, is_numeric, tree_map
 from algrad.backends.foreign import kind_of, lifting
 from algrad.backends.plain import owner
+from algrad.errors import ArgumentError, UsageError
 from algrad.nn.layer import Frozen, Layer
 from algrad.tensors import Tensor, tensor
 

@@ -38,7 +38,7 @@ from numpy import (
     uint64,
 )
 
-from algrad.algebra.seams import load as _load
+from algrad.algebra.hooks import load as _load
 from algrad.numpy import fft, linalg
 from algrad.numpy import ufuncs as ufuncs
 from algrad.numpy.builders import c_, r_

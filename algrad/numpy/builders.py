@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from algrad.algebra.arraytype import Data, result_dtype
-from algrad.algebra.errors import UnsupportedError
+from algrad.errors import UnsupportedError
 from algrad.numpy.creation import arange, linspace
 from algrad.numpy.joining import column_stack, concatenate
 from algrad.numpy.layout import atleast_1d

@@ -9,12 +9,10 @@ import numpy as np
 from algrad.algebra import views
 from algrad.algebra.arrays import as_shape
 from algrad.algebra.arraytype import Data, dtype_of, padded
-from algrad.algebra.constraints import larger
-from algrad.algebra.dispatch import frozen, is_value
-from algrad.algebra.errors import ArgumentError, ShapeError, UnsupportedError
+from algrad.algebra.dispatch import is_value, snapshot
 from algrad.algebra.operations.layout import Broadcast
-from algrad.algebra.sizes import Dim, Size
 from algrad.backends.plain import PLAIN, running
+from algrad.errors import ArgumentError, ShapeError, UnsupportedError
 from algrad.numpy.layout import broadcast_arrays, moveaxis
 from algrad.numpy.operands import (
     cast,
@@ -31,6 +29,8 @@ from algrad.numpy.operands import (
     weak_operand,
 )
 from algrad.numpy.registry import implements
+from algrad.shapes.constraints import larger
+from algrad.shapes.sizes import Dim, Size
 
 
 def _handle(y: Data, *like: Data) -> Data:
@@ -40,9 +40,13 @@ def _handle(y: Data, *like: Data) -> Data:
         around = [*running(), *(h for x in like for h in layers(x))]
         if not needs_handle(dtype_of(y), around):
             return np.array(y)
-        y = g.constant(y) if g._level and dtype_of(y).kind in "fc" else y
+        y = g.constant(y) if g.dispatch_level and dtype_of(y).kind in "fc" else y
         return y if is_value(y) else PLAIN.constant(np.array(y))
-    return g.constant(y) if g._level > y.algebra._level and not g._stages else frozen(y)
+    return (
+        g.constant(y)
+        if g.dispatch_level > y.algebra.dispatch_level and not g.is_abstract
+        else snapshot(y)
+    )
 
 
 def _full(name: str, shape: Data, fill: Data, dtype: Data, order: str, *like: Data) -> Data:
@@ -103,7 +107,7 @@ def full_like(
 ) -> Data:
     """An array with `a`'s shape and dtype, and `fill_value` in every element."""
     x = operand(a)
-    if order == "K" and is_value(x) and x._origin is views.CONTIGUOUS:
+    if order == "K" and is_value(x) and x.origin is views.CONTIGUOUS:
         order = "C"
     shape, dtype = x.shape if shape is None else shape, x.dtype if dtype is None else dtype
     return _full("full_like", shape, fill_value, dtype, order, x)

@@ -12,11 +12,11 @@ import numpy as np
 
 from algrad.algebra import views
 from algrad.algebra.arraytype import Data, count, result_dtype
-from algrad.algebra.constraints import broadcast_size, unify
-from algrad.algebra.errors import ArgumentError, ShapeError, UsageError
-from algrad.algebra.sizes import Dim, Size
+from algrad.errors import ArgumentError, ShapeError, UsageError
 from algrad.numpy.operands import cast, only, operand, owner, positions
 from algrad.numpy.registry import implements
+from algrad.shapes.constraints import broadcast_size, unify
+from algrad.shapes.sizes import Dim, Size
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _BROADCAST = "".join(map(chr, range(0x400, 0x440)))  # labels for the axes of an ellipsis

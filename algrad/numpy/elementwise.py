@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.errors import ArgumentError
 from algrad.algebra.operations.elementary import SINC
+from algrad.errors import ArgumentError
 from algrad.numpy.operands import cast, inexact, operand, owner, weak_operand
 from algrad.numpy.registry import implements
 

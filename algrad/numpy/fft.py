@@ -14,12 +14,12 @@ import numpy as np
 
 from algrad.algebra.arrays import as_shape
 from algrad.algebra.arraytype import Axes, Data, normal_axes, normal_axis
-from algrad.algebra.constraints import at_most, larger
-from algrad.algebra.errors import ArgumentError, UsageError
 from algrad.algebra.operations.fourier import OPPOSITE, Fft, Ifft, Irfft, Rfft
-from algrad.algebra.sizes import Dim
+from algrad.errors import ArgumentError, UsageError
 from algrad.numpy.operands import cast, filled, inexact, only, operand, owner, positions
 from algrad.numpy.registry import implements
+from algrad.shapes.constraints import at_most, larger
+from algrad.shapes.sizes import Dim
 
 __all__ = [
     "fft",

@@ -7,9 +7,9 @@ from types import ModuleType
 
 import numpy as np
 
-from algrad.algebra import seams
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
-from algrad.algebra.errors import UnsupportedError
+from algrad.errors import UnsupportedError
 from algrad.numpy import ufunc_methods
 from algrad.numpy.registry import FUNCTIONS, UFUNCS, WAY_OUT, Function, name_of, on_constants
 
@@ -18,7 +18,7 @@ def array_ufunc(ufunc: np.ufunc, method: str, args: Data, options: dict[str, Dat
     """`ufunc(*args, **options)`, or one of its methods, where some argument is a value."""
     if ufunc not in UFUNCS:
         if "scipy.special" in sys.modules:  # and if not, it is none of SciPy's
-            seams.load("algrad.scipy.ufuncs")
+            hooks.load("algrad.scipy.ufuncs")
         if ufunc not in UFUNCS:
             refusal = _unsupported(f"the ufunc {ufunc.__name__}")
             return on_constants(getattr(ufunc, method), args, options, refusal)
@@ -37,7 +37,7 @@ def array_function(function: Function, args: Data, options: dict[str, Data]) -> 
 
 def array_namespace() -> ModuleType:
     """Where a library that follows the Array API finds the functions for a value."""
-    return seams.load("algrad.numpy")
+    return hooks.load("algrad.numpy")
 
 
 def _unsupported(name: str) -> UnsupportedError:

@@ -7,10 +7,10 @@ import numpy as np
 from algrad.algebra import views
 from algrad.algebra.arraytype import Axes, Data, DType, count, normal_axes, sample, type_of
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.quantities import Scalar
-from algrad.algebra.sizes import Dim, Shape
 from algrad.numpy.operands import operand
 from algrad.numpy.registry import implements
+from algrad.shapes.quantities import Scalar
+from algrad.shapes.sizes import Dim, Shape
 
 
 def _stand_in(x: Data) -> Data:

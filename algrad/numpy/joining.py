@@ -9,13 +9,13 @@ import numpy as np
 
 from algrad.algebra.arrays import as_shape
 from algrad.algebra.arraytype import Axes, Data, count, normal_axis, padded
-from algrad.algebra.constraints import at_most, divide_exactly, unify
-from algrad.algebra.errors import ArgumentError, ShapeError, UsageError
 from algrad.algebra.operations.layout import Concat
-from algrad.algebra.sizes import Shape, Size
+from algrad.errors import ArgumentError, ShapeError, UsageError
 from algrad.numpy.layout import atleast_1d, atleast_2d, atleast_3d, moveaxis, ravel
 from algrad.numpy.operands import along, beside, cast, contents, maker, operand, owner, positions
 from algrad.numpy.registry import implements
+from algrad.shapes.constraints import at_most, divide_exactly, unify
+from algrad.shapes.sizes import Shape, Size
 
 _ALONG_ROWS = Concat(0)
 

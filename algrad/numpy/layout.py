@@ -9,13 +9,13 @@ import numpy as np
 from algrad.algebra import arraytype, views
 from algrad.algebra.arrays import as_shape, resolved_shape
 from algrad.algebra.arraytype import Axes, Data, normal_axes, normal_axis, padded
-from algrad.algebra.constraints import might_be_one, unify
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import ArgumentError, ShapeError
 from algrad.algebra.operations.layout import Broadcast
-from algrad.algebra.sizes import Shape
+from algrad.errors import ArgumentError, ShapeError
 from algrad.numpy.operands import maker, only, operand
 from algrad.numpy.registry import implements
+from algrad.shapes.constraints import might_be_one, unify
+from algrad.shapes.sizes import Shape
 
 
 def _reshaped(x: Data, shape: Shape) -> Data:
@@ -37,7 +37,7 @@ def ravel(a: Data, order: str = "C") -> Data:
     """The elements along one axis."""
     x = operand(a)
     # "A" and "K" follow the layout in memory, so they need it to be known, or not to matter.
-    is_as_c = x.ndim < 2 or getattr(x, "_origin", None) is views.CONTIGUOUS
+    is_as_c = x.ndim < 2 or getattr(x, "origin", None) is views.CONTIGUOUS
     only("numpy.ravel", "order", order, "C", "F", None, *("A", "K") * is_as_c)
     return _reshaped(x.T if order == "F" else x, (x.size,))
 

@@ -9,14 +9,14 @@ from functools import wraps
 import numpy as np
 
 from algrad.algebra.arraytype import Data, normal_axis
-from algrad.algebra.constraints import at_most
-from algrad.algebra.errors import ShapeError
 from algrad.backends.plain import running
+from algrad.errors import ShapeError
 from algrad.numpy.creation import array
 from algrad.numpy.joining import stack
 from algrad.numpy.layout import broadcast_arrays, expand_dims, moveaxis, ravel
 from algrad.numpy.operands import cast, only, operand
 from algrad.numpy.registry import Function, implements, involves_algrad
+from algrad.shapes.constraints import at_most
 
 
 @implements(np.apply_along_axis, calls=True)

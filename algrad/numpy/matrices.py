@@ -6,12 +6,12 @@ import numpy as np
 
 from algrad.algebra import views
 from algrad.algebra.arraytype import Data, normal_axes
-from algrad.algebra.constraints import at_most, larger, smaller, unify
-from algrad.algebra.errors import ShapeError
+from algrad.errors import ShapeError
 from algrad.numpy.joining import concatenate, cycled
 from algrad.numpy.layout import ravel
 from algrad.numpy.operands import only, operand, owner, positions
 from algrad.numpy.registry import implements, stored
+from algrad.shapes.constraints import at_most, larger, smaller, unify
 
 
 @implements(np.diagonal, view=True)

@@ -9,18 +9,18 @@ import numpy as np
 from algrad.algebra import views
 from algrad.algebra.arraytype import WEAK_TYPES, Data, DType, dtype_of, is_weak, shape_of
 from algrad.algebra.dispatch import Handle, is_value, refreshed
-from algrad.algebra.errors import UnsupportedError
 from algrad.algebra.operations.conversion import Astype
 from algrad.algebra.protocols import Algebra
-from algrad.algebra.quantities import Scalar
-from algrad.algebra.sizes import Dim, Size
 from algrad.backends.batch import Batch
 from algrad.backends.check import Check
 from algrad.backends.eval import NUMPY
 from algrad.backends.forward import Forward
-from algrad.backends.graph import Graph
+from algrad.backends.graph.record import Graph
 from algrad.backends.plain import PLAIN, running
 from algrad.backends.plain import owner as owner
+from algrad.errors import UnsupportedError
+from algrad.shapes.quantities import Scalar
+from algrad.shapes.sizes import Dim, Size
 
 # Holds arrays of named sizes when no dry run is in progress. Being the oldest, it yields to all.
 _SHAPES = Check()
@@ -64,7 +64,7 @@ def layers(x: Data) -> list[Algebra]:
     found = []
     while is_value(x):
         found.append(refreshed(x).algebra)
-        x = x._data
+        x = x.payload
     return found
 
 
@@ -72,21 +72,21 @@ def is_differentiated_twice(x: Data) -> bool:
     """Whether two or more of the algebras around `x` take its derivative."""
     times = 0
     while is_value(x):
-        times += isinstance(refreshed(x).algebra, Forward | Graph) and x._link is not None
-        x = x._data
+        times += isinstance(refreshed(x).algebra, Forward | Graph) and x.link is not None
+        x = x.payload
     return times > 1
 
 
 def staging() -> Algebra | None:
     """The algebra of the innermost running transform whose values lack contents."""
-    return next((g for g in reversed(running()) if g._stages), None)
+    return next((g for g in reversed(running()) if g.is_abstract), None)
 
 
 def maker(*like: Data, sizes: Sequence[Data] = ()) -> Algebra:
     """The algebra in which to make a constant to go with `like`, though its sizes be named."""
     innermost = [found[-1] for found in map(layers, like) if found and found[-1] is not PLAIN]
     for g in innermost:
-        if g._stages:
+        if g.is_abstract:
             return g
     if any(isinstance(n, Scalar) for n in sizes):
         return staging() or _SHAPES
@@ -118,7 +118,7 @@ def contents(x: Data, use: str) -> Data:
 
 def needs_handle(dtype: DType, algebras: Sequence[Algebra]) -> bool:
     """Whether a value may be written into an array. Under `grad`, integers are plain NumPy."""
-    hidden = any(g._stages or isinstance(g, Batch) for g in algebras)
+    hidden = any(g.is_abstract or isinstance(g, Batch) for g in algebras)
     return dtype.kind in "fc" or (hidden and dtype.kind in "biu")
 
 
@@ -138,7 +138,7 @@ def created(y: Data, args: Sequence[Data]) -> Data:
 def contiguous(y: Data) -> Data:
     """`y`, a new handle, marked as NumPy would lay it out: reshaping it then gives a view."""
     if is_value(y):
-        y._origin = views.CONTIGUOUS
+        y.origin = views.CONTIGUOUS
     return y
 
 

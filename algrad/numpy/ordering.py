@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.constraints import unify
-from algrad.algebra.errors import ArgumentError
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations.ordering import ARGSORT, SORT, Searchsorted
+from algrad.errors import ArgumentError
 from algrad.numpy.joining import concatenate
 from algrad.numpy.layout import flip, ravel
 from algrad.numpy.operands import along, filled, is_differentiated_twice, only, operand, owner
 from algrad.numpy.registry import implements
 from algrad.numpy.selection import take_along_axis
+from algrad.shapes.constraints import unify
 
 
 def _on_axis(op: Operation, a: Data, axis: int | None) -> Data:

@@ -7,14 +7,14 @@ import numpy as np
 from algrad.algebra import views
 from algrad.algebra.arrays import as_shape
 from algrad.algebra.arraytype import Axes, Data, normal_axis, shape_of
-from algrad.algebra.constraints import at_most
-from algrad.algebra.errors import ArgumentError
-from algrad.algebra.sizes import Dim, Size
+from algrad.errors import ArgumentError
 from algrad.numpy.creation import linspace
 from algrad.numpy.joining import concatenate
 from algrad.numpy.layout import broadcast_to, flip
 from algrad.numpy.operands import along, beside, cast, only, operand, owner, positions
 from algrad.numpy.registry import implements
+from algrad.shapes.constraints import at_most
+from algrad.shapes.sizes import Dim, Size
 
 _STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
 # Each mode's keyword, and its default.

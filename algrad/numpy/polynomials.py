@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.constraints import at_most, larger, unify
-from algrad.algebra.errors import ArgumentError
-from algrad.algebra.sizes import Dim, Size
+from algrad.errors import ArgumentError
 from algrad.numpy.joining import concatenate, stack
 from algrad.numpy.layout import atleast_1d
 from algrad.numpy.operands import cast, filled, inexact, operand, owner, positions
 from algrad.numpy.registry import implements
 from algrad.numpy.sampled import convolve
+from algrad.shapes.constraints import at_most, larger, unify
+from algrad.shapes.sizes import Dim, Size
 
 
 def _coefficients(p: Data) -> Data:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from algrad.algebra.arraytype import Data, count, normal_axes, padded
-from algrad.algebra.constraints import unify
-from algrad.algebra.errors import ShapeError
+from algrad.errors import ShapeError
 from algrad.numpy.layout import moveaxis, ravel
 from algrad.numpy.operands import operand, owner
 from algrad.numpy.registry import implements
+from algrad.shapes.constraints import unify
 
 
 @implements(np.dot)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from algrad.algebra.arraytype import Axes, Data, is_weak
-from algrad.algebra.constraints import at_most
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import ArgumentError
+from algrad.errors import ArgumentError
 from algrad.numpy.elementwise import where
 from algrad.numpy.operands import cast, inexact, only, operand, weak_operand
 from algrad.numpy.ordering import sort
 from algrad.numpy.reductions import gathered
 from algrad.numpy.registry import implements
 from algrad.numpy.selection import take_along_axis
+from algrad.shapes.constraints import at_most
 
 # Hyndman and Fan's alpha and beta, for the methods that interpolate.
 _CONTINUOUS = {

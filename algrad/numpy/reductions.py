@@ -8,13 +8,13 @@ import math
 import numpy as np
 
 from algrad.algebra.arraytype import Axes, Data, count, normal_axes, normal_axis
-from algrad.algebra.errors import ArgumentError
 from algrad.algebra.operations.accumulations import Prod
 from algrad.algebra.operations.ordering import SORT
 from algrad.algebra.operations.reductions import All, Any, Argmax, Argmin, Max, Min, Reduction, Sum
-from algrad.algebra.sizes import Shape, Size
+from algrad.errors import ArgumentError
 from algrad.numpy.operands import cast, filled, inexact, operand, owner
 from algrad.numpy.registry import implements, involves_algrad
+from algrad.shapes.sizes import Shape, Size
 
 
 def gathered(x: Data, axis: Axes, keepdims: bool) -> tuple[Data, Shape]:

@@ -11,12 +11,12 @@ import numpy as np
 
 from algrad.algebra import views
 from algrad.algebra.arraytype import Data
-from algrad.algebra.dispatch import Handle, frozen, is_value
-from algrad.algebra.errors import UnsupportedError, UsageError
+from algrad.algebra.dispatch import Handle, is_value, snapshot
 from algrad.algebra.operation import Operation
-from algrad.algebra.quantities import Scalar
 from algrad.backends.plain import running
+from algrad.errors import UnsupportedError, UsageError
 from algrad.numpy.operands import created, only
+from algrad.shapes.quantities import Scalar
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -151,8 +151,8 @@ def _detached(y: Data, args: tuple[Data, ...]) -> Data:
     if is_value(y):
         for x in args:
             if x is y:
-                return frozen(y)
-        return frozen(y) if isinstance(y._origin, views.View) else y
+                return snapshot(y)
+        return snapshot(y) if isinstance(y.origin, views.View) else y
     return type(y)(_detached(part, args) for part in y) if type(y) in (tuple, list) else y
 
 

@@ -7,15 +7,15 @@ import math
 import numpy as np
 
 from algrad.algebra.arraytype import Axes, Data, normal_axes, normal_axis
-from algrad.algebra.constraints import at_most, larger, smaller, unify
-from algrad.algebra.errors import ArgumentError
 from algrad.algebra.operations.convolution import Convolve
+from algrad.errors import ArgumentError
 from algrad.numpy.elementwise import where
 from algrad.numpy.joining import concatenate
 from algrad.numpy.layout import atleast_1d, broadcast_to, moveaxis, ravel
 from algrad.numpy.operands import along, cast, inexact, operand, owner, weak_operand
 from algrad.numpy.ordering import argsort, searchsorted
 from algrad.numpy.registry import implements
+from algrad.shapes.constraints import at_most, larger, smaller, unify
 
 _BUT_FIRST, _BUT_LAST = slice(1, None), slice(None, -1)
 

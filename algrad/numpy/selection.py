@@ -11,11 +11,9 @@ import numpy as np
 from algrad.algebra import subscripts
 from algrad.algebra.arrays import as_shape
 from algrad.algebra.arraytype import Data, count, dtype_of, normal_axis, result_dtype
-from algrad.algebra.constraints import unify
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import ArgumentError, ShapeError, UsageError
 from algrad.algebra.operations.indexing import NONZERO
-from algrad.algebra.sizes import Dim
+from algrad.errors import ArgumentError, ShapeError, UsageError
 from algrad.numpy.elementwise import where
 from algrad.numpy.joining import cycled, stack
 from algrad.numpy.layout import broadcast_arrays, broadcast_to, ravel, reshape
@@ -31,6 +29,8 @@ from algrad.numpy.operands import (
     weak_operand,
 )
 from algrad.numpy.registry import implements, stored
+from algrad.shapes.constraints import unify
+from algrad.shapes.sizes import Dim
 
 
 def _indices(indices: Data, n: Dim, mode: str) -> Data:

@@ -6,9 +6,8 @@ import numpy as np
 
 from algrad.algebra import subscripts
 from algrad.algebra.arraytype import Axes, Data, normal_axes
-from algrad.algebra.constraints import at_most, unify
-from algrad.algebra.errors import ArgumentError, ShapeError, UnsupportedError
 from algrad.algebra.roots import mark_as_root
+from algrad.errors import ArgumentError, ShapeError, UnsupportedError
 from algrad.numpy import reductions
 from algrad.numpy.creation import linspace
 from algrad.numpy.elementwise import clip, where
@@ -17,6 +16,7 @@ from algrad.numpy.layout import atleast_2d, broadcast_to, ravel
 from algrad.numpy.operands import cast, contents, filled, inexact, operand, owner
 from algrad.numpy.ordering import searchsorted
 from algrad.numpy.registry import implements
+from algrad.shapes.constraints import at_most, unify
 
 
 def root_of(variance: Data) -> Data:

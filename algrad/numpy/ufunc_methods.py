@@ -9,16 +9,16 @@ import numpy as np
 
 from algrad.algebra import views
 from algrad.algebra.arraytype import Axes, Data, dtype_of, is_weak, normal_axis, sample, type_of
-from algrad.algebra.constraints import at_most
 from algrad.algebra.dispatch import Handle, is_value
-from algrad.algebra.errors import UnsupportedError
 from algrad.algebra.operation import Args, Operation
 from algrad.algebra.operations import accumulations
 from algrad.algebra.subscripts import entries_of
+from algrad.errors import UnsupportedError
 from algrad.numpy import missing, reductions
 from algrad.numpy.layout import broadcast_to
 from algrad.numpy.operands import along, cast, contents, only, operand, owner, weak_operand
 from algrad.numpy.registry import UFUNCS, WAY_OUT, stored, untracked
+from algrad.shapes.constraints import at_most
 
 _REDUCTIONS: dict[np.ufunc, Callable[..., Data]] = {
     np.add: reductions.sum,
@@ -49,7 +49,7 @@ def apply(ufunc: np.ufunc, args: Args) -> Data:
     else:
         y = rule(*map(weak_operand, args))
     # A ufunc gives a NumPy scalar, where an operator would keep a Python one.
-    scalar = isinstance(y, Handle) and not y.shape and type(y._data) is not np.float64
+    scalar = isinstance(y, Handle) and not y.shape and type(y.payload) is not np.float64
     return operand(y) if scalar else y
 
 

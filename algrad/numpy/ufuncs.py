@@ -7,7 +7,6 @@ import math
 import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, sample, shape_of, type_of
-from algrad.algebra.constraints import at_most
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations import analytic, arithmetic, comparison, digits, elementary
 from algrad.algebra.operations.products import MATMUL
@@ -15,6 +14,7 @@ from algrad.algebra.roots import mark_as_root
 from algrad.numpy.operands import cast, owner
 from algrad.numpy.reductions import finite_shift
 from algrad.numpy.registry import UFUNCS, Function
+from algrad.shapes.constraints import at_most
 
 _OPERATIONS: list[Operation] = [
     *(arithmetic.ADD, arithmetic.SUBTRACT, arithmetic.NEGATIVE),

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from algrad.scipy import integrate, linalg, optimize, special, stats
 
-from algrad.algebra.seams import load as _load
+from algrad.algebra.hooks import load as _load
 
 __all__ = ["integrate", "linalg", "optimize", "special", "stats"]
 

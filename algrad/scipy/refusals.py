@@ -11,8 +11,8 @@ import numpy as np
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import UnsupportedError, UsageError
 from algrad.backends.plain import RUNNING
+from algrad.errors import UnsupportedError, UsageError
 from algrad.numpy.registry import WAY_OUT, Function
 
 

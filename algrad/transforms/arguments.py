@@ -10,14 +10,14 @@ import numpy as np
 
 from algrad.algebra import trees, views
 from algrad.algebra.arraytype import Data, dtype_of, is_inexact, is_weak
-from algrad.algebra.dispatch import frozen, is_value
-from algrad.algebra.errors import ArgumentError, UsageError
+from algrad.algebra.dispatch import is_value, snapshot
 from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
 from algrad.algebra.value import read_only
 from algrad.backends.eval import NUMPY
-from algrad.backends.layer import settled
+from algrad.backends.interpreter import unboxed
+from algrad.errors import ArgumentError, UsageError
 
 Function: TypeAlias = Callable[..., Tree]
 Argnums: TypeAlias = int | Sequence[int]
@@ -37,7 +37,7 @@ class Inputs:
             return
         chosen = tuple(_floating(args[i]) for i in self.places)
         leaves, self.structure = trees.flatten(chosen)
-        self.leaves = [settled(NUMPY.asarray(x)) for x in leaves]
+        self.leaves = [unboxed(NUMPY.asarray(x)) for x in leaves]
         self.move = [trees.is_numeric(x) and is_inexact(x) for x in self.leaves]
         if not any(self.move):
             raise UsageError(
@@ -95,13 +95,13 @@ def _floating(arg: Tree) -> Tree:
 def mark_as_argument(value: Data, original: Data) -> Data:
     """Have writes to `value` refused, if the caller would have seen them in `original`."""
     if is_value(value) and (type(original) is np.ndarray or not views.is_scalar(original)):
-        value._origin = views.ARGUMENT
+        value.origin = views.ARGUMENT
     return value
 
 
 def protected(x: Data) -> Data:
     """`x` for a user's rule, which must not change what the backward pass has saved."""
-    return mark_as_argument(frozen(x), x) if is_value(x) else read_only(x)
+    return mark_as_argument(snapshot(x), x) if is_value(x) else read_only(x)
 
 
 def split_aux(result: Tree, has_aux: bool) -> tuple[Tree, Tree]:

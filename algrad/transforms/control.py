@@ -9,27 +9,27 @@ from collections.abc import Callable
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, dtype_of, is_weak, result_dtype, shape_of, type_of
-from algrad.algebra.constraints import unify
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import (
+from algrad.algebra.operation import Args
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.trees import Tree
+from algrad.backends.drivers import Flat
+from algrad.backends.foreign import lifting
+from algrad.backends.interpreter import is_staged, unboxed
+from algrad.backends.plain import owner, running
+from algrad.control.branch import branched, looped
+from algrad.control.checkpoint import checkpointed
+from algrad.control.scan import scanned
+from algrad.control.staged import chosen, split, stage_loop
+from algrad.errors import (
     ArgumentError,
     DrawInLoopError,
     NeedsDataError,
     ShapeError,
     UsageError,
 )
-from algrad.algebra.operation import Args
-from algrad.algebra.protocols import Algebra
-from algrad.algebra.sizes import Dim
-from algrad.algebra.trees import Tree
-from algrad.backends.calls.branch import branched, looped
-from algrad.backends.calls.checkpoint import checkpointed
-from algrad.backends.calls.scan import scanned
-from algrad.backends.calls.staged import chosen, split, stage_loop
-from algrad.backends.foreign import lifting
-from algrad.backends.layer import is_staged, settled
-from algrad.backends.passes import Flat
-from algrad.backends.plain import owner, running
+from algrad.shapes.constraints import unify
+from algrad.shapes.sizes import Dim
 from algrad.transforms.arguments import Function, mark_as_argument
 from algrad.transforms.wrappers import Transformed
 
@@ -40,7 +40,7 @@ class Packing:
     def __init__(self, tree: Tree) -> None:
         self._all, self.structure = trees.flatten(tree)
         self._numeric = [trees.is_numeric(leaf) for leaf in self._all]
-        self.leaves = [settled(leaf) for leaf in chosen(self._all, self._numeric)]
+        self.leaves = [unboxed(leaf) for leaf in chosen(self._all, self._numeric)]
 
     def __call__(self, leaves: Args) -> Tree:
         rest = iter(leaves)
@@ -193,7 +193,7 @@ def _as_arguments(values: Args) -> list[Data]:
 def _truth(x: Data, name: str) -> Data:
     if shape_of(x):
         raise ShapeError(f"the condition of {name} must be a scalar, but it is {type_of(x)}")
-    return settled(x if dtype_of(x).kind == "b" else x != 0)
+    return unboxed(x if dtype_of(x).kind == "b" else x != 0)
 
 
 def _known(test: Data) -> bool | None:

@@ -8,14 +8,14 @@ from inspect import signature
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, shape_of, type_of
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import ShapeError, UsageError
 from algrad.algebra.operation import Args, Operation
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
-from algrad.backends.calls.custom import CustomJvp, CustomVjp
-from algrad.backends.calls.staged import chosen
-from algrad.backends.layer import settled
+from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
+from algrad.control.custom import CustomJvp, CustomVjp
+from algrad.control.staged import chosen
+from algrad.errors import ShapeError, UsageError
 from algrad.transforms.arguments import Function, places, protected, result_leaves
 from algrad.transforms.control import Packing
 from algrad.transforms.wrappers import Wrapper
@@ -50,7 +50,7 @@ class _Call:
 
     def results(self, g: Algebra, result: Tree) -> list[Data]:
         ys, self.structure = result_leaves(result)
-        return [g.copy(settled(y)) for y in ys]
+        return [g.copy(unboxed(y)) for y in ys]
 
     def primal(self, g: Algebra, *leaves: Data) -> Args:
         return self.results(g, self.f(*self.all_args(leaves)))
@@ -102,7 +102,7 @@ class custom_vjp(_Customised):
 
         def forward(g: Algebra, *leaves: Data) -> tuple[Args, Tree]:
             result, residuals = _pair(fwd(*call.all_args(leaves)), "fwd", "result, residuals")
-            return call.results(g, result), trees.tree_map(lambda x: g.copy(settled(x)), residuals)
+            return call.results(g, result), trees.tree_map(lambda x: g.copy(unboxed(x)), residuals)
 
         def backward(g: Algebra, residuals: Tree, cotangents: Args) -> Args:
             seed = trees.unflatten(call.structure, map(protected, cotangents))
@@ -156,4 +156,4 @@ def _fitting(derivatives: Args, primals: Args, what: str) -> list[Data]:
     for d, x in zip(derivatives, primals):
         if d is not None and shape_of(d) != shape_of(x):
             raise ShapeError(f"{what} must be like {type_of(x)}, but it is {type_of(d)}")
-    return [settled(d) for d in derivatives]
+    return [unboxed(d) for d in derivatives]

@@ -11,14 +11,14 @@ from contextlib import contextmanager
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import FLOAT, ArrayType, Data, type_of
-from algrad.algebra.errors import NeedsDataError, UsageError
-from algrad.algebra.judge import JUDGE, Judge
 from algrad.algebra.program import Program, Var
-from algrad.algebra.sizes import Size, names_of
-from algrad.algebra.specs import canonical_name, parse_spec
 from algrad.algebra.trees import Tree
 from algrad.backends.plain import Running
 from algrad.backends.trace import Trace
+from algrad.errors import NeedsDataError, UsageError
+from algrad.shapes.env import SHAPE_ENV, ShapeEnv
+from algrad.shapes.sizes import Size, names_of
+from algrad.shapes.specs import canonical_name, parse_spec
 from algrad.transforms.arguments import Function, mark_as_argument
 from algrad.transforms.control import Packing
 
@@ -67,7 +67,7 @@ class Described:
         return names
 
 
-class _Judge(Judge):
+class _Judge(ShapeEnv):
     def integer(self, size: Size) -> int:
         raise NeedsDataError(
             f"this needs a real integer, but {size} is a named size",
@@ -78,11 +78,11 @@ class _Judge(Judge):
 
 @contextmanager
 def _keeping_names() -> Iterator[None]:
-    token = JUDGE.set(_Judge())
+    token = SHAPE_ENV.set(_Judge())
     try:
         yield
     finally:
-        JUDGE.reset(token)
+        SHAPE_ENV.reset(token)
 
 
 def fresh_name(wish: str, taken: set[str]) -> str:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Operation
 from algrad.algebra.trees import Tree
-from algrad.backends.symbolic.indexed import MOST_OPERATIONS, Indexed, too_long
-from algrad.backends.symbolic.naming import written
-from algrad.backends.symbolic.shorten import shortest
-from algrad.backends.symbolic.tensors import axes
 from algrad.backends.trace import Trace
+from algrad.symbolic.indexed import MOST_OPERATIONS, Indexed, too_long
+from algrad.symbolic.naming import written
+from algrad.symbolic.shorten import shortest
+from algrad.symbolic.tensors import axes
 from algrad.transforms.arguments import Function
 from algrad.transforms.described import Described
 

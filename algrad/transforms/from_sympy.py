@@ -10,12 +10,12 @@ import sympy as sp
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, shape_of
-from algrad.algebra.constraints import unify
-from algrad.algebra.errors import ArgumentError, ShapeError, UsageError
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
 from algrad.backends.foreign import lifting
-from algrad.backends.symbolic.numbers import Expr
+from algrad.errors import ArgumentError, ShapeError, UsageError
+from algrad.shapes.constraints import unify
+from algrad.symbolic.numbers import Expr
 from algrad.transforms.arguments import Function
 from algrad.transforms.described import fresh_name
 from algrad.transforms.sympy_reader import Reader

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, dtype_of, is_inexact, shape_of, type_of
-from algrad.algebra.errors import ShapeError, UsageError
 from algrad.algebra.operation import Args, or_zeros
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
+from algrad.backends.drivers import jvp_flat, run_under
 from algrad.backends.foreign import Pullback, lifting
-from algrad.backends.graph import Graph, checked_seed, pull_back
-from algrad.backends.layer import settled
-from algrad.backends.passes import pushed, run_under
+from algrad.backends.graph.record import Graph, checked_seed, pull_back
+from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
+from algrad.errors import ShapeError, UsageError
 from algrad.transforms.arguments import (
     Argnums,
     Function,
@@ -55,7 +55,7 @@ class Recording:
         values: Args = [
             graph.variable(x) if moves else x for x, moves in zip(inputs.leaves, inputs.move)
         ]
-        self.variables = [x._link for x, moves in zip(values, inputs.move) if moves]
+        self.variables = [x.link for x, moves in zip(values, inputs.move) if moves]
         results, nodes = run_under(graph, run, values)
         self.ys, self.nodes, self.aux = results[: run.count], nodes, run.aux(results)
         self.g = owner(*self.ys, default=graph.inner)
@@ -172,7 +172,7 @@ def push(run: Run, tangents: Args) -> tuple[list[Data], list[Data]]:
     g = owner(*leaves, *tangents)
     # Copies, since the caller's function may reach and change the arrays that it was given.
     args = [g.copy(x) if moves else x for x, moves in zip(leaves, run.inputs.move)]
-    results, d_ys = pushed(g, run, args, tangents)
+    results, d_ys = jvp_flat(g, run, args, tangents)
     ys, g = results[: run.count], owner(*results, default=g)
     d_ys = [released(g, or_zeros(g, t, y)) if is_inexact(y) else None for t, y in zip(d_ys, ys)]
     return [released(g, y) for y in ys] + list(results[run.count :]), d_ys
@@ -180,7 +180,7 @@ def push(run: Run, tangents: Args) -> tuple[list[Data], list[Data]]:
 
 def _checked_tangent(x: Data, tangent: Data) -> Data:
     g = owner(x)
-    tangent = settled(g.asarray(tangent))
+    tangent = unboxed(g.asarray(tangent))
     if shape_of(tangent) != shape_of(x):
         raise ShapeError(
             f"a tangent must have the shape of its argument, {type_of(x)}, but it is "

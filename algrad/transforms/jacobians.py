@@ -7,16 +7,16 @@ from typing import Literal, TypeAlias
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, count, dtype_of, is_inexact, shape_of
-from algrad.algebra.errors import ArgumentError, NeedsDataError, UnsupportedError, UsageError
 from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
-from algrad.backends.calls.staged import chosen, spread
+from algrad.backends.drivers import Flat, vmap_flat
 from algrad.backends.eval import NUMPY
 from algrad.backends.foreign import lifting
-from algrad.backends.layer import settled
-from algrad.backends.passes import Flat, mapped
+from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
+from algrad.control.staged import chosen, spread
+from algrad.errors import ArgumentError, NeedsDataError, UnsupportedError, UsageError
 from algrad.transforms.arguments import Argnums, Function, Inputs, released
 from algrad.transforms.gradients import Recording, Run, grad, jvp, push
 from algrad.transforms.wrappers import Transformed
@@ -116,7 +116,7 @@ def _over_basis(
     def unwrapping(layer: Algebra, unit: Data) -> Args:
         results = function(layer, unit)
         if kept:  # these are the same for the whole batch, and must leave its layer
-            kept[:] = [y._data if getattr(y, "algebra", None) is layer else y for y in kept]
+            kept[:] = [y.payload if getattr(y, "algebra", None) is layer else y for y in kept]
         return results
 
     def along(direction: complex) -> Args:
@@ -126,12 +126,12 @@ def _over_basis(
         identity = g.astype(g.equal(g.expand_dims(steps, 1), steps), dtype)
         units = g.reshape(identity if direction == 1 else identity * direction, (size, *shape))
         try:
-            stacks = mapped(g, unwrapping, [units], [True], size)
+            stacks = vmap_flat(g, unwrapping, [units], [True], size)
         except NeedsDataError:  # a user's rule wants an ndarray, so it gets one unit at a time
             if g is not NUMPY or not size:
                 raise
             stacks = [g.stack(ys) for ys in zip(*(function(g, unit) for unit in units))]
-        return [g.reshape(settled(y), (*shape, *shape_of(y)[1:])) for y in stacks]
+        return [g.reshape(unboxed(y), (*shape, *shape_of(y)[1:])) for y in stacks]
 
     blocks = along(1)
     if dtype.kind == "c":

@@ -13,9 +13,9 @@ from types import ModuleType
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, shape_of
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import ShapeError, UsageError
 from algrad.algebra.trees import Tree
 from algrad.algebra.value import read_only
+from algrad.errors import ShapeError, UsageError
 from algrad.transforms.arguments import Function
 from algrad.transforms.wrappers import Transformed
 

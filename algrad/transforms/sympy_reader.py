@@ -14,10 +14,10 @@ from sympy.matrices.expressions.applyfunc import ElementwiseApplyFunction
 
 from algrad import numpy as anp
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
-from algrad.algebra.errors import UnsupportedError
-from algrad.backends.symbolic.numbers import Expr
-from algrad.backends.symbolic.where import MatrixWhere, Named, Where
+from algrad.errors import UnsupportedError
 from algrad.scipy import special
+from algrad.symbolic.numbers import Expr
+from algrad.symbolic.where import MatrixWhere, Named, Where
 
 
 def _folding(function: Callable[[Data, Data], Data]) -> Callable[..., Data]:

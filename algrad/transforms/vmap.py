@@ -9,16 +9,16 @@ import optree
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, normal_axis, shape_of
-from algrad.algebra.constraints import unify
-from algrad.algebra.errors import ArgumentError
 from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
 from algrad.backends.batch import Batch
+from algrad.backends.drivers import repeated, run_under
 from algrad.backends.foreign import lifting
-from algrad.backends.layer import settled
-from algrad.backends.passes import repeated, run_under
+from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
+from algrad.errors import ArgumentError
+from algrad.shapes.constraints import unify
 from algrad.transforms.arguments import Function, mark_as_argument, released
 from algrad.transforms.wrappers import Transformed
 
@@ -39,7 +39,7 @@ def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
     @lifting
     def batched(*args: Tree, **options: Tree) -> Tree:
         leaves, structure = trees.flatten((args, options))
-        leaves, g = [settled(x) for x in leaves], owner(*leaves)
+        leaves, g = [unboxed(x) for x in leaves], owner(*leaves)
         axes = _axes(in_axes, args, "in_axes") + _axes(0, options, "in_axes")
         size, batch = _size(leaves, axes), Batch(g)
         inputs = [_entering(batch, x, axis) for x, axis in zip(leaves, axes)]
@@ -92,8 +92,8 @@ def _size(leaves: Args, axes: list[int | None]) -> Data:
 def _entering(batch: Batch, x: Data, axis: int | None) -> Data:
     if axis is None:  # as a value, a shared array can be indexed by a batched one
         shared = type(x) is np.ndarray and x.ndim and trees.is_numeric(x)
-        return mark_as_argument(batch._wrap(x), x) if shared else x
-    value = batch._wrap(batch.inner.moveaxis(batch.inner.asarray(x), axis, 0), True)
+        return mark_as_argument(batch.wrap(x), x) if shared else x
+    value = batch.wrap(batch.inner.moveaxis(batch.inner.asarray(x), axis, 0), True)
     return mark_as_argument(value, value)
 
 

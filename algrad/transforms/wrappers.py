@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import update_wrapper
 from types import MethodType
 
-from algrad.algebra.errors import UsageError
 from algrad.algebra.trees import Tree
+from algrad.errors import UsageError
 
 
 class Wrapper:

@@ -4,9 +4,9 @@ import numpy as np
 
 import algrad as ag
 from algrad.algebra.trees import leaves_of
-from algrad.compiler.columns import SplitColumns
-from algrad.compiler.fuse import fuse
-from algrad.compiler.lower import lower
+from algrad.compiler.lowering.fuse import fuse
+from algrad.compiler.lowering.lower import lower
+from algrad.compiler.passes.columns import SplitColumns
 from algrad.transforms.jit.signature import Signature
 from algrad.transforms.jit.tracing import Tracing
 

@@ -6,7 +6,7 @@ import numpy as np
 import sympy as sp
 
 import algrad as ag
-from algrad.algebra.specs import parse_spec
+from algrad.shapes.specs import parse_spec
 
 SIZES = {"n": 4, "d": 3, "k": 2, "m": 5}, {"n": 3, "d": 2, "k": 4, "m": 2}
 

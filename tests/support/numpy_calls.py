@@ -11,7 +11,7 @@ import optree
 
 import algrad as ag
 import algrad.numpy as anp
-from algrad.algebra.sizes import Size, evaluate
+from algrad.shapes.sizes import Size, evaluate
 
 
 class Call:

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 from random_matrix_programs import random_loss
 
 import algrad as ag
-from algrad.algebra.errors import ArgumentError, NeedsDataError, UnsupportedError
 from algrad.algebra.trees import leaves_of, tree_map
+from algrad.errors import ArgumentError, NeedsDataError, UnsupportedError
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -23,8 +23,8 @@ from random_matrix_programs import random_loss, softmax
 import algrad as ag
 import algrad.numpy as anp
 from algrad import grad, hessian, jacobian
-from algrad.algebra.errors import ArgumentError, NeedsDataError, UnsupportedError, UsageError
 from algrad.algebra.trees import leaves_of
+from algrad.errors import ArgumentError, NeedsDataError, UnsupportedError, UsageError
 
 SPECS = {
     **dict.fromkeys("abwx", "d"), **dict.fromkeys("ABC", "d d"), "W": "d k", "V": "k m",

@@ -8,7 +8,7 @@ import sympy as sp
 from numpy.testing import assert_allclose
 
 import algrad as ag
-from algrad.algebra.errors import ArgumentError, UnsupportedError, UsageError
+from algrad.errors import ArgumentError, UnsupportedError, UsageError
 
 x, y, n = sp.symbols("x y n")
 i, j = sp.symbols("i j", integer=True)

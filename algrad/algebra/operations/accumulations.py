@@ -20,12 +20,12 @@ from algrad.algebra.arraytype import (
     result_dtype,
     shape_of,
 )
-from algrad.algebra.constraints import unify
 from algrad.algebra.operation import RESULT, Args, Flags, Operation, all_batched, or_zeros
 from algrad.algebra.operations.analytic import GAP
 from algrad.algebra.operations.arithmetic import CHAIN
 from algrad.algebra.operations.reductions import Reduction
-from algrad.algebra.sizes import Shape
+from algrad.shapes.constraints import unify
+from algrad.shapes.sizes import Shape
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, Namespace, result_dtype, shape_of, type_of
-from algrad.algebra.constraints import at_most
 from algrad.algebra.operation import Args, Flags, Operation, all_batched
 from algrad.algebra.operations.accumulations import backwards, check_alike
 from algrad.algebra.operations.arithmetic import may_hold_nan
-from algrad.algebra.sizes import Dim
+from algrad.shapes.constraints import at_most
+from algrad.shapes.sizes import Dim
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra

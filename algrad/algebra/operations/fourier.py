@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, Namespace, dtype_of
-from algrad.algebra.constraints import unify
 from algrad.algebra.operation import Args, Flags, Linear
-from algrad.algebra.sizes import Dim
+from algrad.shapes.constraints import unify
+from algrad.shapes.sizes import Dim
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra

@@ -20,8 +20,6 @@ from algrad.algebra.arraytype import (
     padded,
     shape_of,
 )
-from algrad.algebra.constraints import at_most, unknown_length
-from algrad.algebra.errors import IndexShapeError, NeedsDataError
 from algrad.algebra.indices import Basic, Span, numpy_key, selected_shape
 from algrad.algebra.operation import (
     Args,
@@ -34,7 +32,9 @@ from algrad.algebra.operation import (
     or_zeros,
 )
 from algrad.algebra.operations.layout import check_broadcasts
-from algrad.algebra.sizes import Shape
+from algrad.errors import IndexShapeError, NeedsDataError
+from algrad.shapes.constraints import at_most, unknown_length
+from algrad.shapes.sizes import Shape
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra

@@ -18,11 +18,11 @@ from algrad.algebra.arraytype import (
     result_dtype,
     shape_of,
 )
-from algrad.algebra.constraints import unify
-from algrad.algebra.errors import ShapeError
 from algrad.algebra.indices import Basic, Span, whole
 from algrad.algebra.operation import Args, Flags, Linear, Operation, all_batched
-from algrad.algebra.sizes import Dim, Shape
+from algrad.errors import ShapeError
+from algrad.shapes.constraints import unify
+from algrad.shapes.sizes import Dim, Shape
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra

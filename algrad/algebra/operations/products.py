@@ -15,10 +15,10 @@ from algrad.algebra.arraytype import (
     result_dtype,
     shape_of,
 )
-from algrad.algebra.constraints import unify
-from algrad.algebra.errors import ShapeError
 from algrad.algebra.operation import Args, Flags, Operation, aligned
 from algrad.algebra.operations.arithmetic import may_hold_nan
+from algrad.errors import ShapeError
+from algrad.shapes.constraints import unify
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra

@@ -18,10 +18,10 @@ from algrad.algebra.arraytype import (
     dtype_of,
     shape_of,
 )
-from algrad.algebra.constraints import at_most
 from algrad.algebra.operation import RESULT, Args, Flags, Linear, Operation
 from algrad.algebra.operations.indexing import Gather, Patch, Scatter
-from algrad.algebra.sizes import Shape
+from algrad.shapes.constraints import at_most
+from algrad.shapes.sizes import Shape
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra

@@ -19,11 +19,11 @@ from algrad.algebra.arraytype import (
     type_of,
 )
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import UnsupportedError, UsageError
 from algrad.algebra.operation import Args, Call, Operation
 from algrad.backends.devices import elements, linalg, moves, sequences
 from algrad.backends.eval import NUMPY, Eval
 from algrad.backends.expansions import on_values
+from algrad.errors import UnsupportedError, UsageError
 
 _FORMS = elements.FORMS | moves.FORMS | sequences.FORMS | linalg.FORMS
 
@@ -67,7 +67,7 @@ class Device(Eval):
             return super().copy(x)
         return self.xp.asarray(x, copy=True)
 
-    def _exported(self, data: Data, inputs: Sequence[Data]) -> Data:
+    def export_result(self, data: Data, inputs: Sequence[Data]) -> Data:
         """A copy, since `data` may be a broadcast view, or stand for two results."""
         return self.converted(data) if _is_on_host(data) else self.copy(data)
 

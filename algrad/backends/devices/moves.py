@@ -9,8 +9,8 @@ from algrad.algebra.indices import Basic, Span, selected_shape
 from algrad.algebra.operation import Args
 from algrad.algebra.operations.accumulations import RECURRENCE
 from algrad.algebra.operations.indexing import Gather, LastWrite, Scatter, Slice, Update
-from algrad.algebra.sizes import Shape
 from algrad.backends.devices.elements import Form, evaluated
+from algrad.shapes.sizes import Shape
 
 if TYPE_CHECKING:
     from algrad.backends.devices.algebra import Device

@@ -10,7 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from algrad.algebra import seams
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import FLOAT, ArrayType, Data, DType, type_of
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args, Call, Operation
@@ -97,7 +97,7 @@ class Rational(Algebra):
 
         def run(g: Algebra, *values: Data) -> Data:
             y = op.expand(g, *values)
-            return op.evaluate(seams.array_namespace(), *values) if y is NotImplemented else y
+            return op.evaluate(hooks.array_namespace(), *values) if y is NotImplemented else y
 
         failure = InexactError(
             f"the algebra Exact has no exact result for {op.name}, which computes with floats",

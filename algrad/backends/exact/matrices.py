@@ -11,8 +11,8 @@ from sympy.polys.matrices import DomainMatrix
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Args
-from algrad.algebra.sizes import Shape
 from algrad.backends.exact.numbers import Number, simplest
+from algrad.shapes.sizes import Shape
 
 
 def _invertible(a: Data) -> Data:

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from algrad.algebra.errors import UnsupportedError
+from algrad.errors import UnsupportedError
 
 Number: TypeAlias = int | Fraction
 

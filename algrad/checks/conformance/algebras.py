@@ -10,13 +10,13 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import ArgumentError, UnsupportedError, UsageError
 from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
 from algrad.backends.eval import NUMPY
-from algrad.backends.graph import Graph
-from algrad.backends.layer import is_staged
+from algrad.backends.graph.record import Graph
+from algrad.backends.interpreter import is_staged
 from algrad.checks.conformance.verdicts import assert_close, assert_same_types, claim
+from algrad.errors import ArgumentError, UnsupportedError, UsageError
 
 Model: TypeAlias = Callable[[Algebra, Data, Data], Data]
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, dtype_of, is_inexact, shape_of
-from algrad.algebra.errors import UsageError
 from algrad.algebra.operation import Args, Call, Operation
 from algrad.backends.check import Check
 from algrad.backends.eval import NUMPY
 from algrad.checks.conformance.verdicts import assert_same, assert_same_types, claim
 from algrad.checks.gradients import Reference, first_mismatch, weighted_sum
+from algrad.errors import UsageError
 from algrad.transforms.gradients import jvp, vjp
 from algrad.transforms.jit import jit
 from algrad.transforms.vmap import vmap

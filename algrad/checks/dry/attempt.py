@@ -14,7 +14,22 @@ import optree
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import ArrayType, Data, type_of
-from algrad.algebra.errors import (
+from algrad.algebra.operation import Args
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.trees import Tree
+from algrad.algebra.views import CONTIGUOUS
+from algrad.backends.interpreter import unboxed
+from algrad.backends.plain import Running
+from algrad.checks.dry.backward import differentiate
+from algrad.checks.dry.declared import Comparison
+from algrad.checks.dry.diagnostics import Diagnostic
+from algrad.checks.dry.examples import step_under
+from algrad.checks.dry.facts import Premises
+from algrad.checks.dry.guards import GuardRecorder, Restart
+from algrad.checks.dry.interpreter import DryRun
+from algrad.checks.dry.job import ALGEBRA, Input, Job, is_spec
+from algrad.checks.dry.lineage import Step, first_step
+from algrad.errors import (
     AlgradError,
     ArgumentError,
     Location,
@@ -24,23 +39,8 @@ from algrad.algebra.errors import (
     is_users,
     user_location,
 )
-from algrad.algebra.judge import JUDGE
-from algrad.algebra.operation import Args
-from algrad.algebra.protocols import Algebra
-from algrad.algebra.sizes import substitute
-from algrad.algebra.trees import Tree
-from algrad.algebra.views import CONTIGUOUS
-from algrad.backends.layer import settled
-from algrad.backends.plain import Running
-from algrad.checks.dry.backward import differentiate
-from algrad.checks.dry.declared import Comparison
-from algrad.checks.dry.examples import step_under
-from algrad.checks.dry.facts import Premises
-from algrad.checks.dry.inquiry import Inquiry, Restart
-from algrad.checks.dry.interpreter import DryRun
-from algrad.checks.dry.job import ALGEBRA, Input, Job, is_spec
-from algrad.checks.dry.lineage import Step, first_step
-from algrad.checks.dry.remarks import Remark
+from algrad.shapes.env import SHAPE_ENV
+from algrad.shapes.sizes import substitute
 from algrad.tensors import tensor
 
 # How NumPy, Python and a model's own assertions speak of shapes.
@@ -52,11 +52,11 @@ class Attempt:
     def __init__(self, job: Job, premises: Premises, backward: bool = True) -> None:
         self.job, self.premises = job, premises
         self.output: Tree = None
-        self.stop: Remark | None = None  # what ended the run early
+        self.stop: Diagnostic | None = None  # what ended the run early
         self.needs_data = False
-        self.inquiry = Inquiry(premises)
-        self.run = DryRun(self.inquiry)
-        token = JUDGE.set(self.inquiry)
+        self.guards = GuardRecorder(premises)
+        self.run = DryRun(self.guards)
+        token = SHAPE_ENV.set(self.guards)
         try:
             with Running(self.run):
                 self._conclude(self._call(job.grad and backward))
@@ -65,20 +65,20 @@ class Attempt:
         except (Exception, SystemExit) as error:
             self.stop = self._diagnosis(error)
         finally:
-            JUDGE.reset(token)
+            SHAPE_ENV.reset(token)
         self.run.finish()
         self.timeline = self.run.ledger.timeline()
 
     @property
-    def remarks(self) -> list[Remark]:
-        found = [*self.inquiry.remarks, *self.inquiry.suspicions.warnings]
-        if self.stop and not any(error.line == self.stop.line for error in self.inquiry.errors):
+    def diagnostics(self) -> list[Diagnostic]:
+        found = [*self.guards.diagnostics, *self.guards.lints.warnings]
+        if self.stop and not any(error.line == self.stop.line for error in self.guards.errors):
             found.append(self.stop)
         return found
 
     @property
-    def errors(self) -> list[Remark]:
-        return [remark for remark in self.remarks if remark.severity == "error"]
+    def errors(self) -> list[Diagnostic]:
+        return [diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error"]
 
     def _call(self, backward: bool) -> Args:
         job, tracked = self.job, self.job.parameters if backward else []
@@ -99,10 +99,10 @@ class Attempt:
     def _argument(self, leaf: Data, tracked: bool) -> Data:
         if not isinstance(leaf, Input):
             return deepcopy(leaf) if isinstance(leaf, np.random.Generator) else leaf
-        real = {name: self.inquiry.facts.values[name] for name in self.premises.real}
+        real = {name: self.guards.facts.values[name] for name in self.premises.real}
         shape = tuple(substitute(n, real) for n in leaf.type.shape)
-        value = self.run._wrap(ArrayType(shape, leaf.type.dtype, leaf.type.weak))
-        value._origin = CONTIGUOUS if shape else None
+        value = self.run.wrap(ArrayType(shape, leaf.type.dtype, leaf.type.weak))
+        value.origin = CONTIGUOUS if shape else None
         if leaf.requires_grad is None or tracked:
             return value
         return tensor(value, leaf.requires_grad)
@@ -111,11 +111,13 @@ class Attempt:
         steps = [_step_of(y) if trees.is_numeric(y) else y for y in results]
         types = [x.type if isinstance(x, Step) else x for x in steps]
         self.output = trees.unflatten(self._structure, types)
-        self.inquiry.suspicions.conclude(x for x in steps if isinstance(x, Step))
+        self.guards.lints.conclude(x for x in steps if isinstance(x, Step))
         if self.job.out is not None:
-            self.inquiry.remarks += self._against_declared(trees.unflatten(self._structure, steps))
+            self.guards.diagnostics += self._against_declared(
+                trees.unflatten(self._structure, steps)
+            )
 
-    def _against_declared(self, steps: Tree) -> Iterator[Remark]:
+    def _against_declared(self, steps: Tree) -> Iterator[Diagnostic]:
         declared, structure = optree.tree_flatten(self.job.out, is_spec, namespace=trees.NAMESPACE)
         try:
             found: list[Data] = structure.flatten_up_to(steps)
@@ -124,21 +126,21 @@ class Attempt:
         if not all(isinstance(step, Step) for step in found):
             wanted = trees.unflatten(structure, map(str, declared))
             reason = f"the result is {self.output}, but it is declared {wanted}"
-            yield Remark("error", reason, self.job.location)
+            yield Diagnostic("error", reason, self.job.location)
             return
-        comparison = Comparison(self.inquiry, self.job.location)
+        comparison = Comparison(self.guards, self.job.location)
         for step, spec in zip(found, declared):
             if not self.run.is_spoiled(step):
-                remarks = comparison.remarks(step, spec)
-                if not remarks:
-                    self.inquiry.suspicions.declare(step, exactly=len(spec.dtypes) == 1)
-                yield from remarks
+                diagnostics = comparison.diagnostics(step, spec)
+                if not diagnostics:
+                    self.guards.lints.declare(step, exactly=len(spec.dtypes) == 1)
+                yield from diagnostics
         for name, size in comparison.new.items():
             if not name.startswith("_"):
                 reason = f"no input has the size {name} of the declared result; it is {size}"
-                yield Remark("note", reason, self.job.location)
+                yield Diagnostic("note", reason, self.job.location)
 
-    def _diagnosis(self, error: BaseException) -> Remark:
+    def _diagnosis(self, error: BaseException) -> Diagnostic:
         """The user's mistake where that is certain; otherwise a note that the run stops here."""
         cause = next((e for e in _causes(error) if isinstance(e, AlgradError)), error)
         if isinstance(cause, AlgradError):
@@ -152,21 +154,21 @@ class Attempt:
             text = str(error) + (location.text if isinstance(error, AssertionError) else "")
             text += guard if location.text.startswith("raise ") else ""
             is_mistake = isinstance(error, ValueError | IndexError | AssertionError) and bool(
-                _ABOUT_SHAPES.search(text) or self.inquiry.compared
+                _ABOUT_SHAPES.search(text) or self.guards.compared
             )
         if is_mistake or (isinstance(cause, TypeError) and _ABOUT_DTYPES.search(reason)):
-            remark = self.inquiry.remark("error", reason, location)
-            remark.counterexample = self.inquiry.facts.example()
+            diagnostic = self.guards.diagnostic("error", reason, location)
+            diagnostic.counterexample = self.guards.facts.example()
         else:
-            remark = self.inquiry.remark(
+            diagnostic = self.guards.diagnostic(
                 "note", f"could not check from here on: {reason}", location
             )
-        remark.advice, remark.operands = advice, getattr(cause, "operands", ())
-        return remark
+        diagnostic.advice, diagnostic.operands = advice, getattr(cause, "operands", ())
+        return diagnostic
 
 
 def _step_of(result: Data) -> Step:
-    result = settled(result)
+    result = unboxed(result)
     return step_under(result) or first_step(type_of(result))
 
 

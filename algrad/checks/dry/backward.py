@@ -7,16 +7,16 @@ from weakref import WeakValueDictionary
 from algrad.algebra.arraytype import Data, count, is_inexact, type_of
 from algrad.algebra.buffers import Snapshots, count_of_a_temporary
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import UsageError
 from algrad.algebra.operation import Args, Operation
 from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.operations.reductions import Extreme, Max, Min
-from algrad.algebra.sizes import substitute
 from algrad.algebra.value import Value
-from algrad.backends.graph import Graph, pull_back
-from algrad.backends.passes import Flat, run_under
+from algrad.backends.drivers import Flat, run_under
+from algrad.backends.graph.record import Graph, pull_back
 from algrad.checks.dry.interpreter import DryRun
 from algrad.checks.dry.tallies import Tally
+from algrad.errors import UsageError
+from algrad.shapes.sizes import substitute
 from algrad.transforms.arguments import mark_as_argument
 
 _LONG = 32  # as in `Extreme._sole_winners`
@@ -35,12 +35,12 @@ class CountedSnapshots(Snapshots):
             return super().take(x)
         if not is_value(x):
             return self._run.constant(x)
-        if x.algebra is not self._run or isinstance(x._data.step.op, Broadcast):
+        if x.algebra is not self._run or isinstance(x.payload.step.op, Broadcast):
             return super().take(x)
-        copy = self._taken.get(x._data.step)
+        copy = self._taken.get(x.payload.step)
         if copy is None:
             spared = id(x) == self.left and count_of_a_temporary() is not None
-            self._taken[x._data.step] = copy = self._run.duplicate(x, spared)
+            self._taken[x.payload.step] = copy = self._run.duplicate(x, spared)
         return copy
 
 
@@ -50,7 +50,7 @@ class Untied(Extreme):
     def _sole_winners(self, x: Data, y: Data) -> Args | None:
         if not is_value(x) or not isinstance(run := x.algebra, DryRun):
             return None
-        length = substitute(count(x.shape[axis] for axis in self.axes), run.inquiry.facts.values)
+        length = substitute(count(x.shape[axis] for axis in self.axes), run.guards.facts.values)
         if isinstance(length, int) and length < _LONG:
             return None
         run.equal(x, run.reshape(y, self.kept_shape(x)))
@@ -70,7 +70,7 @@ class CountedGraph(Graph):
 
     def __init__(self, run: DryRun) -> None:
         super().__init__(run)
-        self._snapshots = self._counted = CountedSnapshots(run)
+        self.snapshots = self._counted = CountedSnapshots(run)
 
     def apply(self, op: Operation, *args: Data) -> Data:
         if isinstance(op, Max | Min):
@@ -83,13 +83,13 @@ def differentiate(run: DryRun, function: Flat, leaves: Args) -> Args:
     """The results of `function(graph, *leaves)`, after a sweep back from all that are floating."""
     graph, run.elides = CountedGraph(run), False
     values = [mark_as_argument(graph.variable(run.duplicate(x)), x) for x in leaves]
-    variables = [x._link for x in values]
+    variables = [x.link for x in values]
     ys, nodes = run_under(graph, function, values)
     del values
     roots = [(node, y) for node, y in zip(nodes, ys) if node is not None]
     if not any(is_value(y) and is_inexact(y) for y in ys):
         raise UsageError("grad=True needs a floating result to differentiate")
-    if run.inquiry.errors:
+    if run.guards.errors:
         return ys
     run.backward = Tally()
     seeds = [(node, run.full(type_of(y).shape, 1, type_of(y).dtype)) for node, y in roots]

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
-from algrad.algebra.conditions import Condition
-from algrad.algebra.errors import ArgumentError, UsageError
-from algrad.algebra.sizes import Dim, evaluate, names_of, substitute
-from algrad.algebra.specs import canonical_name
+from algrad.checks.dry.diagnostics import Point
 from algrad.checks.dry.memory import Largest, Timeline
-from algrad.checks.dry.remarks import Point
+from algrad.errors import ArgumentError, UsageError
+from algrad.shapes.conditions import Condition
+from algrad.shapes.sizes import Dim, evaluate, names_of, substitute
+from algrad.shapes.specs import canonical_name
 
 Amount: TypeAlias = Dim | Largest
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from algrad.algebra.arraytype import ArrayType, DType
-from algrad.algebra.conditions import Condition
-from algrad.algebra.errors import Location
 from algrad.algebra.operation import Elementwise
 from algrad.algebra.operations.layout import Permute
 from algrad.algebra.operations.products import Matmul
-from algrad.algebra.sizes import Dim, Shape, Size, names_of, substitute
-from algrad.algebra.specs import format_spec
-from algrad.checks.dry.inquiry import Inquiry
+from algrad.checks.dry.diagnostics import Diagnostic
+from algrad.checks.dry.guards import GuardRecorder
 from algrad.checks.dry.lineage import Step, same_shape, same_size
-from algrad.checks.dry.remarks import Remark
+from algrad.errors import Location
+from algrad.shapes.conditions import Condition
+from algrad.shapes.sizes import Dim, Shape, Size, names_of, substitute
+from algrad.shapes.specs import format_spec
 
 
 class Declared(NamedTuple):
@@ -30,11 +30,11 @@ class Declared(NamedTuple):
 class Comparison:
     """Compares results in turn. A name that no input has takes the first size that it meets."""
 
-    def __init__(self, inquiry: Inquiry, fallback: Location | None) -> None:
-        self.inquiry, self.fallback = inquiry, fallback
+    def __init__(self, guards: GuardRecorder, fallback: Location | None) -> None:
+        self.guards, self.fallback = guards, fallback
         self.new: dict[str, Dim] = {}
 
-    def remarks(self, step: Step, declared: Declared) -> list[Remark]:
+    def diagnostics(self, step: Step, declared: Declared) -> list[Diagnostic]:
         got = step.type
         found = []
         if len(got.shape) != len(declared.shape):
@@ -45,37 +45,40 @@ class Comparison:
             found.append(self._remark(got, declared, _blame_dtype(step)))
         return found
 
-    def _compare_sizes(self, step: Step, declared: Declared) -> list[Remark]:
-        inquiry, facts = self.inquiry, self.inquiry.facts
+    def _compare_sizes(self, step: Step, declared: Declared) -> list[Diagnostic]:
+        guards, facts = self.guards, self.guards.facts
         for got, wanted in zip(step.shape, declared.shape):
-            if str(wanted) in names_of(wanted) - inquiry.premises.names:
-                self.new.setdefault(str(wanted), inquiry.named(got))
+            if str(wanted) in names_of(wanted) - guards.premises.names:
+                self.new.setdefault(str(wanted), guards.named(got))
         found = []
         for axis, (got, wanted) in enumerate(zip(step.shape, declared.shape)):
             wanted = substitute(wanted, self.new)
             if same_size(got, wanted):
                 continue
-            condition = Condition(inquiry.named(got), "==", wanted)
+            condition = Condition(guards.named(got), "==", wanted)
             here = condition.substitute(facts.values)
-            coincides = inquiry.is_coincidence(condition, here)
+            coincides = guards.is_coincidence(condition, here)
             if facts.implies(condition) or (not here.names and here.holds({}) and not coincides):
                 continue
-            remark = self._remark(step.type, declared, _blame(step, axis, wanted))
+            diagnostic = self._remark(step.type, declared, _blame(step, axis, wanted))
             # Only a remainder or a bound is a requirement: `k == 1` holds by luck.
             plain = all(atom.kind == "name" for atom in condition.atoms())
             if coincides or plain or not facts.allows(condition):
-                return [remark]
-            remark.severity, remark.reason = "requirement", f"needs {condition}: {remark.reason}"
-            found.append(remark)
+                return [diagnostic]
+            diagnostic.severity, diagnostic.reason = (
+                "requirement",
+                f"needs {condition}: {diagnostic.reason}",
+            )
+            found.append(diagnostic)
         return found
 
-    def _remark(self, got: ArrayType, declared: Declared, culprit: Step) -> Remark:
+    def _remark(self, got: ArrayType, declared: Declared, culprit: Step) -> Diagnostic:
         reason = f"the result is {got}, but it is declared {declared}"
-        remark = self.inquiry.remark("error", reason, culprit.location or self.fallback)
+        diagnostic = self.guards.diagnostic("error", reason, culprit.location or self.fallback)
         if culprit.op:
-            remark.advice = f"The difference comes from this {culprit.op.name}: {culprit.type}."
-            remark.operands = [repr(x.type) for x in culprit.sources]
-        return remark
+            diagnostic.advice = f"The difference comes from this {culprit.op.name}: {culprit.type}."
+            diagnostic.operands = [repr(x.type) for x in culprit.sources]
+        return diagnostic
 
 
 def _has_dtype(got: ArrayType, dtypes: tuple[DType, ...]) -> bool:

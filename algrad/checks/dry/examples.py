@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from algrad.algebra.arraytype import Data, type_of
 from algrad.algebra.dispatch import is_value, refreshed
-from algrad.algebra.errors import Location
 from algrad.algebra.operation import Args, Operation
 from algrad.checks.dry.lineage import Contents, Step, first_step, trace_axes
-from algrad.checks.dry.suspicions import Suspicions, is_in_rule
+from algrad.checks.dry.lints import Lints, is_in_rule
+from algrad.errors import Location
 
 
 class Examples:
     """Beside each step of a whole batch, a second without the batch's axes."""
 
-    def __init__(self, suspicions: Suspicions) -> None:
-        self._suspicions = suspicions
+    def __init__(self, lints: Lints) -> None:
+        self._suspicions = lints
         self._steps: dict[tuple[Step, int], Step] = {}
 
     def witness(self, op: Operation, args: Args, result: Data, location: Location | None) -> None:
@@ -42,5 +42,5 @@ class Examples:
 def step_under(x: Data) -> Step | None:
     """The step under all the layers of `x`; None unless it is a value of a dry run."""
     while is_value(x):
-        x = refreshed(x)._data
+        x = refreshed(x).payload
     return x.step if isinstance(x, Contents) else None

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
 
-from algrad.algebra.conditions import Condition, are_tangled, related, solve
-from algrad.algebra.sizes import Dim, Size, names_of, substitute, terms_of
-from algrad.checks.dry.remarks import Line, Point, Remark
+from algrad.checks.dry.diagnostics import Diagnostic, Line, Point
+from algrad.shapes.conditions import Condition, are_tangled, related, solve
+from algrad.shapes.sizes import Dim, Size, names_of, substitute, terms_of
 
 # Small, as a pin may be the length of a loop; mostly prime, so that little divides by luck.
 _PINS = (7, 5, 11, 3, 13, 6, 9, 10)
@@ -24,7 +24,7 @@ class Premises:
     bound: Point = field(default_factory=dict)
     taken: frozenset[int] = frozenset()  # integers that a pin should not coincide with
     preferred: Point = field(default_factory=dict)  # where the search for a pin starts
-    wishes: tuple[Remark, ...] = ()  # requirements that pins and branches must meet
+    wishes: tuple[Diagnostic, ...] = ()  # requirements that pins and branches must meet
     granted: tuple[Line, ...] = ()  # the line of each wish so far, even if it was replaced
     whole: frozenset[str] = frozenset()  # names that enter an ndarray as integers
     real: frozenset[str] = frozenset()  # names that are integers even in the inputs' shapes

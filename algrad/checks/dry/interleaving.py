@@ -11,8 +11,8 @@ from functools import lru_cache
 from algrad.algebra.arraytype import count
 from algrad.algebra.operations.indexing import Slice
 from algrad.algebra.operations.layout import Reshape
-from algrad.algebra.sizes import Dim, Shape, Size, cancel, names_of, substitute, terms_of
 from algrad.checks.dry.lineage import Step, is_unit, same_shape, same_size
+from algrad.shapes.sizes import Dim, Shape, Size, cancel, names_of, substitute, terms_of
 
 
 def interleaving(reshape: Step) -> str | None:

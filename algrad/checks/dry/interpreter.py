@@ -11,41 +11,41 @@ from contextlib import contextmanager
 import numpy as np
 
 from algrad.algebra.arraytype import INT, ArrayType, Data, type_of
-from algrad.algebra.errors import Location, NeedsDataError, ShapeError, user_frame, user_location
-from algrad.algebra.judge import JUDGE, Judge
 from algrad.algebra.operation import Args, Call, Elementwise, Operation
 from algrad.algebra.operations.indexing import Nonzero, Write
 from algrad.algebra.operations.layout import Concat, Reshape
 from algrad.algebra.program import Program, Var
 from algrad.algebra.roots import Root
-from algrad.algebra.sizes import Dim
 from algrad.algebra.value import Value
 from algrad.algebra.views import Reshaped
-from algrad.backends.calls.branch import WhileLoop
-from algrad.backends.calls.checkpoint import Checkpoint
-from algrad.backends.calls.scan import Scan
 from algrad.backends.check import Check
 from algrad.checks.dry import work
+from algrad.checks.dry.diagnostics import Diagnostic, Line, line_of
 from algrad.checks.dry.examples import step_under
-from algrad.checks.dry.inquiry import Inquiry
+from algrad.checks.dry.guards import GuardRecorder
 from algrad.checks.dry.lineage import NO_DOUBTS, Contents, Step, first_step, trace_axes
 from algrad.checks.dry.masks import Masks
 from algrad.checks.dry.memory import Buffer, Ledger
-from algrad.checks.dry.remarks import Line, Remark, line_of
 from algrad.checks.dry.tables import bound_by_tables
 from algrad.checks.dry.tallies import Outcome, Tally
+from algrad.control.branch import WhileLoop
+from algrad.control.checkpoint import Checkpoint
+from algrad.control.scan import Scan
+from algrad.errors import Location, NeedsDataError, ShapeError, user_frame, user_location
+from algrad.shapes.env import SHAPE_ENV, ShapeEnv
+from algrad.shapes.sizes import Dim
 
 # NumPy's operators write into a large temporary operand, where nothing else refers to it.
 _ELIDED = frozenset({"add", "subtract", "multiply", "divide", "negative", "square"})
 _ELIDED_IN_SWEEP = frozenset({"multiply", "negative", "chain", "chain_divide"})  # as in `Hasty`
 _ELIDED_FROM = 256 * 1024
-_STRICT = Judge()
+_STRICT = ShapeEnv()
 
 
 class DryRun(Check):
-    def __init__(self, inquiry: Inquiry) -> None:
+    def __init__(self, guards: GuardRecorder) -> None:
         super().__init__()
-        self.inquiry, self.ledger = inquiry, Ledger()
+        self.guards, self.ledger = guards, Ledger()
         self.tallies: dict[Line, Tally] = defaultdict(Tally)
         self.backward: Tally | None = None  # set while the backward pass runs
         self.elides = True  # whether NumPy itself, and not a graph, would run the operations
@@ -55,9 +55,9 @@ class DryRun(Check):
         self._outcomes: dict[object, Outcome] = {}
         self._types: dict[ArrayType, ArrayType] = {}  # one of each, so that `id` tells them apart
         self._masks = Masks()
-        self._spoiled = Remark("note", "follows from an error", None)
+        self._spoiled = Diagnostic("note", "follows from an error", None)
 
-    def _wrap(self, of: ArrayType) -> Value:
+    def wrap(self, of: ArrayType) -> Value:
         return self._value(first_step(self._one(of)), None)
 
     def _one(self, of: ArrayType) -> ArrayType:
@@ -74,7 +74,7 @@ class DryRun(Check):
 
     def duplicate(self, x: Value, unless_temporary: bool = False) -> Value:
         """`x` in memory of its own, or perhaps in its present memory if `x` dies at once."""
-        step, over = x._data.step, [x._data.buffer] if unless_temporary else []
+        step, over = x.payload.step, [x.payload.buffer] if unless_temporary else []
         return self._value(step, self.ledger.allocate(self.ledger.entry(step.type), over))
 
     def apply(self, op: Operation, *args: Data) -> Data:
@@ -85,26 +85,26 @@ class DryRun(Check):
         return self._step(op, args)
 
     def _step(self, op: Operation, args: Args) -> Data:
-        inquiry = self.inquiry
+        guards = self.guards
         self.steps += 1
-        if self.steps > inquiry.premises.most_steps:
+        if self.steps > guards.premises.most_steps:
             raise NeedsDataError("at these sizes the model's loops are too long to follow")
-        location, inquiry.compared = None if self.backward else inquiry.where(), None
-        contents = [x._data if getattr(x, "algebra", None) is self else None for x in args]
+        location, guards.compared = None if self.backward else guards.where(), None
+        contents = [x.payload if getattr(x, "algebra", None) is self else None for x in args]
         sources = [
             c.step if c else first_step(self._one(type_of(x)), x) for c, x in zip(contents, args)
         ]
         if self.elides:
             _release_sources(args, sources)
-        if inquiry.counted:
-            bound_by_tables(inquiry, op, args)
+        if guards.counted:
+            bound_by_tables(guards, op, args)
         doubts = NO_DOUBTS
         for source in sources:
             doubts = doubts | source.doubts if source.doubts else doubts
-        mistakes = inquiry.mistakes
+        mistakes = guards.mistakes
         # A traced program's mistakes were reported as it was traced.
-        outcome = self._outcome(op, sources, self._spoiled in doubts or bool(inquiry.location))
-        if inquiry.mistakes != mistakes:
+        outcome = self._outcome(op, sources, self._spoiled in doubts or bool(guards.location))
+        if guards.mistakes != mistakes:
             doubts |= {self._spoiled}
         self._count(location, outcome)
         results = []
@@ -113,8 +113,8 @@ class DryRun(Check):
             step.doubts, step.constant = doubts, i if outcome.several else None
             if self.backward is None:
                 trace_axes(step)
-                if inquiry.mistakes == mistakes:
-                    inquiry.suspicions.watch(step)
+                if guards.mistakes == mistakes:
+                    guards.lints.watch(step)
             results.append(self._value(step, self._buffer(step, contents, entry)))
         return tuple(results) if outcome.several else results[0]
 
@@ -127,26 +127,26 @@ class DryRun(Check):
         ours = type(op).__module__.startswith("algrad.") and type(op).__hash__ is not None
         key = (op, *map(id, types)) if ours else None
         if (outcome := self._outcomes.get(key)) is None:
-            mistakes = self.inquiry.mistakes
+            mistakes = self.guards.mistakes
             outcome = self._costed(op, types, self._inferred(op, types, spoiled))
-            if ours and self.inquiry.mistakes == mistakes:
+            if ours and self.guards.mistakes == mistakes:
                 self._outcomes[key] = outcome
         return outcome
 
     def _inferred(self, op: Operation, types: Sequence[ArrayType], spoiled: bool) -> Data:
-        inquiry = self.inquiry
-        before, mistakes = {*inquiry.remarks, *inquiry.unmet}, inquiry.mistakes
-        inquiry.after_error, inquiry.recovers = spoiled, True
+        guards = self.guards
+        before, mistakes = {*guards.diagnostics, *guards.unmet}, guards.mistakes
+        guards.after_error, guards.recovers = spoiled, True
         try:
             result = op._checked_infer(types)
         finally:
-            inquiry.after_error, inquiry.recovers = True, False
-        for remark in {*inquiry.remarks, *inquiry.unmet} - before:
-            remark.operands = [repr(of) for of in types]
-            if remark.severity == "error":
-                remark.advice = _advice(op, types)
-        if inquiry.mistakes != mistakes and isinstance(op, Concat):
-            inquiry.suspect(result.shape[op.axis])
+            guards.after_error, guards.recovers = True, False
+        for diagnostic in {*guards.diagnostics, *guards.unmet} - before:
+            diagnostic.operands = [repr(of) for of in types]
+            if diagnostic.severity == "error":
+                diagnostic.advice = _advice(op, types)
+        if guards.mistakes != mistakes and isinstance(op, Concat):
+            guards.suspect(result.shape[op.axis])
         return result
 
     def _costed(self, op: Operation, args: Sequence[ArrayType], result: Data) -> Outcome:
@@ -179,7 +179,7 @@ class DryRun(Check):
         return self.ledger.allocate(entry, [x.buffer for x in over if x])
 
     def _elided(self) -> frozenset[str]:
-        if self.backward and not self.inquiry.location:
+        if self.backward and not self.guards.location:
             return _ELIDED_IN_SWEEP
         return _ELIDED if self.elides else frozenset()
 
@@ -191,17 +191,17 @@ class DryRun(Check):
         results = self._step(op, args)
         if isinstance(op, Scan):
             first, last = op.carried, op.carried + op.sequences
-            rows = [self._wrap(x.type) for x in op.body.inputs[first:last]]
+            rows = [self.wrap(x.type) for x in op.body.inputs[first:last]]
             with self._repeated(op.length), self._copied(results[:first]):  # the last pass's carry
                 self._run(op.body, [*args[:first], *rows, *args[last:]])
             with self._copied(results[first:]):  # the rows, while they are stacked
                 return results
         for program in vars(op).values():
             if isinstance(program, Program):
-                self._run(program, [self._wrap(x.type) for x in program.inputs])
+                self._run(program, [self.wrap(x.type) for x in program.inputs])
         if isinstance(op, WhileLoop):
             reason = "the costs count one pass of this loop, whose length depends on the data"
-            self.inquiry.remarks.append(Remark("note", reason, self.inquiry.where()))
+            self.guards.diagnostics.append(Diagnostic("note", reason, self.guards.where()))
         return results
 
     @contextmanager
@@ -218,14 +218,14 @@ class DryRun(Check):
 
     def _run(self, program: Program, args: Args) -> list[Data]:
         """As `Program.run`, with each operation at the line that it was traced from."""
-        outer, values = self.inquiry.location, dict(zip(program.inputs, args))
+        outer, values = self.guards.location, dict(zip(program.inputs, args))
         for instruction, dying in zip(program.instructions, program.last_uses):
-            self.inquiry.location = instruction.location
+            self.guards.location = instruction.location
             y = self.bind(instruction.op, *[_read(values, x) for x in instruction.args])
             values.update(zip(instruction.results, y if instruction.several else (y,)))
             for x in dying:
                 del values[x]
-        self.inquiry.location = outer
+        self.guards.location = outer
         return [_read(values, x) for x in program.outputs]
 
     def is_spoiled(self, step: Step) -> bool:
@@ -234,11 +234,11 @@ class DryRun(Check):
     def finish(self) -> None:
         self._tally.close()
 
-    def _reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
         if use == "formatting" or (use in ("float(x)", "x.item()") and _is_returned_at_once()):
             # The number goes only into a text or out of the model, so any will do.
             return np.full((1,) * value.ndim, np.nan if value.dtype.kind in "fc" else 0)[()]
-        return super()._reveal(value, use, drops_derivative)
+        return super().reveal(value, use, drops_derivative)
 
 
 def _is_cotangent(x: Data) -> bool:
@@ -260,12 +260,12 @@ def _is_returned_at_once() -> bool:
 def _release_sources(args: Args, steps: Sequence[Step]) -> None:
     """A value keeps its source alive after `abs` or a reshape that copies. An ndarray does not."""
     for x, step in zip(args, steps):
-        origin = getattr(x, "_origin", None)
+        origin = getattr(x, "origin", None)
         copied = (
             isinstance(origin, Reshaped) and isinstance(step.op, Reshape) and not work.is_view(step)
         )
         if copied or isinstance(origin, Root):
-            x._origin = None
+            x.origin = None
 
 
 def _read(values: dict[Var, Data], x: Data) -> Data:
@@ -274,11 +274,11 @@ def _read(values: dict[Var, Data], x: Data) -> Data:
 
 def _advice(op: Operation, types: Sequence[ArrayType]) -> str:
     """A rule adds its way out to the error as that passes, so let the strict judge raise one."""
-    token = JUDGE.set(_STRICT)
+    token = SHAPE_ENV.set(_STRICT)
     try:
         op.infer(*types)
     except (ShapeError, NeedsDataError) as error:
         return error.advice if isinstance(error, ShapeError) else ""
     finally:
-        JUDGE.reset(token)
+        SHAPE_ENV.reset(token)
     return ""

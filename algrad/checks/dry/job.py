@@ -14,14 +14,14 @@ import optree
 from algrad.algebra import trees
 from algrad.algebra.arrays import as_shape
 from algrad.algebra.arraytype import FLOAT, ArrayType, Data, type_of
-from algrad.algebra.conditions import Condition, solve
-from algrad.algebra.errors import ArgumentError, Location, UsageError
 from algrad.algebra.protocols import Algebra
-from algrad.algebra.sizes import Dim, Size, names_of, substitute, total
-from algrad.algebra.specs import canonical_name, parse_conditions, parse_spec
 from algrad.algebra.trees import Tree
 from algrad.checks.dry.declared import Declared
 from algrad.checks.dry.facts import Premises
+from algrad.errors import ArgumentError, Location, UsageError
+from algrad.shapes.conditions import Condition, solve
+from algrad.shapes.sizes import Dim, Size, names_of, substitute, total
+from algrad.shapes.specs import canonical_name, parse_conditions, parse_spec
 from algrad.tensors import Tensor
 from algrad.transforms.arguments import Argnums, places
 

@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data
-from algrad.algebra.errors import Location
 from algrad.algebra.indices import Span
 from algrad.algebra.operation import Elementwise, Operation
 from algrad.algebra.operations.indexing import Gather, Slice
 from algrad.algebra.operations.layout import Broadcast, Concat, Permute, Reshape
 from algrad.algebra.operations.products import Matmul
 from algrad.algebra.operations.reductions import Reduction
-from algrad.algebra.sizes import Dim, Shape, Size
+from algrad.checks.dry.diagnostics import Diagnostic
 from algrad.checks.dry.memory import Buffer
-from algrad.checks.dry.remarks import Remark
+from algrad.errors import Location
+from algrad.shapes.sizes import Dim, Shape, Size
 
-NO_DOUBTS: frozenset[Remark] = frozenset()
+NO_DOUBTS: frozenset[Diagnostic] = frozenset()
 _MOST_MARKS = 8
 _new_mark = count().__next__
 
@@ -53,7 +53,7 @@ class Step:
         self.axes: Sequence[Axis] = ()
         self.constant: Data = None  # the contents, where they are known and small
         self.reduced: Step | None = None  # the reduction that gave it its shape
-        self.doubts: frozenset[Remark] = NO_DOUBTS  # what was said of it or its sources
+        self.doubts: frozenset[Diagnostic] = NO_DOUBTS  # what was said of it or its sources
 
     @property
     def shape(self) -> Shape:

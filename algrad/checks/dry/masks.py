@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import deque
 
-from algrad.algebra.constraints import unknown_length
 from algrad.algebra.operations.layout import Permute, Reshape
-from algrad.algebra.sizes import Dim
 from algrad.checks.dry.lineage import Step, same_contents
+from algrad.shapes.constraints import unknown_length
+from algrad.shapes.sizes import Dim
 
 _REMEMBERED = 64
 _NEGATIONS = "logical_not", "bitwise_invert"

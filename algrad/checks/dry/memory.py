@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from algrad.algebra.arraytype import ArrayType
-from algrad.algebra.quantities import Scalar
-from algrad.algebra.sizes import Dim, Size, evaluate, names_of, total
+from algrad.shapes.quantities import Scalar
+from algrad.shapes.sizes import Dim, Size, evaluate, names_of, total
 
 _SAMPLES = 128
 

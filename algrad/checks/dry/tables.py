@@ -3,16 +3,16 @@
 import numpy as np
 
 from algrad.algebra.arraytype import shape_of
-from algrad.algebra.constraints import at_most
-from algrad.algebra.judge import Judge
 from algrad.algebra.operation import Args, Operation
 from algrad.algebra.operations.indexing import Gather
-from algrad.algebra.sizes import Size
+from algrad.shapes.constraints import at_most
+from algrad.shapes.env import ShapeEnv
+from algrad.shapes.sizes import Size
 
 _LONGEST = 2**14  # the counterexample will be tried, and may be the length of a loop
 
 
-def bound_by_tables(judge: Judge, op: Operation, args: Args) -> None:
+def bound_by_tables(judge: ShapeEnv, op: Operation, args: Args) -> None:
     """These are guesses. The search keeps those that other pins repeat and that really fail."""
     for x in args:
         is_view = isinstance(x, np.ndarray) and isinstance(x.base, np.ndarray)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from algrad.algebra.arraytype import ArrayType
-from algrad.algebra.errors import Location
-from algrad.algebra.sizes import Dim, total
+from algrad.errors import Location
+from algrad.shapes.sizes import Dim, total
 
 
 @dataclass(slots=True, eq=False)

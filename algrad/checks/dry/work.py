@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from algrad.algebra.arraytype import ArrayType, count
-from algrad.algebra.constraints import larger, smaller
 from algrad.algebra.operation import Call, Elementwise, Operation
 from algrad.algebra.operations.analytic import Finite
 from algrad.algebra.operations.conversion import Astype, StopGradient
@@ -15,8 +14,9 @@ from algrad.algebra.operations.indexing import Gather, Slice, Write
 from algrad.algebra.operations.layout import Arange, Broadcast, Concat, Permute, Reshape
 from algrad.algebra.operations.ordering import Argsort, Searchsorted, Sort, SortLike
 from algrad.algebra.operations.products import Matmul
-from algrad.algebra.sizes import Dim, log2
 from algrad.checks.dry.lineage import Step, is_unit, same_size, solid
+from algrad.shapes.constraints import larger, smaller
+from algrad.shapes.sizes import Dim, log2
 
 _FREE = Reshape, Permute, Broadcast, Concat, Slice, Gather, Arange, Astype, StopGradient, Call
 # The leading terms of LAPACK's counts for an m-by-n matrix with m >= n, in thirds of m n**2.

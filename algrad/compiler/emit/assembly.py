@@ -14,14 +14,14 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.operations.accumulations import AlongLastAxis
 from algrad.algebra.operations.linalg.matrices import Stacked
 from algrad.algebra.operations.products import Matmul
-from algrad.compiler import arena
-from algrad.compiler.emit import calls, dense, host, records, running, tasks
-from algrad.compiler.kernels import Kernel, Load, Pointer, kernel_of
+from algrad.compiler.emit import calls, dense, host, scans, schedule, tasks
 from algrad.compiler.llvm import engine, ir
 from algrad.compiler.llvm.ir import I32, PTR, Module
-from algrad.compiler.nodes import Call, Dense, Host, Loop, Routine
-from algrad.compiler.scalars import Scalars
-from algrad.compiler.views import Buffer
+from algrad.compiler.lowering import arena
+from algrad.compiler.lowering.kernels import Kernel, Load, Pointer, kernel_of
+from algrad.compiler.lowering.nodes import Call, Dense, Host, Loop, Routine
+from algrad.compiler.lowering.views import Buffer
+from algrad.compiler.passes.scalars import Scalars
 
 BYTE = np.dtype(np.int8)
 # BLAS has threads of its own, which spin between calls. Only this much work is worth a fight.
@@ -58,7 +58,7 @@ class Assembly:
         self._functions = self._kernel_functions()
         self.table = self._table(routine)
         main = self.module.function("main", {"frame": PTR}, I32)
-        records.run(main, main["frame"], ir.load(main["frame"], PTR, routine.slots + 2))
+        schedule.run(main, main["frame"], ir.load(main["frame"], PTR, routine.slots + 2))
         main.ret(0)
 
     def load(self) -> tuple[engine.Code, int]:
@@ -109,7 +109,7 @@ class Assembly:
             return name, [*operands, _scratch(scratch), *otherwise]
         if isinstance(step.op, AlongLastAxis):
             self.work += (work := 4 * step.results[0].size)
-            return running.running_step(self.module, step, work >= self._least_threaded), operands
+            return scans.running_step(self.module, step, work >= self._least_threaded), operands
         if isinstance(step.op, Scalars):
             self.work += len(step.op.dtypes)
             return calls.scalars_step(self.module, step.op), operands
@@ -130,7 +130,7 @@ class Assembly:
         words: list[int] = []
         functions = {name: code.address(name) for name in {name for name, _ in table.records}}
         for name, operands in table.records:
-            words += functions[name], records.HEADER + 2 * len(operands)
+            words += functions[name], schedule.HEADER + 2 * len(operands)
             for operand in operands:
                 words += self._slot_and_offset(operand, table, code)
         return self._address(np.array([*words, 0], np.int64))

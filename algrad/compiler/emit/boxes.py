@@ -9,10 +9,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from algrad.compiler.kernels import Place
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.ir import BOOL, I32, I64, Register, element_of
-from algrad.compiler.views import Sizes
+from algrad.compiler.lowering.kernels import Place
+from algrad.compiler.lowering.views import Sizes
 
 
 class Boxes:

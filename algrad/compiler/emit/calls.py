@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from algrad.algebra.operations.products import ChainMatmul
 from algrad.algebra.program import Var
-from algrad.backends.calls.branch import Cond, WhileLoop
-from algrad.backends.calls.scan import Scan
-from algrad.compiler.emit import records
-from algrad.compiler.emit.formulas import applied
+from algrad.compiler.emit import schedule
+from algrad.compiler.emit.intrinsics import applied
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.ir import BOOL, Function, Module, Register
 from algrad.compiler.llvm.products import product
-from algrad.compiler.nodes import Call
-from algrad.compiler.scalars import Scalars
+from algrad.compiler.lowering.nodes import Call
+from algrad.compiler.passes.scalars import Scalars
+from algrad.control.branch import Cond, WhileLoop
+from algrad.control.scan import Scan
 
 
 def product_step(module: Module, call: Call, threads: bool) -> tuple[str, int]:
@@ -33,16 +33,16 @@ def product_step(module: Module, call: Call, threads: bool) -> tuple[str, int]:
     )
     name = f"step.{callee.name}"
     if name not in module.functions:
-        f = module.function(name, records.STEP, ir.I32)
-        f.call(callee.name, records.addresses(f["frame"], f["pointers"], 4))
+        f = module.function(name, schedule.STEP, ir.I32)
+        f.call(callee.name, schedule.addresses(f["frame"], f["pointers"], 4))
         f.ret(0)
     return name, callee.scratch_bytes
 
 
 def scalars_step(module: Module, op: Scalars) -> str:
     """The step's function. Its pointers: each input, and each output."""
-    f, body = records.step_function(module, op.name, quick=True), op.body
-    found = records.addresses(f["frame"], f["pointers"], len(body.inputs) + len(body.outputs))
+    f, body = schedule.step_function(module, op.name, quick=True), op.body
+    found = schedule.addresses(f["frame"], f["pointers"], len(body.inputs) + len(body.outputs))
     values = {x: ir.load(at, ir.ELEMENTS[x.dtype]) for x, at in zip(body.inputs, found)}
     for instruction, dtypes in zip(body.instructions, op.dtypes):
         operands = []
@@ -61,9 +61,9 @@ def scalars_step(module: Module, op: Scalars) -> str:
 
 def control_step(module: Module, call: Call) -> str:
     """The step's function. Its pointers: operands, results, each routine's table, their arena."""
-    f = records.step_function(module, call.op.name)
+    f = schedule.step_function(module, call.op.name)
     n, m = len(call.operands), len(call.results)
-    *found, arena = records.addresses(f["frame"], f["pointers"], n + m + len(call.routines) + 1)
+    *found, arena = schedule.addresses(f["frame"], f["pointers"], n + m + len(call.routines) + 1)
     operands, results, tables = found[:n], found[n : n + m], found[n + m :]
     if isinstance(call.op, Scan):
         _scan(f, call, call.op, operands + results[call.op.carried :], tables[0], arena)
@@ -71,15 +71,15 @@ def control_step(module: Module, call: Call) -> str:
         carry, for_test, for_body = call.op.parts(operands)
         going = f.alloca(BOOL)
         frames = [
-            records.new_frame(f, s, arena) for s in ([*carry, *for_test, going], carry + for_body)
+            schedule.new_frame(f, s, arena) for s in ([*carry, *for_test, going], carry + for_body)
         ]
 
         def test() -> Register:
-            records.run(f, frames[0], tables[0])
+            schedule.run(f, frames[0], tables[0])
             return ir.load(going, BOOL)
 
         with f.loop_while(test):
-            records.run(f, frames[1], tables[1])
+            schedule.run(f, frames[1], tables[1])
     else:
         assert isinstance(call.op, Cond)
         chosen, split = ir.load(operands[0], BOOL), 1 + len(call.op.if_true.inputs)
@@ -87,7 +87,7 @@ def control_step(module: Module, call: Call) -> str:
             (chosen, ~chosen), (operands[1:split], operands[split:]), tables
         ):
             with f.when(side):
-                records.run(f, records.new_frame(f, inputs + results, arena), table)
+                schedule.run(f, schedule.new_frame(f, inputs + results, arena), table)
     f.ret(0)
     return f.name
 
@@ -97,10 +97,10 @@ def _scan(
 ) -> None:
     length, views = int(op.length), call.operands + call.results[op.carried :]
     moving = [*range(op.carried, op.carried + op.sequences), *range(len(call.operands), len(slots))]
-    frame = records.new_frame(f, slots, arena)
+    frame = schedule.new_frame(f, slots, arena)
     with f.loop(0, length) as loop:
         row = length - 1 - loop.index if op.reverse else loop.index
         for slot in moving:
             row_bytes = views[slot].size // (length or 1) * views[slot].buffer.dtype.itemsize
             ir.store(frame, ir.offset(slots[slot], row * row_bytes), slot)
-        records.run(f, frame, table)
+        schedule.run(f, frame, table)

@@ -6,15 +6,15 @@ import math
 
 import numpy as np
 
-from algrad.compiler.arena import LINE
-from algrad.compiler.emit import host, records
+from algrad.compiler.emit import host, schedule
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.dense.blocks import BLOCK, PANEL, padded
 from algrad.compiler.llvm.dense.routines import Matrix, span
 from algrad.compiler.llvm.ir import F64, I32, I64, PTR, Function, Module, Operand, Register
 from algrad.compiler.llvm.threads import parallel_for, thread_count
-from algrad.compiler.nodes import Blocked, Dense, Unrolled
-from algrad.compiler.views import merged
+from algrad.compiler.lowering.arena import LINE
+from algrad.compiler.lowering.nodes import Blocked, Dense, Unrolled
+from algrad.compiler.lowering.views import merged
 
 _TASK_WORK = 40_000  # multiplications: a few microseconds
 _OVERHEAD_PER_ROW = 100  # in multiplications, which in small matrices are the least of the work
@@ -36,7 +36,7 @@ def dense_step(module: Module, node: Dense, threads: bool) -> tuple[str, int]:
     layout = plan[1:], [(x.shape, x.strides) for x in views], tasks, passed
     name = f"{type(plan).__name__}.{plan.name}{layout}"
     if name not in module.functions:
-        f = module.function(name, records.STEP, I32)
+        f = module.function(name, schedule.STEP, I32)
         context = f.alloca(PTR, 3)
         for i, word in enumerate([f["frame"], f["pointers"], f.constant(0)]):
             ir.store(context, word, i)
@@ -52,7 +52,7 @@ def dense_step(module: Module, node: Dense, threads: bool) -> tuple[str, int]:
 def _task(step: Function, node: Dense, tasks: int) -> Function:
     f = step.module.function(f"{step.name}.task", {"context": PTR, "index": I64})
     frame, record = (ir.load(f["context"], PTR, i) for i in range(2))
-    *starts, scratch = records.addresses(frame, record, len(node.operands + node.results) + 1)
+    *starts, scratch = schedule.addresses(frame, record, len(node.operands + node.results) + 1)
     plan, count, index = node.plan, _items(node), f["index"]
     with span(f, index * count // tasks, (index + 1) * count // tasks) as item:
         if isinstance(plan, Unrolled):

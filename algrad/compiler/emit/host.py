@@ -8,15 +8,15 @@ from collections.abc import Callable
 import numpy as np
 
 from algrad.algebra.arraytype import Data, shape_of, type_of
-from algrad.algebra.errors import ShapeError
 from algrad.algebra.program import Var
 from algrad.backends.eval import NUMPY
-from algrad.compiler.builder import is_builtin
-from algrad.compiler.emit import records
-from algrad.compiler.llvm import interpreter
+from algrad.compiler.emit import schedule
+from algrad.compiler.llvm import cpython_abi
 from algrad.compiler.llvm.ir import I8, I32, PTR, Module
-from algrad.compiler.nodes import Host
-from algrad.compiler.views import View
+from algrad.compiler.lowering.nodes import Host
+from algrad.compiler.lowering.views import View
+from algrad.compiler.passes.builder import is_builtin
+from algrad.errors import ShapeError
 
 _CPYTHON = "PyGILState_Ensure", "PyGILState_Release", "PyObject_CallFunction", "Py_DecRef"
 
@@ -26,9 +26,9 @@ def host_step(module: Module, count: int) -> str:
     name = f"host.{count}"
     if name not in module.functions:
         for symbol in _CPYTHON:
-            module.symbols[symbol] = interpreter.address(symbol)
-        f = module.function(name, records.STEP, I32)
-        callback, *pointers = records.addresses(f["frame"], f["pointers"], 1 + count)
+            module.symbols[symbol] = cpython_abi.address(symbol)
+        f = module.function(name, schedule.STEP, I32)
+        callback, *pointers = schedule.addresses(f["frame"], f["pointers"], 1 + count)
         state = f.call("PyGILState_Ensure", [], I32)
         passed = ", ".join(map(str, [callback, f.table([*b"n" * count, 0], I8), *pointers]))
         module.declarations["PyObject_CallFunction"] = (

@@ -11,12 +11,12 @@ import math
 from collections.abc import Callable, Sequence
 
 from algrad.compiler.emit.boxes import Boxes
-from algrad.compiler.emit.formulas import LONG, applied, cost, identity
-from algrad.compiler.kernels import Apply, Constant, Kernel, Load, Place, Store
+from algrad.compiler.emit.intrinsics import LONG, applied, cost, identity
 from algrad.compiler.llvm import elementary, ir
 from algrad.compiler.llvm.ir import F32, F64, I32, I64, Function, Operand, Register, element_of
 from algrad.compiler.llvm.registers import REDUCTIONS
 from algrad.compiler.llvm.targets import Target
+from algrad.compiler.lowering.kernels import Apply, Constant, Kernel, Load, Place, Store
 
 _LONGEST_SINGLE_SUM = 1024  # terms; a longer float32 sum is kept in float64
 

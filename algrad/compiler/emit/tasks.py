@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from algrad.compiler.arena import LINE
-from algrad.compiler.emit import records
-from algrad.compiler.emit.formulas import identity
+from algrad.compiler.emit import schedule
+from algrad.compiler.emit.intrinsics import identity
 from algrad.compiler.emit.loops import Nest, outer_steps
-from algrad.compiler.kernels import Kernel, Load, Place, Store, constant
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.ir import I32, I64, PTR, Function, Module, Register
 from algrad.compiler.llvm.threads import parallel_for
+from algrad.compiler.lowering.arena import LINE
+from algrad.compiler.lowering.kernels import Kernel, Load, Place, Store, constant
 
 TASK_WORK = 100_000  # instructions times points: a few microseconds
 MOST_TASKS = 64
@@ -34,14 +34,14 @@ class Private(NamedTuple):
 def loop_step(module: Module, kernel: Kernel, pointers: int, threads: bool) -> tuple[str, int]:
     """The step's function, and the scratch that it needs behind one more pointer."""
     quick = not kernel.domain and len(kernel.body) > _LONGEST_OPTIMISED
-    f = records.step_function(module, "loop", quick)
+    f = schedule.step_function(module, "loop", quick)
     tasks, shared = _cut(module, kernel) if threads and kernel.domain else (1, [])
     context = f.alloca(PTR, 3)
     failed = ir.offset(context, 2, PTR)
     ir.store(failed, f.constant(0, I32))
     scratch_bytes = 0
     if tasks == 1:
-        Nest(f, kernel, records.addresses(f["frame"], f["pointers"], pointers), failed).emit()
+        Nest(f, kernel, schedule.addresses(f["frame"], f["pointers"], pointers), failed).emit()
     else:
         privates = []
         for store in shared:
@@ -51,7 +51,7 @@ def loop_step(module: Module, kernel: Kernel, pointers: int, threads: bool) -> t
         ir.store(context, f["frame"], 0)
         ir.store(context, f["pointers"], 1)
         parallel_for(f, _task(f, kernel, pointers, tasks, privates), context, tasks)
-        *targets, scratch = records.addresses(f["frame"], f["pointers"], pointers + 1)
+        *targets, scratch = schedule.addresses(f["frame"], f["pointers"], pointers + 1)
         for private in privates:
             _collect(targets[private.store.place.pointer], scratch, private, tasks)
     f.ret(ir.load(failed, I32))
@@ -76,7 +76,7 @@ def _task(
 ) -> Function:
     f = step.module.function(f"{step.name}.task", {"context": PTR, "index": I64})
     frame, record = (ir.load(f["context"], PTR, i) for i in range(2))
-    *addresses, scratch = records.addresses(frame, record, pointers + 1)
+    *addresses, scratch = schedule.addresses(frame, record, pointers + 1)
     for store, start, stride in privates:
         addresses[store.place.pointer] = ir.offset(scratch, f["index"] * stride + start)
         if not store.fresh:

@@ -29,7 +29,7 @@ import timeit
 from functools import cache
 
 from algrad.algebra import parallel
-from algrad.compiler.llvm import interpreter
+from algrad.compiler.llvm import cpython_abi
 from algrad.compiler.llvm.engine import compile
 from algrad.compiler.llvm.ir import (
     BOOL,
@@ -102,7 +102,7 @@ class _Pool:
         self._address = -(-ctypes.addressof(self._words) // (8 * _APART)) * 8 * _APART
         self._module = Module()
         for name in _CPYTHON:
-            self._module.symbols[name] = interpreter.address(name)
+            self._module.symbols[name] = cpython_abi.address(name)
         for define in (self._wait, self._wake, self._help, self._work, self._start, self._run):
             define()
         self._code = compile(self._module, level=0)  # Its time goes on atomics at any level.
@@ -224,7 +224,7 @@ class _Pool:
 @cache
 def _pool() -> _Pool:
     pool = _Pool(thread_count())
-    interpreter.keep_forever(pool)  # Workers outlive the interpreter.
+    cpython_abi.keep_forever(pool)  # Workers outlive the interpreter.
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=pool.reset)
     return pool

@@ -7,8 +7,8 @@ from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
+from algrad.compiler.llvm import cpython_abi as py
 from algrad.compiler.llvm import engine
-from algrad.compiler.llvm import interpreter as py
 from algrad.compiler.llvm.ir import (
     BOOL,
     F64,

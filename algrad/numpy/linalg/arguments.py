@@ -39,4 +39,4 @@ def solved(op: Operation, a: Data, b: Data, *more: Data) -> Data:
 
 def has_contents(x: Data) -> bool:
     """Whether Python may branch on `x`, which `jit`, `vmap` and dry runs do not allow."""
-    return not any(g._stages or isinstance(g, Batch) for g in layers(x))
+    return not any(g.is_abstract or isinstance(g, Batch) for g in layers(x))

@@ -8,9 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.constraints import smaller
 from algrad.algebra.dispatch import is_value, refreshed
-from algrad.algebra.errors import ArgumentError
 from algrad.algebra.operations.linalg.bases import COMPLEMENT
 from algrad.algebra.operations.linalg.eig import EIG
 from algrad.algebra.operations.linalg.eigh import Eigh
@@ -18,10 +16,12 @@ from algrad.algebra.operations.linalg.factors import CHOLESKY, Qr
 from algrad.algebra.operations.linalg.matrices import mirrored
 from algrad.algebra.operations.linalg.svd import Svd
 from algrad.backends.forward import Forward
-from algrad.backends.graph import Graph
+from algrad.backends.graph.record import Graph
+from algrad.errors import ArgumentError
 from algrad.numpy.linalg.arguments import has_contents, hermitian_of, matrix
 from algrad.numpy.operands import filled, only, owner
 from algrad.numpy.registry import implements
+from algrad.shapes.constraints import smaller
 
 
 class QRResult(NamedTuple):
@@ -79,9 +79,9 @@ def _completed(basis: Data, rest: Data) -> Data:
 def _modes(a: Data) -> Iterator[Literal["reverse", "forward"]]:
     """How `a` is being differentiated, from the first derivative on."""
     while is_value(a):
-        if isinstance(refreshed(a).algebra, Graph | Forward) and a._link is not None:
+        if isinstance(refreshed(a).algebra, Graph | Forward) and a.link is not None:
             yield "reverse" if isinstance(a.algebra, Graph) else "forward"
-        a = a._data
+        a = a.payload
 
 
 def _values(kind: type[Eigh | Svd], a: Data) -> Data:

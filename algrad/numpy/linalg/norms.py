@@ -5,15 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from algrad.algebra.arraytype import Axes, Data, normal_axes
-from algrad.algebra.constraints import larger
-from algrad.algebra.errors import ArgumentError, ShapeError
 from algrad.algebra.operations.linalg.norm import Norm
 from algrad.algebra.operations.linalg.solving import Inv
 from algrad.algebra.roots import mark_as_root
+from algrad.errors import ArgumentError, ShapeError
 from algrad.numpy.linalg.arguments import matrix
 from algrad.numpy.linalg.decompositions import svd, svdvals
 from algrad.numpy.operands import cast, inexact, operand, owner
 from algrad.numpy.registry import implements
+from algrad.shapes.constraints import larger
 
 
 @implements(np.linalg.norm)

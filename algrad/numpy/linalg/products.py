@@ -9,13 +9,13 @@ from functools import cache
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.constraints import unify
-from algrad.algebra.errors import ArgumentError, ShapeError
 from algrad.algebra.operations.linalg.matrices import MatrixShapeError, side
+from algrad.errors import ArgumentError, ShapeError
 from algrad.numpy.einsum import typical
 from algrad.numpy.linalg.solving import inv
 from algrad.numpy.operands import cast, operand, owner, positions
 from algrad.numpy.registry import implements
+from algrad.shapes.constraints import unify
 
 
 @implements(np.linalg.matrix_power, view=True)  # the first power is `a` itself

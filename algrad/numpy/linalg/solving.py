@@ -8,8 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from algrad.algebra.arraytype import Data, count, normal_axes
-from algrad.algebra.constraints import larger, smaller, unify
-from algrad.algebra.errors import ArgumentError
 from algrad.algebra.operations.linalg.definite import (
     DEFINITE_FACTOR,
     InvWithFactor,
@@ -20,10 +18,12 @@ from algrad.algebra.operations.linalg.definite import (
 from algrad.algebra.operations.linalg.determinants import DET, SLOGDET
 from algrad.algebra.operations.linalg.matrices import MatrixShapeError, mirrored
 from algrad.algebra.operations.linalg.solving import INV, SOLVE, Pinv
+from algrad.errors import ArgumentError
 from algrad.numpy.linalg.arguments import floating, has_contents, hermitian_of, matrix, solved
 from algrad.numpy.linalg.decompositions import svd, svdvals
 from algrad.numpy.operands import cast, operand, owner
 from algrad.numpy.registry import implements
+from algrad.shapes.constraints import larger, smaller, unify
 
 _ABSENT: Data = object()
 

@@ -6,10 +6,10 @@ import numpy as np
 import scipy.linalg
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.errors import ArgumentError
 from algrad.algebra.operations.linalg.lu import LU, PERMUTATION
 from algrad.algebra.operations.linalg.matrices import mirrored, triangle
 from algrad.algebra.operations.linalg.solving import SolveTriangular
+from algrad.errors import ArgumentError
 from algrad.numpy import linalg as la
 from algrad.numpy.linalg.arguments import floating, has_contents, hermitian_of, matrix, solved
 from algrad.numpy.operands import cast, only, operand, owner

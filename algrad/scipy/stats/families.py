@@ -11,7 +11,7 @@ import numpy as np
 import scipy.stats
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.errors import UnsupportedError
+from algrad.errors import UnsupportedError
 from algrad.numpy.operands import cast, operand
 from algrad.numpy.registry import WAY_OUT, involves_algrad
 from algrad.scipy.refusals import borrowed

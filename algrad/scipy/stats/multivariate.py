@@ -5,15 +5,15 @@ import math
 import numpy as np
 
 from algrad.algebra.arraytype import Data, count
-from algrad.algebra.constraints import unify
-from algrad.algebra.errors import ShapeError
 from algrad.algebra.operations.linalg.matrices import side
 from algrad.algebra.operations.linalg.solving import SolveTriangular
-from algrad.algebra.sizes import Dim
+from algrad.errors import ShapeError
 from algrad.numpy.linalg import cholesky
 from algrad.numpy.operands import only, owner
 from algrad.scipy.special import gammaln, xlogy
 from algrad.scipy.stats.families import Distribution, double, on_values, unless
+from algrad.shapes.constraints import unify
+from algrad.shapes.sizes import Dim
 
 
 def _standardised(x: Data, centre: Data, spread: Data) -> tuple[Data, Data, Dim]:

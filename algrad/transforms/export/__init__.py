@@ -10,10 +10,10 @@ import builtins
 import keyword
 from collections.abc import Iterator
 
-from algrad.algebra.errors import ArgumentError
-from algrad.algebra.sizes import Size
 from algrad.algebra.trees import Structure, Tree, leaves_of
 from algrad.backends.trace import Trace
+from algrad.errors import ArgumentError
+from algrad.shapes.sizes import Size
 from algrad.transforms.arguments import Function
 from algrad.transforms.described import Described, fresh_name
 from algrad.transforms.export.expressions import HELPERS

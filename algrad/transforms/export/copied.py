@@ -12,8 +12,8 @@ from types import FunctionType, ModuleType
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.errors import AlgradError, UnsupportedError
 from algrad.algebra.operation import Args, Operation
+from algrad.errors import AlgradError, UnsupportedError
 from algrad.transforms.export.expressions import HELPERS
 from algrad.transforms.export.literals import literal
 

@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from algrad.algebra.arraytype import Data, type_of
-from algrad.algebra.errors import ArgumentError, UnsupportedError
 from algrad.algebra.indices import Basic, Span
-from algrad.algebra.quantities import Quantity
-from algrad.algebra.sizes import Shape, Size
+from algrad.errors import ArgumentError, UnsupportedError
+from algrad.shapes.quantities import Quantity
+from algrad.shapes.sizes import Shape, Size
 
 LARGEST_CONSTANT = 10_000
 

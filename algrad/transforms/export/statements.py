@@ -11,10 +11,10 @@ from itertools import count
 import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, is_weak, shape_of
-from algrad.algebra.errors import UnsupportedError
 from algrad.algebra.operation import Args, Elementwise
 from algrad.algebra.program import Instruction, Program, Var
-from algrad.backends.calls.staged import split
+from algrad.control.staged import split
+from algrad.errors import UnsupportedError
 from algrad.transforms.export.copied import Module
 from algrad.transforms.export.expressions import expression, gathered
 from algrad.transforms.export.literals import literal, subscript

@@ -13,10 +13,10 @@ from algrad.algebra.operation import Args, Call, Elementwise, Operation
 from algrad.algebra.operations.arithmetic import DIVIDE, MULTIPLY
 from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.program import Program, Var
-from algrad.algebra.sizes import Size, proves
 from algrad.backends.eval import NUMPY
 from algrad.backends.plain import Running
 from algrad.backends.trace import Trace
+from algrad.shapes.sizes import Size, proves
 from algrad.transforms.described import without_dead_code
 
 _STATEMENTS = ("scan", "cond", "while_loop", "deferred")
@@ -53,13 +53,13 @@ class _Tidy(Trace):
             op, args = Broadcast(vars(op)["shape"]), (small,)
         y = self._once(op, args)
         if op.name == "broadcast":
-            self._unbroadcast[y._data] = self._small(args[0])
+            self._unbroadcast[y.payload] = self._small(args[0])
         return y
 
     def _small(self, x: Data) -> Data:
         """What `x` is a broadcast of."""
         if is_value(x):
-            return self._unbroadcast.get(x._data, x)
+            return self._unbroadcast.get(x.payload, x)
         return x.flat[0] if type(x) is np.ndarray and x.size and not any(x.strides) else x
 
     def _elementwise(self, op: Operation, args: Args) -> Data:
@@ -84,7 +84,7 @@ class _Tidy(Trace):
     def _once(self, op: Operation, args: Args) -> Data:
         if any(isinstance(x, np.ndarray) for x in args):
             return super().apply(op, *args)
-        key = op, *(x._data if is_value(x) else (repr(x), type_of(x)) for x in args)
+        key = op, *(x.payload if is_value(x) else (repr(x), type_of(x)) for x in args)
         if key not in self._known:
             self._known[key] = super().apply(op, *args)
         return self._known[key]

@@ -10,7 +10,7 @@ from types import MethodType
 from algrad.algebra.arraytype import Data
 from algrad.algebra.trees import Tree
 from algrad.backends.foreign import lifting
-from algrad.backends.nodes import DEBUGGING, ON_DEBUGGING
+from algrad.backends.graph.nodes import DEBUGGING, ON_DEBUGGING
 from algrad.transforms.arguments import Argnums, Function
 from algrad.transforms.collector import without_collector
 from algrad.transforms.jit.signature import Signature, static_places

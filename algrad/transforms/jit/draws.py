@@ -16,10 +16,10 @@ import numpy as np
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, broadcast_shapes, shape_of
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import DrawInLoopError, UnsupportedError, UsageError
-from algrad.backends.calls.staged import IN_LOOP
-from algrad.backends.layer import settled
+from algrad.backends.interpreter import unboxed
 from algrad.backends.trace import Trace
+from algrad.control.staged import IN_LOOP
+from algrad.errors import DrawInLoopError, UnsupportedError, UsageError
 
 _MOST_SEARCHED = 2000  # objects that a function refers to, in the search for its generators
 
@@ -51,7 +51,7 @@ class Draws:
                 "a random draw inside a compiled while_loop would be the same on every pass",
                 "Draw before the loop, or use ag.scan.",
             )
-        args, options = trees.tree_map(settled, (args, options))
+        args, options = trees.tree_map(unboxed, (args, options))
         traced = any(map(is_value, trees.leaves_of((args, options))))
         if traced and name in _FROM_STANDARD:
             return _FROM_STANDARD[name](partial(self._record, generator), *args, **options)

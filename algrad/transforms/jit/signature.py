@@ -12,12 +12,12 @@ import optree
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.errors import UsageError
 from algrad.algebra.operations.conversion import STOP_GRADIENT
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
 from algrad.backends.foreign import kind_of
 from algrad.backends.trace import Trace
+from algrad.errors import UsageError
 from algrad.transforms.arguments import Argnums, Function, mark_as_argument
 from algrad.transforms.jit.draws import Draws
 

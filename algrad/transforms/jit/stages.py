@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from algrad.algebra.errors import UsageError
 from algrad.algebra.trees import Tree
 from algrad.compiler.pipeline import listings
+from algrad.errors import UsageError
 from algrad.transforms.arguments import Function
 from algrad.transforms.jit.compiled import Compiled
 from algrad.transforms.jit.signature import Signature

@@ -6,8 +6,8 @@ from correct_models import MODELS
 from planted_bugs import BUGS
 
 import algrad as ag
-from algrad.algebra.sizes import evaluate
-from algrad.algebra.specs import parse_spec
+from algrad.shapes.sizes import evaluate
+from algrad.shapes.specs import parse_spec
 
 
 def arrays(specs, sizes):

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import algrad as ag
-from algrad.algebra.sizes import evaluate
-from algrad.algebra.specs import parse_conditions, parse_spec
+from algrad.shapes.sizes import evaluate
+from algrad.shapes.specs import parse_conditions, parse_spec
 
 NAMES = "a", "b", "c"
 AXES = st.sampled_from(["a", "a", "a", "b", "b", "c", "1", "2", "4", "2*a", "a+1", "a*b"])

@@ -6,8 +6,8 @@ from compiled import assert_compiles
 
 import algrad as ag
 from algrad.compiler.emit.loops import vector_width
-from algrad.compiler.kernels import Apply, Kernel, Load, Place
 from algrad.compiler.llvm import ir, targets
+from algrad.compiler.lowering.kernels import Apply, Kernel, Load, Place
 
 RNG = np.random.default_rng(0)
 

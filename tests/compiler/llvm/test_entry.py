@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from algrad.compiler.llvm import engine, interpreter
+from algrad.compiler.llvm import cpython_abi, engine
 from algrad.compiler.llvm.entry import Array, builtin
 from algrad.compiler.llvm.ir import F64, I8, I32, I64, PTR, Module, load, store
 
@@ -169,7 +169,7 @@ def test_an_output_too_large_to_allocate_raises():
 
 def test_an_exception_set_by_main_is_kept():
     def body(f):
-        interpreter.call(f, "PyErr_SetNone", interpreter.pointer(f, ZeroDivisionError))
+        cpython_abi.call(f, "PyErr_SetNone", cpython_abi.pointer(f, ZeroDivisionError))
         return 1
 
     with pytest.raises(ZeroDivisionError):
@@ -205,7 +205,7 @@ def test_threads_inside_at_once_have_their_own_scratch():
 @pytest.mark.parametrize("release_gil", [False, True])
 def test_the_gil_is_released_only_when_asked(release_gil):
     def body(f, held):
-        store(held, interpreter.call(f, "PyGILState_Check", returns=I32))
+        store(held, cpython_abi.call(f, "PyGILState_Check", returns=I32))
 
     assert builtin(compiled(body, 1), [], np.int32, release_gil=release_gil)() == (not release_gil)
 
@@ -233,18 +233,18 @@ def test_the_offsets_are_those_of_this_interpreter_and_numpy():
         return kind.from_address(id(instance) + place).value
 
     x = np.ones((4, 5, 6))[:, ::2]
-    assert read(x, interpreter.TYPE) == id(np.ndarray)
-    assert read(x, interpreter.ARRAY_DATA) == x.ctypes.data
-    assert read(x, interpreter.ARRAY_NDIM, ctypes.c_int) == 3
-    assert (ctypes.c_int64 * 3).from_address(read(x, interpreter.ARRAY_SHAPE))[:] == [4, 3, 6]
-    assert read(x, interpreter.ARRAY_DTYPE) == id(x.dtype)
-    assert read(x, interpreter.ARRAY_FLAGS, ctypes.c_int) == x.flags.num
+    assert read(x, cpython_abi.TYPE) == id(np.ndarray)
+    assert read(x, cpython_abi.ARRAY_DATA) == x.ctypes.data
+    assert read(x, cpython_abi.ARRAY_NDIM, ctypes.c_int) == 3
+    assert (ctypes.c_int64 * 3).from_address(read(x, cpython_abi.ARRAY_SHAPE))[:] == [4, 3, 6]
+    assert read(x, cpython_abi.ARRAY_DTYPE) == id(x.dtype)
+    assert read(x, cpython_abi.ARRAY_FLAGS, ctypes.c_int) == x.flags.num
     for scalar in (2.5, np.float64(2.5)):
-        assert read(scalar, interpreter.SCALAR_VALUE, ctypes.c_double) == 2.5
+        assert read(scalar, cpython_abi.SCALAR_VALUE, ctypes.c_double) == 2.5
 
 
 def test_the_slots_are_those_in_numpys_header():
     with open(f"{np.get_include()}/numpy/__multiarray_api.h") as header:
         definitions = {text.split()[0]: text for text in header.read().split("#define ")}
-    for name, slot in interpreter.NUMPY_SLOTS.items():
+    for name, slot in cpython_abi.NUMPY_SLOTS.items():
         assert f"PyArray_API[{slot}]" in definitions[name]

@@ -4,9 +4,9 @@ import numpy
 
 import algrad as ag
 from algrad.algebra.arraytype import type_of
-from algrad.backends.calls.deferred import Deferred
 from algrad.backends.trace import traced
-from algrad.compiler.scalars import Scalars
+from algrad.compiler.passes.scalars import Scalars
+from algrad.control.deferred import Deferred
 from operation_cases import Case, signed
 
 X, ROW = signed(2, 3), signed(3)

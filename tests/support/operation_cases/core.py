@@ -14,7 +14,7 @@ from algrad.algebra.operations import (
     reductions,
 )
 from algrad.checks.dry.backward import UntiedMax, UntiedMin
-from algrad.compiler.pads import Pad
+from algrad.compiler.passes.pads import Pad
 from operation_cases import Case, complex_, signed, uniform
 
 X, ROW, CUBE, Z = signed(2, 3), signed(3), signed(2, 3, 4), complex_(2, 3)

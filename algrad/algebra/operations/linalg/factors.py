@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, Namespace
-from algrad.algebra.constraints import smaller
 from algrad.algebra.operation import RESULT, Args, Flags, or_zeros
 from algrad.algebra.operations.linalg import blocked
 from algrad.algebra.operations.linalg.matrices import (
@@ -25,6 +24,7 @@ from algrad.algebra.operations.linalg.matrices import (
     zero_wins,
 )
 from algrad.algebra.operations.linalg.solving import SolveTriangular
+from algrad.shapes.constraints import smaller
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra

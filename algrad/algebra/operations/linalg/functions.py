@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, Namespace, broadcast_shapes, shape_of
-from algrad.algebra.constraints import unify
 from algrad.algebra.operation import RESULT, Args, Flags
 from algrad.algebra.operations.linalg.matrices import (
     Stacked,
@@ -17,6 +16,7 @@ from algrad.algebra.operations.linalg.matrices import (
     square_stack,
 )
 from algrad.algebra.operations.linalg.norm import Norm
+from algrad.shapes.constraints import unify
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra

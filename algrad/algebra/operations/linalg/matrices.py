@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from algrad.algebra.arraytype import FLOAT, Data, DType, broadcast_shapes, dtype_of, shape_of
-from algrad.algebra.constraints import unify
-from algrad.algebra.errors import ShapeError, UsageError
 from algrad.algebra.operation import Args, Flags, Operation, aligned
 from algrad.algebra.operations.arithmetic import may_hold_nan
-from algrad.algebra.sizes import Dim, Shape
+from algrad.errors import ShapeError, UsageError
+from algrad.shapes.constraints import unify
+from algrad.shapes.sizes import Dim, Shape
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra

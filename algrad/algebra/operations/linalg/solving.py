@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, Namespace, broadcast_shapes, shape_of
-from algrad.algebra.constraints import unify
 from algrad.algebra.operation import RESULT, Args, Flags, Reads
 from algrad.algebra.operations.linalg import blocked
 from algrad.algebra.operations.linalg.matrices import (
@@ -22,6 +21,7 @@ from algrad.algebra.operations.linalg.matrices import (
     triangle,
     zero_wins,
 )
+from algrad.shapes.constraints import unify
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra

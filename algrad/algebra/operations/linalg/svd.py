@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, Namespace, dtype_of, shape_of
-from algrad.algebra.constraints import smaller
 from algrad.algebra.operation import Args, Flags, or_zeros
 from algrad.algebra.operations.linalg.bases import gauge_cotangent, gauge_turn, outside
 from algrad.algebra.operations.linalg.matrices import (
@@ -32,6 +31,7 @@ from algrad.algebra.operations.linalg.ties import (
     in_general_position_at_zero,
     nan_where,
 )
+from algrad.shapes.constraints import smaller
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra

@@ -1,8 +1,8 @@
 """What the special functions share."""
 
 from algrad.algebra.arraytype import Data, Namespace
-from algrad.algebra.errors import UnsupportedError
 from algrad.algebra.operation import Elementwise
+from algrad.errors import UnsupportedError
 
 
 class Special(Elementwise):

@@ -1,0 +1,67 @@
+"""One run of a function under Graph, Forward or Batch, with flat arguments and results.
+
+The function gets the new algebra and then its arguments. Transforms add trees and checks to these,
+and the rules of `scan` and its kin use them as they are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from algrad.algebra.arraytype import Data, shape_of
+from algrad.algebra.operation import Args, Flags, Pullback
+from algrad.algebra.protocols import Algebra
+from algrad.backends.batch import Batch
+from algrad.backends.forward import Forward
+from algrad.backends.graph.record import Graph
+from algrad.backends.graph.sweep import sweep
+from algrad.backends.interpreter import Interpreter, unboxed
+from algrad.backends.plain import Running, owner
+from algrad.shapes.sizes import Dim
+
+Flat: TypeAlias = Callable[..., Args]
+
+
+def run_under(layer: Interpreter, function: Flat, inputs: Args) -> tuple[list[Data], list[Data]]:
+    """The data and the links of the function's results. The layer closes afterwards."""
+    with Running(layer):
+        return layer.unwrap([unboxed(y) for y in function(layer, *inputs)])
+
+
+def vjp_flat(g: Algebra, function: Flat, args: Args, wanted: Flags) -> tuple[Args, Pullback]:
+    """The results, and the transpose of their derivative. None stands for a zero cotangent."""
+    graph = Graph(g)
+    inputs = [graph._leaf(x) if flag else x for x, flag in zip(args, wanted)]
+    variables = [x.link if flag else None for x, flag in zip(inputs, wanted)]
+    ys, nodes = run_under(graph, function, inputs)
+
+    def pullback(cotangents: Args) -> Args:
+        seeds = [pair for pair in zip(nodes, cotangents) if pair[0] and pair[1] is not None]
+        if not seeds:
+            return [None] * len(variables)
+        h = owner(*cotangents, *ys, default=g)
+        found = sweep(h, seeds, [node for node in variables if node])
+        return [node and found.get(node) for node in variables]
+
+    return ys, pullback
+
+
+def jvp_flat(g: Algebra, function: Flat, args: Args, tangents: Args) -> tuple[Args, Args]:
+    """The results and their tangents. None stands for a zero tangent."""
+    forward = Forward(g)
+    inputs = [x if t is None else forward.wrap(x, t) for x, t in zip(args, tangents)]
+    return run_under(forward, function, inputs)
+
+
+def vmap_flat(g: Algebra, function: Flat, args: Args, batched: Flags, size: Dim) -> list[Data]:
+    """The results for a batch, on the first axis of each and of the `batched` arguments."""
+    batch = Batch(g)
+    inputs = [batch.wrap(x, True) if flag else x for x, flag in zip(args, batched)]
+    ys, links = run_under(batch, function, inputs)
+    return [y if link else repeated(g, y, size) for y, link in zip(ys, links)]
+
+
+def repeated(g: Algebra, x: Data, size: Dim) -> Data:
+    """`x` for each member of a batch."""
+    return g.broadcast_to(x, (size, *shape_of(x)))

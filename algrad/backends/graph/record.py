@@ -1,0 +1,189 @@
+"""Reverse mode, forward half: values that remember where they came from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from algrad.algebra import trees
+from algrad.algebra.arraytype import FLOAT, WEAK_TYPES, Data, dtype_of, type_of
+from algrad.algebra.dispatch import is_value
+from algrad.algebra.operation import RESULT, Args, Call, Operation
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.trees import Tree
+from algrad.algebra.value import Value
+from algrad.backends.eval import NUMPY
+from algrad.backends.fast_path.record import Direct
+from algrad.backends.graph.nodes import DEBUGGING, Node, Part
+from algrad.backends.graph.sweep import as_gradient, sweep
+from algrad.backends.interpreter import unboxed
+from algrad.errors import ShapeError, UsageError, user_location
+
+
+class Graph(Direct):
+    """Differentiates over any other algebra, to any order.
+
+    >>> g = Graph()
+    >>> x = g.variable(3.0)
+    >>> slope = g.gradients(x * x * x, x, higher_order=True)
+    >>> float(slope.data), float(g.gradients(slope, x))
+    (27.0, 18.0)
+    """
+
+    def __init__(self, inner: Algebra = NUMPY) -> None:
+        super().__init__(inner)
+        if inner is NUMPY and type(self).apply is Graph.apply:
+            self._direct = Value
+
+    def variable(self, x: Data) -> Value:
+        """`x` as an input to differentiate with respect to. Integers become float64."""
+        if self._direct and type(x) is np.ndarray and x.dtype is FLOAT:
+            return self._leaf(x.copy("K"))
+        data = self._adopt(x) if is_value(x) else self.inner.variable(self._own_copy(x))
+        if self.inner.type_of(data).dtype.kind not in "fc":
+            data = float(data) if type(data) is int else self.inner.astype(data, float)
+        return self._leaf(data)
+
+    def _leaf(self, data: Data) -> Value:
+        """A variable on floating `data` that nobody will write to."""
+        value = self.wrap(data)
+        value.link = Node(None, (), (), None, value.shape, value.dtype)
+        return value
+
+    def link(self, saved: Data, node: Data) -> Data:
+        return self.wrap(saved, node)
+
+    def apply(self, op: Operation, *args: Data) -> Data:
+        data, parents = self.unwrap(args)
+        if not (op.differentiable and any(parents)):
+            return self.apply_unlinked(op, args, data)
+        if isinstance(op, Call):
+            return self._apply_call(op, args, data, parents)
+        y = self.inner.bind(op, *data)
+        if type(y) is tuple:
+            return self._record_several(op, parents, self._saved(args, data, parents, None), y)
+        value = self.wrap(y)
+        if value.dtype.kind not in "fc":
+            return self.unlinked(y)
+        read = op._read_for(parents)
+        saved = self._saved(args, data, parents, read)
+        kept = y if read is None or RESULT in read else None
+        value.link = node = Node(op, parents, saved, kept, value.shape, value.dtype)
+        if DEBUGGING.get():
+            node.location = user_location()
+        return value
+
+    def _saved(
+        self, args: Args, data: list[Data], parents: list[Node | None], read: Sequence[int] | None
+    ) -> Args:
+        """The arguments as the rule will get them. One that it does not read leaves its type."""
+        for i, parent in enumerate(parents):
+            if read is None or i in read:
+                if data[i] is args[i]:  # not ours, so its owner may yet write to it
+                    data[i] = self.snapshots.take(data[i])
+            elif parent is not None:
+                data[i] = parent
+            elif type(data[i]) not in WEAK_TYPES:
+                data[i] = self.inner.type_of(data[i])
+        return data
+
+    def _apply_call(
+        self, op: Call, args: Args, data: list[Data], parents: list[Node | None]
+    ) -> Data:
+        saved = self._saved(args, data, parents, None)
+        ys, pullback = op.linearize(
+            self._rule_algebra(saved), saved, [p is not None for p in parents]
+        )
+        self._refuse_captured(op, ys)
+        return self._record_several(op, parents, saved, tuple(ys), pullback)
+
+    def _record_several(
+        self,
+        op: Operation,
+        parents: list[Node | None],
+        saved: Args,
+        ys: Args,
+        pullback: Data = None,
+    ) -> tuple[Data, ...]:
+        node = Node(op, parents, saved, ys, (), None)
+        node.pullback = pullback
+        if DEBUGGING.get():
+            node.location = user_location()
+        results = self.unlinked(ys)
+        for i, value in enumerate(results):
+            if self.owns(value) and value.dtype.kind in "fc":
+                value.link = Part(node, i, value.shape, value.dtype)
+        return results  # type: ignore[no-any-return]
+
+    def gradients(self, y: Data, wrt: Tree, seed: Data = None, higher_order: bool = False) -> Tree:
+        """The gradient of `y` with respect to each value in the tree `wrt`.
+
+        `y` is a real scalar, unless a `seed` of its shape weights its elements. The results are
+        values of `inner`; with `higher_order`, of this graph, to be differentiated again.
+        """
+        xs, structure = trees.flatten(wrt)
+        for x in xs:
+            if not self.owns(x) or x.link is None:
+                raise UsageError(
+                    f"gradients are with respect to this graph's variables, and {x!r} is not one",
+                    "Make it with g.variable(...), and compute y from that.",
+                )
+        y = unboxed(y)
+        if is_value(y) and y.algebra.dispatch_level > self.dispatch_level:
+            raise UsageError(
+                f"y belongs to a {type(y.algebra).__name__} that was made after this Graph",
+                "Ask the graph that computed it, or make this one inside the transformed function.",
+            )
+        data = y.payload if self.owns(y) else y
+        g = self if higher_order else self._rule_algebra([data, *(x.payload for x in xs)])
+        seed = checked_seed(g, data, seed)
+        if self.owns(seed) and not higher_order:
+            seed = seed.payload
+        roots = [(y.link, seed)] if self.owns(y) else []
+        found = pull_back(g, roots, [x.link for x in xs], linked=higher_order)
+        if higher_order:
+            found = [self.copy(x) if self.owns(x) else self.constant(x) for x in found]
+        return trees.unflatten(structure, found)
+
+
+def pull_back(
+    g: Algebra,
+    roots: Sequence[tuple[Node | None, Data]],
+    wanted: Sequence[Node],
+    linked: bool = False,
+) -> list[Data]:
+    """Gradients as users get them: arrays of their own, in the direction of steepest ascent."""
+    seeds = [(node, g.conj(seed)) for node, seed in roots if node is not None]
+    found = sweep(g, seeds, wanted, linked)
+    return [as_gradient(g, found, node) for node in wanted]
+
+
+def checked_seed(g: Algebra, y: Data, seed: Data) -> Data:
+    """The cotangent to start from: `seed` if it fits `y`, and 1 if `y` is a real scalar."""
+    if seed is None and g is NUMPY and type(y) in (np.float64, np.float32):
+        return type(y)(1)
+    of = g.type_of(y)
+    if seed is None:
+        if of.shape:
+            raise ShapeError(
+                f"a gradient is of a scalar, but the result is {of}",
+                "Reduce it with sum or mean, give a seed of that shape, or use ag.jacobian.",
+            )
+        if of.dtype.kind == "c":
+            raise UsageError(
+                "a gradient is of a real number, but the result is complex",
+                "Return its real part or its abs, or give a seed.",
+            )
+        return g.full((), 1, of.dtype)
+    seed = unboxed(g.asarray(seed))
+    if type_of(seed).shape != of.shape:
+        raise ShapeError(
+            f"a seed must have the shape of the result, {of}, but it is {type_of(seed)}",
+            "Nothing is broadcast here; use np.full(y.shape, ...) if that is what you mean.",
+        )
+    if dtype_of(seed).kind == "c" and of.dtype.kind != "c":
+        raise UsageError("a real result cannot have a complex seed", "Give its real part.")
+    if isinstance(seed, np.ndarray) or type(seed) in WEAK_TYPES:
+        seed = g.constant(seed)
+    return g.astype(seed, of.dtype)

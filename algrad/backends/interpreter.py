@@ -1,0 +1,152 @@
+"""What the algebras that wrap another one have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from algrad.algebra.arraytype import FLOAT, Data, type_of
+from algrad.algebra.buffers import Snapshots
+from algrad.algebra.dispatch import Handle, is_value, new_level, refreshed, refuse_escaped, youngest
+from algrad.algebra.operation import Operation
+from algrad.algebra.protocols import Algebra
+from algrad.algebra.value import Value
+from algrad.errors import DropsDerivativeError, UsageError
+
+_NUMPY_FLOATS = frozenset(map(np.dtype, ("f4", "f8")))
+
+
+class Interpreter(Algebra):
+    """An algebra whose values hold one of `inner`'s, and a link of its own: None in a constant."""
+
+    value_type: type[Value] = Value
+
+    def __init__(self, inner: Algebra) -> None:
+        if not isinstance(inner, Algebra):
+            raise UsageError(
+                f"{type(self).__name__} runs over an algebra, not over {inner!r}",
+                "Give it an instance, such as ag.Eval() or ag.Check().",
+            )
+        self.inner = inner
+        self.dispatch_level = new_level()
+        self.snapshots = Snapshots()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.inner!r})"
+
+    def constant(self, x: Data) -> Data:
+        if self.owns(x):
+            return self.wrap(x.payload)
+        return self.wrap(self._adopt(x) if is_value(x) else self.inner.constant(self._own_copy(x)))
+
+    def owns(self, x: Data) -> bool:
+        return is_value(x) and refreshed(x).algebra is self
+
+    def _own_copy(self, x: Data) -> Data:
+        return x.copy(order="K") if isinstance(x, np.ndarray) else x
+
+    def _adopt(self, x: Value) -> Data:
+        """Another algebra's value, fit to go under this layer."""
+        x = unboxed(x)
+        if is_value(x) and x.algebra.dispatch_level >= self.dispatch_level:
+            raise UsageError(
+                f"a value of {type(x.algebra).__name__} cannot go into an older "
+                f"{type(self).__name__}",
+                f"Make the {type(self).__name__} after the algebra that it runs over.",
+            )
+        return self.copy(x) if is_value(x) else x
+
+    def wrap(self, data: Data, link: Any = None) -> Value:
+        if type(data) is np.ndarray and data.dtype in _NUMPY_FLOATS:
+            return self.value_type(self, data, link, data.shape, data.dtype)
+        if type(data) is np.float64:
+            return self.value_type(self, data, link, (), FLOAT)
+        of = self.inner.type_of(data)
+        return self.value_type(self, data, link, of.shape, of.dtype)
+
+    def unlinked(self, y: Data) -> Data:
+        """A result that has no link. Booleans and integers that NumPy knows leave the layer."""
+        if type(y) is tuple:
+            return tuple(map(self.unlinked, y))
+        value = self.wrap(y)
+        leaves = value.dtype.kind not in "fc" and isinstance(
+            y, (np.ndarray, np.generic, int, Handle)
+        )
+        return y if leaves else value
+
+    def apply_unlinked(self, op: Operation, args: Sequence[Data], data: Sequence[Data]) -> Data:
+        """An operation whose result has no link."""
+        y = self.inner.bind(op, *data)
+        if type(y) is np.ndarray and y.dtype.kind in "fc":
+            for x in args:
+                # Once wrapped it counts as ours, so it must not be a view of the caller's array.
+                if type(x) is np.ndarray and (
+                    y is x or (y.base is not None and np.may_share_memory(x, y))
+                ):
+                    return self.wrap(self.snapshots.take(y))
+        return self.unlinked(y)
+
+    def unwrap(self, args: Sequence[Data]) -> tuple[list[Data], list[Any]]:
+        data, links = [], []
+        for x in args:
+            if isinstance(x, Handle) and x.algebra is self:
+                data.append(x.payload)
+                links.append(x.link)
+            else:
+                data.append(x)
+                links.append(None)
+        return data, links
+
+    def _rule_algebra(self, data: Sequence[Data]) -> Algebra:
+        """Where a rule runs: in `inner`, unless its data belongs to a younger algebra.
+
+        A rule may then make an array of a named size out of nothing.
+        """
+        return youngest(data, self.inner)
+
+    def _refuse_captured(self, op: Operation, results: Sequence[Data]) -> None:
+        if any(is_value(y) and y.algebra.dispatch_level >= self.dispatch_level for y in results):
+            raise UsageError(
+                f"the function in {op.name} uses a transformed value that is not its argument",
+                "Pass that value in as an argument, so that the rule can account for it.",
+            )
+
+    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+        if drops_derivative and value.link is not None:
+            raise DropsDerivativeError(
+                f"{use} would drop the derivative of {type_of(value)}",
+                _WAYS_OUT.get(use, _WAYS_OUT["float(x)"]),
+            )
+        return value.payload
+
+
+_WAYS_OUT = {
+    "numpy.ma": "Use plain arrays, and apply the mask with np.where.",
+    "float(x)": "Use NumPy's functions in place of math's. To fill an array, make it with "
+    "np.zeros_like(x) or with\n  `import algrad.numpy as np`. For the number alone, use "
+    "ag.stop_gradient(x).",
+    "conversion to an ndarray": "Write `import algrad.numpy as np` (and `algrad.scipy` for SciPy), "
+    "or use np.stack and np.zeros_like,\n  and x.astype(float) for np.float64(x).\n  "
+    "Code that algrad cannot see into becomes an "
+    "ag.Operation. For the contents alone, use ag.stop_gradient(x).",
+}
+
+
+def is_staged(g: Algebra) -> bool:
+    """Whether the algebra under all the layers of `g` has only shapes."""
+    return g.is_abstract or (isinstance(g, Interpreter) and is_staged(g.inner))
+
+
+def unboxed(x: Data) -> Data:
+    """`x` up to date, and as a bare ndarray if it is only a writable handle on one."""
+    if not isinstance(x, Value):
+        return x
+    level = refreshed(x).algebra.dispatch_level
+    if level > PLAIN_LEVEL:
+        refuse_escaped()
+    return x.payload if level == PLAIN_LEVEL else x
+
+
+PLAIN_LEVEL = 1e300  # above every open algebra, so that it steps aside before any of them acts

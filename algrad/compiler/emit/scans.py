@@ -1,0 +1,79 @@
+"""The step for a running result, such as a cumulative sum, along the last of three axes.
+
+Each result waits for the one before it, so several rows are walked side by side: in the lanes of
+vectors too, where the rows lie next to each other in memory.
+"""
+
+from __future__ import annotations
+
+from algrad.algebra.operations.accumulations import Accumulation
+from algrad.compiler.emit import schedule
+from algrad.compiler.emit.intrinsics import FORMULAS, LONG, cost
+from algrad.compiler.llvm import ir
+from algrad.compiler.llvm.ir import I32, I64, PTR, Module, Register
+from algrad.compiler.llvm.threads import parallel_for, thread_count
+from algrad.compiler.lowering.nodes import Call
+
+_ABREAST = 4
+_TASK_ELEMENTS = 8192
+
+
+def running_step(module: Module, call: Call, threads: bool) -> str:
+    """The step's function. Its pointers: the operands and the result."""
+    views = call.operands + call.results
+    (planes, rows, n), element = views[0].shape, ir.element_of(views[0].buffer.dtype)
+    name = f"{call.op.name}.{element}{views[0].shape}{[x.strides for x in views]}"
+    if name in module.functions:
+        return name
+    lanes = module.target.lanes(element.bits) if all(x.strides[1] == 1 for x in views) else 1
+    lanes = min(lanes, 1 << (rows.bit_length() - 1))
+    slow = isinstance(call.op, Accumulation) and cost(call.op.ufunc.__name__) >= LONG
+    abreast = min(rows // lanes, 1 if slow else _ABREAST)
+    bands = rows // (abreast * lanes) + bool(rows % (abreast * lanes))
+    # The last band may overlap the one before it, where both store the same numbers.
+    most = 4 * thread_count() if threads else 1
+    tasks = max(1, min(views[0].size // _TASK_ELEMENTS, planes * bands, most))
+
+    f = module.function(f"{name}.task", {"context": PTR, "index": I64})
+    frame, record = (ir.load(f["context"], PTR, i) for i in range(2))
+    starts = schedule.addresses(frame, record, len(views))
+    first, last = ((f["index"] + i) * (planes * bands) // tasks for i in range(2))
+    with f.loop(first, last) as item:
+        plane, band = divmod(item.index, bands)
+        row = ir.minimum(band * (abreast * lanes), rows - abreast * lanes)
+        *sources, target = (
+            (
+                ir.offset(start, plane * x.strides[0] + row * x.strides[1], element),
+                x.strides[1],
+                x.strides[2],
+            )
+            for start, x in zip(starts, views)
+        )
+
+        def walk(i: Register, before: list[Register]) -> list[Register]:
+            results = []
+            for k in range(abreast):
+                xs = [
+                    ir.load(x, element, i * along + k * lanes * across, lanes)
+                    for x, across, along in sources
+                ]
+                results.append(_following(call, before[k], *xs) if before else xs[-1])
+                ir.store(target[0], results[k], i * target[2] + k * lanes * target[1])
+            return results
+
+        with f.loop(1, n, carried=walk(f.constant(0), [])) as loop:
+            loop.carry(*walk(loop.index, loop.carried))
+
+    step = module.function(name, schedule.STEP, I32)
+    context = step.alloca(PTR, 2)
+    for i, address in enumerate(step.parameters):
+        ir.store(context, address, i)
+    parallel_for(step, f, context, tasks)
+    step.ret(0)
+    return name
+
+
+def _following(call: Call, before: Register, *xs: Register) -> Register:
+    if isinstance(call.op, Accumulation):
+        return FORMULAS[call.op.ufunc.__name__].function(before, *xs)
+    return FORMULAS["chain"].function(xs[0], before) + xs[1]

@@ -1,0 +1,1 @@
+"""From a program on values to fused loops over buffers."""

@@ -1,0 +1,162 @@
+"""Makes the nodes of one routine, and keeps track of who has read and written each buffer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from algrad.algebra.arraytype import FLOAT, ArrayType, Data, DType
+from algrad.algebra.indices import Span
+from algrad.algebra.operations.layout import Broadcast
+from algrad.algebra.program import Var
+from algrad.compiler.emit.intrinsics import NATIVE, identity
+from algrad.compiler.lowering.nodes import Access, Call, Host, Index, Map, Node, Write
+from algrad.compiler.lowering.views import (
+    Buffer,
+    Sizes,
+    View,
+    memory_order,
+    new_view,
+    row_major,
+    solid,
+)
+
+# An index array over a view's shape, with the stride and the size of the axis that it picks from.
+Picks = Sequence[tuple[View, int, int]]
+
+_LONGEST_SINGLE_SUM = 4096  # terms added in memory; a longer float32 sum is kept in float64
+
+
+class Dataflow:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self._constants: dict[object, View] = {}
+
+    def constant(self, x: Data, dtype: DType) -> View:
+        key = id(x) if isinstance(x, np.ndarray) else (type(x), x or repr(x), dtype)
+        if (view := self._constants.get(key)) is None:
+            with np.errstate(over="ignore"):
+                data = np.require(x, dtype, ["C", "A"])
+            view = self._constants[key] = new_view(dtype, data.shape, data=data, writable=False)
+        return view
+
+    def map(
+        self,
+        name: str,
+        operands: Sequence[View],
+        shape: Sizes,
+        dtype: DType,
+        dtypes: tuple[DType, ...] | None = None,
+        picks: Picks = (),
+    ) -> View:
+        """A new array. Operands are first converted to `dtypes`: by default, to the result's."""
+        buffer = Buffer(dtype, math.prod(shape))
+        if buffer.size:
+            reads = accesses = [_access(view, shape, picks) for view in operands]
+            if picks:
+                reads = accesses + [index.source for index in accesses[0].indices]
+            dtypes = dtypes or (dtype,) * len(operands)
+            self._add(Map(reads, solid(shape, shape), name, accesses, dtypes, buffer), [buffer])
+        return View(buffer, shape, row_major(shape), 0)
+
+    def copy(self, view: View, dtype: DType | None = None) -> View:
+        """A new contiguous array."""
+        dtype = dtype or view.buffer.dtype
+        if dtype in NATIVE:
+            return self.map("copy", [view], view.shape, dtype)
+        result, args = new_view(dtype, view.shape), [Var(ArrayType(view.shape, dtype))]
+        self.call(Host([], Broadcast(view.shape), [view], [result], args=args))
+        return result
+
+    def pad(self, x: View, index: Sequence[Span], shape: Sizes) -> View:
+        """A new array of `shape`, with `x` in the box that `index` selects."""
+        result, domain = new_view(x.buffer.dtype, shape), solid(shape, shape)
+        spans = [(int(start), int(length)) for (start, _, length), n in zip(index, shape) if n != 1]
+        # Along an axis where `x` has one element any stride will do, and 1 makes a vector load.
+        strides = tuple(
+            1 if n == 1 else step for (_, n), step in zip(spans, solid(x.strides, shape))
+        )
+        offset = x.offset - sum(start * stride for (start, _), stride in zip(spans, strides))
+        box = tuple((axis, at, at + n) for axis, (at, n) in enumerate(spans) if n != domain[axis])
+        reads = [Access(x.buffer, x.buffer.writer, offset, strides, (), box)]
+        self._add(
+            Map(reads, domain, "copy", reads, (x.buffer.dtype,), result.buffer), [result.buffer]
+        )
+        return result
+
+    def contiguous(self, view: View) -> View:
+        return view if view.is_contiguous else self.copy(view)
+
+    def write(
+        self,
+        target: View,
+        value: View,
+        combine: str | None = None,
+        picks: Picks = (),
+        *,
+        fresh: bool = False,
+        disjoint: bool = False,
+    ) -> None:
+        """Change `target` in place. It is `disjoint` if no other write has the same elements."""
+        if not target.size:
+            return
+        place, source = _access(target, target.shape, picks), _access(value, target.shape)
+        last = place.writer
+        both_add = isinstance(last, Write) and combine == last.combine == "add"
+        scatters = both_add and all(
+            each.indices and each.strides == place.strides
+            for each in (place, last.target)  # type: ignore[union-attr]
+        )
+        reads = [source, *(index.source for index in place.indices)]
+        domain, readers = solid(target.shape, target.shape), list(target.buffer.readers)
+        node = Write(
+            reads, domain, place, source, combine, fresh, disjoint or scatters, after=readers
+        )
+        self._add(node, [target.buffer])
+
+    def reduce(self, combine: str, x: View, axes: Sizes, dtype: DType) -> View:
+        """The reduction, with its axes kept as 1s."""
+        shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
+        if shape == x.shape:
+            return self.copy(x, dtype)
+        order = memory_order([x], x.shape) or tuple(range(len(shape)))
+        reduced = [axis in axes for axis in order if x.shape[axis] != 1]
+        fresh = reduced == sorted(reduced) and x.size > 0
+        if fresh:
+            result = new_view(dtype, shape)
+        else:
+            long = dtype == np.float32 and x.size > _LONGEST_SINGLE_SUM * math.prod(shape)
+            kept = FLOAT if long and combine == "add" else dtype
+            result = self.copy(self.constant(identity(combine, kept), kept).broadcast(shape))
+        target = result.broadcast(x.shape)
+        self.write(target.permuted(order), x.permuted(order), combine, fresh=fresh)
+        return result if result.buffer.dtype == dtype else self.copy(result, dtype)
+
+    def call(self, node: Call) -> None:
+        node.reads = [_access(view, view.shape) for view in node.inputs]
+        self._add(node, [view.buffer for view in node.results])
+
+    def _add(self, node: Node, written: list[Buffer]) -> None:
+        for access in node.reads:
+            if access.buffer.writable:
+                access.buffer.readers.append(node)
+        for buffer in written:
+            buffer.writer, buffer.readers = node, []
+        self.nodes.append(node)
+
+
+def _access(view: View, shape: Sizes, picks: Picks = ()) -> Access:
+    """The view's elements, broadcast to `shape`."""
+    if not shape and not picks:
+        return Access(view.buffer, view.buffer.writer, view.offset, (), ())
+    buffer, _, strides, offset = view.broadcast(shape)
+    indices = []
+    for positions, stride, size in picks:
+        data = positions.buffer.data
+        if data is not None and data.size == 1 and -size <= data.item() < size:
+            offset += data.item() % size * stride
+        else:
+            indices.append(Index(_access(positions, shape), stride, size))
+    return Access(buffer, buffer.writer, offset, solid(strides, shape), tuple(indices))

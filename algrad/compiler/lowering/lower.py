@@ -1,0 +1,303 @@
+"""From operations on values to nodes on buffers.
+
+Layout operations become views. A write reuses its target's buffer where nothing else needs the
+old contents. Whatever has no native form is left to NumPy.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, DType, dtype_of, is_weak, shape_of
+from algrad.algebra.indices import Span, whole
+from algrad.algebra.operation import Args, Elementwise
+from algrad.algebra.operations import accumulations, indexing, layout, products, reductions
+from algrad.algebra.operations.arithmetic import ADD
+from algrad.algebra.program import Instruction, Program, Var
+from algrad.compiler.emit.intrinsics import NATIVE, operand_dtypes
+from algrad.compiler.llvm.products import worth_blas
+from algrad.compiler.lowering.dataflow import Dataflow, Picks
+from algrad.compiler.lowering.linalg import Factorisations, is_dense
+from algrad.compiler.lowering.nodes import Call, Host, Routine
+from algrad.compiler.lowering.views import Buffer, Sizes, View, memory_order, new_view
+from algrad.compiler.passes.builder import is_builtin
+from algrad.compiler.passes.pads import Pad
+from algrad.compiler.passes.scalars import Scalars, grouped
+from algrad.control.branch import Cond, WhileLoop
+from algrad.control.scan import Scan
+
+
+def lower(program: Program, carried: int = 0) -> Routine:
+    """In a loop's body, the first `carried` results overwrite the first inputs, and get no slot."""
+    return Lowering(grouped(program), carried).routine()
+
+
+class Lowering(Dataflow):
+    def __init__(self, program: Program, carried: int) -> None:
+        super().__init__()
+        self.program = program
+        self.views: dict[Var, View] = {}
+        self.holders: dict[Buffer, dict[Var, None]] = defaultdict(dict)  # its live variables
+        self.dying: list[Var] = []
+        self.factorisations = Factorisations(self)
+        for slot, x in enumerate(program.inputs):
+            self._assign(x, new_view(x.dtype, _sizes(x), slot=slot, writable=slot < carried))
+        self.carry = [self.views[x] for x in program.inputs[:carried]]
+
+    def routine(self) -> Routine:
+        for instruction, dying in zip(self.program.instructions, self.program.last_uses):
+            self.dying = dying
+            for x, view in zip(instruction.results, self._lowered(instruction)):
+                self._assign(x, view)
+            for x in self.dying:
+                del self.holders[self.views.pop(x).buffer][x]
+        outputs = [self.view(y) for y in self.program.outputs]
+        slot = len(self.program.inputs)
+        for view in outputs[len(self.carry) :]:
+            free = view.is_whole and view.buffer.writable and view.buffer.slot is None
+            (view if free else self.copy(view)).buffer.slot = slot
+            slot += 1
+        self._carry_on(outputs)
+        return Routine(len(self.program.inputs), slot, self.nodes)
+
+    def _carry_on(self, outputs: list[View]) -> None:
+        buffers = {view.buffer for view in self.carry}
+        moves = [
+            (target, self.copy(value) if value.buffer in buffers else value)
+            for target, value in zip(self.carry, outputs)
+            if not (value.buffer is target.buffer and value.is_whole)
+        ]
+        for target, value in moves:
+            self.write(target, value)
+
+    def view(self, x: Data, dtype: DType | None = None) -> View:
+        """The view of a variable or constant. A Python number is made in any `dtype` given."""
+        if type(x) is Var:
+            return self.views[x]
+        return self.constant(x, dtype if dtype is not None and is_weak(x) else dtype_of(x))
+
+    def _assign(self, x: Var, view: View) -> None:
+        self.views[x] = view
+        self.holders[view.buffer][x] = None
+
+    def _lowered(self, instruction: Instruction) -> list[View]:
+        op: Any = instruction.op
+        found: View | list[View] | None = None
+        if type(op) in _VIEWS:
+            found = _VIEWS[type(op)](self, op, self.view(instruction.args[0]))
+        elif isinstance(op, Elementwise):
+            found = self._elementwise(op, instruction.results[0], instruction.args)
+        elif type(op) in _RULES and all(
+            dtype_of(x) in NATIVE for x in (*instruction.args, *instruction.results)
+        ):
+            found = _RULES[type(op)](self, op, instruction.results[0], *instruction.args)
+        elif is_dense(op, instruction.args):
+            args = [self.view(x) for x in instruction.args]
+            found = self.factorisations.lower(self._host(instruction), args)
+        if found is None:
+            self.call(host := self._host(instruction))
+            return host.results
+        return found if isinstance(found, list) else [found]
+
+    def _host(self, instruction: Instruction) -> Host:
+        operands = [self.views[x] for x in instruction.variables]
+        results = [new_view(y.dtype, _sizes(y)) for y in instruction.results]
+        op, args, several, location = (
+            instruction.op,
+            instruction.args,
+            instruction.several,
+            instruction.location,
+        )
+        return Host([], op, operands, results, args=args, several=several, location=location)
+
+    def _elementwise(self, op: Elementwise, y: Var, args: Args) -> View | None:
+        dtypes = operand_dtypes(op.name, args, y.dtype) if is_builtin(op) else None
+        if dtypes is None:
+            return None
+        operands = []
+        for x, dtype in zip(args, dtypes):
+            operands.append(self.views[x] if type(x) is Var else self.view(x, dtype))
+            if operands[-1].buffer.dtype not in NATIVE:
+                return None
+        if op is ADD and self.carry and (total := self._running_total(y, *args)):
+            return total
+        shape = _sizes(y)
+        if len(shape) < 2 or not (order := memory_order(operands, shape)):
+            return self.map(op.name, operands, shape, y.dtype, dtypes)
+        # Work on transposed arrays goes through them in order, and gives a transposed result.
+        operands = [view.broadcast(shape).permuted(order) for view in operands]
+        result = self.map(op.name, operands, operands[0].shape, y.dtype, dtypes)
+        return result.permuted(tuple(map(order.index, range(len(order)))))
+
+    def _running_total(self, y: Var, a: Data, b: Data) -> View | None:
+        """A sum that a loop carries grows in place."""
+        for x, following in zip(self.program.inputs[: len(self.carry)], self.program.outputs):
+            if following is y and x is a and x.type == y.type and x.shape and x in self.dying:
+                target = self._target(a, b)
+                self.write(target, self.view(b, y.dtype), "add")
+                return target
+        return None
+
+    def _reduction(self, op: reductions.Reduction, y: Var, x: Data) -> View | None:
+        return self.reduce(_COMBINES[op.name], self.view(x), op.axes, y.dtype).reshaped(_sizes(y))
+
+    def _concat(self, op: layout.Concat, y: Var, *xs: Data) -> View:
+        result, index, start = new_view(y.dtype, _sizes(y)), list(whole(y.shape)), 0
+        for x in xs:
+            index[op.axis] = Span(start, 1, _sizes(x)[op.axis])
+            self.write(result.sliced(index), self.view(x), disjoint=True)
+            start += _sizes(x)[op.axis]
+        return result
+
+    def _gather(self, op: indexing.Gather, y: Var, x: Data, *indices: Data) -> View:
+        source, picks = self._indexed(self.view(x), op.axis, indices)
+        return self.map("copy", [source], source.shape, y.dtype, picks=picks)
+
+    def _update(self, op: indexing.Update, y: Var, x: Data, v: Data) -> View:
+        target = self._target(x, v)
+        self.write(target.sliced(op.index), self.view(v, y.dtype), "add" if op.add else None)
+        return target
+
+    def _scatter(self, op: indexing.Scatter, y: Var, x: Data, v: Data, *indices: Data) -> View:
+        target = self._target(x, v, *indices)
+        places, picks = self._indexed(target, op.axis, indices)
+        self.write(places, self.view(v, y.dtype), "add" if op.add else None, picks)
+        return target
+
+    def _indexed(self, x: View, axis: int, indices: Data) -> tuple[View, Picks]:
+        """`x` with the indices' axes in place of those that they pick from, and their picks."""
+        stop, middle = axis + len(indices), np.broadcast_shapes(*map(_sizes, indices))
+        shape = x.shape[:axis] + middle + x.shape[stop:]
+        strides = x.strides[:axis] + (0,) * len(middle) + x.strides[stop:]
+        trailing = (None,) * len(x.shape[stop:])
+        views = [self.view(i).sliced((*whole(shape_of(i)), *trailing)) for i in indices]
+        return View(x.buffer, shape, strides, x.offset), list(
+            zip(views, x.strides[axis:], x.shape[axis:])
+        )
+
+    def _target(self, x: Data, *others: Data) -> View:
+        """A whole buffer with the contents of `x`, which nothing else will read."""
+        view = self.view(x)
+        if not (view.is_whole and view.buffer.writable):
+            return self.copy(view)
+        spent = x in self.dying and not any(other is x for other in others)
+        holders = [holder for holder in self.holders[view.buffer] if not (spent and holder is x)]
+        if sum(self.views[holder].size for holder in holders) >= view.size:
+            return self.copy(view)
+        for holder in holders:  # small parts of it: cheaper to copy them out of the way
+            del self.holders[view.buffer][holder]
+            self._assign(holder, self.copy(self.views[holder]))
+        return view
+
+    def _matmul(self, op: products.Matmul, y: Var, *args: Data) -> View | None:
+        if y.dtype.kind != "f":
+            return None
+        a, b = (self.view(x) for x in args)
+        a = a if len(a.shape) > 1 else a.sliced((None, *whole(a.shape)))
+        b = b if len(b.shape) > 1 else b.sliced((*whole(b.shape), None))
+        batch, (m, k), n = (
+            np.broadcast_shapes(a.shape[:-2], b.shape[:-2]),
+            a.shape[-2:],
+            b.shape[-1],
+        )
+        if worth_blas(y.dtype, batch, m, n, k):
+            return None
+        a, b = (x if x.buffer.dtype == y.dtype else self.copy(x, y.dtype) for x in (a, b))
+        result = new_view(y.dtype, (*batch, m, n))
+        self.call(
+            Call([], op, [a.broadcast((*batch, m, k)), b.broadcast((*batch, k, n))], [result])
+        )
+        return result.reshaped(_sizes(y))
+
+    def _running(self, op: accumulations.AlongLastAxis, y: Var, *args: Data) -> View | None:
+        shape = _sizes(y)
+        name = op.ufunc.__name__ if isinstance(op, accumulations.Accumulation) else "chain"
+        if 0 in shape or not operand_dtypes(name, args, y.dtype):
+            return None
+        # The result is laid out as its argument is, wherever that puts the last axis.
+        views = [self.view(x) for x in args]
+        order = memory_order(views[-1:], shape) or tuple(range(len(shape)))
+        result = new_view(y.dtype, views[-1].permuted(order).shape)
+        axis = order.index(len(shape) - 1)
+        sizes = math.prod(result.shape[:axis]), shape[-1], math.prod(result.shape[axis + 1 :])
+
+        def as_rows(x: View) -> View:
+            fitting = x.reshaped(sizes) if x.buffer.dtype == y.dtype else None
+            if fitting is None:
+                return as_rows(self.copy(x, y.dtype))
+            return fitting.permuted((0, 2, 1) if sizes[2] > 1 else (2, 0, 1))
+
+        self.call(Call([], op, [as_rows(x.permuted(order)) for x in views], [as_rows(result)]))
+        return result.permuted(tuple(map(order.index, range(len(order)))))
+
+    def _scalars(self, op: Scalars, _: Var, *args: Data) -> list[View]:
+        results = [new_view(y.dtype, ()) for y in op.body.outputs]
+        self.call(Call([], op, [self.view(x) for x in args], results))
+        return results
+
+    def _scan(self, op: Scan, _: Var, *args: Data) -> list[View]:
+        stacks = [new_view(of.dtype, _sizes(of)) for of in op.infer()[op.carried :]]
+        return self._loop(op, args, op.carried, stacks, [lower(op.body, op.carried)])
+
+    def _while(self, op: WhileLoop, _: Var, *args: Data) -> list[View]:
+        n = len(op.body.outputs)
+        return self._loop(op, args, n, [], [lower(op.test), lower(op.body, n)])
+
+    def _loop(
+        self, op: Data, args: Data, n: int, stacks: list[View], routines: list[Routine]
+    ) -> list[View]:
+        carry = [self.copy(self.view(x)) for x in args[:n]]
+        operands = carry + [self.contiguous(self.view(x)) for x in args[n:]]
+        self.call(Call([], op, operands, carry + stacks, routines))
+        return carry + stacks
+
+    def _cond(self, op: Cond, _: Var, *args: Data) -> list[View]:
+        results = [new_view(of.dtype, _sizes(of)) for of in op.infer()]
+        operands = [self.contiguous(self.view(x)) for x in args]
+        self.call(Call([], op, operands, results, [lower(op.if_true), lower(op.if_false)]))
+        return results
+
+
+def _sizes(x: Data) -> Sizes:
+    """A shape, which under `jit` holds only integers."""
+    return shape_of(x)  # type: ignore[return-value]
+
+
+_COMBINES = {"sum": "add", "max": "max", "min": "min", "any": "or", "all": "and"}
+
+_VIEWS: dict[type, Callable[[Lowering, Any, View], View | None]] = {
+    indexing.Slice: lambda flow, op, x: x.sliced(op.index),
+    layout.Permute: lambda flow, op, x: x.permuted(op.axes),
+    layout.Broadcast: lambda flow, op, x: x.broadcast(op.shape),
+    layout.Reshape: lambda flow, op, x: x.reshaped(op.shape) or flow.copy(x).reshaped(op.shape),
+}
+
+_RULES: dict[type, Callable[..., View | list[View] | None]] = {
+    reductions.Sum: Lowering._reduction,
+    reductions.Max: Lowering._reduction,
+    reductions.Min: Lowering._reduction,
+    reductions.Any: Lowering._reduction,
+    reductions.All: Lowering._reduction,
+    layout.Concat: Lowering._concat,
+    Pad: lambda flow, op, y, x: flow.pad(flow.view(x), op.index, op.shape),
+    indexing.Gather: Lowering._gather,
+    indexing.Update: Lowering._update,
+    indexing.Scatter: Lowering._scatter,
+    products.Matmul: Lowering._matmul,
+    products.ChainMatmul: Lowering._matmul,
+    accumulations.Cumsum: Lowering._running,
+    accumulations.Cumprod: Lowering._running,
+    accumulations.Cummax: Lowering._running,
+    accumulations.Cummin: Lowering._running,
+    accumulations.Cumlogaddexp: Lowering._running,
+    accumulations.Recurrence: Lowering._running,
+    Scalars: Lowering._scalars,
+    Scan: Lowering._scan,
+    WhileLoop: Lowering._while,
+    Cond: Lowering._cond,
+}

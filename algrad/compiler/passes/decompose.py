@@ -1,0 +1,62 @@
+"""Operations that NumPy does in one call, written with those that fuse into loops."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, dtype_of, shape_of
+from algrad.algebra.operation import Operation
+from algrad.algebra.operations.accumulations import CUMPROD, Prod
+from algrad.algebra.operations.linalg import definite
+from algrad.algebra.operations.linalg.norm import Norm
+from algrad.algebra.operations.reductions import Argmax, Argmin
+from algrad.compiler.passes.simplify import Simplify
+
+LARGEST_FACTORISED = 512  # rows. LAPACK, with its threads, draws level at about 700 on two cores.
+_MOST_UNROLLED_FACTORS = 4
+_WITH_FACTOR = definite.SolveWithFactor, definite.InvWithFactor, definite.SlogdetWithFactor
+
+
+class Compose(Simplify):
+    def apply(self, op: Operation, *args: Data) -> Data:
+        if type(op) in _WITH_FACTOR and int(shape_of(args[0])[-1]) <= LARGEST_FACTORISED:
+            return op.expand(self, *args)  # machine code shares a factor of its own
+        rule = _RULES.get(type(op))
+        if rule and dtype_of(args[0]) in (np.float32, np.float64) and 0 not in shape_of(args[0]):
+            return self.reshape(rule(self, op, args[0]), self.infer(op, args).shape)
+        return super().apply(op, *args)
+
+    def _norm(self, op: Norm, x: Data) -> Data:
+        """Scaled by a power of two where the squares would overflow or vanish."""
+        limits, top = np.finfo(dtype_of(x)), self.max(self.abs(x), op.axes, keepdims=True)
+        large, shift = (
+            2.0 ** (limits.maxexp // 4),
+            limits.dtype.type(2.0 ** (limits.maxexp * 3 // 4)),
+        )
+        up = self.where(self.less(top, 1 / large), shift, 1)
+        scale = self.where(self.greater(top, large), 1 / shift, up)
+        squares = self.sum(self.square(self.multiply(x, scale)), op.axes, keepdims=True)
+        return self.divide(self.sqrt(squares), scale)
+
+    def _first_extreme(self, op: Argmax, x: Data) -> Data:
+        """The first position that holds the extreme, or a NaN."""
+        top = (self.min if type(op) is Argmin else self.max)(x, op.axes, keepdims=True)
+        n, *after = shape_of(x)[op.axes[0] :]
+        steps = self.reshape(self.arange(n), (n, *[1] * len(after)))
+        hits = self.logical_or(self.equal(x, top), self.not_equal(x, x))
+        return self.min(self.where(hits, steps, n), op.axes)
+
+    def _product(self, op: Prod, x: Data) -> Data:
+        """The last of the running products, or for a few factors a plain multiplication."""
+        rows = op._rows(self, x)[0]
+        if int(shape_of(rows)[-1]) <= _MOST_UNROLLED_FACTORS:
+            return op.expand(self, x)
+        return self.getitem(self.apply(CUMPROD, rows), (..., -1))
+
+
+_RULES: dict[type, Data] = {
+    Norm: Compose._norm,
+    Prod: Compose._product,
+    Argmax: Compose._first_extreme,
+    Argmin: Compose._first_extreme,
+}

@@ -1,0 +1,199 @@
+"""Inlines calls, folds constants, and replaces operations by cheaper ones.
+
+Every rule keeps NaN, infinities and the chain rule's zero.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from algrad.algebra.arraytype import ArrayType, Data, count, dtype_of, is_weak, shape_of
+from algrad.algebra.buffers import same_bits
+from algrad.algebra.indices import Basic, Span, selected_shape
+from algrad.algebra.operation import Args, Elementwise, Operation
+from algrad.algebra.operations.arithmetic import CHAIN, CHAIN_DIVIDE, DIVIDE, MULTIPLY, POW
+from algrad.algebra.operations.conversion import STOP_GRADIENT, Astype
+from algrad.algebra.operations.indexing import Slice, Update
+from algrad.algebra.operations.layout import Broadcast, Permute, Reshape
+from algrad.algebra.program import Var
+from algrad.backends.eval import NUMPY
+from algrad.compiler.passes.builder import Builder, is_builtin
+from algrad.control.checkpoint import Checkpoint
+from algrad.control.custom import Custom
+from algrad.shapes.sizes import Shape
+
+LARGEST_UNROLLED_POWER = 16
+_LARGEST_FOLDED = 1024  # elements by which folding may enlarge a constant
+
+_WITH_RULES = CHAIN, CHAIN_DIVIDE, DIVIDE, MULTIPLY, POW
+
+
+class Simplify(Builder):
+    def apply(self, op: Operation, *args: Data) -> Data:
+        if op is STOP_GRADIENT:
+            return args[0]
+        if not is_builtin(op):
+            return self.record(op, args)
+        if isinstance(op, Elementwise):
+            result = self._elementwise(op, args)
+        elif isinstance(op, Custom):
+            assert op.program is not None
+            result = tuple(self.inline(op.program, args))
+        elif isinstance(op, Checkpoint):
+            result = self._apart(op, args)
+        else:
+            result = self._structural(op, args)
+        return self.record(op, args) if result is None else result
+
+    def _apart(self, op: Checkpoint, args: Args) -> Data:
+        """Inlined, but sharing nothing with the code around it: it is there to be recomputed."""
+        outer, self.known = self.known, {}
+        results = tuple(self.inline(op.body, args))
+        self.known = outer
+        return results
+
+    def _folded(self, op: Operation, args: Args) -> Data:
+        if any(type(x) is Var for x in args) or not all(map(_is_numpy, args)):
+            return None
+        of = self.infer(op, args)
+        if args and (type(of) is tuple or of.size > max(map(np.size, args)) + _LARGEST_FOLDED):
+            return None
+        with np.errstate(all="ignore"):
+            return NUMPY.apply(op, *args)
+
+    def _elementwise(self, op: Operation, args: Args) -> Data:
+        constants = arrays = 0
+        for x in args:
+            arrays += bool(getattr(x, "shape", None))
+            if arrays and self._unbroadcast(x) is not x:
+                # Each distinct element is computed once.
+                y = self.apply(op, *map(self._unbroadcast, args))
+                return self.broadcast_to(y, self.infer(op, args).shape)
+            constants += type(x) is not Var
+        if constants == len(args):
+            return self._folded(op, args)
+        if type(op) is Astype and args[0].dtype == op.dtype and not args[0].weak:
+            return args[0]
+        if arrays and (layout := self.common_layout(args)):
+            # Done before the reshape or transpose, it can join the loop that made its arguments.
+            sources = [self.definitions[x].args[0] if shape_of(x) else x for x in args]
+            return self.apply(layout, self.apply(op, *sources))
+        if not constants or op not in _WITH_RULES:
+            return None
+        of = self.infer(op, args)
+        result = None if of.weak or of.dtype.kind != "f" else self._with_constant(op, args, of)
+        return None if result is None else self._as(result, of)
+
+    def common_layout(self, args: Args) -> Operation | None:
+        """The one reshape or transpose that made each of these arrays, from arrays of one shape."""
+        found = set()
+        for x in args:
+            if getattr(x, "shape", None):
+                instruction = self.made_by(x, Operation)
+                if instruction is None or type(instruction.op) not in (Reshape, Permute):
+                    return None
+                found.add((instruction.op, shape_of(instruction.args[0])))
+        op, source = found.pop() if len(found) == 1 else (None, ())
+        return op if source else None
+
+    def _with_constant(self, op: Operation, args: Args, of: ArrayType) -> Data:
+        a, b = args
+        if op in (CHAIN, MULTIPLY):
+            x, constant = (a, b) if type(a) is Var else (b, a)
+            number = _number(constant, of)
+            if number == 1:
+                return x
+            if op is CHAIN and number == 0:
+                return of.dtype.type(0)
+            if op is CHAIN and _is_ordinary(constant, of):
+                return self.multiply(a, b)
+        elif op is CHAIN_DIVIDE and (_is_ordinary(b, of) or _is_ordinary(a, of)):
+            return self.divide(a, b)
+        elif op is DIVIDE and (number := _number(b, of)):
+            if abs(math.frexp(number)[0]) == 0.5 and 1e-30 < abs(number) < 1e30:
+                return self.multiply(a, of.dtype.type(1 / number))
+        elif op is POW and (number := _number(b, of)) is not None:
+            return self._power(self.astype(a, of.dtype), number)
+        return None
+
+    def _power(self, x: Data, exponent: float) -> Data:
+        """A whole or half-integer power by multiplications."""
+        if abs(exponent) > LARGEST_UNROLLED_POWER or not (2 * exponent).is_integer():
+            return None
+        if exponent == 0:
+            return dtype_of(x).type(1)
+        if exponent == 0.5:
+            return self.sqrt(x)  # as NumPy's ** does
+        factors = []
+        if not exponent.is_integer():
+            x = self.where(self.equal(x, -math.inf), math.inf, self.add(x, 0.0))  # as C's pow
+        x = self.divide(1, x) if exponent < 0 else x
+        if not exponent.is_integer():
+            factors.append(self.sqrt(x))
+        for bit in reversed(bin(int(abs(exponent)))[2:]):
+            if bit == "1":
+                factors.append(x)
+            x = self.multiply(x, x)
+        return reduce(self.multiply, factors)
+
+    def _structural(self, op: Operation, args: Args) -> Data:
+        if isinstance(op, Broadcast):
+            source = self._unbroadcast(args[0])
+            return None if source is args[0] else self.broadcast_to(source, op.shape)
+        if isinstance(op, Reshape | Permute | Slice) and shape_of(args[0]):
+            if not shape_of(source := self._unbroadcast(args[0])):
+                return self.broadcast_to(source, self.infer(op, args).shape)
+        elif isinstance(op, Update) and _takes_all(op.index, shape_of(args[0])):
+            x, of = args[0], self.infer(op, args)
+            v = self.reshape(self.broadcast_to(args[1], selected_shape(op.index)), of.shape)
+            adds = op.add and _number(self._unbroadcast(x), of) != 0
+            return self._as(self.add(x, v) if adds else v, of)
+        return self._folded(op, args)
+
+    def _unbroadcast(self, x: Data) -> Data:
+        """What `x` repeats, or `x` itself."""
+        if type(x) is Var:
+            if x.shape and (instruction := self.made_by(x, Broadcast)):
+                source = instruction.args[0]
+                return self.astype(source, x.dtype) if is_weak(source) else source
+        elif type(x) is np.ndarray and x.size and x.ndim:
+            first = x[(0,) * x.ndim]
+            if first == x[(-1,) * x.ndim] and same_bits(x, np.broadcast_to(first, x.shape)):
+                return first
+        return x
+
+    def _as(self, x: Data, of: ArrayType) -> Data:
+        if type(x) is Var and x.type == of:
+            return x
+        return self.broadcast_to(self.astype(x, of.dtype), of.shape)
+
+
+def _takes_all(index: Basic, shape: Shape) -> bool:
+    """Whether an index selects every element, in their order."""
+    forward = all(entry.step > 0 for entry in index if isinstance(entry, Span))
+    return forward and count(selected_shape(index)) == count(shape)
+
+
+def _is_numpy(x: Data) -> bool:
+    return isinstance(x, (float, int, np.ndarray, np.generic, complex))
+
+
+def _number(x: Data, of: ArrayType) -> float | None:
+    """A real constant scalar, as an operation with this result sees it."""
+    if not _is_numpy(x) or shape_of(x) or of.dtype.kind != "f":
+        return None
+    if of.dtype == float:
+        return float(x)
+    with np.errstate(over="ignore"):
+        return float(of.dtype.type(x))
+
+
+def _is_ordinary(x: Data, of: ArrayType) -> bool:
+    """Whether `x` is a constant with no zero, NaN or infinity, against which zero wins anyway."""
+    if shape_of(x):
+        return _is_numpy(x) and bool(np.all(np.isfinite(x) & (x != 0)))
+    number = _number(x, of)
+    return number is not None and 0 < abs(number) < math.inf

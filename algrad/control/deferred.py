@@ -1,0 +1,61 @@
+"""A function that cannot be traced, put off until there are contents to run it on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from algrad.algebra.arraytype import ArrayType, Data
+from algrad.algebra.operation import Args, Call, Flags, Operation, Pullback, batch_size
+from algrad.algebra.protocols import Algebra
+from algrad.backends.drivers import Flat, jvp_flat, vjp_flat
+from algrad.control.staged import Staged, chosen, dense, given, inexact, spread, strong_type
+
+
+@dataclass(eq=False)
+class Deferred(Staged):
+    """`function` takes an algebra first, captures no value, and gives results of the `types`."""
+
+    function: Flat = field(repr=False)
+    types: Sequence[ArrayType] = field(repr=False)
+
+    def infer(self, *types: ArrayType) -> tuple[ArrayType, ...]:
+        return tuple(self.types)
+
+    def expand(self, g: Algebra, *args: Data) -> tuple[Data, ...]:
+        return tuple(self.function(g, *args))
+
+    def linearize(self, g: Algebra, args: Args, wanted: Flags) -> tuple[Args, Pullback]:
+        return g.bind(self, *args), deferred_pullback(g, self, args, wanted)
+
+    def push_forward(self, g: Algebra, args: Args, tangents: Args) -> tuple[Args, Args]:
+        n, active, present = len(args), inexact(self.types), given(tangents)
+
+        def both(h: Algebra, *xs: Data) -> Args:
+            ys, d_ys = jvp_flat(h, self.expand, xs[:n], spread(xs[n:], present))
+            return *ys, *dense(h, d_ys, ys, active)
+
+        op = Deferred(both, [*self.types, *chosen(self.types, active)])
+        results = g.bind(op, *args, *chosen(tangents, present))
+        return results[: len(active)], spread(results[len(active) :], active)
+
+    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+        types = [of.with_shape((batch_size(args, batched), *of.shape)) for of in self.types]
+        return g.bind(Deferred(lambda h, *xs: Operation.batch(self, h, xs, batched), types), *args)
+
+
+def deferred_pullback(g: Algebra, op: Call, args: Args, wanted: Flags) -> Pullback:
+    """The pullback that runs `op` again under a Graph, once its arguments have contents."""
+    n = len(args)
+
+    def pullback(cotangents: Args) -> Args:
+        present = given(cotangents)
+
+        def back(h: Algebra, *xs: Data) -> Args:
+            found = vjp_flat(h, op.expand, xs[:n], wanted)[1](spread(xs[n:], present))
+            return dense(h, found, xs, wanted)
+
+        types = [strong_type(x) for x in chosen(args, wanted)]
+        return spread(g.bind(Deferred(back, types), *args, *chosen(cotangents, present)), wanted)
+
+    return pullback

@@ -1,0 +1,131 @@
+"""A loop of known length. Each of its derivatives is such a loop again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of
+from algrad.algebra.operation import Args, Flags, Pullback, batch_size, or_zeros
+from algrad.algebra.program import Program
+from algrad.algebra.protocols import Algebra
+from algrad.backends.drivers import Flat, jvp_flat, repeated, vjp_flat, vmap_flat
+from algrad.control.staged import (
+    Staged,
+    chosen,
+    dense,
+    given,
+    inexact,
+    split,
+    spread,
+    stage_loop,
+    strong_type,
+)
+from algrad.shapes.sizes import Dim
+
+
+@dataclass(eq=False)
+class Scan(Staged):
+    """Takes the carried values, the sequences, and values that stay fixed; `body` takes the same,
+    with one row of each sequence. Gives the last carried values, and the other results stacked.
+    """
+
+    body: Program
+    carried: int
+    sequences: int
+    length: Dim
+    reverse: bool = False
+
+    name: ClassVar[str] = "scan"
+
+    def infer(self, *types: ArrayType) -> tuple[ArrayType, ...]:
+        carry, rows = split(self.body.output_types, self.carried)
+        stacks = [ArrayType((self.length, *row.shape), row.dtype) for row in rows]
+        return (*map(strong_type, carry), *stacks)
+
+    def expand(self, g: Algebra, *args: Data) -> tuple[Data, ...]:
+        carry, xs, fixed = split(args, self.carried, self.sequences)
+        if self.length == 0:
+            empty = self.infer()[self.carried :]
+            return (*carry, *(g.full(of.shape, 0, of.dtype) for of in empty))
+        order, rows = slice(None, None, -1 if self.reverse else 1), []
+        for i in range(self.length)[order]:
+            results = self.body.run(g, *carry, *(g.getitem(x, i) for x in xs), *fixed)
+            carry, row = split(results, self.carried)
+            rows.append(row)
+        return (*carry, *map(g.stack, zip(*rows[order])))
+
+    def linearize(self, g: Algebra, args: Args, wanted: Flags) -> tuple[Args, Pullback]:
+        """The forward loop keeps only what it carries; the backward loop recomputes the rest."""
+        n = self.carried
+        first, xs, fixed = split(args, n, self.sequences)
+        active = inexact(first)
+        _, xs_wanted, fixed_wanted = split(wanted, n, self.sequences)
+
+        def remembering(h: Algebra, *state: Data) -> Args:
+            return *self.body.run(h, *state, *fixed), *state[:n]
+
+        ys, history = split(self._like(g, remembering, first, xs), len(self.body.outputs))
+
+        def pullback(cotangents: Args) -> Args:
+            last, rows = split(cotangents, n)
+            start = dense(g, last, first, active)
+            sums = [or_zeros(g, None, x) for x in chosen(fixed, fixed_wanted)]
+
+            def back(h: Algebra, *state: Data) -> Args:
+                carry, totals, inputs, row = split(state, len(start), len(sums), n + len(xs))
+                inputs, flags = inputs + fixed, active + xs_wanted + fixed_wanted
+                pull = vjp_flat(h, self.body.run, inputs, flags)[1]
+                found = pull(spread(carry, active) + spread(row, given(rows)))
+                found = dense(h, found, inputs, flags)
+                carry, row, terms = split(found, len(start), sum(xs_wanted))
+                return *carry, *map(h.add, totals, terms), *row
+
+            sequences = history + xs + chosen(rows, given(rows))
+            results = scanned(g, back, start + sums, sequences, self.length, not self.reverse)
+            carry, totals, stacks = split(results, len(start), len(sums))
+            return spread(carry, active) + spread(stacks, xs_wanted) + spread(totals, fixed_wanted)
+
+        return ys, pullback
+
+    def push_forward(self, g: Algebra, args: Args, tangents: Args) -> tuple[Args, Args]:
+        n = self.carried
+        first, xs, fixed = split(args, n, self.sequences)
+        d_first, d_xs, d_fixed = split(tangents, n, self.sequences)
+        active = inexact(self.body.outputs)
+        start = dense(g, d_first, first, active)
+
+        def step(h: Algebra, *state: Data) -> Args:
+            carry, d_carry, row, d_row = split(state, n, len(start), len(xs))
+            d_inputs = spread(d_carry, active[:n]) + spread(d_row, given(d_xs)) + d_fixed
+            ys, d_ys = jvp_flat(h, self.body.run, carry + row + fixed, d_inputs)
+            d_ys = dense(h, d_ys, ys, active)
+            return *ys[:n], *d_ys[: len(start)], *ys[n:], *d_ys[len(start) :]
+
+        results = self._like(g, step, first + start, xs + chosen(d_xs, given(d_xs)))
+        last, d_last, stacks, d_stacks = split(results, n, len(start), len(active) - n)
+        return last + stacks, spread(d_last + d_stacks, active)
+
+    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+        n, size = self.carried, batch_size(args, batched)
+        first, xs, fixed = split(args, n, self.sequences)
+        first = [x if flag else repeated(g, x, size) for x, flag in zip(first, batched)]
+        xs = [g.moveaxis(x, 0, 1) if flag else x for x, flag in zip(xs, batched[n:])]
+
+        def step(h: Algebra, *state: Data) -> Args:
+            return vmap_flat(h, self.body.run, (*state, *fixed), [True] * n + [*batched[n:]], size)
+
+        last, stacks = split(self._like(g, step, first, xs), n)
+        return (*last, *(g.moveaxis(y, 1, 0) for y in stacks))
+
+    def _like(self, g: Algebra, step: Flat, first: Args, xs: Args) -> Args:
+        return scanned(g, step, first, xs, self.length, self.reverse)
+
+
+def scanned(g: Algebra, step: Flat, first: Args, xs: Args, length: Dim, reverse: bool) -> Args:
+    """Trace `step(algebra, *carry, *rows)` once, and bind the loop over it in `g`."""
+    first = [g.astype(x, dtype_of(x)) for x in first]
+    rows = [ArrayType(shape_of(x)[1:], dtype_of(x)) for x in xs]
+    body, captured = stage_loop(step, [*map(strong_type, first), *rows], "scan")
+    op = Scan(body, len(first), len(xs), length, reverse)
+    return list(g.bind(op, *first, *xs, *captured))

@@ -1,0 +1,293 @@
+"""The interpreter behind `formula`: it runs a program in index notation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+import sympy as sp
+
+from algrad.algebra.arraytype import ArrayType, Data, type_of
+from algrad.algebra.indices import selected_shape
+from algrad.algebra.operation import Args, Operation
+from algrad.errors import ArgumentError, UnsupportedError
+from algrad.shapes.sizes import Shape
+from algrad.symbolic import steps
+from algrad.symbolic.contraction import Nodes
+from algrad.symbolic.entries import (
+    Delta,
+    Entry,
+    Index,
+    Pack,
+    Part,
+    index,
+    indices,
+)
+from algrad.symbolic.formal import Formal
+from algrad.symbolic.forms import FORMS, TESTS, Form, piecewise_forms, truncated
+from algrad.symbolic.numbers import Expr, exact
+from algrad.symbolic.shifts import exponential, is_idle_share, logarithm
+from algrad.symbolic.shorten import shortest
+from algrad.symbolic.tensors import Tensor, axes, gathered, regrouped, sliced
+
+MOST_OPERATIONS, LARGEST_CONSTANT = 2000, 100
+_MOST_DISTINCT_PARTS, _MOST_PARTS = 30, 150  # of an expression that is not yet a node
+_ARITHMETIC = {"add", "subtract", "negative", "multiply", "divide", "square", *steps.LOGIC}
+_SPARE = 64  # index numbers from here on name no axis
+
+
+def too_long() -> ArgumentError:
+    return ArgumentError(
+        f"a formula is made of at most {MOST_OPERATIONS:,} operations",
+        "Take the formula of one layer or one step, or read the program with ag.to_source.",
+    )
+
+
+class Indexed(Formal):
+    """Its values are `Tensor`s."""
+
+    _forms: ClassVar[dict[str, Form]] = {
+        **FORMS,
+        **piecewise_forms(steps.step),
+        **steps.LOGIC,
+        **{name: lambda x, test=test: sp.Integer(test(x)) for name, test in TESTS.items()},
+        "exp": exponential,
+        "log": logarithm,
+    }
+    _title = "a formula"
+
+    def __init__(self) -> None:
+        self.nodes = Nodes()
+        self._applied = 0
+
+    def symbol(self, name: str, of: ArrayType) -> Tensor:
+        """An input."""
+        sizes = [exact(n) for n in of.shape]
+        if len(sizes) > 2:
+            array = sp.IndexedBase(name, shape=sizes)
+        else:
+            array = sp.MatrixSymbol(name, *(*sizes, 1)[:2]) if sizes else sp.Symbol(name)
+        facts = {"f": ["real"], "c": [], "i": ["integer"]}.get(
+            of.dtype.kind, ["integer", "nonnegative"]
+        )
+        entry = self.nodes.given(array, axes(of.shape), **dict.fromkeys(facts, True))
+        return Tensor(entry, of.shape, of.dtype)
+
+    def constant(self, x: Data) -> Data:
+        if isinstance(x, Tensor):
+            return x
+        of = type_of(x)
+        entry = (
+            self._constant_entry(x) if of.shape else exact(x[()] if type(x) is np.ndarray else x)
+        )
+        return Tensor(entry, of.shape, of.dtype)
+
+    def _constant_entry(self, x: Data) -> Expr:
+        at = axes(x.shape)
+        if not x.size or np.all(x == x.flat[0]):
+            return exact(x.flat[0] if x.size else 0)
+        for axis, i in enumerate(at):
+            steps_along = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - axis - 1))
+            if x.dtype.kind in "iu" and np.all(x == steps_along):
+                return i
+        if x.ndim == 2 and len(x) == x.shape[1] and np.array_equal(x, np.diag([x[0, 0]] * len(x))):
+            return exact(x[0, 0]) * Delta(at[0], at[1], at[0].size)
+        if x.size > LARGEST_CONSTANT:
+            raise ArgumentError(
+                f"a formula writes out constants of up to {LARGEST_CONSTANT} elements, but the "
+                f"function uses {type_of(x)}",
+                "Make that array an argument, and it will appear by name.",
+            )
+        elements = [exact(element) for element in x.flat]
+        facts = [
+            f
+            for f in ("real", "integer", "nonnegative")
+            if all(getattr(e, f"is_{f}") for e in elements)
+        ]
+        if x.ndim > 2:
+            array = sp.ImmutableDenseNDimArray(elements, x.shape)
+        else:
+            array = sp.ImmutableMatrix(*(*x.shape, 1)[:2], elements)
+        return self.nodes.given(array, at, **dict.fromkeys(facts, True))
+
+    def apply(self, op: Operation, *args: Data) -> Data:
+        self._applied += 1
+        if self._applied > 3 * MOST_OPERATIONS:  # loops unroll, and operations expand
+            raise too_long()
+        return super().apply(op, *map(self.constant, args))
+
+    def _tensor(self, entry: Expr, of: ArrayType) -> Tensor:
+        """An expression that has grown becomes a node, so that nothing swells."""
+        # Squared again and again, an exact number would fill the memory.
+        huge = [n for n in entry.atoms(sp.Rational) if max(abs(n.p), n.q) > 10**30]
+        entry = entry.xreplace({n: sp.Float(n, 30) for n in huge})
+        if _is_large(entry):
+            entry = shortest(entry)
+        if _is_large(entry):
+            entry = self.nodes.define("group", entry)
+        return Tensor(entry, of.shape, of.dtype)
+
+    def _map(self, name: str, form: Form, args: Args, result: ArrayType) -> Data:
+        at = axes(result.shape)
+        if name == "chain_divide" and is_idle_share(self.nodes, *(x.at(at) for x in args)):
+            return Tensor(sp.S.Zero, result.shape, result.dtype)
+        for x in args if name not in _ARITHMETIC else ():
+            if _nesting(x.entry) > 1:  # in place, so that later uses share the node
+                x.entry = self.nodes.define("group", x.entry)
+        return self._tensor(form(*(x.at(at) for x in args)), result)
+
+    def _apply_astype(self, op: Data, x: Tensor) -> Tensor:
+        if op.dtype.kind == "b":
+            return self.not_equal(x, 0)
+        entry = truncated(x.entry) if op.dtype.kind in "iu" and x.dtype.kind == "f" else x.entry
+        return Tensor(entry, x.shape, op.dtype)
+
+    def _apply_arange(self, op: Operation) -> Tensor:
+        of = op.infer()
+        return Tensor(axes(of.shape)[0], of.shape, of.dtype)
+
+    # Layout.
+
+    def _apply_broadcast(self, op: Data, x: Tensor) -> Tensor:
+        return Tensor(x.at(axes(op.shape)), op.shape, x.dtype)
+
+    def _apply_permute(self, op: Data, x: Tensor) -> Tensor:
+        of = op.infer(type_of(x))
+        at = axes(of.shape)
+        return Tensor(x.at([at[k] for k in op.inverse.axes]), of.shape, x.dtype)
+
+    def _apply_reshape(self, op: Data, x: Tensor) -> Tensor:
+        at, positions = axes(op.shape), [sp.S.Zero] * len(x.shape)
+        for sources, targets in regrouped(x.shape, op.shape):
+            whole = Pack([at[k] for k in targets], [at[k].size for k in targets])
+            for place, k in enumerate(sources):
+                positions[k] = Part(whole, [exact(x.shape[j]) for j in sources], place)
+        return Tensor(x.at(positions), op.shape, x.dtype)
+
+    def _apply_slice(self, op: Data, x: Tensor) -> Tensor:
+        shape = selected_shape(op.index)
+        return Tensor(self.nodes.picked(x.at(sliced(op.index, axes(shape)))), shape, x.dtype)
+
+    def _apply_gather(self, op: Data, x: Tensor, *keys: Tensor) -> Tensor:
+        of = op.infer(*map(type_of, (x, *keys)))
+        return self._tensor(x.at(gathered(op.axis, x, keys, axes(of.shape))), of)
+
+    def _placed(
+        self, v: Expr, over: Sequence[Expr], positions: Sequence[Expr], shape: Shape
+    ) -> Expr:
+        """An array of zeros, to which `v` is added at `positions`, for all the indices `over`."""
+        deltas = map(Delta, axes(shape), positions, map(exact, shape))
+        return self.nodes.sum(sp.Mul(v, *deltas), over)
+
+    def _written(self, op: Data, x: Tensor, v: Tensor, over: list[Expr], positions: Args) -> Tensor:
+        new = self._placed(v.at(over), over, positions, x.shape)
+        if op.add or x.entry == 0:
+            return self._tensor(x.entry + new, type_of(x))
+        hits = self._placed(sp.S.One, over, positions, x.shape)
+        kept = x.entry * (1 - hits) if x.entry.is_real else steps.where(hits, sp.S.Zero, x.entry)
+        return self._tensor(kept + new, type_of(x))
+
+    def _apply_update(self, op: Data, x: Tensor, v: Tensor) -> Tensor:
+        over = axes(selected_shape(op.index), _SPARE)
+        return self._written(op, x, v, over, sliced(op.index, over))
+
+    def _apply_scatter(self, op: Data, x: Tensor, v: Tensor, *keys: Tensor) -> Tensor:
+        middle = self.add_all(keys).shape
+        over = axes((*x.shape[: op.axis], *middle, *x.shape[op.axis + len(keys) :]), _SPARE)
+        positions = gathered(op.axis, x, keys, over)
+        if op.add or {i for i in over if type(i) is Index} <= set(positions):
+            return self._written(op, x, v, over, positions)
+        if indices(value := v.at(over)):
+            raise UnsupportedError(
+                "a formula cannot tell which of several writes to one element is the last",
+                "Accumulate with np.add.at, or choose with np.where.",
+            )
+        hits = self._placed(sp.S.One, over, positions, x.shape)
+        return self._tensor(steps.where(hits, value, x.entry), type_of(x))
+
+    def _apply_concat(self, op: Data, *xs: Tensor) -> Tensor:
+        of, start, terms = op.infer(*map(type_of, xs)), sp.S.Zero, []
+        for x in xs:
+            over = axes(x.shape, _SPARE)
+            positions = [i + start if k == op.axis else i for k, i in enumerate(over)]
+            terms.append(self._placed(x.at(over), over, positions, of.shape))
+            start += exact(x.shape[op.axis])
+        return self._tensor(sp.Add(*terms), of)
+
+    # Reductions and products.
+
+    def _apply_sum(self, op: Data, x: Tensor) -> Tensor:
+        of = op.infer(type_of(x))
+        if op.name in ("max", "min") and type(x.entry) is not Entry:
+            x.entry = self.nodes.define("group", x.entry)  # so that x == max(x) survives rounding
+        spare, at = axes(x.shape, _SPARE), axes(of.shape)
+        kept = iter([i for k, i in enumerate(at) if not (op.keepdims and k in op.axes)])
+        entry = x.at([i if k in op.axes else next(kept) for k, i in enumerate(spare)])
+        over = [spare[k] for k in op.axes if type(spare[k]) is Index]
+        if op.name == "sum":
+            return self._tensor(self.nodes.sum(entry, over), of)
+        for i in reversed(over):
+            entry = self.nodes.define(op.name, entry, [i])
+        return Tensor(entry, of.shape, of.dtype)
+
+    _apply_max = _apply_min = _apply_prod = _apply_sum
+
+    def _apply_cumsum(self, op: Operation, x: Tensor) -> Tensor:
+        *stack, i = axes(x.shape)
+        k = index(_SPARE, exact(x.shape[-1]))
+        earlier = steps.step(i - k, 0, 1, 1)
+        return self._tensor(
+            self.nodes.sum(steps.chain(earlier, x.at([*stack, k])), [k]), type_of(x)
+        )
+
+    def _apply_cumprod(self, op: Operation, x: Tensor) -> Tensor:
+        *stack, i = axes(x.shape)
+        k = index(_SPARE, exact(x.shape[-1]))
+        factor = steps.Step(i - k, sp.S.One, *[x.at([*stack, k])] * 2)
+        return (
+            x
+            if x.shape[-1] == 1
+            else Tensor(self.nodes.define("prod", factor, [k]), x.shape, x.dtype)
+        )
+
+    def _apply_matmul(self, op: Operation, a: Tensor, b: Tensor) -> Tensor:
+        of = op.infer(type_of(a), type_of(b))
+        stack, k = axes(of.shape), index(_SPARE, exact(a.shape[-1]))
+        column = [stack.pop()] if len(b.shape) > 1 else []
+        row = [stack.pop()] if len(a.shape) > 1 else []
+        left, right = a.at([*stack, *row, k]), b.at([*stack, k, *column])
+        term = left * right if op.name == "matmul" else steps.chain(left, right)
+        return self._tensor(self.nodes.sum(term, [k]), of)
+
+    _apply_chain_matmul = _apply_matmul
+
+    def _apply_det(self, op: Operation, a: Tensor) -> Tensor:
+        of = op.infer(type_of(a))
+        over = axes(a.shape[-2:], _SPARE)
+        entry = a.at([*axes(of.shape), *over])
+        return self._tensor(
+            entry if a.shape[-1] == 1 else self.nodes.define("det", entry, over), of
+        )
+
+    def _apply_inv(self, op: Operation, a: Tensor) -> Tensor:
+        of, at = op.infer(type_of(a)), axes(a.shape)
+        if a.shape[-1] == 1:
+            return self._tensor(1 / a.entry, of)
+        return self._tensor(self.nodes.inverse(shortest(a.entry), *at[-2:]), of)
+
+
+def _nesting(x: Expr) -> int:
+    """How deep functions lie within functions."""
+    return 0 if type(x) is Entry else x.is_Function + max(map(_nesting, x.args), default=0)
+
+
+def _is_large(x: Expr) -> bool:
+    if x.is_Add and sum(bool(indices(term)) for term in x.args) > 4 and not x.has(Delta):
+        return True
+    parts: list[Expr] = []
+    pending = [x]
+    while pending and len(parts) <= _MOST_PARTS:
+        parts.append(pending.pop())
+        pending += () if type(parts[-1]) in (Entry, Delta) else parts[-1].args
+    return len(parts) > _MOST_PARTS or len(set(parts)) > _MOST_DISTINCT_PARTS

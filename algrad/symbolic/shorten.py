@@ -1,0 +1,95 @@
+"""Cancels what the chain rule leaves behind: `y / p - (1 - y) / (1 - p)` times `p * (1 - p)`."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import sympy as sp
+from sympy.core.cache import cacheit
+
+from algrad.symbolic.cores import cost
+from algrad.symbolic.entries import common_factor
+from algrad.symbolic.numbers import Expr
+
+_MOST_TERMS, _MOST_UNKNOWNS = 200, 9  # of a polynomial that is worth multiplying out
+_HIGHEST_POWER = 8
+
+
+@cacheit
+def shortest(x: Expr) -> Expr:
+    """The lightest of a few equal forms of `x`, seen as a rational function of its other parts."""
+    if not (x.is_Add or x.is_Mul or x.is_Pow):
+        return x
+    x = x.func(*map(shortest, x.args))
+    unknowns: dict[Expr, Expr] = {}
+    uses: Counter[Expr] = Counter()
+    rational = _masked(x, unknowns, uses)
+    has_sum = x.is_Add or any(f.as_base_exp()[0].is_Add for f in x.args)
+    if not (has_sum and uses) or max(uses.values()) < 2 or len(unknowns) > _MOST_UNKNOWNS:
+        return x
+    if max(_terms(rational)) > _MOST_TERMS:
+        return x
+    meanings = {symbol: part for part, symbol in unknowns.items()}
+    forms = list(_forms(rational, meanings))
+    if growth := {s: 1 / s for s, part in meanings.items() if type(part) is sp.exp}:
+        inverted = {s: 1 / part if s in growth else part for s, part in meanings.items()}
+        forms += _forms(rational.xreplace(growth), inverted)
+    return min([x, *forms], key=cost)
+
+
+def _masked(x: Expr, unknowns: dict[Expr, Expr], uses: Counter[Expr]) -> Expr:
+    """`x` with a symbol for each part that is not a sum, a product or a whole power."""
+    if x.is_Rational and x.q < 1000:  # a small constant, such as 1e-5, is better left as it is
+        return x
+    if x.is_Add or x.is_Mul or (x.is_Pow and x.exp.is_Integer and abs(x.exp) < _HIGHEST_POWER):
+        return x.func(*(_masked(arg, unknowns, uses) for arg in x.args))
+    power: Expr = 1
+    if type(x) is sp.exp:  # exp(-2 z) is a power of exp(z)
+        multiple, z = x.exp.primitive()
+        sign = -1 if z.could_extract_minus_sign() else 1
+        if multiple.is_Integer and multiple < _HIGHEST_POWER:
+            x, power = sp.exp(sign * z), sign * multiple
+    uses[x] += 1
+    return unknowns.setdefault(x, sp.Symbol(f"u{len(unknowns)}")) ** power
+
+
+def _terms(x: Expr) -> tuple[int, int]:
+    """Bounds on the terms above and below the line, were `x` put over one denominator."""
+    if x.is_Pow:
+        above, below = (math.comb(n + abs(x.exp) - 1, n - 1) for n in _terms(x.base))
+        return (above, below) if x.exp > 0 else (below, above)
+    parts = [_terms(arg) for arg in x.args]
+    below = math.prod(n for _, n in parts)
+    if x.is_Add:
+        return sum(m * below // n for m, n in parts), below
+    return math.prod(m for m, _ in parts), below
+
+
+def _forms(rational: Expr, meanings: dict[Expr, Expr]) -> Iterator[Expr]:
+    """The function in lowest terms: factored, and collected by what no sum below the line has."""
+    field = sp.QQ.frac_field(*meanings).field
+    try:
+        lowest = field.from_expr(rational)
+    except ZeroDivisionError:
+        return
+    yield _factored(lowest).xreplace(meanings)
+    sums = [factor for factor, _ in lowest.denom.factor_list()[1] if len(factor) > 1]
+    free = [all(factor.degree(u) == 0 for factor in sums) for u in field.ring.gens]
+    groups: dict[tuple[int, ...], Expr] = defaultdict(lambda: field.ring.zero)
+    for powers, coefficient in lowest.numer.terms():
+        key = tuple(p * is_free for p, is_free in zip(powers, free))
+        groups[key] += field.ring({powers: coefficient})
+    collected = sp.Add(*(_factored(field(part) / lowest.denom) for part in groups.values()))
+    if collected.is_Add:
+        yield sp.Mul(*common_factor(collected)).xreplace(meanings)
+
+
+def _factored(fraction: Expr) -> Expr:
+    parts = []
+    for polynomial, sign in (fraction.numer, 1), (fraction.denom, -1):
+        content, found = polynomial.factor_list()
+        parts.append(sp.QQ.to_sympy(content) ** sign)
+        parts += [factor.as_expr() ** (sign * power) for factor, power in found]
+    return sp.Mul(*parts)

@@ -1,0 +1,164 @@
+"""One piecewise form for every comparison and choice, kept as a factor where that is safe."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+
+import sympy as sp
+
+from algrad.symbolic.entries import Delta, Entry, Index, indices
+from algrad.symbolic.numbers import Expr
+
+_ZERO, _ONE = sp.S.Zero, sp.S.One
+
+
+class Step(sp.Expr):
+    """`Step(z, below, at, above)` is one of three values, by the sign of `z`."""
+
+    is_commutative = True
+
+    def __new__(cls, z: Expr, *branches: Expr) -> Expr:
+        below, at, above = branches
+        if below == at == above or z.is_zero:
+            return at
+        if z.is_extended_positive or z.is_extended_negative:
+            return above if z.is_extended_positive else below
+        return super().__new__(cls, z, *branches)
+
+    @property
+    def is_mask(self) -> bool:
+        return all(branch.is_Rational for branch in self.args[1:])
+
+    def _eval_is_real(self) -> bool | None:
+        return all(branch.is_real for branch in self.args[1:]) or None
+
+    def _eval_is_integer(self) -> bool | None:
+        return all(branch.is_integer for branch in self.args[1:]) or None
+
+    def _eval_is_extended_nonnegative(self) -> bool | None:
+        return all(branch.is_extended_nonnegative for branch in self.args[1:]) or None
+
+    def _eval_power(self, exponent: Expr) -> Expr:
+        if self.is_mask and exponent.is_Integer and exponent > 0:
+            return Step(self.args[0], *(branch**exponent for branch in self.args[1:]))
+        return None
+
+
+def step(z: Expr, *choices: Expr) -> Expr:
+    """A step in normal form."""
+    branches = [sp.sympify(choice) for choice in choices]
+    if variable := z.as_coeff_Add()[1]:
+        z /= variable.primitive()[0]
+    for sign, possible in (1, 0), (-1, 2):
+        if _extreme_over(sign * z) is not None:
+            branches[0] = branches[2] = branches[possible]
+    if z.could_extract_minus_sign():
+        z, branches = -z, branches[::-1]
+    if type(z) is sp.Max and len(z.args) == 2 and _ZERO in z.args:
+        return step(sum(z.args), branches[1], *branches[1:])
+    for factor in sp.Mul.make_args(z):
+        if type(factor) is Step and factor.is_mask:
+            rest = z / factor
+            return step(factor.args[0], *(step(rest * v, *branches) for v in factor.args[1:]))
+        if type(factor) is Delta and all(branch.is_real for branch in branches):
+            return branches[1] + factor * (step(z / factor, *branches) - branches[1])
+    for k, branch in enumerate(branches):
+        branches[k] = branch.xreplace(
+            {s: s.args[1 + k] for s in branch.atoms(Step) if s.args[0] == z}
+        )
+    return _as_masks(z, branches)
+
+
+def _as_masks(z: Expr, branches: list[Expr]) -> Expr:
+    """Each branch times a mask, unless a branch may be undefined or all is one function of `z`."""
+    used = set().union(*(branch.atoms(Entry) for branch in branches))
+    is_one_function = used and used <= z.atoms(Entry)
+    if is_one_function or not all(branch.is_real for branch in branches):
+        return Step(z, *branches)
+    masks: dict[Expr, list[Expr]] = defaultdict(lambda: [_ZERO] * 3)
+    for k, branch in enumerate(branches):
+        coefficient, rest = branch.as_content_primitive()
+        sign = -1 if rest.could_extract_minus_sign() else 1
+        masks[sign * rest if branch else _ONE][k] = sign * coefficient if branch else _ZERO
+    terms = []
+    for rest, mask in masks.items():
+        top = max(reversed(mask), key=abs) or _ONE
+        terms.append(rest * top * Step(z, *(value / top for value in mask)))
+    return sp.Add(*terms)
+
+
+def _extreme_over(z: Expr) -> Index | None:
+    """The index over which the extreme is taken, if `z` is `x - max(x)` or `min(x) - x`."""
+    for extreme in z.atoms(Entry):
+        if sign := {"max": 1, "min": -1}.get(extreme.node.role):
+            size, at = extreme.node.bound[0].size, partial(extreme.node.at, extreme.positions)
+            for i in indices(z) - indices(extreme):
+                if i.size == size and z == sign * (at([i]) - extreme):
+                    return i
+    return None
+
+
+def has_pieces(x: Expr) -> bool:
+    return bool(x.has(Step)) or any(entry.node.has_pieces for entry in x.atoms(Entry))
+
+
+def counts_ties(x: Expr, k: Index) -> bool:
+    """Whether the sum of `x` over `k` is the number of elements that equal their extreme."""
+    if type(x) is not Step or x.args[1:] != (0, 1, 0):
+        return False
+    z = x.args[0]
+    return k in (_extreme_over(z), _extreme_over(-z))
+
+
+def where(condition: Expr, a: Expr, b: Expr) -> Expr:
+    return step(condition, a, b, a)
+
+
+def equal(a: Expr, b: Expr) -> Expr:
+    if type(a) is type(b) is Index and a.size == b.size:
+        return Delta(a, b, a.size)
+    return step(difference(a, b), 0, 1, 0)
+
+
+def difference(a: Expr, b: Expr) -> Expr:
+    """Something with the sign of `a - b`, even if one of them is infinite."""
+    return _ZERO if a == b else a if a.is_infinite else -b if b.is_infinite else a - b
+
+
+def chain(a: Expr, b: Expr) -> Expr:
+    """`a * b`, where a step that is zero hides whatever is undefined beside it."""
+    if a == 0 or b == 0:
+        return _ZERO
+    for masked, other in (a, b), (b, a):
+        if masked.has(Step) and not other.is_real:
+            if masked.is_Add:
+                plain, steps = sp.sift(masked.args, lambda t: not _masks(t), binary=True)
+                return sp.Add(sp.Add(*plain) * other, *(chain(term, other) for term in steps))
+            for mask in _masks(masked):
+                inside = [chain(branch, other) for branch in mask.args[1:]]
+                return masked / mask * step(mask.args[0], *inside)
+    return a * b
+
+
+def _masks(term: Expr) -> list[Expr]:
+    return [f for f in sp.Mul.make_args(term) if type(f) is Step and _ZERO in f.args[1:]]
+
+
+# In a formula a truth value is the number 0 or 1.
+LOGIC: dict[str, Callable[..., Expr]] = {
+    "less": lambda a, b: step(difference(a, b), 1, 0, 0),
+    "less_equal": lambda a, b: step(difference(a, b), 1, 1, 0),
+    "greater": lambda a, b: step(difference(a, b), 0, 0, 1),
+    "greater_equal": lambda a, b: step(difference(a, b), 0, 1, 1),
+    "equal": equal,
+    "not_equal": lambda a, b: where(equal(a, b), _ZERO, _ONE),
+    "logical_and": lambda a, b: where(a, where(b, _ONE, _ZERO), _ZERO),
+    "logical_or": lambda a, b: where(a, _ONE, where(b, _ONE, _ZERO)),
+    "logical_xor": lambda a, b: where(a, where(b, _ZERO, _ONE), where(b, _ONE, _ZERO)),
+    "logical_not": lambda x: where(x, _ZERO, _ONE),
+    "where": where,
+    "chain": chain,
+    "chain_divide": lambda a, b: chain(a, 1 / b),
+}

@@ -1,0 +1,76 @@
+"""An array in index notation, and the positions that reshapes, slices and gathers read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import sympy as sp
+
+from algrad.algebra.arraytype import DType, count
+from algrad.algebra.indices import Basic, Span
+from algrad.errors import NeedsDataError
+from algrad.shapes.sizes import Dim, Shape
+from algrad.symbolic.entries import Index, index
+from algrad.symbolic.numbers import Expr, exact
+
+
+@dataclass(slots=True, eq=False)
+class Tensor:
+    """An array, whose element at the indices `axes(shape)` is `entry`."""
+
+    entry: Expr
+    shape: Shape
+    dtype: DType
+
+    def at(self, positions: Sequence[Expr]) -> Expr:
+        """The element at other positions, of which those that broadcasting adds are ignored."""
+        pairs = zip(reversed(axes(self.shape)), reversed(positions))
+        return self.entry.xreplace({i: p for i, p in pairs if type(i) is Index and i != p})
+
+    def __bool__(self) -> bool:
+        if not self.entry.is_number:
+            raise NeedsDataError("a formula cannot follow a loop whose end depends on the data")
+        return bool(self.entry)
+
+
+def axes(shape: Shape, first: int = 0) -> list[Expr]:
+    return [index(k, exact(n)) for k, n in enumerate(shape, first)]
+
+
+def regrouped(source: Shape, target: Shape) -> Iterator[tuple[list[int], list[int]]]:
+    """The shortest runs of axes on the two sides of a reshape that hold the same elements."""
+    old, new = ([k for k, n in enumerate(shape) if n != 1] for shape in (source, target))
+
+    def elements(shape: Shape, run: list[int]) -> Dim:
+        return count(shape[k] for k in run)
+
+    while old and new:
+        runs = ((old[:m], new[:n]) for m in range(1, len(old) + 1) for n in range(1, len(new) + 1))
+        matches = (pair for pair in runs if elements(source, pair[0]) == elements(target, pair[1]))
+        sources, targets = next(matches, (old, new))
+        yield sources, targets
+        old, new = old[len(sources) :], new[len(targets) :]
+
+
+def sliced(key: Basic, at: Sequence[Expr]) -> list[Expr]:
+    """Where a basic index takes the element `at` of its result from."""
+    rest, positions = iter(at), []
+    for entry in key:
+        if isinstance(entry, Span):
+            positions.append(exact(entry.start) + entry.step * next(rest))
+        elif entry is None:
+            next(rest)
+        else:
+            positions.append(exact(entry))
+    return positions
+
+
+def gathered(axis: int, x: Tensor, keys: Sequence[Tensor], at: Sequence[Expr]) -> list[Expr]:
+    """Where index arrays, which may count from the end, take the element `at` of a result from."""
+    stop = axis + max(len(key.shape) for key in keys)
+    picked = [key.at(at[axis:stop]) for key in keys]
+    wrapped = [
+        p if p.is_nonnegative else sp.Mod(p, exact(n)) for p, n in zip(picked, x.shape[axis:])
+    ]
+    return [*at[:axis], *wrapped, *at[stop:]]
