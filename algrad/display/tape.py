@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from algrad.algebra.arraytype import ArrayType, Data, shape_of
 from algrad.algebra.operation import Operation
-from algrad.backends.graph.record import nodes
+from algrad.backends.graph import nodes
 from algrad.display.notation import Math, literal, row, symbol, written
 from algrad.errors import Location, UsageError
 
