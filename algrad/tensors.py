@@ -17,14 +17,15 @@ from algrad.algebra import views
 from algrad.algebra.arrays import holds_value
 from algrad.algebra.arraytype import Data, DType, dtype_of, shape_of, type_of
 from algrad.algebra.buffers import same_bits
-from algrad.algebra.dispatch import is_value, refreshed, snapshot
+from algrad.algebra.dispatch import contents_of, is_value, refreshed, snapshot
 from algrad.algebra.operation import Operation
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.uses import Use
 from algrad.algebra.value import Value, read_only
 from algrad.backends.eval import NUMPY
+from algrad.backends.graph.backward import as_gradient, checked_seed, sweep
 from algrad.backends.graph.nodes import Node
-from algrad.backends.graph.record import Graph, checked_seed
-from algrad.backends.graph.sweep import as_gradient, sweep
+from algrad.backends.graph.record import Graph
 from algrad.backends.interpreter import unboxed
 from algrad.errors import ShapeError, SpentError, UsageError
 from algrad.shapes.sizes import Shape
@@ -165,7 +166,7 @@ class Tensor(Value):
 
     def numpy(self) -> Data:
         """A copy of the contents, as an ndarray."""
-        return np.array(self._contents("x.numpy()", True))
+        return np.array(contents_of(self, Use("x.numpy()", drops_derivative=True)))
 
     def item(self, *index: int) -> Data:
         """One element as a Python number, with no derivative."""
@@ -222,7 +223,7 @@ class TensorGraph(Graph):
     def __init__(self, inner: Algebra) -> None:
         super().__init__(inner)
         self.dispatch_level = inner.dispatch_level + 0.5  # under every transform that starts later
-        self._direct = Tensor if inner is NUMPY else None
+        self.fast_value_type = Tensor if inner is NUMPY else None
 
     def bind(self, op: Operation, *args: Data) -> Data:
         return super().bind(op, *args) if _RECORDING.get() else Algebra.bind(self, op, *args)
@@ -235,7 +236,7 @@ class TensorGraph(Graph):
     def unlinked(self, y: Data) -> Data:
         return tuple(map(self.wrap, y)) if type(y) is tuple else self.wrap(y)
 
-    def _check_write(self, value: Value) -> None:
+    def check_write(self, value: Value) -> None:
         if cast(Tensor, value)._leaf and _RECORDING.get():
             raise UsageError(
                 "a leaf that requires a gradient cannot be changed in place while recording",
@@ -251,8 +252,8 @@ class TensorGraph(Graph):
         if isinstance(value.origin, _Mirror):
             value.origin.array[...] = content.payload
 
-    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
-        if drops_derivative and value.link is not None and _RECORDING.get():
+    def reveal(self, value: Value, use: Use) -> Data:
+        if use.drops_derivative and value.link is not None and _RECORDING.get():
             raise UsageError(
                 f"{use} would drop the derivative of a Tensor that requires one",
                 "For the contents alone, use .detach() or .item(). To keep the derivative, use "

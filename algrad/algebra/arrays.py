@@ -22,9 +22,7 @@ from algrad.algebra.arraytype import (
 )
 from algrad.algebra.core import Core
 from algrad.algebra.dispatch import Handle, is_array_like, is_value
-from algrad.algebra.indices import Basic
 from algrad.algebra.operations.arithmetic import MULTIPLY, SQUARE
-from algrad.algebra.operations.indexing import Slice
 from algrad.algebra.operations.layout import Arange, Broadcast, Concat, Permute, Reshape
 from algrad.algebra.operations.reductions import Max, Min, Reduction, Sum
 from algrad.errors import ShapeError
@@ -124,28 +122,17 @@ class Array(Core):
         """What `x` would be after `x[key] = v`; `x` itself is unchanged."""
         return subscripts.write(cast("Algebra", self), x, key, v)
 
-    def _slice(self, x: Data, index: Basic) -> Data:
-        return self.bind(Slice(index), x)
-
-    def _reduce(self, kind: type[Reduction], x: Data, axis: Axes, keepdims: bool) -> Data:
-        x = self.asarray(x)
-        ndim = len(shape_of(x))
-        axes = tuple(range(ndim) if axis is None else sorted(normal_axes(axis, ndim)))
-        if not axes and dtype_of(x).kind in "fc" and kind.differentiable:
-            return self.copy(self.astype(x, dtype_of(x)))
-        return self.bind(kind(axes, bool(keepdims)), x)
-
     def sum(self, x: Data, axis: Axes = None, keepdims: bool = False) -> Data:
         """The sum over the given axes, or all."""
-        return self._reduce(Sum, x, axis, keepdims)
+        return reduce_axes(self, Sum, x, axis, keepdims)
 
     def max(self, x: Data, axis: Axes = None, keepdims: bool = False) -> Data:
         """The maximum over the given axes, or all."""
-        return self._reduce(Max, x, axis, keepdims)
+        return reduce_axes(self, Max, x, axis, keepdims)
 
     def min(self, x: Data, axis: Axes = None, keepdims: bool = False) -> Data:
         """The minimum over the given axes, or all."""
-        return self._reduce(Min, x, axis, keepdims)
+        return reduce_axes(self, Min, x, axis, keepdims)
 
     def flat(self, v: Data) -> Data:
         """`v` with one axis."""
@@ -203,6 +190,16 @@ class Array(Core):
         if shape_of(s):
             raise self._misfit(f"{name} needs a scalar as its first argument", s)
         return s
+
+
+def reduce_axes(g: Array, kind: type[Reduction], x: Data, axis: Axes, keepdims: bool) -> Data:
+    """Apply a reduction, with `axis` in any of the forms that NumPy takes."""
+    x = g.asarray(x)
+    ndim = len(shape_of(x))
+    axes = tuple(range(ndim) if axis is None else sorted(normal_axes(axis, ndim)))
+    if not axes and dtype_of(x).kind in "fc" and kind.differentiable:
+        return g.copy(g.astype(x, dtype_of(x)))
+    return g.bind(kind(axes, bool(keepdims)), x)
 
 
 def holds_value(x: object) -> bool:

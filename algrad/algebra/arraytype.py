@@ -9,7 +9,7 @@ import numpy as np
 
 from algrad.algebra import hooks
 from algrad.errors import ShapeError, UsageError
-from algrad.shapes.constraints import broadcast_size
+from algrad.shapes.constraints import broadcast_size, unify
 from algrad.shapes.sizes import Dim, Shape
 
 # Each algebra chooses what its values are: ndarrays, Fractions, intervals, formulas.
@@ -124,6 +124,14 @@ def broadcast_shapes(*shapes: Shape, name: str = "broadcasting") -> Shape:
             pairs = zip(padded(result, rank), padded(shape, rank))
             result = tuple(broadcast_size(a, b, complaint) for a, b in pairs)
     return result
+
+
+def check_broadcasts(source: Shape, target: Shape, name: str) -> None:
+    if len(source) > len(target):
+        raise ShapeError(f"{name} cannot fit {len(source)} axes into {len(target)}")
+    for a, b in zip(reversed(source), reversed(target)):
+        if a != 1:
+            unify(a, b, f"{name} needs sizes that are equal or 1, but {{a}} is not {{b}}")
 
 
 def padded(shape: Shape, rank: int) -> Shape:

@@ -1,4 +1,8 @@
-"""The one rule of dispatch: the youngest algebra present interprets an operation."""
+"""The one rule of dispatch: the youngest algebra present interprets an operation.
+
+This file also declares what interpreters share: the fields of a `Handle`, and the methods of a
+`Dispatcher`. They are algrad's internal interface. Users override only `apply`.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +14,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard, cast
 
 import numpy as np
 
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import ArrayType, Data, DType, is_weak, type_of
-from algrad.algebra.operation import Operation
+from algrad.algebra.operation import Args, Operation
+from algrad.algebra.uses import Use
 from algrad.errors import NeedsDataError, UnsupportedError, UsageError
 from algrad.shapes.sizes import Shape
 
@@ -20,12 +26,11 @@ if TYPE_CHECKING:
     from algrad.algebra.value import Value
 
 new_level = count(1).__next__
-
-_PLAIN_OPERANDS = frozenset({np.ndarray, float, int, bool, np.float64, np.float32})
+_SCALARS = frozenset({float, int, bool, np.float64, np.float32})
 
 
 class Origin:
-    """Where a handle came from, where that matters to a later read or write."""
+    """Where a handle came from, if a later read or write depends on it, as for a view."""
 
     __slots__ = ()
 
@@ -33,8 +38,8 @@ class Origin:
         """Bring `value` up to date before it is read."""
 
 
-def _fixed(name: str, way_out: str) -> Any:
-    """An attribute that an ndarray lets you set, and a value does not."""
+def _read_only(name: str, way_out: str) -> Any:
+    """A property for an attribute that an ndarray lets you set, and a value does not."""
 
     def refuse(*_: object) -> None:
         raise UsageError(f"the {name} of a value cannot be set", f"Write {way_out}.")
@@ -43,7 +48,12 @@ def _fixed(name: str, way_out: str) -> Any:
 
 
 class Handle:
-    """What dispatch needs of a value: its owner, and the layer that the owner unwraps."""
+    """A value as interpreters see it.
+
+    `algebra` owns it. `payload` is the same array one layer down: an ndarray, a variable of a
+    program, or a value of an older algebra. `link` is what the owner adds, such as a graph node or
+    a tangent, and is None in a constant.
+    """
 
     __slots__ = (
         "__weakref__",
@@ -56,17 +66,19 @@ class Handle:
         "payload",
     )
 
-    shape: Shape = _fixed("shape", "x = x.reshape(...)")
-    dtype: DType = _fixed("dtype", "x = x.astype(...)")
+    shape: Shape = _read_only("shape", "x = x.reshape(...)")
+    dtype: DType = _read_only("dtype", "x = x.astype(...)")
 
-    def __init__(self, algebra: Algebra, data: Data, link: Any, shape: Shape, dtype: DType) -> None:
+    def __init__(
+        self, algebra: Algebra, payload: Data, link: Any, shape: Shape, dtype: DType
+    ) -> None:
         self.algebra = algebra
-        self.payload = data
-        self.link = link  # the owner's own: a node, a tangent; None in a constant
+        self.payload = payload
+        self.link = link
+        self.origin: Origin | None = None
         self._shape = shape
         self._dtype = dtype
-        self.origin: Origin | None = None
-        self._version = 0
+        self._version = 0  # the number of writes to it
 
     @property
     def weak(self) -> bool:
@@ -79,6 +91,7 @@ def is_value(x: object) -> TypeGuard[Value]:
 
 
 def refreshed(value: Value) -> Value:
+    """`value`, after it has caught up with any writes to the array that it is a view of."""
     if value.origin is not None:
         value.origin.refresh(value)
     return value
@@ -90,12 +103,20 @@ def snapshot(value: Value) -> Value:
     return type(value)(value.algebra, value.payload, value.link, value._shape, value._dtype)
 
 
+def contents_of(x: Data, use: Use) -> Data:
+    """What is under all the layers of `x`, if each of them allows this use."""
+    while is_value(x):
+        x = refreshed(x).algebra.reveal(x, use)
+    return x
+
+
 class Dispatcher:
     """What every algebra does: `bind` finds the interpreter, and `apply` interprets."""
 
-    # An algebra with values of its own takes a `new_level()`. The rest work on bare data.
+    # An algebra with handles of its own takes a `new_level()`. The others work on bare data.
     dispatch_level: float = 0
-    is_abstract: ClassVar[bool] = False  # whether its values lack contents
+    # Whether its values have only a shape and a dtype, as in a dry run or a trace.
+    is_abstract: ClassVar[bool] = False
 
     def bind(self, op: Operation, *args: Data) -> Data:
         """Apply `op` in the youngest algebra among this one and the owners of `args`."""
@@ -106,7 +127,10 @@ class Dispatcher:
                     x.origin.refresh(x)  # type: ignore[arg-type]
                 if x.algebra.dispatch_level > top.dispatch_level:
                     top = x.algebra
-            elif type(x) not in _PLAIN_OPERANDS and is_array_like(x):
+            elif type(x) is np.ndarray:
+                if x.dtype.hasobject:
+                    _refuse_hidden_values(x)
+            elif type(x) not in _SCALARS and is_array_like(x):
                 return self.bind(op, *map(cast("Algebra", self).asarray, args))
         return top.apply(op, *args)
 
@@ -114,37 +138,62 @@ class Dispatcher:
         """Interpret one operation: the only method that a new algebra must write.
 
         Tell operations apart by `op.name`, and leave those that you do not know to
-        `super().apply`, which rewrites them in simpler ones or raises an error that names both.
-        Arguments are the algebra's own values, or Python and NumPy constants.
+        `super().apply`. That tries the operation's `expand`, then its `evaluate` on this algebra's
+        values, and then raises an error that names both. Arguments are the algebra's own values,
+        or Python and NumPy constants.
         """
-        result = op.expand(cast("Algebra", self), *args)
-        if result is NotImplemented:
-            raise UnsupportedError(
-                f"the algebra {type(self).__name__} has no operation {op.name}",
-                f"Handle op.name == {op.name!r} in its apply, or write the model without it.",
-            )
-        return result
+        for attempt in self.apply_own_rule, self.apply_expansion, self.apply_evaluation:
+            if (result := attempt(op, args)) is not NotImplemented:
+                return result
+        raise self.refusal_of(op)
+
+    # The four steps of `apply`. Each of the first three gives NotImplemented to pass to the next.
+
+    def apply_own_rule(self, op: Operation, args: Args) -> Data:
+        """The result by this algebra's own rule for the class of `op`."""
+        return NotImplemented
+
+    def apply_expansion(self, op: Operation, args: Args) -> Data:
+        """The result by the simpler operations of `op.expand`."""
+        return op.expand(cast("Algebra", self), *args)
+
+    def apply_evaluation(self, op: Operation, args: Args) -> Data:
+        """The result by `op.evaluate`, with its NumPy calls and operators sent to this algebra."""
+        return hooks.evaluate_on_values(cast("Algebra", self), op, args)
+
+    def refusal_of(self, op: Operation) -> Exception:
+        """The error for an operation that none of these could interpret."""
+        return UnsupportedError(
+            f"the algebra {type(self).__name__} has no operation {op.name}",
+            f"Handle op.name == {op.name!r} in its apply, or write the model without it.",
+        )
 
     def type_of(self, x: Data) -> ArrayType:
         """The shape and dtype of a value. One that has neither attribute is a float64 scalar."""
         return type_of(x)
 
-    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
-        """The contents of one of this algebra's values, for a `use` such as "float(x)"."""
+    def export_result(self, result: Data, inputs: Sequence[Data]) -> Data:
+        """A transform's result, in the kind of container that the user gave as `inputs`."""
+        return result
+
+    # A handle calls these on its owner.
+
+    def reveal(self, value: Value, use: Use) -> Data:
+        """The payload of `value`, or an error if this algebra cannot allow the use."""
         raise NeedsDataError(f"{use} needs contents, which a value of {type(self).__name__} lacks")
 
-    def export_result(self, data: Data, inputs: Sequence[Data]) -> Data:
-        """A transform's result in the form that suits the foreign `inputs` that it was given."""
-        return data
-
-    def _check_write(self, value: Value) -> None:
+    def check_write(self, value: Value) -> None:
         """Raise if `value` may not be written to."""
 
     def overwrite(self, value: Value, content: Value) -> None:
+        """Point `value` at the contents of another handle."""
         value.algebra, value.payload, value.link = content.algebra, content.payload, content.link
 
     def close(self) -> None:
-        """From now on win every dispatch, and refuse it. Open algebras then need no check."""
+        """Make every later use of this algebra's values an error.
+
+        A closed algebra wins every dispatch and then refuses it, so open ones need no check.
+        """
         self.dispatch_level = math.inf
         vars(self).update(apply=refuse_escaped, reveal=refuse_escaped)
 
@@ -178,3 +227,11 @@ def is_array_like(x: object) -> bool:
         )
     is_sequence = isinstance(x, Sequence) and not isinstance(x, str | bytes)
     return is_sequence or isinstance(x, np.ndarray) or hasattr(x, "to_numpy")
+
+
+def _refuse_hidden_values(objects: Data) -> None:
+    if any(map(is_value, objects.flat)):
+        raise UsageError(
+            "a value met an ndarray of objects, which would hide its derivative",
+            "Convert that with .astype(float), or join values with np.stack.",
+        )

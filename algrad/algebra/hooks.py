@@ -1,4 +1,7 @@
-"""The one place where this layer reaches those above it. Each name loads on first use."""
+"""Functions that lower layers call and higher layers provide. Each is imported on first use.
+
+These are the only calls that go up the layers, so the imports themselves have no cycle.
+"""
 
 from __future__ import annotations
 
@@ -10,19 +13,32 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from algrad.algebra.operation import Args, Flags, Operation
     from algrad.algebra.protocols import Algebra
 
-default_algebra: Callable[[Sequence[Any]], Algebra]  # for arguments that name none
-array_ufunc: Callable[..., Any]  # a value's answers to NumPy's three protocols
+# A value's answers to NumPy's three protocols.
+array_ufunc: Callable[..., Any]
 array_function: Callable[..., Any]
 array_namespace: Callable[[], Any]
-html: Callable[[Any], str]  # a value, type, program or model in a notebook
+# The algebra for bare data: of any kind, of another array library, and of SymPy.
+default_algebra: Callable[[Sequence[Any]], Algebra]
+Device: Callable[[Any], Algebra]
+Symbolic: Callable[[], Algebra]
+# What stands in for a missing rule.
+evaluate_on_values: Callable[[Algebra, Operation, Args], Any]
+vjp_by_jvp: Callable[[Algebra, Operation, Any, Args, Any, Flags], Args]
+# A value, type, program or model in a notebook.
+html: Callable[[Any], str]
 
 _PROVIDERS = {
-    "default_algebra": "algrad.backends.foreign",
     "array_ufunc": "algrad.numpy.hooks",
     "array_function": "algrad.numpy.hooks",
     "array_namespace": "algrad.numpy.hooks",
+    "default_algebra": "algrad.backends.foreign",
+    "Device": "algrad.backends.devices",
+    "Symbolic": "algrad.symbolic",
+    "evaluate_on_values": "algrad.backends.lifted",
+    "vjp_by_jvp": "algrad.backends.graph.transposes",
     "html": "algrad.display.cards",
 }
 _loading = RLock()

@@ -63,21 +63,9 @@ class Operation:
     derivative reads. The backward pass keeps only the shape and dtype of the rest. None keeps all.
     """
 
-    _expands_to_check: ClassVar[bool] = False  # its types are known only by running its functions
-    # Built in, with one result, and a vjp that is plain arithmetic. Graph cuts these short.
-    _ordinary: ClassVar[bool] = False
-    # For those, whether the rule reads the first argument, the second and the result: if the first
-    # is differentiated, the second, or both.
-    _keeps: ClassVar[Sequence[Flags]] = ()
-
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
-        if not cls.__module__.startswith("algrad."):
-            cls._ordinary = False
-        cases = ((1, 0), (0, 1), (1, 1)) if cls._ordinary and cls.differentiable else ()
-        reads = map(cls._read_for, cases)
-        cls._keeps = [[read is None or i in read for i in (0, 1, RESULT)] for read in reads]
 
     def __call__(self, *args: Data) -> Data:
         """Apply the operation, in whichever algebra the arguments belong to."""
@@ -88,7 +76,7 @@ class Operation:
 
     def evaluate(self, xp: Namespace, *args: Data, **_: Data) -> Data:
         """The result, or a tuple of results, on arrays of the library `xp`, which stay as is."""
-        raise self._lacks("an evaluation", "evaluate")
+        raise missing_rule(self, "an evaluation", "evaluate")
 
     def infer(self, *types: Data, **_: Data) -> Data:
         """The result's `ArrayType`, or a tuple of them, from those of the arguments.
@@ -128,31 +116,44 @@ class Operation:
         """The same result from simpler operations, for an algebra that lacks this one."""
         return NotImplemented
 
-    @classmethod
-    def _read_for(cls, wanted: Flags) -> Sequence[int] | None:
-        """What the derivatives for the `wanted` arguments read together; None for everything."""
-        if cls.reads is None:
-            return None
-        if len(cls.reads) == 1:
-            return cls.reads[0]
-        return [i for flag, read in zip(wanted, cls.reads) if flag for i in read]
 
-    def _recorded(self, args: Args) -> tuple[Operation, Args]:
-        """The operation and arguments to keep in a program, which may run many times."""
-        return self, args
+def is_builtin(op: Operation) -> bool:
+    """Whether `op` is one of algrad's own, which are known to be pure functions.
 
-    def _checked_infer(self, types: Sequence[ArrayType]) -> Data:
-        try:
-            return self.infer(*types)
-        except ShapeError as error:
-            error.operands = error.operands or [repr(t) for t in types]
-            raise
+    Only optimisations may ask, such as caching a result. What an operation means in an algebra
+    never depends on where it was defined.
+    """
+    return type(op).__module__.startswith("algrad.")
 
-    def _lacks(self, what: str, method: str) -> AlgradError:
-        return UnsupportedError(
-            f"the operation {self.name} has no {what}",
-            f"Give {type(self).__name__} the method {method}.",
-        )
+
+def infer_types(op: Operation, types: Sequence[ArrayType]) -> Data:
+    """`op.infer(*types)`, with the operands' types added to any `ShapeError`."""
+    try:
+        return op.infer(*types)
+    except ShapeError as error:
+        error.operands = error.operands or [repr(t) for t in types]
+        raise
+
+
+def positions_read(op: Operation, wanted: Flags) -> Sequence[int] | None:
+    """What the derivatives for the `wanted` arguments read together, or None for everything."""
+    if op.reads is None:
+        return None
+    if len(op.reads) == 1:
+        return op.reads[0]
+    return [i for flag, read in zip(wanted, op.reads) if flag for i in read]
+
+
+def missing_rule(op: Operation, what: str, method: str) -> AlgradError:
+    """The error for an operation whose class does not define `method`."""
+    return UnsupportedError(
+        f"the operation {op.name} has no {what}", f"Give {type(op).__name__} the method {method}."
+    )
+
+
+def needs_running(op: Operation) -> bool:
+    """Whether the types of the results can be found only by running `op.expand`."""
+    return isinstance(op, Call) and not op.has_type_rule
 
 
 _PROMOTIONS: dict[tuple[object, ...], ArrayType] = {}
@@ -173,15 +174,13 @@ class Elementwise(Operation):
     0.5
     """
 
-    _ordinary = True
-
     def evaluate(self, xp: Namespace, *args: Data, **_: Data) -> Data:
         """By default, the function of `xp` that has the operation's name."""
         return getattr(xp, self.name)(*args)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         """The derivative at `x`, where the result was `y`."""
-        raise self._lacks("derivative", "slope")
+        raise missing_rule(self, "derivative", "slope")
 
     def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
         """The derivative with respect to argument `i`."""
@@ -225,11 +224,10 @@ class Linear(Operation):
     """An operation that is linear in all its arguments together: it writes only its transpose."""
 
     reads: ClassVar[Reads] = ()
-    _ordinary = True
 
     def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
         """The adjoint applied to `cotangent`; of `x`, only the shape and dtype are there."""
-        raise self._lacks("derivative", "transpose")
+        raise missing_rule(self, "derivative", "transpose")
 
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
         return (self.transpose(g, cotangent, args[0]),)
@@ -243,6 +241,13 @@ class Call(Operation):
 
     `expand` runs it in any algebra, and `linearize` gives its results with their pullback.
     """
+
+    # False where the functions have not been traced, so that only running them gives the types.
+    has_type_rule: ClassVar[bool] = True
+
+    def staged(self, args: Args) -> tuple[Operation, Args]:
+        """The operation and arguments to keep in a program, with every function traced."""
+        return self, args
 
     def linearize(self, g: Algebra, args: Args, wanted: Flags) -> tuple[Args, Pullback]:
         raise NotImplementedError

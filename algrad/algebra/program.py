@@ -11,7 +11,7 @@ import numpy as np
 
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import ArrayType, Data, type_of
-from algrad.algebra.operation import Args, Operation
+from algrad.algebra.operation import Args, Operation, infer_types, is_builtin
 from algrad.errors import Location
 
 if TYPE_CHECKING:
@@ -35,11 +35,11 @@ class Inference:
         self._answers: dict[object, Data] = {}
 
     def __call__(self, op: Operation, args: Args) -> Data:
-        if op.__dict__ or not op._ordinary:  # its parameters might change, or not be hashable
-            return op._checked_infer([type_of(x) for x in args])
+        if op.__dict__ or not is_builtin(op):  # its parameters might change, or not be hashable
+            return infer_types(op, [type_of(x) for x in args])
         key = op.__class__, *[x.key if type(x) is Var else _constant_kind(x) for x in args]
         if (found := self._answers.get(key)) is None:
-            found = self._answers[key] = op._checked_infer([type_of(x) for x in args])
+            found = self._answers[key] = infer_types(op, [type_of(x) for x in args])
         return found
 
 

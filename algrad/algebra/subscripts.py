@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, dtype_of, shape_of
+from algrad.algebra.arraytype import Data, check_broadcasts, dtype_of, shape_of
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.indices import (
     Basic,
@@ -18,7 +18,7 @@ from algrad.algebra.indices import (
     whole,
 )
 from algrad.algebra.operations.indexing import NONZERO, Gather, Scatter, Slice, Update
-from algrad.algebra.operations.layout import Permute, check_broadcasts
+from algrad.algebra.operations.layout import Permute
 from algrad.errors import IndexShapeError, UsageError
 from algrad.shapes.constraints import unify
 from algrad.shapes.sizes import Shape

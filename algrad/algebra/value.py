@@ -10,12 +10,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from algrad.algebra import hooks, views
+from algrad.algebra import hooks, uses, views
 from algrad.algebra.arraytype import Data, count, type_of
 from algrad.algebra.buffers import lock_if_temporary
-from algrad.algebra.dispatch import is_value, refreshed, snapshot
+from algrad.algebra.dispatch import contents_of, is_value, refreshed, snapshot
 from algrad.algebra.flat import Flat
 from algrad.algebra.operators import Operators
+from algrad.algebra.uses import Use
 from algrad.errors import MemberError, ShapeError, UsageError
 from algrad.shapes.sizes import Dim
 
@@ -114,7 +115,7 @@ class Value(Operators):
     @property
     def _mask(self) -> Data:
         """`numpy.ma` takes the `_data` of any object, but also asks for this: time to refuse."""
-        self._contents("numpy.ma", True)
+        contents_of(self, uses.MASKED_ARRAY)
         return np.False_
 
     @property
@@ -173,12 +174,12 @@ class Value(Operators):
     def item(self, *index: int) -> Data:
         """One element as a Python number; refused where that would drop a derivative."""
         if not index:
-            self._check_single("x.item()")
-        return np.asarray(self._contents("x.item()", True)).item(*index)
+            self._check_single(uses.ITEM)
+        return np.asarray(contents_of(self, uses.ITEM)).item(*index)
 
     def tolist(self) -> Data:
         """Nested lists of Python numbers; refused where that would drop a derivative."""
-        return np.asarray(self._contents("x.tolist()", True)).tolist()
+        return np.asarray(contents_of(self, uses.TO_LIST)).tolist()
 
     def to_device(self, device: Data, /, *, stream: None = None) -> Data:
         """The value itself, which must be on `device` already."""
@@ -243,57 +244,50 @@ class Value(Operators):
         return snapshot(self)
 
     def __reduce__(self) -> Data:
-        return np.asarray, (self._contents("pickling", True),)
+        return np.asarray, (contents_of(self, uses.PICKLE),)
 
-    def _contents(self, use: str, drops_derivative: bool) -> Data:
-        """What is under all the layers, if each of them allows this `use`."""
-        x: Data = self
-        while is_value(x):
-            x = refreshed(x).algebra.reveal(x, use, drops_derivative)
-        return x
-
-    def _check_single(self, use: str) -> None:
+    def _check_single(self, use: Use) -> None:
         if self.size != 1:
             raise ShapeError(
                 f"{use} needs one element, but this is {type_of(self)}",
                 "Reduce it first, with sum, any or all, or pick one element.",
             )
 
-    def _number(self, use: str, drops_derivative: bool) -> Data:
-        contents = self._contents(use, drops_derivative)
+    def _number(self, use: Use) -> Data:
+        contents = contents_of(self, use)
         self._check_single(use)
         return contents[(0,) * self.ndim] if self.shape else contents
 
     def __bool__(self) -> bool:
-        return bool(self._number("a Python branch (if, while, and, or)", False))
+        return bool(self._number(uses.BRANCH))
 
     def __int__(self) -> int:
-        return int(self._number("int(x)", False))
+        return int(self._number(uses.INT))
 
     def __index__(self) -> int:
         if self.dtype.kind not in "iu" or self.shape:
             raise UsageError(f"only an integer scalar can be a size or a position, not {self!r}")
-        return operator.index(self._number("a size, or an index into a list or ndarray,", False))
+        return operator.index(self._number(uses.INDEX))
 
     def __float__(self) -> float:
-        return float(self._number("float(x)", True))
+        return float(self._number(uses.FLOAT))
 
     def __complex__(self) -> complex:
-        return complex(self._number("complex(x)", True))
+        return complex(self._number(uses.COMPLEX))
 
     def __round__(self, digits: int | None = None) -> Data:
-        return round(self._number("round(x)", False)) if digits is None else np.round(self, digits)
+        return round(self._number(uses.ROUND)) if digits is None else np.round(self, digits)
 
     def __floor__(self) -> int:
-        return math.floor(self._number("math.floor(x)", False))  # type: ignore[no-any-return]
+        return math.floor(self._number(uses.FLOOR))  # type: ignore[no-any-return]
 
     def __ceil__(self) -> int:
-        return math.ceil(self._number("math.ceil(x)", False))  # type: ignore[no-any-return]
+        return math.ceil(self._number(uses.CEIL))  # type: ignore[no-any-return]
 
     __trunc__ = __int__
 
     def __array__(self, dtype: Data = None, copy: bool | None = None) -> Data:
-        array = np.array(self._contents("conversion to an ndarray", True), dtype, copy=copy)
+        array = np.array(contents_of(self, uses.ARRAY), dtype, copy=copy)
         return array if copy else read_only(array)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Data, **options: Data) -> Data:
@@ -308,7 +302,7 @@ class Value(Operators):
         return hooks.array_namespace()
 
     def __format__(self, spec: str) -> str:
-        return format(self._number("formatting", False), spec) if spec else str(self)
+        return format(self._number(uses.FORMAT), spec) if spec else str(self)
 
     def _repr_html_(self) -> str:
         return hooks.html(self)

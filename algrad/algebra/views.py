@@ -13,7 +13,7 @@ import numpy as np
 
 from algrad.algebra import subscripts
 from algrad.algebra.arrays import resolved_shape
-from algrad.algebra.arraytype import Data, dtype_of, shape_of
+from algrad.algebra.arraytype import Data, check_broadcasts, dtype_of, shape_of
 from algrad.algebra.buffers import layers_exclusive
 from algrad.algebra.dispatch import Handle, Origin, is_value, refreshed, snapshot
 from algrad.algebra.indices import (
@@ -26,7 +26,7 @@ from algrad.algebra.indices import (
     selected_shape,
 )
 from algrad.algebra.operations.indexing import Slice, Update
-from algrad.algebra.operations.layout import Permute, Reshape, check_broadcasts
+from algrad.algebra.operations.layout import Permute, Reshape
 from algrad.errors import Location, UsageError, user_location
 from algrad.shapes.sizes import Shape
 
@@ -326,7 +326,7 @@ def _check_write(value: Value) -> None:
             "the caller would not see it",
             "Start with x = x.copy(), or write x = x + v in place of x += v.",
         )
-    value.algebra._check_write(value)
+    value.algebra.check_write(value)
 
 
 def overwrite(value: Value, content: Data) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from algrad.algebra.arraytype import Data, type_of
-from algrad.algebra.operation import Operation
+from algrad.algebra.operation import Operation, infer_types, needs_running
+from algrad.algebra.uses import Use
 from algrad.algebra.value import Value
 from algrad.backends.interpreter import Interpreter
 from algrad.errors import NeedsDataError
@@ -20,8 +21,8 @@ class Batch(Interpreter):
         if not any(links):
             return self.apply_unlinked(op, args, data)
         # A mistake is reported in the shapes that the user's code sees.
-        if not op._expands_to_check and type(op).infer is not Operation.infer:
-            op._checked_infer([type_of(x) for x in args])
+        if not needs_running(op) and type(op).infer is not Operation.infer:
+            infer_types(op, [type_of(x) for x in args])
         y = op.batch(self._rule_algebra(data), data, [link is not None for link in links])
         if type(y) is tuple:
             self._refuse_captured(op, y)
@@ -31,15 +32,15 @@ class Batch(Interpreter):
         return result
 
     def wrap(self, data: Data, link: Any = None) -> Value:
-        value = super().wrap(data, link)
-        if link:
-            value._shape = value.shape[1:]
-        return value
+        if not link:
+            return super().wrap(data, link)
+        of = self.inner.type_of(data)
+        return Value(self, data, link, of.shape[1:], of.dtype)
 
     def constant(self, x: Data) -> Data:
         return self.stop_gradient(x) if self.owns(x) else super().constant(x)
 
-    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+    def reveal(self, value: Value, use: Use) -> Data:
         if value.link:
             raise NeedsDataError(
                 f"{use} needs one example's contents, but under vmap {type_of(value)} stands for "

@@ -14,8 +14,8 @@ from algrad.algebra.operation import Args, Flags, Pullback
 from algrad.algebra.protocols import Algebra
 from algrad.backends.batch import Batch
 from algrad.backends.forward import Forward
-from algrad.backends.graph.record import Graph
-from algrad.backends.graph.sweep import sweep
+from algrad.backends.graph.backward import sweep
+from algrad.backends.graph.record import Graph, new_variable
 from algrad.backends.interpreter import Interpreter, unboxed
 from algrad.backends.plain import Running, owner
 from algrad.shapes.sizes import Dim
@@ -32,7 +32,7 @@ def run_under(layer: Interpreter, function: Flat, inputs: Args) -> tuple[list[Da
 def vjp_flat(g: Algebra, function: Flat, args: Args, wanted: Flags) -> tuple[Args, Pullback]:
     """The results, and the transpose of their derivative. None stands for a zero cotangent."""
     graph = Graph(g)
-    inputs = [graph._leaf(x) if flag else x for x, flag in zip(args, wanted)]
+    inputs = [new_variable(graph, x) if flag else x for x, flag in zip(args, wanted)]
     variables = [x.link if flag else None for x, flag in zip(inputs, wanted)]
     ys, nodes = run_under(graph, function, inputs)
 

@@ -2,27 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from algrad.algebra.arraytype import Data, shape_of
-from algrad.algebra.operation import Args
 from algrad.algebra.operations.convolution import ChainConvolve, Convolve
 from algrad.algebra.operations.linalg.determinants import COFACTORS
 from algrad.algebra.protocols import Algebra
-from algrad.backends.foreign import Lifted
-from algrad.backends.interpreter import unboxed
-from algrad.backends.plain import Running
-
-
-def on_values(g: Algebra, function: Callable[..., Data], args: Args) -> Data:
-    """A user's `function(algebra, *args)`, whose operators and NumPy calls all reach `g`."""
-    layer = Lifted(g)
-    with Running(layer, closes=False):
-        y = function(layer, *map(layer.wrap, args))
-    data = layer.unwrap([unboxed(part) for part in (y if isinstance(y, tuple) else [y])])[0]
-    return tuple(data) if isinstance(y, tuple) else data[0]
 
 
 def convolution(g: Algebra, op: Convolve, a: Data, b: Data) -> Data:

@@ -1,48 +1,80 @@
-"""Numbers that are not NumPy's: fractions, SymPy's expressions, other libraries' arrays."""
+"""Lets transforms take numbers that are not NumPy's, by finding the algebra that they belong to."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from algrad.algebra import trees
-from algrad.algebra.arraytype import Data, type_of
+from algrad.algebra import hooks, trees
+from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
-from algrad.algebra.operation import Call, Operation
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
-from algrad.algebra.value import Value
 from algrad.backends.eval import NUMPY
-from algrad.backends.interpreter import Interpreter, unboxed
+from algrad.backends.interpreter import unboxed
+from algrad.backends.lifted import Lifted
 from algrad.backends.plain import Running
-from algrad.errors import NeedsDataError, UsageError
 
 F = TypeVar("F", bound=Callable[..., Data])
-
 _NATIVE = frozenset({float, int, bool, np.float64, np.float32})
 
 
-def kind_of(leaf: Data) -> str | None:
-    """Which algebra a leaf needs: "exact", "symbolic", "device", or None for NumPy's."""
+class Kind(NamedTuple):
+    """A kind of foreign number. `algebra` is given the leaves of that kind."""
+
+    includes: Callable[[Data], bool]
+    algebra: Callable[[Sequence[Data]], Algebra]
+
+
+def _from_library(name: str) -> Callable[[Data], bool]:
+    """A test that does not import the library."""
+    return lambda x: any(cls.__module__.partition(".")[0] == name for cls in type(x).__mro__)
+
+
+def _named_algebra(leaves: Sequence[Data]) -> Algebra:
+    first = leaves[0]
+    elements = first.flat if isinstance(first, np.ndarray) else [first]
+    algebra: Algebra = next(x for x in elements if USERS.includes(x)).__algebra__()
+    return algebra
+
+
+def _exact_algebra(leaves: Sequence[Data]) -> Algebra:
+    from algrad.backends.exact import Rational
+
+    return Rational()
+
+
+def _is_device_array(x: Data) -> bool:
+    is_tensor = hasattr(x, "__dlpack_device__") and hasattr(x, "device")
+    return is_tensor or hasattr(x, "__array_namespace__")
+
+
+def _device_algebra(leaves: Sequence[Data]) -> Algebra:
+    from algrad.backends.devices import device_algebra
+
+    return device_algebra(leaves)
+
+
+USERS = Kind(lambda x: hasattr(type(x), "__algebra__"), _named_algebra)
+SYMBOLIC = Kind(_from_library("sympy"), lambda leaves: hooks.Symbolic())
+EXACT = Kind(_from_library("fractions"), _exact_algebra)
+DEVICE = Kind(_is_device_array, _device_algebra)
+KINDS = USERS, SYMBOLIC, EXACT, DEVICE  # where several meet, the first takes in the others
+
+
+def kind_of(leaf: Data) -> Kind | None:
+    """The kind of a foreign leaf, or None for NumPy's own, for values, and for what is no number."""
     if type(leaf) in _NATIVE or isinstance(leaf, Handle | np.generic | type):
         return None
-    if isinstance(leaf, np.ndarray):
-        if leaf.dtype.kind != "O":
-            return None
-        return "symbolic" if "symbolic" in map(kind_of, leaf.flat) else "exact"
-    libraries = {cls.__module__.partition(".")[0] for cls in type(leaf).__mro__}
-    if "sympy" in libraries:
-        return "symbolic"
-    if "fractions" in libraries:
-        return "exact"
-    return "device" if hasattr(leaf, "__array_namespace__") or _is_tensor(leaf) else None
-
-
-def _is_tensor(leaf: Data) -> bool:
-    return hasattr(leaf, "__dlpack_device__") and hasattr(leaf, "device")
+    if not isinstance(leaf, np.ndarray):
+        return next((kind for kind in KINDS if kind.includes(leaf)), None)
+    if leaf.dtype.kind != "O":
+        return None
+    found = set(map(kind_of, {type(x): x for x in leaf.flat}.values()))
+    return next((kind for kind in (USERS, SYMBOLIC) if kind in found), EXACT)
 
 
 def default_algebra(leaves: Sequence[Data]) -> Algebra:
@@ -50,63 +82,8 @@ def default_algebra(leaves: Sequence[Data]) -> Algebra:
     kinds = [kind_of(leaf) for leaf in leaves]
     if not any(kinds):
         return NUMPY
-    if "symbolic" in kinds:
-        from algrad.symbolic import Symbolic
-
-        return Symbolic()
-    if "exact" in kinds:
-        from algrad.backends.exact import Rational
-
-        return Rational()
-    from algrad.backends.devices import device_algebra
-
-    return device_algebra([leaf for leaf, kind in zip(leaves, kinds) if kind])
-
-
-class Lifted(Interpreter):
-    """Makes values of foreign data, so that NumPy's functions and operators reach `inner`."""
-
-    def apply(self, op: Operation, *args: Data) -> Data:
-        if isinstance(op, Call):  # its functions, too, must be given values
-            return op.expand(self, *args)
-        return self.unlinked(self.inner.bind(op, *self.unwrap(args)[0]))
-
-    def unlinked(self, y: Data) -> Data:
-        return tuple(map(self.wrap, y)) if type(y) is tuple else self.wrap(y)
-
-    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
-        data = value.payload
-        is_numpys = isinstance(data, np.ndarray | np.generic) and data.dtype.kind != "O"
-        if use == "conversion to an ndarray" and not is_numpys:
-            raise UsageError(
-                f"{use} would take {type_of(value)} out of {type(self.inner).__name__}",
-                "Return the value from the transformed function, and convert it outside.",
-            )
-        if use.startswith("a Python branch") and kind_of(data) == "symbolic":
-            try:
-                np.asarray(data, bool)
-            except TypeError:
-                raise NeedsDataError(
-                    f"{use} needs a truth value, but {data} depends on symbols",
-                    "Choose with np.where or ag.cond.",
-                ) from None
-        return data
-
-    def lift(self, tree: Tree) -> Tree:
-        return trees.tree_map(lambda x: self.constant(x) if kind_of(x) else x, tree)
-
-    def lower(self, tree: Tree, inputs: Sequence[Data]) -> Tree:
-        def lowered(y: Data) -> Data:
-            y = unboxed(y)
-            if self.owns(y):
-                return self.inner.export_result(y.payload, inputs)
-            if isinstance(y, np.ndarray | np.generic) and y.dtype.kind in "fc":
-                return self.inner.export_result(self.inner.constant(y), inputs)
-            if isinstance(y, Pullback):
-                return Pullback(lambda seed: self.lower(y(self.lift(seed)), inputs))
-            return y
-
-        return trees.tree_map(lowered, tree)
+    first = next(kind for kind in KINDS if kind in kinds)
+    return first.algebra([leaf for leaf, kind in zip(leaves, kinds) if kind is first])
 
 
 class Pullback:
@@ -132,7 +109,28 @@ def lifting(transformed: F) -> F:
             return transformed(*args, **options)
         layer = Lifted(inner)
         with Running(layer, closes=False):
-            result = transformed(*layer.lift(args), **layer.lift(options))
-        return layer.lower(result, [leaf for leaf in leaves if kind_of(leaf)])
+            result = transformed(*_lift(layer, args), **_lift(layer, options))
+        return _lower(layer, result, [leaf for leaf in leaves if kind_of(leaf)])
 
     return cast(F, lifted)
+
+
+def _lift(layer: Lifted, tree: Tree) -> Tree:
+    return trees.tree_map(lambda x: layer.constant(x) if kind_of(x) else x, tree)
+
+
+def _lower(layer: Lifted, tree: Tree, inputs: Sequence[Data]) -> Tree:
+    """A transform's results as bare data, of the same kind as its foreign `inputs`."""
+    inner = layer.inner
+
+    def lowered(y: Data) -> Data:
+        y = unboxed(y)
+        if layer.owns(y):
+            return inner.export_result(y.payload, inputs)
+        if isinstance(y, np.ndarray | np.generic) and y.dtype.kind in "fc":
+            return inner.export_result(inner.constant(y), inputs)
+        if isinstance(y, Pullback):
+            return Pullback(lambda seed: _lower(layer, y(_lift(layer, seed)), inputs))
+        return y
+
+    return trees.tree_map(lowered, tree)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from algrad.algebra import uses
 from algrad.algebra.arraytype import FLOAT, Data, type_of
 from algrad.algebra.buffers import Snapshots
 from algrad.algebra.dispatch import Handle, is_value, new_level, refreshed, refuse_escaped, youngest
 from algrad.algebra.operation import Operation
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.uses import Use
 from algrad.algebra.value import Value
-from algrad.errors import DropsDerivativeError, UsageError
+from algrad.errors import DropsDerivativeError, NeedsDataError, UsageError
 
 _NUMPY_FLOATS = frozenset(map(np.dtype, ("f4", "f8")))
 
@@ -108,30 +110,53 @@ class Interpreter(Algebra):
 
     def _refuse_captured(self, op: Operation, results: Sequence[Data]) -> None:
         if any(is_value(y) and y.algebra.dispatch_level >= self.dispatch_level for y in results):
-            raise UsageError(
-                f"the function in {op.name} uses a transformed value that is not its argument",
-                "Pass that value in as an argument, so that the rule can account for it.",
-            )
+            raise captured_value_error(op)
 
-    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
-        if drops_derivative and value.link is not None:
+    def reveal(self, value: Value, use: Use) -> Data:
+        if use.drops_derivative and value.link is not None:
             raise DropsDerivativeError(
                 f"{use} would drop the derivative of {type_of(value)}",
-                _WAYS_OUT.get(use, _WAYS_OUT["float(x)"]),
+                _WAYS_OUT.get(use, _WAYS_OUT[uses.FLOAT]),
             )
         return value.payload
 
 
 _WAYS_OUT = {
-    "numpy.ma": "Use plain arrays, and apply the mask with np.where.",
-    "float(x)": "Use NumPy's functions in place of math's. To fill an array, make it with "
+    uses.MASKED_ARRAY: "Use plain arrays, and apply the mask with np.where.",
+    uses.FLOAT: "Use NumPy's functions in place of math's. To fill an array, make it with "
     "np.zeros_like(x) or with\n  `import algrad.numpy as np`. For the number alone, use "
     "ag.stop_gradient(x).",
-    "conversion to an ndarray": "Write `import algrad.numpy as np` (and `algrad.scipy` for SciPy), "
+    uses.ARRAY: "Write `import algrad.numpy as np` (and `algrad.scipy` for SciPy), "
     "or use np.stack and np.zeros_like,\n  and x.astype(float) for np.float64(x).\n  "
     "Code that algrad cannot see into becomes an "
     "ag.Operation. For the contents alone, use ag.stop_gradient(x).",
 }
+
+
+class AbstractInterpreter(Algebra):
+    """An algebra whose values have a shape and a dtype, and no contents."""
+
+    is_abstract: ClassVar[bool] = True
+
+    def __init__(self) -> None:
+        self.dispatch_level = new_level()
+
+    def wrap(self, of: Data) -> Value:
+        """A value whose payload is `of`: a type, or anything else with a shape and a dtype."""
+        return Value(self, of, None, of.shape, of.dtype)
+
+    def reveal(self, value: Value, use: Use) -> Data:
+        raise NeedsDataError(
+            f"{use} needs the contents of {type_of(value)}, and a dry run has only shapes",
+            "Choose with np.where or ag.cond, and make arrays with algrad.numpy.",
+        )
+
+
+def captured_value_error(op: Operation) -> UsageError:
+    return UsageError(
+        f"the function in {op.name} uses a transformed value that is not its argument",
+        "Pass that value in as an argument, so that the rule can account for it.",
+    )
 
 
 def is_staged(g: Algebra) -> bool:

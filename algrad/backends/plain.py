@@ -14,6 +14,7 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
 from algrad.algebra.operation import Operation
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.uses import Use
 from algrad.algebra.value import Value
 from algrad.backends.eval import NUMPY
 from algrad.backends.interpreter import PLAIN_LEVEL, unboxed
@@ -44,7 +45,7 @@ class Plain(Algebra):
         is_array = type(y) is np.ndarray and y.dtype.kind in "fc"
         return self.constant(y) if is_array else y
 
-    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
+    def reveal(self, value: Value, use: Use) -> Data:
         return value.payload
 
 

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from dataclasses import replace
 
+from algrad.algebra import uses
 from algrad.algebra.arraytype import ArrayType, Data, type_of
 from algrad.algebra.buffers import Snapshots
-from algrad.algebra.dispatch import Handle, is_value, new_level, snapshot
-from algrad.algebra.operation import Args, Elementwise, Operation
+from algrad.algebra.dispatch import Handle, is_value, snapshot
+from algrad.algebra.operation import Args, Call, Elementwise, Operation
+from algrad.algebra.operations.indexing import Nonzero, Write
 from algrad.algebra.program import Inference, Instruction, Program, Var
-from algrad.algebra.protocols import Algebra
+from algrad.algebra.uses import Use
 from algrad.algebra.value import Value
-from algrad.backends.interpreter import unboxed
+from algrad.backends.interpreter import AbstractInterpreter, unboxed
 from algrad.backends.plain import Running
 from algrad.errors import NeedsDataError, UsageError, user_location
 
 
-class Trace(Algebra):
+class Trace(AbstractInterpreter):
     """Values of older algebras that the function captures become further inputs."""
 
-    is_abstract: ClassVar[bool] = True
-
     def __init__(self, transform: str = "jit") -> None:
-        self.dispatch_level = new_level()
+        super().__init__()
         self._transform = transform
         self._infer = Inference()
         self.snapshots = Snapshots()
@@ -37,8 +37,9 @@ class Trace(Algebra):
         return self.wrap(self.inputs[-1])
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        op, recorded = op._recorded(args)
-        operands = [self._operand(x) for x in recorded]
+        if isinstance(op, _CHANGED_BY_STAGING):
+            op, args = _staged(op, args)
+        operands = [self._operand(x) for x in args]
         inferred = self._infer(op, operands)
         several = isinstance(inferred, tuple)
         results = tuple(map(Var, inferred)) if several else (Var(inferred),)
@@ -70,11 +71,8 @@ class Trace(Algebra):
             self._captured[key] = snapshot(x), Var(type_of(x))
         return self._captured[key][1]
 
-    def wrap(self, var: Var) -> Value:
-        return Value(self, var, None, var.shape, var.dtype)
-
-    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
-        if use.startswith("a Python branch"):
+    def reveal(self, value: Value, use: Use) -> Data:
+        if use is uses.BRANCH:
             advice = (
                 "Use np.where, ag.cond or ag.while_loop, or list the argument in static_argnums."
             )
@@ -90,6 +88,17 @@ class Trace(Algebra):
             "while it traces",
             advice,
         )
+
+
+_CHANGED_BY_STAGING = Call, Write, Nonzero
+
+
+def _staged(op: Call | Write | Nonzero, args: Args) -> tuple[Operation, tuple[Data, ...]]:
+    """The operation and arguments to keep in a program, which may run many times."""
+    if isinstance(op, Nonzero):
+        raise op.refusal("jit, scan, cond or while_loop")
+    kept, args = op.staged(args) if isinstance(op, Call) else (replace(op, in_place=False), args)
+    return kept, tuple(args)
 
 
 def traced(

@@ -16,8 +16,8 @@ from algrad.backends.batch import Batch
 from algrad.backends.drivers import Flat, run_under, vjp_flat, vmap_flat
 from algrad.backends.eval import Eval
 from algrad.backends.graph.transposes import transposing
+from algrad.backends.interpreter import captured_value_error
 from algrad.control.staged import chosen, given, inexact, split, spread, stage
-from algrad.errors import UsageError
 
 
 @dataclass(eq=False)
@@ -29,7 +29,7 @@ class Custom(Call):
     label: str = field(default="", kw_only=True)  # the name of the user's function
     program: Program | None = field(default=None, kw_only=True)
 
-    _expands_to_check: ClassVar[bool] = True
+    has_type_rule: ClassVar[bool] = False
 
     def evaluate(self, xp: Namespace, *args: Data) -> Data:
         return self.expand(Eval(xp), *args)
@@ -41,7 +41,7 @@ class Custom(Call):
         assert self.program is not None
         return tuple(self.program.output_types)
 
-    def _recorded(self, args: Args) -> tuple[Operation, Args]:
+    def staged(self, args: Args) -> tuple[Operation, Args]:
         if self.program:
             return self, args
         program, captured = stage(self.primal, [type_of(x) for x in args], "jit")
@@ -53,10 +53,7 @@ class Custom(Call):
 
     def _refuse_closure(self, active: Flags) -> None:
         if any(active[self.arity :]):
-            raise UsageError(
-                f"the function in {self.name} uses a transformed value that is not its argument",
-                "Pass that value in as an argument, so that the rule can account for it.",
-            )
+            raise captured_value_error(self)
 
 
 @dataclass(eq=False)

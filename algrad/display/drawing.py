@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from algrad.algebra.arraytype import Data
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
-from algrad.backends.graph.record import checked_seed, pull_back
+from algrad.backends.graph.backward import checked_seed, pull_back
 from algrad.display.files import asset, save_text
 from algrad.display.folding import boxes_in, folded
 from algrad.display.notation import summary

@@ -125,7 +125,7 @@ def _is_library_function(frame: FrameType) -> bool:
     if module.startswith(_LIBRARIES):
         homes = module, module.rpartition(".")[0]
         return any(name in getattr(sys.modules[home], "__all__", ()) for home in homes)
-    return (module, name) == ("algrad.backends.graph.sweep", "sweep")
+    return (module, name) == ("algrad.backends.graph.backward", "sweep")
 
 
 def _title(frame: FrameType) -> str:

@@ -14,10 +14,11 @@ import optree
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, is_inexact, type_of
-from algrad.algebra.dispatch import is_value, refreshed
+from algrad.algebra.dispatch import contents_of, is_value, refreshed
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations.indexing import Write
 from algrad.algebra.trees import Tree
+from algrad.algebra.uses import Use
 from algrad.backends.eval import NUMPY
 from algrad.backends.graph.record import Graph
 from algrad.backends.plain import Running
@@ -103,7 +104,7 @@ class Recorder(Graph):
 
 def contents(x: Data) -> Data:
     """What lies under all the layers of a value."""
-    return x._contents("a picture", drops_derivative=False) if is_value(x) else x
+    return contents_of(x, Use("a picture")) if is_value(x) else x
 
 
 def record(

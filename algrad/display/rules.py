@@ -14,12 +14,13 @@ import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, shape_of, type_of
 from algrad.algebra.dispatch import is_value, new_level
-from algrad.algebra.operation import Args, Call, Operation, or_zeros
+from algrad.algebra.operation import Args, Call, Operation, infer_types, or_zeros
 from algrad.algebra.operations.linalg.spectra import Spectral
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
 from algrad.backends.forward import Forward
-from algrad.backends.graph.record import Graph, pull_back
+from algrad.backends.graph.backward import pull_back
+from algrad.backends.graph.record import Graph
 from algrad.display.notation import Math, applied, literal, written
 from algrad.display.tape import Node
 
@@ -73,7 +74,7 @@ class Spelling(Algebra):
         return Value(self, math, None, of.shape, of.dtype)
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        types, operands = op._checked_infer([type_of(x) for x in args]), [*map(_as_math, args)]
+        types, operands = infer_types(op, [type_of(x) for x in args]), [*map(_as_math, args)]
         names, self._names = self._names, {}
         if op.name in ("astype", "finite") or (op.name == "broadcast" and not is_value(args[0])):
             whole = operands[0]  # neither would be written on a blackboard

@@ -12,7 +12,7 @@ from algrad.algebra import trees
 from algrad.algebra.arraytype import Data
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
-from algrad.backends.graph.record import checked_seed
+from algrad.backends.graph.backward import checked_seed
 from algrad.display.notation import Binding, Math, applied, literal, row, sign, symbol
 from algrad.display.rules import Rule, is_tracked, pull, push, spelled
 from algrad.display.tape import Node, Tape

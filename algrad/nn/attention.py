@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, dtype_of, shape_of
-from algrad.algebra.operations.layout import check_broadcasts
+from algrad.algebra.arraytype import Data, check_broadcasts, dtype_of, shape_of
 from algrad.backends.plain import owner
 from algrad.errors import ArgumentError, UsageError
 from algrad.nn.activations import softmax

@@ -14,7 +14,7 @@ import optree
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data, type_of
 from algrad.algebra.trees import NAMESPACE, Tree, is_numeric
-from algrad.backends.foreign import kind_of, lifting
+from algrad.backends.foreign import DEVICE, kind_of, lifting
 
 
 class Layout(NamedTuple):
@@ -94,7 +94,7 @@ def _on_any_device(call: Callable[..., Data]) -> Callable[..., Data]:
 
     @wraps(call)
     def dispatched(*args: Tree, **options: Tree) -> Tree:
-        is_foreign = any(kind_of(x) == "device" for x in args)
+        is_foreign = any(kind_of(x) is DEVICE for x in args)
         return (lifted if is_foreign else call)(*args, **options)
 
     return dispatched
@@ -126,7 +126,7 @@ def _brief(x: Tree) -> str:
         return f"[{_listed(list(map(_brief, x)))}]"
     if type(x) is dict:
         return f"{{{_listed([f'{key!r}: {_brief(item)}' for key, item in x.items()])}}}"
-    if (is_numeric(x) and not isinstance(x, Number)) or kind_of(x) == "device":
+    if (is_numeric(x) and not isinstance(x, Number)) or kind_of(x) is DEVICE:
         return repr(type_of(x))
     return getattr(x, "__name__", None) or repr(x)
 

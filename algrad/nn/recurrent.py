@@ -5,8 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, dtype_of, shape_of
-from algrad.algebra.operations.layout import check_broadcasts
+from algrad.algebra.arraytype import Data, check_broadcasts, dtype_of, shape_of
 from algrad.algebra.trees import Tree, flatten
 from algrad.backends.plain import owner
 from algrad.errors import ArgumentError

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from algrad.algebra.arraytype import Data, dtype_of, is_inexact
 from algrad.algebra.trees import NAMESPACE, Structure, Tree, flatten, is_numeric, tree_map
-from algrad.backends.foreign import kind_of, lifting
+from algrad.backends.foreign import DEVICE, kind_of, lifting
 from algrad.backends.plain import owner
 from algrad.errors import ArgumentError, UsageError
 from algrad.nn.layer import Frozen, Layer
@@ -77,7 +77,7 @@ def is_parameter(leaf: object) -> bool:
 
 def is_on_device(x: object) -> bool:
     """Whether `x` is an array of another library than NumPy."""
-    return kind_of(x) == "device"
+    return kind_of(x) is DEVICE
 
 
 def contents(x: Data) -> Data:

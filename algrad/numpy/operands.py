@@ -8,9 +8,10 @@ import numpy as np
 
 from algrad.algebra import views
 from algrad.algebra.arraytype import WEAK_TYPES, Data, DType, dtype_of, is_weak, shape_of
-from algrad.algebra.dispatch import Handle, is_value, refreshed
+from algrad.algebra.dispatch import Handle, contents_of, is_value, refreshed
 from algrad.algebra.operations.conversion import Astype
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.uses import Use
 from algrad.backends.batch import Batch
 from algrad.backends.check import Check
 from algrad.backends.eval import NUMPY
@@ -113,7 +114,7 @@ def filled(shape: Sequence[Dim], fill: Data, dtype: Data, *like: Data) -> Data:
 def contents(x: Data, use: str) -> Data:
     """The numbers in `x`, for a `use` through which no derivative flows."""
     x = operand(x)
-    return np.asarray(x._contents(use, False)) if is_value(x) else x
+    return np.asarray(contents_of(x, Use(use))) if is_value(x) else x
 
 
 def needs_handle(dtype: DType, algebras: Sequence[Algebra]) -> bool:

@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from algrad.algebra.arrays import reduce_axes
 from algrad.algebra.arraytype import Axes, Data, count, normal_axes, normal_axis
 from algrad.algebra.operations.accumulations import Prod
 from algrad.algebra.operations.ordering import SORT
@@ -45,7 +46,7 @@ def terms(x: Data, axis: Axes, keepdims: bool, where: Data) -> Data:
 def _reduce(kind: type[Reduction], x: Data, axis: Axes, keepdims: bool) -> Data:
     if not x.shape and axis in (0, -1):  # NumPy lets these stand for a scalar's no axes
         axis = None
-    return owner(x)._reduce(kind, x, axis, keepdims)
+    return reduce_axes(owner(x), kind, x, axis, keepdims)
 
 
 @implements(np.sum)

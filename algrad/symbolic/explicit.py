@@ -11,7 +11,7 @@ from sympy.logic.boolalg import Boolean, BooleanAtom
 
 from algrad.algebra.arraytype import BOOL, COMPLEX, ArrayType, Data, count, type_of
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.operation import Args, Call, Operation
+from algrad.algebra.operation import Args, Call, Operation, infer_types
 from algrad.algebra.operations.conversion import CONJ, REAL
 from algrad.backends.eval import NUMPY
 from algrad.errors import ArgumentError, NeedsDataError, UsageError
@@ -77,7 +77,22 @@ _ON_NUMBERS: dict[str, Form] = {
 }
 
 
-class Symbolic(Formal):
+class _SympyContainers(Formal):
+    """Gives a transform's results back in the kind of container that its inputs came in."""
+
+    def export_result(self, data: Data, inputs: Sequence[Data]) -> Data:
+        if not (isinstance(data, np.ndarray) and data.dtype == object):
+            return data
+        if not data.ndim:
+            return data[()]
+        if any(isinstance(x, np.ndarray) for x in inputs):
+            return data
+        if data.ndim > 2 or any(isinstance(x, sp.NDimArray) for x in inputs):
+            return sp.Array(data.ravel().tolist(), data.shape)
+        return sp.Matrix(*(*data.shape, 1)[:2], [_number(x) for x in data.flat])
+
+
+class Symbolic(_SympyContainers):
     """Computes with SymPy expressions: a scalar is one, and an array is an ndarray of them.
 
     Floats become exact numbers, and symbols stand for real ones. A column `sympy.Matrix` is a
@@ -123,7 +138,7 @@ class Symbolic(Formal):
 
     def apply(self, op: Operation, *args: Data) -> Data:
         if not isinstance(op, Call) and all(map(_is_integral, args)):
-            types = op._checked_infer([type_of(x) for x in args])
+            types = infer_types(op, [type_of(x) for x in args])
             if all(of.dtype.kind in "biu" for of in (types if type(types) is tuple else [types])):
                 return NUMPY.apply(op, *args)
         args = tuple(self.constant(x) if isinstance(x, _CONTAINERS) else x for x in args)
@@ -140,17 +155,6 @@ class Symbolic(Formal):
 
     def conj(self, x: Data) -> Data:
         return self.bind(CONJ, x) if self.type_of(x).dtype.kind == "c" else x
-
-    def export_result(self, data: Data, inputs: Sequence[Data]) -> Data:
-        if not (isinstance(data, np.ndarray) and data.dtype == object):
-            return data
-        if not data.ndim:
-            return data[()]
-        if any(isinstance(x, np.ndarray) for x in inputs):
-            return data
-        if data.ndim > 2 or any(isinstance(x, sp.NDimArray) for x in inputs):
-            return sp.Array(data.ravel().tolist(), data.shape)
-        return sp.Matrix(*(*data.shape, 1)[:2], [_number(x) for x in data.flat])
 
     def _elements(self, x: Data) -> Data:
         """Anything that holds numbers, as an ndarray of expressions."""
@@ -214,7 +218,7 @@ class Symbolic(Formal):
         indices = args[len(args) if arrays is None else arrays :]
         if not all(map(_is_integral, indices)):
             raise NeedsDataError("an index depends on symbols", "Choose with np.where instead.")
-        _check_size(op._checked_infer([self.type_of(x) for x in args]).shape)
+        _check_size(infer_types(op, [self.type_of(x) for x in args]).shape)
         convert = self._numbers if op.name in ("sum", "matmul") else self._elements
         return self._result(op.evaluate(np, *map(convert, args[:arrays]), *indices))
 
@@ -222,7 +226,7 @@ class Symbolic(Formal):
     _apply_slice = _apply_update = _apply_sum = _moved
 
     def _apply_matmul(self, op: Operation, a: Data, b: Data) -> Data:
-        terms = op._checked_infer([self.type_of(a), self.type_of(b)]).size * np.shape(a)[-1]
+        terms = infer_types(op, [self.type_of(a), self.type_of(b)]).size * np.shape(a)[-1]
         _check_size((terms // 10,))
         return self._moved(op, a, b)
 
@@ -233,7 +237,7 @@ class Symbolic(Formal):
         return self._moved(op, *args, arrays=2)
 
     def _apply_max(self, op: Data, x: Data) -> Data:
-        op._checked_infer([self.type_of(x)])
+        infer_types(op, [self.type_of(x)])
         pick = np.frompyfunc(sp.Max if op.name == "max" else sp.Min, 2, 1)
         y = self._numbers(x)
         for axis in reversed(op.axes):
@@ -243,7 +247,7 @@ class Symbolic(Formal):
     _apply_min = _apply_max
 
     def _on_matrices(self, op: Operation, a: Data, function: Callable[[Expr], Expr]) -> Data:
-        shape, a = op._checked_infer([self.type_of(a)]).shape, self._numbers(a)
+        shape, a = infer_types(op, [self.type_of(a)]).shape, self._numbers(a)
         if a.shape[-1] > LARGEST_MATRIX and any(e.free_symbols for e in a.flat):
             raise ArgumentError(
                 f"{op.name} of symbols has up to {LARGEST_MATRIX} rows, not {a.shape[-1]}",

@@ -12,11 +12,11 @@ from sympy.utilities.lambdify import implemented_function
 
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import ArrayType, Data
-from algrad.algebra.operation import Args, Elementwise, Operation
+from algrad.algebra.operation import Args, Elementwise, Operation, infer_types
 from algrad.algebra.operations.linalg.determinants import DET
 from algrad.algebra.operations.linalg.solving import INV
 from algrad.algebra.protocols import Algebra
-from algrad.backends.foreign import Lifted
+from algrad.backends.lifted import Lifted
 from algrad.backends.plain import Running
 from algrad.errors import AlgradError, UnsupportedError
 from algrad.symbolic.forms import FORMS, ON_TRUTH_VALUES, Form
@@ -32,7 +32,7 @@ class Formal(Algebra):
         if not type(op).__module__.startswith("algrad."):
             return self._users(op, args)
         if isinstance(op, Elementwise):
-            result = op._checked_infer([self.type_of(x) for x in args])
+            result = infer_types(op, [self.type_of(x) for x in args])
             name = ON_TRUTH_VALUES.get(op.name, op.name) if result.dtype.kind == "b" else op.name
             if form := self._forms.get(name):
                 parameters = astuple(op) if is_dataclass(op) else ()
@@ -67,14 +67,14 @@ class Formal(Algebra):
         except (AlgradError, TypeError) as error:
             if not isinstance(op, Elementwise):
                 raise self._lacks(op, f"Give {type(op).__name__} the method expand.") from error
-        result = op._checked_infer([self.type_of(x) for x in args])
+        result = infer_types(op, [self.type_of(x) for x in args])
         return self._map(op.name, _function_by_name(op), args, result)
 
     def _apply_signbit(self, op: Operation, x: Data) -> Data:
         return self.less(x, 0)
 
     def _apply_solve(self, op: Operation, a: Data, b: Data) -> Data:
-        op._checked_infer([self.type_of(a), self.type_of(b)])
+        infer_types(op, [self.type_of(a), self.type_of(b)])
         return self.matmul(self.bind(INV, a), b)
 
     def _apply_slogdet(self, op: Operation, a: Data) -> Data:

@@ -11,7 +11,8 @@ from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
 from algrad.backends.drivers import jvp_flat, run_under
 from algrad.backends.foreign import Pullback, lifting
-from algrad.backends.graph.record import Graph, checked_seed, pull_back
+from algrad.backends.graph.backward import checked_seed, pull_back
+from algrad.backends.graph.record import Graph
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
 from algrad.errors import ShapeError, UsageError

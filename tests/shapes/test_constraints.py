@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from algrad.algebra import constraints as c
 from algrad.errors import ShapeError
+from algrad.shapes import constraints as c
 from algrad.shapes.conditions import Condition, solve
 from algrad.shapes.sizes import Size, evaluate, minimum
 from algrad.shapes.specs import parse_conditions

@@ -182,7 +182,7 @@ class Prod(Reduction):
     ufunc = np.multiply
     reads = ((0,),)
 
-    def _rows(self, g: Algebra, x: Data) -> tuple[Data, list[int]]:
+    def as_rows(self, g: Algebra, x: Data) -> tuple[Data, list[int]]:
         """`x` with the reduced axes made into one last axis, and the order that took."""
         shape = shape_of(x)
         kept = [axis for axis in range(len(shape)) if axis not in self.axes]
@@ -192,7 +192,7 @@ class Prod(Reduction):
 
     def _others(self, g: Algebra, x: Data) -> Data:
         """For each element, the product of those before it and those after it."""
-        rows, order = self._rows(g, x)
+        rows, order = self.as_rows(g, x)
         before = g.bind(CUMPROD, _delayed(g, rows, 1))
         after = backwards(g, g.bind(CUMPROD, _delayed(g, backwards(g, rows), 1)))
         others = g.reshape(g.chain(before, after), [shape_of(x)[axis] for axis in order])
@@ -205,7 +205,7 @@ class Prod(Reduction):
         return (g.chain(self.restored(g, cotangent, args[0]), self._others(g, args[0])),)
 
     def expand(self, g: Algebra, x: Data) -> Data:
-        rows = self._rows(g, x)[0]
+        rows = self.as_rows(g, x)[0]
         y = g.full(shape_of(rows)[:-1], 1, dtype_of(x))
         for column in _columns(g, rows):
             y = g.multiply(y, column)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy import ndarray
 
-from algrad.algebra import parallel
 from algrad.algebra.arraytype import ArrayType, Data, Namespace
 from algrad.algebra.operation import RESULT, Args, Elementwise
 from algrad.algebra.operations.arithmetic import Subtract, may_hold_nan
@@ -16,26 +15,15 @@ from algrad.algebra.operations.arithmetic import Subtract, may_hold_nan
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
-_FLOATS = np.dtype("f4"), np.dtype("f8")
 
-
-class Transcendental(Elementwise):
-    """Slow enough for each element that a large array is worth sharing among threads."""
-
-    def evaluate(self, xp: Namespace, x: Data) -> Data:
-        if type(x) is ndarray and x.nbytes >= parallel.SMALLEST and x.dtype in _FLOATS:
-            return parallel.elementwise(getattr(np, self.name), x)
-        return getattr(xp, self.name)(x)
-
-
-class Exp(Transcendental):
+class Exp(Elementwise):
     reads = ((RESULT,),)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         return y
 
 
-class Expm1(Transcendental):
+class Expm1(Elementwise):
     reads = ((0,),)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
@@ -73,14 +61,14 @@ class Finite(Elementwise):
         return x
 
 
-class Log(Transcendental):
+class Log(Elementwise):
     reads = ((0,),)
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
         return g.chain_divide(t, g.bind(FINITE, args[0]))
 
 
-class Log1p(Transcendental):
+class Log1p(Elementwise):
     reads = ((0,),)
 
     def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
@@ -97,46 +85,39 @@ class Sqrt(Elementwise):
         return g.chain_divide(t, g.multiply(2, g.bind(FINITE, y)))
 
 
-class Sin(Transcendental):
+class Sin(Elementwise):
     reads = ((0,),)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         return g.cos(x)
 
 
-class Cos(Transcendental):
+class Cos(Elementwise):
     reads = ((0,),)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         return g.negative(g.sin(x))
 
 
-class Sinh(Transcendental):
+class Sinh(Elementwise):
     reads = ((0,),)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         return g.cosh(x)
 
 
-class Cosh(Transcendental):
+class Cosh(Elementwise):
     reads = ((0,),)
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         return g.sinh(x)
 
 
-class Tanh(Transcendental):
-    reads = ((0, RESULT),)
+class Tanh(Elementwise):
+    reads = ((0, RESULT),)  # the fast path reads the result
 
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
-        # 1 - y**2 is quick, but loses every digit in the tails.
-        if type(x) is type(y) is ndarray and x.size > 1024 and x.dtype in _FLOATS:
-            slope = np.multiply(y, y, order="C")
-            tails = np.flatnonzero(slope > 15 / 16)
-            if 8 * tails.size < x.size:
-                np.subtract(1, slope, out=slope).put(tails, SECH2.evaluate(np, x.take(tails)))
-                return slope
-            del slope, tails
+        # 1 - y**2 loses every digit in the tails.
         return g.bind(SECH2, x)
 
 
@@ -147,8 +128,6 @@ class Sech2(Elementwise):
 
     @np.errstate(all="ignore")
     def evaluate(self, xp: Namespace, x: Data) -> Data:
-        if type(x) is ndarray and x.size > 1024 and x.dtype in _FLOATS:
-            return parallel.elementwise(_sech2, x)
         y = 1 / xp.cosh(x)
         return y * y
 
@@ -157,12 +136,6 @@ class Sech2(Elementwise):
 
     def expand(self, g: Algebra, x: Data) -> Data:
         return g.subtract(1, g.square(g.tanh(x)))
-
-
-def _sech2(x: Data, out: Data) -> Data:
-    np.exp(x, out=out)  # NumPy has vector instructions for this, and not for cosh
-    out += 1 / out
-    return np.square(np.divide(2, out, out=out), out=out)
 
 
 class Sigmoid(Elementwise):

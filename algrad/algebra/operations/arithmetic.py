@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,6 @@ from algrad.algebra.arraytype import (
     Namespace,
     dtype_of,
     shape_of,
-    without_repeats,
 )
 from algrad.algebra.operation import RESULT, Args, Elementwise, Flags
 
@@ -132,11 +132,6 @@ class Square(Elementwise):
     def slope(self, g: Algebra, x: Data, y: Data) -> Data:
         return g.multiply(2, x)
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        if type(cotangent) is np.ndarray and 0 in cotangent.strides:  # a sum's, so few to double
-            return (g.chain(2 * without_repeats(cotangent), args[0]),)
-        return (g.chain(cotangent, g.multiply(2, args[0])),)
-
     def expand(self, g: Algebra, x: Data) -> Data:
         return g.multiply(x, x)
 
@@ -197,6 +192,33 @@ def may_hold_nan(xp: Namespace, y: Data) -> bool:
         # Both of these pass a NaN on, without the array of flags that `isnan` makes.
         y = np.vdot(y, y) if y.size < 4096 else y.max()
     return bool(y != y)
+
+
+def with_zero_winning(
+    xp: Namespace, product: Callable[[Data, Data], Data], a: Data, b: Data, y: Data
+) -> Data:
+    """Correct `y = product(a, b)`, a sum of products, so that each term with a zero factor is zero.
+
+    Applied to arrays of flags, `product` counts the terms of each kind that an element has.
+    """
+    if not xp.any(xp.isnan(y)):
+        return y
+
+    def has_term(left: Data, right: Data) -> Data:
+        return product(xp.astype(left, xp.float32), xp.astype(right, xp.float32)) > 0
+
+    finite_a, finite_b = xp.isfinite(a), xp.isfinite(b)
+    total = product(
+        xp.where(finite_a, a, xp.zeros_like(a)), xp.where(finite_b, b, xp.zeros_like(b))
+    )
+    if xp.isdtype(y.dtype, "complex floating"):  # a complex infinity has no sign
+        return xp.where(has_term(~finite_a, b != 0) | has_term(a != 0, ~finite_b), y, total)
+    for sign in (1.0, -1.0):
+        c = sign * b
+        infinite = has_term(a == math.inf, c > 0) | has_term(a == -math.inf, c < 0)
+        infinite = infinite | has_term(a > 0, c == math.inf) | has_term(a < 0, c == -math.inf)
+        total = total + xp.where(infinite, xp.full_like(y, sign * math.inf), xp.zeros_like(y))
+    return xp.where(has_term(a != a, b != 0) | has_term(a != 0, b != b), y, total)
 
 
 def _is_ordinary(x: Data) -> bool:

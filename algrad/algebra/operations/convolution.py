@@ -10,7 +10,7 @@ import numpy as np
 from algrad.algebra.arraytype import ArrayType, Data, Namespace, result_dtype, shape_of, type_of
 from algrad.algebra.operation import Args, Flags, Operation, all_batched
 from algrad.algebra.operations.accumulations import backwards, check_alike
-from algrad.algebra.operations.arithmetic import may_hold_nan
+from algrad.algebra.operations.arithmetic import may_hold_nan, with_zero_winning
 from algrad.shapes.constraints import at_most
 from algrad.shapes.sizes import Dim
 
@@ -74,7 +74,4 @@ class ChainConvolve(Convolve):
     """The convolution of the chain rule, in which zero times anything is zero."""
 
     def _mended(self, a: Data, b: Data) -> Data:
-        fine_a, fine_b = np.isfinite(a), np.isfinite(b)
-        spoiled = self._window(~fine_a, b != 0) | self._window(a != 0, ~fine_b)
-        clean = self._window(np.where(fine_a, a, 0), np.where(fine_b, b, 0))
-        return np.where(spoiled, self._window(a, b), clean)
+        return with_zero_winning(np, self._window, a, b, self._window(a, b))

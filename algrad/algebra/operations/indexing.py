@@ -15,6 +15,7 @@ from algrad.algebra.arraytype import (
     Data,
     Namespace,
     broadcast_shapes,
+    check_broadcasts,
     count,
     dtype_of,
     padded,
@@ -31,7 +32,6 @@ from algrad.algebra.operation import (
     batch_size,
     or_zeros,
 )
-from algrad.algebra.operations.layout import check_broadcasts
 from algrad.errors import IndexShapeError, NeedsDataError
 from algrad.shapes.constraints import at_most, unknown_length
 from algrad.shapes.sizes import Shape
@@ -50,13 +50,15 @@ class Write(Operation):
     # Set only by code that knows that nothing else can see the first argument's buffer.
     in_place: bool = field(kw_only=True, default=False, repr=False)
 
-    _ordinary = True
-
     def evaluate(self, xp: Namespace, x: Data, v: Data, *indices: Data) -> Data:
-        reuse = self.in_place and type(x) is np.ndarray and x.flags.writeable
-        y = x if reuse else np.array(x, order="C")
+        y = self.target(x)
         self.write(y, v, *indices)
         return y
+
+    def target(self, x: Data) -> Data:
+        """The ndarray to write into: `x` itself where that is allowed, or else a copy."""
+        reuse = self.in_place and type(x) is np.ndarray and x.flags.writeable
+        return x if reuse else np.array(x, order="C")
 
     def write(self, y: Data, v: Data, *indices: Data) -> None:
         """Change the ndarray `y`."""
@@ -67,9 +69,6 @@ class Write(Operation):
             return tangents[0]
         x, v = (or_zeros(g, t, like) for t, like in zip(tangents[:2], args))
         return g.bind(self, x, v, *args[2:])
-
-    def _recorded(self, args: Args) -> tuple[Operation, Args]:
-        return replace(self, in_place=False), args
 
 
 @dataclass(slots=True)
@@ -141,12 +140,9 @@ class Gather(Operation):
 
     axis: int
     reads = (range(1, _MOST_ARGUMENTS),)
-    _ordinary = True
 
     def evaluate(self, xp: Namespace, x: Data, *indices: Data) -> Data:
         if len(indices) == 1 and 0 not in x.shape:  # of an empty array, take checks no index
-            if type(x) is np.ndarray and self.axis == 0 and _is_tall(x, indices[0]):
-                return x.T.take(indices[0], axis=1).T
             return xp.take(x, indices[0], axis=self.axis)
         return x[(slice(None),) * self.axis + indices]
 
@@ -180,16 +176,10 @@ class Scatter(Write):
 
     def write(self, y: Data, v: Data, *indices: Data) -> None:
         key: Data = (slice(None),) * self.axis + indices
-        if not self.add:
-            y[key] = v
-        elif self.axis == 0 and len(indices) == 1 and _is_tall(y, indices[0]):
-            for column, terms in zip(y.T, np.broadcast_to(v, (len(indices[0]), y.shape[1])).T):
-                np.add.at(column, indices[0], terms)
-        elif y.ndim == 1 or not y.flags.c_contiguous or np.size(v) < max(y.size, 1024):
+        if self.add:
             np.add.at(y, key, v)
-        else:  # `at` is an order of magnitude quicker on one axis
-            places = np.arange(y.size).reshape(y.shape)[key]
-            np.add.at(y.reshape(-1), places.ravel(), np.broadcast_to(v, places.shape).ravel())
+        else:
+            y[key] = v
 
     def infer(self, x: ArrayType, v: ArrayType, *indices: ArrayType) -> ArrayType:
         check_broadcasts(v.shape, gathered_shape(x.shape, self.axis, indices), "assignment")
@@ -259,24 +249,14 @@ class Nonzero(Operation):
         return (ArrayType((unknown_length(count(x.shape)),), INT),) * x.ndim
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
-        raise self._refusal("vmap")
+        raise self.refusal("vmap")
 
-    def _recorded(self, args: Args) -> tuple[Operation, Args]:
-        raise self._refusal("jit, scan, cond or while_loop")
-
-    def _refusal(self, transform: str) -> Exception:
+    def refusal(self, transform: str) -> Exception:
         return NeedsDataError(
             f"a boolean mask or nonzero gives a shape that depends on data, which {transform} "
             "must know in advance",
             "Keep the shape: np.where(mask, x, 0) in place of x[mask].",
         )
-
-
-def _is_tall(x: Data, rows: Data) -> bool:
-    """Whether these are many short rows, on which NumPy is much quicker column by column."""
-    return (
-        x.ndim == 2 and np.ndim(rows) == 1 and x.shape[1] <= 16 and len(rows) >= max(1024, len(x))
-    )
 
 
 def gathered_shape(shape: Shape, axis: int, indices: Sequence[ArrayType]) -> Shape:

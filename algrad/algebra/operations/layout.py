@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,13 +12,14 @@ from algrad.algebra.arraytype import (
     ArrayType,
     Data,
     Namespace,
-    count,
+    check_broadcasts,
     padded,
     result_dtype,
     shape_of,
 )
-from algrad.algebra.indices import Basic, Span, whole
+from algrad.algebra.indices import Span, whole
 from algrad.algebra.operation import Args, Flags, Linear, Operation, all_batched
+from algrad.algebra.operations.indexing import Slice
 from algrad.errors import ShapeError
 from algrad.shapes.constraints import unify
 from algrad.shapes.sizes import Dim, Shape
@@ -76,8 +76,7 @@ class Broadcast(Linear):
     shape: Shape
 
     def evaluate(self, xp: Namespace, x: Data) -> Data:
-        fits = xp is np and len(shape_of(x)) <= len(self.shape)
-        return broadcast(x, self.shape) if fits else xp.broadcast_to(x, self.shape)
+        return xp.broadcast_to(x, self.shape)
 
     def infer(self, x: ArrayType) -> ArrayType:
         wanted = ArrayType(self.shape, x.dtype)
@@ -91,23 +90,6 @@ class Broadcast(Linear):
         size, *rest = shape_of(args[0])
         x = g.reshape(args[0], (size, *padded(tuple(rest), len(self.shape))))
         return g.bind(Broadcast((size, *self.shape)), x)
-
-
-def broadcast(x: Data, shape: Data) -> Data:
-    """As `np.broadcast_to`; but filling a small array is several times quicker than a view."""
-    if count(shape) > 4096:
-        return np.broadcast_to(x, shape)
-    y = np.empty(shape, getattr(x, "dtype", type(x)))
-    y[...] = x
-    return y
-
-
-def check_broadcasts(source: Shape, target: Shape, name: str) -> None:
-    if len(source) > len(target):
-        raise ShapeError(f"{name} cannot fit {len(source)} axes into {len(target)}")
-    for a, b in zip(reversed(source), reversed(target)):
-        if a != 1:
-            unify(a, b, f"{name} needs sizes that are equal or 1, but {{a}} is not {{b}}")
 
 
 @dataclass(unsafe_hash=True)
@@ -132,27 +114,21 @@ class Concat(Linear):
         return ArrayType(tuple(shape), result_dtype(*xs))
 
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        shapes = [x.shape for x in args]
-        known = type(cotangent) is np.ndarray and len(args) < 8
-        parts = (_remembered_parts if known else _parts)(self.axis, *shapes)
-        return [g._slice(cotangent, part) if flag else None for part, flag in zip(parts, wanted)]
+        parts = self.parts(*[x.shape for x in args])
+        return [g.bind(part, cotangent) if flag else None for part, flag in zip(parts, wanted)]
+
+    def parts(self, *shapes: Shape) -> list[Slice]:
+        """The slices that take arrays of these shapes out of the joined one."""
+        index, parts = list(whole(shapes[0])), []
+        start: Dim = 0
+        for shape in shapes:
+            index[self.axis] = Span(start, 1, shape[self.axis])
+            parts.append(Slice(tuple(index)))
+            start += shape[self.axis]
+        return parts
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
         return g.bind(Concat(self.axis + 1), *all_batched(g, args, batched))
-
-
-def _parts(axis: int, *shapes: Shape) -> list[Basic]:
-    """Where each array lies in the joined one."""
-    index, parts = list(whole(shapes[0])), []
-    start: Dim = 0
-    for shape in shapes:
-        index[axis] = Span(start, 1, shape[axis])
-        parts.append(tuple(index))
-        start += shape[axis]
-    return parts
-
-
-_remembered_parts = lru_cache(maxsize=256)(_parts)
 
 
 @dataclass(unsafe_hash=True)

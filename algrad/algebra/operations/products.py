@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from algrad.algebra.arraytype import (
     ArrayType,
     Data,
@@ -16,7 +14,7 @@ from algrad.algebra.arraytype import (
     shape_of,
 )
 from algrad.algebra.operation import Args, Flags, Operation, aligned
-from algrad.algebra.operations.arithmetic import may_hold_nan
+from algrad.algebra.operations.arithmetic import may_hold_nan, with_zero_winning
 from algrad.errors import ShapeError
 from algrad.shapes.constraints import unify
 
@@ -26,17 +24,8 @@ if TYPE_CHECKING:
 
 class Matmul(Operation):
     reads = (1,), (0,)
-    _ordinary = True
 
     def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
-        if (
-            type(a) is type(b) is np.ndarray
-            and a.ndim > 2 == b.ndim
-            and a.size
-            and a.flags.c_contiguous
-        ):
-            # One large product is quicker than NumPy's loop over small ones.
-            return (a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
         return xp.matmul(a, b)
 
     def infer(self, a: ArrayType, b: ArrayType) -> ArrayType:
@@ -84,16 +73,7 @@ class ChainMatmul(Matmul):
 
     def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
         y = super().evaluate(xp, a, b)
-        if not (may_hold_nan(xp, y) and xp.any(xp.isnan(y))):
-            return y
-
-        def meets(left: Data, right: Data) -> Data:
-            return xp.astype(left, xp.float32) @ xp.astype(right, xp.float32) > 0
-
-        fine_a, fine_b = xp.isfinite(a), xp.isfinite(b)
-        spoiled = meets(~fine_a, b != 0) | meets(a != 0, ~fine_b)
-        clean = xp.where(fine_a, a, xp.zeros_like(a)) @ xp.where(fine_b, b, xp.zeros_like(b))
-        return xp.where(spoiled, y, clean)
+        return with_zero_winning(xp, xp.matmul, a, b, y) if may_hold_nan(xp, y) else y
 
     def expand(self, g: Algebra, a: Data, b: Data) -> Data:
         return g.matmul(a, b)

@@ -14,12 +14,10 @@ from algrad.algebra.arraytype import (
     Data,
     DType,
     Namespace,
-    count,
     dtype_of,
     shape_of,
 )
 from algrad.algebra.operation import RESULT, Args, Flags, Linear, Operation
-from algrad.algebra.operations.indexing import Gather, Patch, Scatter
 from algrad.shapes.constraints import at_most
 from algrad.shapes.sizes import Shape
 
@@ -73,25 +71,6 @@ class Reduction(Operation):
 class Sum(Reduction, Linear):
     ufunc = np.add
 
-    def evaluate(self, xp: Namespace, x: Data) -> Data:
-        if type(x) is np.ndarray and x.size >= 2048 and (y := self._by_product(x)) is not None:
-            return y.reshape(self.result_shape(x))
-        return super().evaluate(xp, x)
-
-    def _by_product(self, x: Data) -> Data:
-        """NumPy is slow where its inner loop is short, and a product with ones is not."""
-        first, stop = (self.axes[0], self.axes[-1] + 1) if self.axes else (0, -1)
-        if stop - first != len(self.axes) or x.dtype.char not in "fd" or not x.flags.c_contiguous:
-            return None
-        summed, after = count(x.shape[first:stop]), count(x.shape[stop:])
-        if after == 1:
-            return x.reshape(-1, summed) @ np.ones(summed, x.dtype) if summed <= 128 else None
-        return (
-            np.ones(summed, x.dtype) @ x.reshape(-1, summed, after)
-            if after <= 128 <= summed
-            else None
-        )
-
     def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
         return g.broadcast_to(self.restored(g, cotangent, x), shape_of(x))
 
@@ -101,13 +80,6 @@ class Extreme(Reduction):
 
     has_identity = False
     reads = ((0, RESULT),)
-    _ordinary = True
-
-    def evaluate(self, xp: Namespace, x: Data) -> Data:
-        rows = type(x) is np.ndarray and x.size >= 2048 and self.axes == (x.ndim - 1,)
-        if rows and x.shape[-1] <= 32:  # NumPy is slow where its inner loop is short
-            return self.ufunc.reduce(np.moveaxis(x, -1, 0).copy()).reshape(self.result_shape(x))
-        return super().evaluate(xp, x)
 
     def loses(self, g: Algebra, x: Data, y: Data) -> Data:
         raise NotImplementedError
@@ -118,18 +90,7 @@ class Extreme(Reduction):
         ties = g.astype(g.equal(x, y), dtype_of(y))
         return self.loses(g, x, y), g.bind(Sum(self.axes, self.keepdims), ties)
 
-    def _sole_winners(self, x: Data, y: Data) -> Args | None:
-        """Their indices, if `x` is at hand and has no ties, and they are few among its elements."""
-        if type(x) is not np.ndarray or x.size < max(4096, 32 * y.size) or np.isnan(y).any():
-            return None
-        hits = np.flatnonzero(x == y.reshape(self.kept_shape(x)))
-        return np.unravel_index(hits, x.shape) if hits.size == y.size else None
-
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        if (places := self._sole_winners(args[0], y)) is not None:
-            rows = [i * (axis not in self.axes) for axis, i in enumerate(places)]
-            shares = g.bind(Gather(0), g.reshape(cotangent, self.kept_shape(args[0])), *rows)
-            return (Patch(Scatter(0, add=True), (shares, *places)),)
         loses, winners = self._winners(g, args[0], y)
         share = self.restored(g, g.chain_divide(cotangent, winners), args[0])
         return (g.where(loses, 0, share),)

@@ -19,10 +19,11 @@ from algrad.algebra.arraytype import (
     type_of,
 )
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.operation import Args, Call, Operation
+from algrad.algebra.operation import Args, Call, Operation, infer_types
+from algrad.algebra.protocols import Algebra
 from algrad.backends.devices import elements, linalg, moves, sequences
-from algrad.backends.eval import NUMPY, Eval
-from algrad.backends.expansions import on_values
+from algrad.backends.eval import NUMPY
+from algrad.backends.lifted import on_values
 from algrad.errors import UnsupportedError, UsageError
 
 _FORMS = elements.FORMS | moves.FORMS | sequences.FORMS | linalg.FORMS
@@ -41,11 +42,11 @@ _ON_BOOLEANS = """logical_and logical_or logical_not bitwise_and bitwise_or bitw
 _TO_POSITIONS = "argmax", "argmin", "argsort", "searchsorted"
 
 
-class Device(Eval):
+class Device(Algebra):
     """What `Eval(xp)` is for any `xp` but NumPy. New arrays go where the last one seen was."""
 
     def __init__(self, xp: Namespace, device: Data = None) -> None:
-        super().__init__(array_api_compat.array_namespace(xp.asarray(False, device=device)))
+        self.xp = array_api_compat.array_namespace(xp.asarray(False, device=device))
         self.device = device
 
     def __repr__(self) -> str:
@@ -102,7 +103,7 @@ class Device(Eval):
             return op.expand(self, *args)
         if not type(op).__module__.startswith("algrad."):
             return self._user_operation(op, args)
-        of = op._checked_infer([type_of(x) for x in args])
+        of = infer_types(op, [type_of(x) for x in args])
         if type(of) is not tuple and of.weak:
             return NUMPY.apply(op, *args)
         types = of if type(of) is tuple else (of,)
@@ -142,7 +143,7 @@ class Device(Eval):
         if all(map(_is_on_host, args)):
             return NUMPY.apply(op, *args)
         try:
-            y = super().apply(op, *args)
+            y = op.evaluate(self.xp, *args)
         except AttributeError as error:
             if error.obj is not self.xp:
                 raise

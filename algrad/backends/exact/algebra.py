@@ -13,14 +13,15 @@ import numpy as np
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import FLOAT, ArrayType, Data, DType, type_of
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.operation import Args, Call, Operation
+from algrad.algebra.operation import Args, Call, Operation, infer_types
 from algrad.algebra.operations.conversion import Astype
 from algrad.algebra.operations.convolution import Convolve
 from algrad.algebra.operations.indexing import Gather, Write
 from algrad.algebra.protocols import Algebra
 from algrad.backends.eval import NUMPY
 from algrad.backends.exact.numbers import COMPARISONS, FUNCTIONS, InexactError, Number, number
-from algrad.backends.expansions import convolution, moved_cofactors, on_values
+from algrad.backends.expansions import convolution, moved_cofactors
+from algrad.backends.lifted import on_values
 
 # NumPy does these with the elements' own operators, or only moves the elements.
 _ON_OBJECTS = """reshape permute broadcast concat slice nonzero sum prod max
@@ -49,7 +50,7 @@ class Rational(Algebra):
             return self._user_operation(op, args)
         if op.name in _ON_INTEGERS:
             return NUMPY.apply(op, *args)
-        of = op._checked_infer([self.type_of(x) for x in args])
+        of = infer_types(op, [self.type_of(x) for x in args])
         y = self._computed(op, args, of)
         if y is NotImplemented:
             return self._expanded(op, args)

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from algrad.algebra import trees
-from algrad.algebra.arraytype import FLOAT, WEAK_TYPES, Data, dtype_of, type_of
+from algrad.algebra.arraytype import WEAK_TYPES, Data
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.operation import RESULT, Args, Call, Operation
+from algrad.algebra.operation import RESULT, Args, Call, Operation, positions_read
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
 from algrad.algebra.value import Value
 from algrad.backends.eval import NUMPY
-from algrad.backends.fast_path.record import Direct
+from algrad.backends.fast_path.record import FastRecording
+from algrad.backends.graph.backward import checked_seed, pull_back
 from algrad.backends.graph.nodes import DEBUGGING, Node, Part
-from algrad.backends.graph.sweep import as_gradient, sweep
 from algrad.backends.interpreter import unboxed
-from algrad.errors import ShapeError, UsageError, user_location
+from algrad.errors import UsageError, user_location
 
 
-class Graph(Direct):
+class Graph(FastRecording):
     """Differentiates over any other algebra, to any order.
 
     >>> g = Graph()
@@ -34,22 +32,14 @@ class Graph(Direct):
     def __init__(self, inner: Algebra = NUMPY) -> None:
         super().__init__(inner)
         if inner is NUMPY and type(self).apply is Graph.apply:
-            self._direct = Value
+            self.fast_value_type = Value
 
     def variable(self, x: Data) -> Value:
         """`x` as an input to differentiate with respect to. Integers become float64."""
-        if self._direct and type(x) is np.ndarray and x.dtype is FLOAT:
-            return self._leaf(x.copy("K"))
         data = self._adopt(x) if is_value(x) else self.inner.variable(self._own_copy(x))
         if self.inner.type_of(data).dtype.kind not in "fc":
             data = float(data) if type(data) is int else self.inner.astype(data, float)
-        return self._leaf(data)
-
-    def _leaf(self, data: Data) -> Value:
-        """A variable on floating `data` that nobody will write to."""
-        value = self.wrap(data)
-        value.link = Node(None, (), (), None, value.shape, value.dtype)
-        return value
+        return new_variable(self, data)
 
     def link(self, saved: Data, node: Data) -> Data:
         return self.wrap(saved, node)
@@ -66,7 +56,7 @@ class Graph(Direct):
         value = self.wrap(y)
         if value.dtype.kind not in "fc":
             return self.unlinked(y)
-        read = op._read_for(parents)
+        read = positions_read(op, parents)
         saved = self._saved(args, data, parents, read)
         kept = y if read is None or RESULT in read else None
         value.link = node = Node(op, parents, saved, kept, value.shape, value.dtype)
@@ -147,43 +137,8 @@ class Graph(Direct):
         return trees.unflatten(structure, found)
 
 
-def pull_back(
-    g: Algebra,
-    roots: Sequence[tuple[Node | None, Data]],
-    wanted: Sequence[Node],
-    linked: bool = False,
-) -> list[Data]:
-    """Gradients as users get them: arrays of their own, in the direction of steepest ascent."""
-    seeds = [(node, g.conj(seed)) for node, seed in roots if node is not None]
-    found = sweep(g, seeds, wanted, linked)
-    return [as_gradient(g, found, node) for node in wanted]
-
-
-def checked_seed(g: Algebra, y: Data, seed: Data) -> Data:
-    """The cotangent to start from: `seed` if it fits `y`, and 1 if `y` is a real scalar."""
-    if seed is None and g is NUMPY and type(y) in (np.float64, np.float32):
-        return type(y)(1)
-    of = g.type_of(y)
-    if seed is None:
-        if of.shape:
-            raise ShapeError(
-                f"a gradient is of a scalar, but the result is {of}",
-                "Reduce it with sum or mean, give a seed of that shape, or use ag.jacobian.",
-            )
-        if of.dtype.kind == "c":
-            raise UsageError(
-                "a gradient is of a real number, but the result is complex",
-                "Return its real part or its abs, or give a seed.",
-            )
-        return g.full((), 1, of.dtype)
-    seed = unboxed(g.asarray(seed))
-    if type_of(seed).shape != of.shape:
-        raise ShapeError(
-            f"a seed must have the shape of the result, {of}, but it is {type_of(seed)}",
-            "Nothing is broadcast here; use np.full(y.shape, ...) if that is what you mean.",
-        )
-    if dtype_of(seed).kind == "c" and of.dtype.kind != "c":
-        raise UsageError("a real result cannot have a complex seed", "Give its real part.")
-    if isinstance(seed, np.ndarray) or type(seed) in WEAK_TYPES:
-        seed = g.constant(seed)
-    return g.astype(seed, of.dtype)
+def new_variable(graph: Graph, data: Data) -> Value:
+    """A variable of `graph` on floating `data`, which is not copied: nobody may write to it."""
+    value = graph.wrap(data)
+    value.link = Node(None, (), (), None, value.shape, value.dtype)
+    return value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from heapq import heappop, heappush
 from operator import getitem
@@ -10,16 +10,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
 from algrad.algebra.buffers import exclusive
-from algrad.algebra.dispatch import is_value
-from algrad.algebra.indices import numpy_key
 from algrad.algebra.operation import Args, or_zeros
-from algrad.algebra.operations.arithmetic import may_hold_nan
-from algrad.algebra.operations.indexing import Patch, Update
+from algrad.algebra.operations.indexing import Patch
 from algrad.algebra.protocols import Algebra
-from algrad.backends.eval import NUMPY
-from algrad.backends.fast_path.sweep import HASTY
 from algrad.backends.graph.nodes import DEBUGGING, Node, Part, check_finite
 from algrad.backends.interpreter import unboxed
 from algrad.errors import SpentError, UsageError
@@ -27,33 +23,12 @@ from algrad.errors import SpentError, UsageError
 Seeds: TypeAlias = Sequence[tuple[Node, Data]]
 Cotangents: TypeAlias = dict[Node, Data]  # a node that nothing reached is absent
 
-_ARRAYS = frozenset({np.ndarray, np.float64, np.float32})
-_LARGE = 4096  # elements, from which a sum in place repays the look at who else holds the buffer
-
-
-@np.errstate(all="ignore")  # zero wins, so a NaN on the way is no news
-def sweep(
-    g: Algebra,
-    seeds: Seeds,
-    wanted: Sequence[Node] | None,
-    linked: bool = False,
-    passed: list[Node] | None = None,
-) -> Cotangents:
-    """The cotangents of the `wanted` nodes, or of all variables, computed in `g`.
-
-    With `linked`, rules see saved values through `g.link`. Nodes whose rules ran go in `passed`.
-    """
-    if g is NUMPY and not DEBUGGING.get():
-        try:
-            found = Sweep(HASTY, linked).run(seeds, wanted, passed)
-            _insist_on_numbers(found.values())
-            return found
-        except (_NeedsCare, ZeroDivisionError):
-            pass
-    return Sweep(g, linked).run(seeds, wanted, passed)
+LARGE = 4096  # elements, from which it pays to check whether a sum can be made in place
 
 
 class Sweep:
+    """One backward pass, computed in `g`. With `linked`, rules see saved values through `g.link`."""
+
     def __init__(self, g: Algebra, linked: bool = False) -> None:
         self.g, self.linked = g, linked
         self.totals: Cotangents = {}  # the sum of what has reached each node so far
@@ -62,55 +37,41 @@ class Sweep:
     def run(
         self, seeds: Seeds, wanted: Sequence[Node] | None, passed: list[Node] | None
     ) -> Cotangents:
-        g, totals, queue, add = self.g, self.totals, self.queue, self.add
-        targets = set(wanted or ())
+        """The cotangents of the `wanted` nodes, or of all variables if that is None.
+
+        Nodes whose rules have run are appended to `passed`.
+        """
+        totals, queue, targets = self.totals, self.queue, set(wanted or ())
         oldest = max([node.rank for node in targets], default=1)
-        brief = not self.linked and not DEBUGGING.get()
         found: Cotangents = {}
         for node, seed in seeds:
-            add(node, seed)
+            self.add(node, seed)
+        # Every user of a node is newer than the node, so its total is complete when its turn comes.
         while queue:
             rank, node = heappop(queue)
             if rank > oldest:
                 break
-            op = node.op
-            if op is None or node in targets:
+            if node.op is None or node in targets:
                 if node in targets or (wanted is None and type(node) is not Part):
                     found[node] = totals[node]
                 if rank == oldest:
                     break
-                if op is None:
+                if node.op is None:
                     self._join(node, totals.pop(node))
                     continue
-            parents, y = node.parents, node.y
-            if brief and op._ordinary and node.args is not None:
-                terms = op.vjp(g, totals.pop(node), node.args, node if y is None else y, parents)
-            else:
-                terms = self._pull(node, totals.pop(node))
-            i = 0
-            for parent in parents:
-                term = terms[i]
-                i += 1
-                if parent is None or term is None:
-                    continue
-                fits = (
-                    type(term) in _ARRAYS
-                    and term.dtype is parent.dtype
-                    and term.shape == parent.shape
-                )
-                if fits and parent not in totals:  # two cases of `add`, which is slow to call
-                    totals[parent] = term
-                    heappush(queue, (parent.rank, parent))
-                elif fits and (not term.ndim or term.size < _LARGE):
-                    totals[parent] = g.add(totals[parent], term)
-                else:
-                    add(parent, term)
-                if not brief:
-                    check_finite(node, totals[parent])
-            terms = term = ()  # so that a later patch may find itself alone with a buffer
+            self.propagate(node)
             if passed is not None:
                 passed.append(node)
         return found
+
+    def propagate(self, node: Node) -> None:
+        """Run the node's derivative rule, and add each term to the cotangent of its parent."""
+        terms = rule_terms(self.g, node, self.totals.pop(node), self.linked)
+        for parent, term in zip(node.parents, terms):
+            if parent is not None and term is not None:
+                self.add(parent, term)
+                if DEBUGGING.get():
+                    check_finite(node, self.totals[parent])
 
     def add(self, node: Node, term: Data) -> None:
         """Add one term to a node's cotangent."""
@@ -118,7 +79,7 @@ class Sweep:
         if node not in totals:
             heappush(self.queue, (node.rank, node))
         if type(term) is Patch and term.target is None:
-            return self._patch(node, term)
+            return self.patch(node, term)
         if getattr(term, "dtype", None) is not node.dtype or term.shape != node.shape:
             term = self._fitted(node, term)
         if node not in totals:
@@ -126,7 +87,7 @@ class Sweep:
         elif (
             node.shape
             and type(term) is np.ndarray
-            and term.size >= _LARGE
+            and term.size >= LARGE
             and self._owns_buffer(node)
         ):
             totals[node] += term
@@ -136,22 +97,12 @@ class Sweep:
     def _owns_buffer(self, node: Node) -> bool:
         return type(self.totals[node]) is np.ndarray and exclusive(self.totals, node, getitem)
 
-    def _patch(self, node: Node, patch: Patch) -> None:
-        g, totals, op = self.g, self.totals, patch.op
-        if g is HASTY:
-            if node not in totals:
-                by_column = len(node.shape) == 2 and _is_by_column(patch.args[0])
-                totals[node] = np.zeros(node.shape, node.dtype, "F" if by_column else "C")
-                if type(op) is Update:  # to add to zeros is to write
-                    totals[node][numpy_key(op.index)] = patch.args[0]
-                    return
-            elif not exclusive(totals, node, getitem):
-                totals[node] = np.array(totals[node])
-            op.write(totals[node], *patch.args)
-        else:
-            totals[node] = or_zeros(g, totals.get(node), node)
-            op = replace(op, in_place=True) if exclusive(totals, node, getitem) else op
-            totals[node] = g.bind(op, totals[node], *patch.args)
+    def patch(self, node: Node, patch: Patch) -> None:
+        """Add a term that is zero outside a part of the array, in place if that is safe."""
+        totals = self.totals
+        totals[node] = or_zeros(self.g, totals.get(node), node)
+        op = replace(patch.op, in_place=True) if exclusive(totals, node, getitem) else patch.op
+        totals[node] = self.g.bind(op, totals[node], *patch.args)
 
     def _fitted(self, node: Node, term: Data) -> Data:
         """A term as an array of the node's shape and dtype."""
@@ -178,33 +129,9 @@ class Sweep:
             terms[node.position] = term if before is None else self.g.add(before, term)
             self.totals[whole] = tuple(terms)
 
-    def _pull(self, node: Node, cotangent: Data) -> Args:
-        """The terms from any rule at all, which may be the user's."""
-        if self.g is not HASTY:
-            return _terms(self.g, node, cotangent, self.linked)
-        # Such a rule might hide a NaN, or bring in the values of another transform.
-        _insist_on_numbers(cotangent if type(cotangent) is tuple else [cotangent])
-        terms = _terms(NUMPY, node, cotangent, False)
-        if any(map(is_value, terms)):
-            raise _NeedsCare
-        return terms
 
-
-def _is_by_column(x: Data) -> bool:
-    return type(x) is np.ndarray and x.size >= 1024 and x.flags.f_contiguous
-
-
-class _NeedsCare(Exception):
-    """The hasty sweep met what it cannot judge."""
-
-
-def _insist_on_numbers(cotangents: Iterable[Data]) -> None:
-    for x in cotangents:
-        if may_hold_nan(np, x):
-            raise _NeedsCare
-
-
-def _terms(g: Algebra, node: Node, cotangent: Data, linked: bool) -> Args:
+def rule_terms(g: Algebra, node: Node, cotangent: Data, linked: bool) -> Args:
+    """What the node's cotangent contributes to that of each argument."""
     op, args, y = node.op, node.args, node.y
     if args is None or op is None:
         raise _spent()
@@ -215,9 +142,7 @@ def _terms(g: Algebra, node: Node, cotangent: Data, linked: bool) -> Args:
     y, wanted = node if y is None else y, [parent is not None for parent in node.parents]
     terms = op.vjp(g, cotangent, args, y, wanted)
     if terms is NotImplemented:
-        from algrad.backends.graph.transposes import vjp_by_jvp  # which needs a sweep in turn
-
-        return vjp_by_jvp(g, op, cotangent, args, y, wanted)
+        return hooks.vjp_by_jvp(g, op, cotangent, args, y, wanted)
     if type(terms) not in (list, tuple) or len(terms) != len(args):
         raise UsageError(
             f"the vjp of {op.name} must return a list with one cotangent for each of its "
@@ -235,17 +160,6 @@ def _linked(g: Algebra, node: Node, args: Args) -> tuple[Args, Data]:
         g.link(y, Part(node, i, of.shape, of.dtype)) if of.dtype.kind in "fc" else y
         for i, (y, of) in enumerate(zip(node.y, types))
     )
-
-
-def as_gradient(g: Algebra, found: Cotangents, node: Node) -> Data:
-    """A cotangent as users get it: sharing no memory, and in the direction of steepest ascent."""
-    if node not in found:
-        found[node] = or_zeros(g, None, node)
-    if not node.shape and type(found[node]) is np.ndarray:
-        found[node] = found[node][()]
-    if node.dtype.kind == "c":
-        return g.conj(found[node])
-    return found[node] if exclusive(found, node, getitem) else g.copy(found[node])
 
 
 def _spent() -> Exception:

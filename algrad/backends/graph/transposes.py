@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.operation import Args, Flags, Operation, or_zeros
+from algrad.algebra.operation import Args, Flags, Operation, missing_rule, or_zeros
 from algrad.algebra.protocols import Algebra
+from algrad.backends.graph.backward import sweep
 from algrad.backends.graph.nodes import Node
-from algrad.backends.graph.record import Graph
-from algrad.backends.graph.sweep import Sweep, sweep
+from algrad.backends.graph.record import Graph, new_variable
+from algrad.backends.graph.sweep import Sweep
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
 from algrad.errors import DropsDerivativeError, UnsupportedError
@@ -20,11 +21,13 @@ def vjp_by_jvp(
     g: Algebra, op: Operation, cotangent: Data, args: Args, y: Data, wanted: Flags
 ) -> Args:
     graph = Graph(g)
-    tangents = [graph._leaf(or_zeros(g, None, x)) if w else None for x, w in zip(args, wanted)]
+    tangents = [
+        new_variable(graph, or_zeros(g, None, x)) if w else None for x, w in zip(args, wanted)
+    ]
     with transposing(op):
         pushed = op.jvp(graph, tangents, args, y)
     if pushed is NotImplemented:
-        raise op._lacks("derivative", "vjp or jvp")
+        raise missing_rule(op, "derivative", "vjp or jvp")
     triples = zip(pushed, y, cotangent) if type(y) is tuple else [(pushed, y, cotangent)]
     roots = [(fitted_tangent(graph, t, part), c) for t, part, c in triples if c is not None]
     return _pulled(graph, tangents, roots)
@@ -33,14 +36,14 @@ def vjp_by_jvp(
 def jvp_by_vjp(g: Algebra, op: Operation, tangents: Args, args: Args, y: Data) -> Data:
     graph, several = Graph(g), type(y) is tuple
     cotangents = tuple(
-        graph._leaf(or_zeros(g, None, part)) if g.type_of(part).dtype.kind in "fc" else None
+        new_variable(graph, or_zeros(g, None, part)) if g.type_of(part).dtype.kind in "fc" else None
         for part in (y if several else [y])
     )
     wanted = [t is not None for t in tangents]
     with transposing(op):
         pulled = op.vjp(graph, cotangents if several else cotangents[0], args, y, wanted)
     if pulled is NotImplemented:
-        raise op._lacks("derivative", "vjp or jvp")
+        raise missing_rule(op, "derivative", "vjp or jvp")
     roots = [
         (_fitted_term(graph, term, t), t) for term, t in zip(pulled, tangents) if t is not None
     ]

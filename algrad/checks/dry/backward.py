@@ -12,7 +12,8 @@ from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.operations.reductions import Extreme, Max, Min
 from algrad.algebra.value import Value
 from algrad.backends.drivers import Flat, run_under
-from algrad.backends.graph.record import Graph, pull_back
+from algrad.backends.graph.backward import pull_back
+from algrad.backends.graph.record import Graph
 from algrad.checks.dry.interpreter import DryRun
 from algrad.checks.dry.tallies import Tally
 from algrad.errors import UsageError

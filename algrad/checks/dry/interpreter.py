@@ -10,12 +10,14 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from algrad.algebra import uses
 from algrad.algebra.arraytype import INT, ArrayType, Data, type_of
-from algrad.algebra.operation import Args, Call, Elementwise, Operation
+from algrad.algebra.operation import Args, Call, Elementwise, Operation, infer_types, needs_running
 from algrad.algebra.operations.indexing import Nonzero, Write
 from algrad.algebra.operations.layout import Concat, Reshape
 from algrad.algebra.program import Program, Var
 from algrad.algebra.roots import Root
+from algrad.algebra.uses import Use
 from algrad.algebra.value import Value
 from algrad.algebra.views import Reshaped
 from algrad.backends.check import Check
@@ -78,7 +80,7 @@ class DryRun(Check):
         return self._value(step, self.ledger.allocate(self.ledger.entry(step.type), over))
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        if op._expands_to_check:
+        if needs_running(op):
             return op.expand(self, *args)
         if isinstance(op, Call):
             return self._call(op, args)
@@ -138,7 +140,7 @@ class DryRun(Check):
         before, mistakes = {*guards.diagnostics, *guards.unmet}, guards.mistakes
         guards.after_error, guards.recovers = spoiled, True
         try:
-            result = op._checked_infer(types)
+            result = infer_types(op, types)
         finally:
             guards.after_error, guards.recovers = True, False
         for diagnostic in {*guards.diagnostics, *guards.unmet} - before:
@@ -234,11 +236,11 @@ class DryRun(Check):
     def finish(self) -> None:
         self._tally.close()
 
-    def reveal(self, value: Value, use: str, drops_derivative: bool) -> Data:
-        if use == "formatting" or (use in ("float(x)", "x.item()") and _is_returned_at_once()):
+    def reveal(self, value: Value, use: Use) -> Data:
+        if use is uses.FORMAT or (use in (uses.FLOAT, uses.ITEM) and _is_returned_at_once()):
             # The number goes only into a text or out of the model, so any will do.
             return np.full((1,) * value.ndim, np.nan if value.dtype.kind in "fc" else 0)[()]
-        return super().reveal(value, use, drops_derivative)
+        return super().reveal(value, use)
 
 
 def _is_cotangent(x: Data) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from algrad.algebra.arraytype import Data, shape_of, type_of
+from algrad.algebra.operation import is_builtin
 from algrad.algebra.program import Var
 from algrad.backends.eval import NUMPY
 from algrad.compiler.emit import schedule
@@ -15,7 +16,6 @@ from algrad.compiler.llvm import cpython_abi
 from algrad.compiler.llvm.ir import I8, I32, PTR, Module
 from algrad.compiler.lowering.nodes import Host
 from algrad.compiler.lowering.views import View
-from algrad.compiler.passes.builder import is_builtin
 from algrad.errors import ShapeError
 
 _CPYTHON = "PyGILState_Ensure", "PyGILState_Release", "PyObject_CallFunction", "Py_DecRef"

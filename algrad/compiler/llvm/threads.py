@@ -28,7 +28,7 @@ import threading
 import timeit
 from functools import cache
 
-from algrad.algebra import parallel
+from algrad.backends.fast_path import threads
 from algrad.compiler.llvm import cpython_abi
 from algrad.compiler.llvm.engine import compile
 from algrad.compiler.llvm.ir import (
@@ -72,7 +72,7 @@ _CPYTHON = (
 )
 
 _creating = threading.Lock()
-thread_count = cache(parallel.thread_count)  # The pool keeps the size that it starts with.
+thread_count = cache(threads.thread_count)  # The pool keeps the size that it starts with.
 
 
 def parallel_for(f: Function, task: Function | str, context: Register, n_tasks: Operand) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, DType, dtype_of, is_weak, shape_of
 from algrad.algebra.indices import Span, whole
-from algrad.algebra.operation import Args, Elementwise
+from algrad.algebra.operation import Args, Elementwise, is_builtin
 from algrad.algebra.operations import accumulations, indexing, layout, products, reductions
 from algrad.algebra.operations.arithmetic import ADD
 from algrad.algebra.program import Instruction, Program, Var
@@ -25,7 +25,6 @@ from algrad.compiler.lowering.dataflow import Dataflow, Picks
 from algrad.compiler.lowering.linalg import Factorisations, is_dense
 from algrad.compiler.lowering.nodes import Call, Host, Routine
 from algrad.compiler.lowering.views import Buffer, Sizes, View, memory_order, new_view
-from algrad.compiler.passes.builder import is_builtin
 from algrad.compiler.passes.pads import Pad
 from algrad.compiler.passes.scalars import Scalars, grouped
 from algrad.control.branch import Cond, WhileLoop

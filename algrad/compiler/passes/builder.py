@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.operation import Args, Operation
+from algrad.algebra.operation import Args, Operation, is_builtin
 from algrad.algebra.program import Inference, Instruction, Program, Var
 from algrad.algebra.protocols import Algebra
 from algrad.control.staged import Staged
@@ -80,11 +80,6 @@ def pruned(program: Program) -> Program:
                 if type(x) is Var:
                     needed.add(x)
     return Program(program.inputs, kept[::-1], program.outputs)
-
-
-def is_builtin(op: Operation) -> bool:
-    """Whether `op` means what its name says. A user's may have any name or base class."""
-    return type(op).__module__[:7] == "algrad."
 
 
 def _identity(op: Operation) -> object:

@@ -13,12 +13,11 @@ from functools import reduce
 
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
 from algrad.algebra.indices import Basic, Span, whole
-from algrad.algebra.operation import Args, Elementwise, Operation
+from algrad.algebra.operation import Args, Elementwise, Operation, is_builtin
 from algrad.algebra.operations.indexing import Gather, Scatter, Slice, Update
 from algrad.algebra.operations.layout import Broadcast, Concat, Permute, Reshape
 from algrad.algebra.operations.reductions import Max, Min, Reduction, Sum
 from algrad.algebra.program import Var
-from algrad.compiler.passes.builder import is_builtin
 from algrad.compiler.passes.pads import FusePads
 from algrad.compiler.passes.simplify import Simplify
 
@@ -144,8 +143,8 @@ class SplitColumns(FusePads):
             ):
                 part = self.column(source, picked[j])
                 same_rows = op.index[:-1] == whole(shape_of(part))
-                return part if same_rows else self._slice(part, op.index[:-1])
-        return self._slice(x, (*whole(shape[:-1]), j))
+                return part if same_rows else self.apply(Slice(op.index[:-1]), part)
+        return self.apply(Slice((*whole(shape[:-1]), j)), x)
 
     def _is_transposed(self, x: Data) -> bool:
         """Whether its last axis is not the last in memory, where a long one may be."""

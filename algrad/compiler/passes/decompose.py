@@ -48,7 +48,7 @@ class Compose(Simplify):
 
     def _product(self, op: Prod, x: Data) -> Data:
         """The last of the running products, or for a few factors a plain multiplication."""
-        rows = op._rows(self, x)[0]
+        rows = op.as_rows(self, x)[0]
         if int(shape_of(rows)[-1]) <= _MOST_UNROLLED_FACTORS:
             return op.expand(self, x)
         return self.getitem(self.apply(CUMPROD, rows), (..., -1))

@@ -9,12 +9,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from algrad.algebra.arraytype import ArrayType, Data, DType, dtype_of
-from algrad.algebra.operation import Elementwise
+from algrad.algebra.operation import Elementwise, is_builtin
 from algrad.algebra.operations.indexing import Slice
 from algrad.algebra.program import Instruction, Program, Var
 from algrad.algebra.protocols import Algebra
 from algrad.compiler.emit.intrinsics import NATIVE, operand_dtypes
-from algrad.compiler.passes.builder import is_builtin
 from algrad.control.staged import Staged
 
 SHORTEST = 500

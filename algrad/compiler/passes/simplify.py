@@ -13,14 +13,14 @@ import numpy as np
 from algrad.algebra.arraytype import ArrayType, Data, count, dtype_of, is_weak, shape_of
 from algrad.algebra.buffers import same_bits
 from algrad.algebra.indices import Basic, Span, selected_shape
-from algrad.algebra.operation import Args, Elementwise, Operation
+from algrad.algebra.operation import Args, Elementwise, Operation, is_builtin
 from algrad.algebra.operations.arithmetic import CHAIN, CHAIN_DIVIDE, DIVIDE, MULTIPLY, POW
 from algrad.algebra.operations.conversion import STOP_GRADIENT, Astype
 from algrad.algebra.operations.indexing import Slice, Update
 from algrad.algebra.operations.layout import Broadcast, Permute, Reshape
 from algrad.algebra.program import Var
 from algrad.backends.eval import NUMPY
-from algrad.compiler.passes.builder import Builder, is_builtin
+from algrad.compiler.passes.builder import Builder
 from algrad.control.checkpoint import Checkpoint
 from algrad.control.custom import Custom
 from algrad.shapes.sizes import Shape

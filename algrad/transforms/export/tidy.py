@@ -9,7 +9,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import WEAK_TYPES, ArrayType, Data, shape_of, type_of
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.operation import Args, Call, Elementwise, Operation
+from algrad.algebra.operation import Args, Call, Elementwise, Operation, infer_types
 from algrad.algebra.operations.arithmetic import DIVIDE, MULTIPLY
 from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.program import Program, Var
@@ -64,7 +64,7 @@ class _Tidy(Trace):
 
     def _elementwise(self, op: Operation, args: Args) -> Data:
         """Compute on the small arrays, and broadcast afterwards."""
-        of = op._checked_infer([type_of(x) for x in args])
+        of = infer_types(op, [type_of(x) for x in args])
         args = [self._small(x) for x in args]
         if op.name == "chain" and any(map(_is_ordinary, args)):
             op = MULTIPLY

@@ -15,7 +15,7 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.operations.conversion import STOP_GRADIENT
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
-from algrad.backends.foreign import kind_of
+from algrad.backends.foreign import DEVICE, kind_of
 from algrad.backends.trace import Trace
 from algrad.errors import UsageError
 from algrad.transforms.arguments import Argnums, Function, mark_as_argument
@@ -84,7 +84,7 @@ class Signature:
         if type(leaf) is bool or not is_array:
             self.roles.append(_STATIC)
             return _static_key(leaf)
-        self.has_values |= kind in ("exact", "symbolic")  # nothing to compile for
+        self.has_values |= kind not in (None, DEVICE)  # nothing to compile for
         self.foreign |= kind is not None
         leaf = leaf if kind else NUMPY.bind(STOP_GRADIENT, leaf)  # converted as any operand is
         self.roles.append(_INPUT)

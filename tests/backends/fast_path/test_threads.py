@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import algrad as ag
-from algrad.algebra import parallel
+from algrad.backends.fast_path import threads
 
 X = np.random.default_rng(0).normal(size=(301, 401))
 
@@ -13,8 +13,8 @@ X = np.random.default_rng(0).normal(size=(301, 401))
 @pytest.fixture(autouse=True)
 def three_threads(monkeypatch):
     monkeypatch.setenv("ALGRAD_NUM_THREADS", "3")
-    monkeypatch.setattr(parallel, "SMALLEST", 2**16)
-    monkeypatch.setattr(parallel, "PART", 2**14)
+    monkeypatch.setattr(threads, "SMALLEST", 2**16)
+    monkeypatch.setattr(threads, "PART", 2**14)
 
 
 @pytest.mark.parametrize("x", [X, X.T, X[::-1], X[:, 1:], np.float32(X), X.reshape(7, 43, -1).T])

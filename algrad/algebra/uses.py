@@ -1,0 +1,34 @@
+"""The reasons for which Python or NumPy asks for the contents of a value.
+
+An interpreter's `reveal` gets one of these, and either gives the contents or refuses.
+"""
+
+from typing import NamedTuple
+
+
+class Use(NamedTuple):
+    """`description` names the use in an error message."""
+
+    description: str
+    drops_derivative: bool = False
+
+    def __str__(self) -> str:
+        return self.description
+
+
+# The result of each of these is piecewise constant, so no derivative is lost.
+BRANCH = Use("a Python branch (if, while, and, or)")
+INDEX = Use("a size, or an index into a list or ndarray,")
+INT = Use("int(x)")
+ROUND = Use("round(x)")
+FLOOR = Use("math.floor(x)")
+CEIL = Use("math.ceil(x)")
+FORMAT = Use("formatting")
+
+ARRAY = Use("conversion to an ndarray", drops_derivative=True)
+COMPLEX = Use("complex(x)", drops_derivative=True)
+FLOAT = Use("float(x)", drops_derivative=True)
+ITEM = Use("x.item()", drops_derivative=True)
+MASKED_ARRAY = Use("numpy.ma", drops_derivative=True)
+PICKLE = Use("pickling", drops_derivative=True)
+TO_LIST = Use("x.tolist()", drops_derivative=True)

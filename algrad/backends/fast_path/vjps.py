@@ -1,0 +1,81 @@
+"""Cheaper derivative rules for when the arrays are at hand, so that a rule can look at them.
+
+Each has the signature of `Operation.vjp`, and calls that where it has no advantage.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+from numpy import ndarray
+
+from algrad.algebra.arraytype import Data, without_repeats
+from algrad.algebra.indices import numpy_key
+from algrad.algebra.operation import Args, Flags, Operation
+from algrad.algebra.operations.analytic import SECH2, Tanh
+from algrad.algebra.operations.arithmetic import Square
+from algrad.algebra.operations.indexing import Gather, Patch, Scatter
+from algrad.algebra.operations.layout import Concat
+from algrad.algebra.operations.reductions import Extreme, Max, Min
+from algrad.algebra.protocols import Algebra
+from algrad.backends.fast_path.kernels import FLOATS
+from algrad.shapes.sizes import Shape
+
+
+def _square(op: Square, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    """The cotangent of a sum is a broadcast, so scale it before it is expanded."""
+    if type(cotangent) is ndarray and 0 in cotangent.strides:
+        return (g.chain(2 * without_repeats(cotangent), args[0]),)
+    return (g.chain(cotangent, 2 * args[0]),)
+
+
+def _tanh(op: Tanh, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    """`1 - y**2` is quick, so the accurate formula is kept for the elements in the tails."""
+    (x,) = args
+    if type(x) is type(y) is ndarray and x.size > 1024 and x.dtype in FLOATS:
+        slope = np.multiply(y, y, order="C")
+        tails = np.flatnonzero(slope > 15 / 16)
+        if 8 * tails.size < x.size:
+            np.subtract(1, slope, out=slope).put(tails, g.bind(SECH2, x.take(tails)))
+            if np.can_cast(cotangent.dtype, slope.dtype):
+                return (np.multiply(cotangent, slope, out=slope),)
+        del slope, tails
+    return op.vjp(g, cotangent, args, y, wanted)
+
+
+def _extreme(op: Extreme, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    """Without ties only one element of each row has a derivative, so write just those."""
+    (x,) = args
+    if type(x) is ndarray and x.size >= max(4096, 32 * y.size) and not np.isnan(y).any():
+        kept = op.kept_shape(x)
+        hits = np.flatnonzero(x == y.reshape(kept))
+        if hits.size == y.size:
+            places = np.unravel_index(hits, x.shape)
+            rows = [i * (axis not in op.axes) for axis, i in enumerate(places)]
+            shares = g.bind(Gather(0), g.reshape(cotangent, kept), *rows)
+            return (Patch(Scatter(0, add=True), (shares, *places)),)
+    return op.vjp(g, cotangent, args, y, wanted)
+
+
+def _concat(op: Concat, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    """A loop joins arrays of the same shapes on every pass, so their slices are cached."""
+    if len(args) >= 8:
+        return op.vjp(g, cotangent, args, y, wanted)
+    keys = _concat_keys(op.axis, *[x.shape for x in args])
+    return [cotangent[key] if flag else None for key, flag in zip(keys, wanted)]
+
+
+@lru_cache(maxsize=256)
+def _concat_keys(axis: int, *shapes: Shape) -> list[Data]:
+    return [numpy_key(part.index) for part in Concat(axis).parts(*shapes)]
+
+
+VJPS: dict[type[Operation], Callable[..., Args]] = {
+    Square: _square,
+    Tanh: _tanh,
+    Max: _extreme,
+    Min: _extreme,
+    Concat: _concat,
+}
