@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import ClassVar, cast
+from typing import cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -55,7 +55,6 @@ class Tensor(Value):
     """
 
     __slots__ = ()
-    remembers_roots: ClassVar[bool] = False  # a later requires_grad_() must see the root itself
 
     def __init__(
         self, algebra: Algebra, data: Data, link: Data, shape: Shape, dtype: DType
@@ -219,6 +218,7 @@ class _Mirror(views.Mirror):
 
 class TensorGraph(Graph):
     value_type = Tensor
+    remembers_roots = False  # a later requires_grad_() must see the root itself
 
     def __init__(self, inner: Algebra) -> None:
         super().__init__(inner)

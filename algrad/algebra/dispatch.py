@@ -117,6 +117,8 @@ class Dispatcher:
     dispatch_level: float = 0
     # Whether its values have only a shape and a dtype, as in a dry run or a trace.
     is_abstract: ClassVar[bool] = False
+    # Whether its values may remember their squares, as `roots.py` describes.
+    remembers_roots: ClassVar[bool] = True
 
     def bind(self, op: Operation, *args: Data) -> Data:
         """Apply `op` in the youngest algebra among this one and the owners of `args`."""

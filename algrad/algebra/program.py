@@ -121,6 +121,18 @@ class Program:
         return "\n  ".join(lines)
 
 
+def eliminate_dead_code(program: Program) -> Program:
+    """The program without the instructions that no output depends on (DCE)."""
+    needed, kept = {x for x in program.outputs if type(x) is Var}, []
+    for instruction in reversed(program.instructions):
+        if not needed.isdisjoint(instruction.results):
+            kept.append(instruction)
+            for x in instruction.args:
+                if type(x) is Var:
+                    needed.add(x)
+    return Program(program.inputs, kept[::-1], program.outputs)
+
+
 def describe(op: Operation) -> str:
     """An operation's name, with its parameters in brackets."""
     parameters = repr(op).partition("(")[2][:-1]

@@ -27,7 +27,7 @@ class Root(Origin):
 
 def mark_as_root(y: Data, source: Data, kind: object, square: Callable[[Data], Data]) -> Data:
     """Note on the new value `y` that its square is `square(source)`."""
-    if is_value(y) and is_value(source) and y.remembers_roots:
+    if is_value(y) and is_value(source) and y.algebra.remembers_roots:
         y.origin = Root(snapshot(source), kind, square)
     return y
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
 
-class Plan(NamedTuple):
+class IndexPlan(NamedTuple):
     """Slice by `region`, bring the indexed axes together by `order`, and gather from `axis`."""
 
     region: Basic | None
@@ -127,7 +127,7 @@ def _write_by_mask(g: Algebra, x: Data, entries: list[Data], v: Data) -> Data:
     return g.where(g.reshape(mask, shape_of(mask) + (1,) * len(after)), v, x)
 
 
-def _plan(g: Algebra, entries: list[Data], shape: Shape) -> Plan:
+def _plan(g: Algebra, entries: list[Data], shape: Shape) -> IndexPlan:
     basic: list[Data] = []  # an entry for each axis of the region
     indices: dict[int, Data] = {}  # by axis of the region
     places = []
@@ -152,10 +152,10 @@ def _plan(g: Algebra, entries: list[Data], shape: Shape) -> Plan:
     region = basic_index(basic, shape)
     kept = None if region == whole(shape) else region
     if places[-1] - places[0] == len(places) - 1:
-        return Plan(kept, None, min(indices), list(indices.values()))
+        return IndexPlan(kept, None, min(indices), list(indices.values()))
     # NumPy puts the result's index axes first when the index arrays do not stand together.
     order = (*indices, *(axis for axis in range(len(basic)) if axis not in indices))
-    return Plan(kept, Permute(order), 0, list(indices.values()))
+    return IndexPlan(kept, Permute(order), 0, list(indices.values()))
 
 
 def _in_range(entry: Data, shape: Shape, axis: int) -> Data:

@@ -6,7 +6,6 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from typing import ClassVar
 
 import numpy as np
 
@@ -49,7 +48,6 @@ class Value(Operators):
     __slots__ = ()
     __array_priority__ = 1000
     __pandas_priority__ = 5000
-    remembers_roots: ClassVar[bool] = True
 
     @property
     def data(self) -> Data:

@@ -49,7 +49,7 @@ ARGUMENT, CONTIGUOUS = Argument(), Contiguous()
 
 
 @dataclass
-class Clouded(Origin):
+class Ambiguous(Origin):
     """Of an array that a write may or may not have reached, depending on memory layout."""
 
     write: Location | None
@@ -105,7 +105,7 @@ class Sliced(View):
         _update(self.base, self.step, content)
 
 
-class Indexed(View):
+class DynamicallyIndexed(View):
     """By an integer whose contents are not known yet."""
 
     __slots__ = ()
@@ -134,7 +134,7 @@ class Reshaped(View):
 
     def read(self) -> Data:
         if not self.is_certain():
-            Clouded(None).refresh(self.base)
+            Ambiguous(None).refresh(self.base)
         return self.base.algebra.bind(self.step, self.base)
 
     def write(self, view: Value, content: Data) -> None:
@@ -143,7 +143,7 @@ class Reshaped(View):
         root = _root(self.base)
         _check_write(root)
         # Most often the base was a temporary, and nobody will look.
-        root.origin, view.origin = Clouded(user_location()), None
+        root.origin, view.origin = Ambiguous(user_location()), None
         overwrite(view, content)
 
     def is_certain(self) -> bool:
@@ -155,7 +155,7 @@ class Reshaped(View):
         return _is_contiguous(self.base)
 
 
-class Part(View):
+class ComplexPart(View):
     """The real or imaginary part of a complex array."""
 
     __slots__ = ()
@@ -191,7 +191,7 @@ def _is_contiguous(value: Value) -> bool:
     return origin is CONTIGUOUS or (len(value.shape) <= 1 and not isinstance(origin, View))
 
 
-def _viewing(kind: type[View], base: Value, step: Data, content: Data) -> Data:
+def as_view(kind: type[View], base: Value, step: Data, content: Data) -> Data:
     if isinstance(content, Handle):
         content = snapshot(base) if content is base else content
         # Of a scalar, NumPy makes a new array.
@@ -202,13 +202,13 @@ def _viewing(kind: type[View], base: Value, step: Data, content: Data) -> Data:
 def read_only_view(base: Data, function: Callable[[Data], Data]) -> Data:
     """`function(base)`, where NumPy gives a view that cannot be written to."""
     content = function(base)
-    return _viewing(View, base, function, content) if is_value(base) else content
+    return as_view(View, base, function, content) if is_value(base) else content
 
 
 def permuted(base: Value, axes: tuple[int, ...]) -> Data:
     if is_scalar(base):
         return snapshot(base)
-    return _viewing(Permuted, base, Permute(axes), base.algebra.permute_dims(base, axes))
+    return as_view(Permuted, base, Permute(axes), base.algebra.permute_dims(base, axes))
 
 
 def reshaped(base: Value, shape: Shape) -> Data:
@@ -216,12 +216,12 @@ def reshaped(base: Value, shape: Shape) -> Data:
     content = base if op.shape == base.shape else base.algebra.bind(op, base)
     if is_scalar(base):
         return base.algebra.copy(content)
-    return _viewing(Reshaped, base, op, content)
+    return as_view(Reshaped, base, op, content)
 
 
 def complex_part(base: Value, part: str) -> Data:
     content = getattr(base.algebra, part)(base)
-    return content if is_scalar(base) else _viewing(Part, base, part, content)
+    return content if is_scalar(base) else as_view(ComplexPart, base, part, content)
 
 
 def is_scalar(x: Data) -> bool:
@@ -245,13 +245,13 @@ def select(value: Value, key: Data) -> Data:
         content = _sliced(value, index)
     else:
         index, content = op.index, value.algebra.bind(op, value)
-    return _viewing(Sliced, value, index, content) if is_view else content
+    return as_view(Sliced, value, index, content) if is_view else content
 
 
 def _gathered(value: Value, entries: tuple[Data, ...]) -> Data:
     content = subscripts.read(value.algebra, value, entries)
     if shape_of(content) and all(is_basic(e) or (is_value(e) and not e.shape) for e in entries):
-        return _viewing(Indexed, value, tuple(map(value.algebra.copy, entries)), content)
+        return as_view(DynamicallyIndexed, value, tuple(map(value.algebra.copy, entries)), content)
     return content
 
 

@@ -12,8 +12,7 @@ from algrad.algebra.program import Program
 from algrad.algebra.trees import Structure, unflatten
 from algrad.compiler.emit.assembly import Assembly
 from algrad.compiler.llvm.entry import Array, Leaf, builtin
-from algrad.compiler.lowering.fuse import fuse
-from algrad.compiler.lowering.lower import lower
+from algrad.compiler.pipeline import fused, optimised
 from algrad.errors import ArgumentError
 
 _WORTH_THE_GIL = 50_000  # work below which releasing it costs more than it gives
@@ -26,9 +25,7 @@ class Native:
     """Calling it gives the outputs in the tuples of `nest`."""
 
     def __init__(self, program: Program, nest: Structure, otherwise: Function | None) -> None:
-        routine = lower(program)
-        fuse(routine)
-        assembly = Assembly(routine)
+        assembly = Assembly(fused(optimised(program)))
         code, table = assembly.load()
         self._inputs = [_leaf(x.type) for x in program.inputs]
         self._function = builtin(

@@ -97,7 +97,7 @@ class CustomVjp(Custom):
             data, links = run_under(batch, flat, inputs)
             n, structure = layout
             ys = vmap_flat(h, lambda b, *ys: ys, data[:n], given(links[:n]), size)
-            return ys, (data[n:], _Layout(structure, given(links[n:])))
+            return ys, (data[n:], _ResidualLayout(structure, given(links[n:])))
 
         def backward(h: Algebra, residuals: Tree, cotangents: Args) -> Args:
             leaves, layout = residuals
@@ -120,7 +120,7 @@ class CustomVjp(Custom):
 
 
 @dataclass
-class _Layout:
+class _ResidualLayout:
     structure: trees.Structure
     batched: list[bool]
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import FLOAT, ArrayType, Data, type_of
-from algrad.algebra.program import Program, Var
+from algrad.algebra.program import eliminate_dead_code
 from algrad.algebra.trees import Tree
 from algrad.backends.plain import Running
 from algrad.backends.trace import Trace
@@ -50,7 +50,7 @@ class Described:
                 "the function uses a transformed value that is not its argument",
                 "Pass it in as an argument, and describe it with a spec.",
             )
-        self.program = without_dead_code(program)
+        self.program = eliminate_dead_code(program)
 
     def _input_names(self, paths: Sequence[tuple[Data, ...]], reserved: Set[str]) -> list[str]:
         """A parameter's own name; for a leaf of a tree, its key, or else its whole path."""
@@ -92,16 +92,6 @@ def fresh_name(wish: str, taken: set[str]) -> str:
     while name in taken or keyword.iskeyword(name):
         name += "_"
     return name
-
-
-def without_dead_code(program: Program) -> Program:
-    needed = {x for x in program.outputs if type(x) is Var}
-    kept = []
-    for instruction in reversed(program.instructions):
-        if not needed.isdisjoint(instruction.results):
-            kept.append(instruction)
-            needed.update(instruction.variables)
-    return Program(program.inputs, kept[::-1], program.outputs)
 
 
 def _type(leaf: Data) -> ArrayType | None:

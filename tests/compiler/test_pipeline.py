@@ -4,7 +4,7 @@ from compiled import assert_compiles
 from random_programs import random_program
 
 import algrad as ag
-from algrad.compiler import pipeline
+from algrad.compiler import executable
 
 
 @pytest.mark.parametrize("seed", range(1000, 1024))
@@ -24,7 +24,7 @@ def test_long_scalar_code():
 
 
 def test_without_llvmlite_the_program_is_replayed(monkeypatch):
-    monkeypatch.setattr(pipeline, "find_spec", lambda name: None)
+    monkeypatch.setattr(executable, "find_spec", lambda name: None)
     f, x = (
         ag.jit(lambda x: (x, np.zeros(2), ag.grad(lambda x: np.sum(x**3))(x))),
         np.array([1.0, 2.0]),

@@ -4,9 +4,7 @@ import numpy as np
 
 import algrad as ag
 from algrad.algebra.trees import leaves_of
-from algrad.compiler.lowering.fuse import fuse
-from algrad.compiler.lowering.lower import lower
-from algrad.compiler.passes.columns import SplitColumns
+from algrad.compiler.pipeline import fused, optimised
 from algrad.transforms.jit.signature import Signature
 from algrad.transforms.jit.tracing import Tracing
 
@@ -20,9 +18,7 @@ def names(program):
 
 
 def routine_of(f, *args):
-    routine = lower(SplitColumns.rewrite(program_of(f, *args)))
-    fuse(routine)
-    return routine
+    return fused(optimised(program_of(f, *args)))
 
 
 def assert_same(got, want, rtol=None):

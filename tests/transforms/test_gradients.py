@@ -160,6 +160,34 @@ def write_to_argument(x):
     return x.sum()
 
 
+def objects_holding(x):
+    objects = np.empty(len(x), object)
+    for i in range(len(x)):
+        objects[i] = x[i]
+    return objects
+
+
+@pytest.mark.parametrize("combine", [np.multiply, np.matmul, lambda x, o: np.where(x > 0, x, o)])
+@pytest.mark.parametrize(
+    "transform",
+    [
+        ag.grad,
+        ag.jit,
+        ag.hessian,
+        lambda f: lambda x: ag.jvp(f, (x,), (x,)),
+        lambda f: lambda x: ag.vmap(f)(x[None]),
+    ],
+)
+def test_every_transform_refuses_values_hidden_in_an_array_of_objects(transform, combine):
+    with pytest.raises(TypeError, match="ndarray of objects"):
+        transform(lambda x: np.sum(combine(x, objects_holding(x))))(X)
+
+
+def test_plain_numbers_in_an_array_of_objects_are_constants():
+    gradient = ag.grad(lambda x: np.sum(x * X.astype(object)))(X)
+    np.testing.assert_array_equal(gradient, X, strict=True)
+
+
 @pytest.mark.parametrize(
     ("f", "error", "words"),
     [
@@ -177,7 +205,7 @@ def write_to_argument(x):
         (lambda x: np.sum(x * np.ma.array(X)), TypeError, "MaskedArray"),
         (lambda x: np.sum(np.ma.array(X) * x), TypeError, "numpy.ma"),
         (lambda x: np.sum(np.ma.log(x)), TypeError, "numpy.ma"),
-        (lambda x: np.sum(x * X.astype(object)), TypeError, "objects"),
+        (lambda x: np.sum(x * objects_holding(x)), TypeError, "objects"),
         (lambda x: np.sum(x * scipy.sparse.eye(3)), TypeError, "sparse"),
         (lambda x: setattr(x + 1, "shape", (3, 1)), TypeError, "reshape"),
         (lambda x: setattr(x + 1, "dtype", int), TypeError, "astype"),

@@ -23,6 +23,8 @@ from algrad.algebra.protocols import Algebra
 from algrad.backends.fast_path.kernels import FLOATS
 from algrad.shapes.sizes import Shape
 
+LONG_ROW = 32  # elements, from which it pays to find the one that is the maximum
+
 
 def _square(op: Square, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
     """The cotangent of a sum is a broadcast, so scale it before it is expanded."""
@@ -48,15 +50,18 @@ def _tanh(op: Tanh, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Fl
 def _extreme(op: Extreme, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
     """Without ties only one element of each row has a derivative, so write just those."""
     (x,) = args
-    if type(x) is ndarray and x.size >= max(4096, 32 * y.size) and not np.isnan(y).any():
-        kept = op.kept_shape(x)
-        hits = np.flatnonzero(x == y.reshape(kept))
+    if type(x) is ndarray and x.size >= max(4096, LONG_ROW * y.size) and not np.isnan(y).any():
+        hits = np.flatnonzero(x == y.reshape(op.kept_shape(x)))
         if hits.size == y.size:
-            places = np.unravel_index(hits, x.shape)
-            rows = [i * (axis not in op.axes) for axis, i in enumerate(places)]
-            shares = g.bind(Gather(0), g.reshape(cotangent, kept), *rows)
-            return (Patch(Scatter(0, add=True), (shares, *places)),)
+            return (to_winners(op, g, cotangent, x, np.unravel_index(hits, x.shape)),)
     return op.vjp(g, cotangent, args, y, wanted)
+
+
+def to_winners(op: Extreme, g: Algebra, cotangent: Data, x: Data, places: Args) -> Patch:
+    """The cotangent of `x`, given the index of each row's one extreme element."""
+    rows = [i * (axis not in op.axes) for axis, i in enumerate(places)]
+    shares = g.bind(Gather(0), g.reshape(cotangent, op.kept_shape(x)), *rows)
+    return Patch(Scatter(0, add=True), (shares, *places))
 
 
 def _concat(op: Concat, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:

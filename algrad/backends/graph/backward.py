@@ -81,6 +81,8 @@ def as_gradient(g: Algebra, found: Cotangents, node: Node) -> Data:
     """A cotangent as users get it: sharing no memory, and in the direction of steepest ascent."""
     if node not in found:
         found[node] = or_zeros(g, None, node)
+    if g is NUMPY and type(found[node]) is np.ndarray and found[node].dtype.hasobject:
+        found[node] = found[node].astype(node.dtype)  # a constant held its numbers as objects
     if not node.shape and type(found[node]) is np.ndarray:
         found[node] = found[node][()]
     if node.dtype.kind == "c":

@@ -45,7 +45,7 @@ class Node:
         self.rank = next_rank()
 
 
-class Part(Node):
+class ResultNode(Node):
     """One of the several results of its parent."""
 
     __slots__ = ("position", "whole")

@@ -14,7 +14,7 @@ from algrad.algebra.value import Value
 from algrad.backends.eval import NUMPY
 from algrad.backends.fast_path.record import FastRecording
 from algrad.backends.graph.backward import checked_seed, pull_back
-from algrad.backends.graph.nodes import DEBUGGING, Node, Part
+from algrad.backends.graph.nodes import DEBUGGING, Node, ResultNode
 from algrad.backends.interpreter import unboxed
 from algrad.errors import UsageError, user_location
 
@@ -103,7 +103,7 @@ class Graph(FastRecording):
         results = self.unlinked(ys)
         for i, value in enumerate(results):
             if self.owns(value) and value.dtype.kind in "fc":
-                value.link = Part(node, i, value.shape, value.dtype)
+                value.link = ResultNode(node, i, value.shape, value.dtype)
         return results  # type: ignore[no-any-return]
 
     def gradients(self, y: Data, wrt: Tree, seed: Data = None, higher_order: bool = False) -> Tree:

@@ -16,7 +16,7 @@ from algrad.algebra.buffers import exclusive
 from algrad.algebra.operation import Args, or_zeros
 from algrad.algebra.operations.indexing import Patch
 from algrad.algebra.protocols import Algebra
-from algrad.backends.graph.nodes import DEBUGGING, Node, Part, check_finite
+from algrad.backends.graph.nodes import DEBUGGING, Node, ResultNode, check_finite
 from algrad.backends.interpreter import unboxed
 from algrad.errors import SpentError, UsageError
 
@@ -52,7 +52,7 @@ class Sweep:
             if rank > oldest:
                 break
             if node.op is None or node in targets:
-                if node in targets or (wanted is None and type(node) is not Part):
+                if node in targets or (wanted is None and type(node) is not ResultNode):
                     found[node] = totals[node]
                 if rank == oldest:
                     break
@@ -118,7 +118,7 @@ class Sweep:
 
     def _join(self, node: Node, term: Data) -> None:
         """Put the cotangent of one of several results into the tuple of them all."""
-        if type(node) is Part:
+        if type(node) is ResultNode:
             whole = node.whole
             if whole.args is None:
                 raise _spent()
@@ -157,7 +157,7 @@ def _linked(g: Algebra, node: Node, args: Args) -> tuple[Args, Data]:
         return args, None if node.y is None else g.link(node.y, node)
     types = map(g.type_of, node.y)
     return args, tuple(
-        g.link(y, Part(node, i, of.shape, of.dtype)) if of.dtype.kind in "fc" else y
+        g.link(y, ResultNode(node, i, of.shape, of.dtype)) if of.dtype.kind in "fc" else y
         for i, (y, of) in enumerate(zip(node.y, types))
     )
 

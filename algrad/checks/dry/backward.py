@@ -7,11 +7,13 @@ from weakref import WeakValueDictionary
 from algrad.algebra.arraytype import Data, count, is_inexact, type_of
 from algrad.algebra.buffers import Snapshots, count_of_a_temporary
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.operation import Args, Operation
+from algrad.algebra.operation import Args, Flags, Operation
 from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.operations.reductions import Extreme, Max, Min
+from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
 from algrad.backends.drivers import Flat, run_under
+from algrad.backends.fast_path.vjps import LONG_ROW, to_winners
 from algrad.backends.graph.backward import pull_back
 from algrad.backends.graph.record import Graph
 from algrad.checks.dry.interpreter import DryRun
@@ -19,8 +21,6 @@ from algrad.checks.dry.tallies import Tally
 from algrad.errors import UsageError
 from algrad.shapes.sizes import substitute
 from algrad.transforms.arguments import mark_as_argument
-
-_LONG = 32  # as in `Extreme._sole_winners`
 
 
 class CountedSnapshots(Snapshots):
@@ -48,14 +48,15 @@ class CountedSnapshots(Snapshots):
 class Untied(Extreme):
     """Real data seldom ties, and the rule for a long maximum then touches only the winners."""
 
-    def _sole_winners(self, x: Data, y: Data) -> Args | None:
-        if not is_value(x) or not isinstance(run := x.algebra, DryRun):
-            return None
-        length = substitute(count(x.shape[axis] for axis in self.axes), run.guards.facts.values)
-        if isinstance(length, int) and length < _LONG:
-            return None
-        run.equal(x, run.reshape(y, self.kept_shape(x)))
-        return [run.arange(count(y.shape)) for _ in x.shape]
+    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+        (x,) = args
+        if is_value(x) and isinstance(run := x.algebra, DryRun):
+            length = substitute(count(x.shape[i] for i in self.axes), run.guards.facts.values)
+            if not isinstance(length, int) or length >= LONG_ROW:
+                run.equal(x, run.reshape(y, self.kept_shape(x)))
+                places = [run.arange(count(y.shape)) for _ in x.shape]
+                return (to_winners(self, g, cotangent, x, places),)
+        return super().vjp(g, cotangent, args, y, wanted)
 
 
 class UntiedMax(Untied, Max):

@@ -52,7 +52,7 @@ def scalars_step(module: Module, op: Scalars) -> str:
                 values[x].convert(element) if type(x) is Var else f.constant(x, element)
             )
         (y,) = instruction.results
-        values[y] = applied(instruction.op.name, operands, y.dtype, called_from=2)
+        values[y] = applied(type(instruction.op), operands, y.dtype, called_from=2)
     for y, at in zip(body.outputs, found[len(body.inputs) :]):
         ir.store(at, values[y])
     f.ret(0)

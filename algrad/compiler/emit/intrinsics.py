@@ -1,4 +1,4 @@
-"""The elementwise operations that have machine code, by name."""
+"""The elementwise operations that have machine code: an intrinsic for each class."""
 
 from __future__ import annotations
 
@@ -6,24 +6,43 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from algrad.algebra.arraytype import BOOL, INT, Data, DType, result_dtype
-from algrad.algebra.operation import Args
+from algrad.algebra.operation import Args, Elementwise, Operation
+from algrad.algebra.operations import accumulations, analytic, arithmetic, comparison, digits
+from algrad.algebra.operations.conversion import Astype
+from algrad.algebra.operations.elementary import (
+    Arccos,
+    Arccosh,
+    Arcsin,
+    Arcsinh,
+    Arctan,
+    Arctan2,
+    Arctanh,
+    Cbrt,
+    Exp2,
+    Hypot,
+    Log2,
+    Log10,
+    Tan,
+)
+from algrad.algebra.operations.special.error_function import Erf, Erfc
 from algrad.compiler.llvm import elementary, ir
 from algrad.compiler.llvm.ir import Register, intrinsic, select
 
+Kind: TypeAlias = type[Operation]
 NATIVE = frozenset(ir.ELEMENTS)
 LONG = 30  # the cost of an elementary function
 
-_FROM_LIBM = (
-    "tan arcsin arccos arctan arctan2 arcsinh arccosh arctanh hypot cbrt exp2 log2 log10 erf erfc"
-)
+
+class Copy(Elementwise):
+    """The identity, for a loop that only moves or converts elements."""
 
 
-class Formula(NamedTuple):
+class Intrinsic(NamedTuple):
     function: Callable[..., Register]
     kinds: str = "f"  # of the operands that it takes
     cost: int = 1  # roughly, in instructions
@@ -42,95 +61,118 @@ def _sign(x: Register) -> Register:
     return select(x > 0, x.like(1), select(x < 0, x.like(-1), abs(x)))
 
 
-def _test(function: Callable[..., Register], kinds: str = "bif") -> Formula:
-    return Formula(function, kinds, 1, "common")
+def _test(function: Callable[..., Register], kinds: str = "bif") -> Intrinsic:
+    return Intrinsic(function, kinds, 1, "common")
 
 
-FORMULAS: dict[str, Formula] = {
-    "copy": Formula(lambda x: x, "bif", 0),
-    "astype": Formula(lambda x: x, "bif"),
-    "add": Formula(operator.add, "bif"),
-    "subtract": Formula(operator.sub, "if"),
-    "negative": Formula(operator.neg, "if"),
-    "multiply": Formula(operator.mul, "bif"),
-    "square": Formula(lambda x: x * x, "if"),
-    "divide": Formula(operator.truediv, cost=8),
-    "reciprocal": Formula(lambda x: 1 / x, cost=8),
-    "floor_divide": Formula(operator.floordiv, "if", 60),
-    "remainder": Formula(operator.mod, "if", 60),
-    "chain": Formula(_chain, cost=3),
-    "chain_divide": Formula(_chain_divide, cost=10),
-    "finite": Formula(lambda x: select(x == math.inf, math.nan, x), cost=2),
-    "gap": Formula(lambda a, b: select(a == b, 0, a - b), cost=3),
-    "sqrt": Formula(partial(intrinsic, "sqrt"), cost=12),
-    "abs": Formula(abs, "bif"),
-    "sign": Formula(_sign, "if", 4),
-    "maximum": Formula(ir.maximum, "bif", 3),
-    "minimum": Formula(ir.minimum, "bif", 3),
-    "relu": Formula(lambda x: ir.maximum(x, 0), "if"),
-    "where": Formula(select, "bif"),
+def _llvm(name: str, cost: int = 1) -> Intrinsic:
+    return Intrinsic(partial(intrinsic, name), cost=cost)
+
+
+# Written inline in `llvm/elementary`, and called from the C library, each under its own name.
+_INLINE = (
+    *(analytic.Exp, analytic.Expm1, analytic.Sigmoid, analytic.Log, analytic.Log1p, analytic.Sin),
+    *(analytic.Cos, analytic.Sinh, analytic.Cosh, analytic.Tanh, analytic.Sech2),
+)
+_FROM_LIBM = (
+    *(Tan, Arcsin, Arccos, Arctan, Arctan2, Arcsinh, Arccosh, Arctanh),
+    *(Hypot, Cbrt, Exp2, Log2, Log10, Erf, Erfc),
+)
+INTRINSICS: dict[Kind, Intrinsic] = {
+    Copy: Intrinsic(lambda x: x, "bif", 0),
+    Astype: Intrinsic(lambda x: x, "bif"),
+    arithmetic.Add: Intrinsic(operator.add, "bif"),
+    arithmetic.Subtract: Intrinsic(operator.sub, "if"),
+    arithmetic.Negative: Intrinsic(operator.neg, "if"),
+    arithmetic.Multiply: Intrinsic(operator.mul, "bif"),
+    arithmetic.Square: Intrinsic(lambda x: x * x, "if"),
+    arithmetic.Divide: Intrinsic(operator.truediv, cost=8),
+    arithmetic.Reciprocal: Intrinsic(lambda x: 1 / x, cost=8),
+    arithmetic.FloorDivide: Intrinsic(operator.floordiv, "if", 60),
+    arithmetic.Remainder: Intrinsic(operator.mod, "if", 60),
+    arithmetic.Chain: Intrinsic(_chain, cost=3),
+    arithmetic.ChainDivide: Intrinsic(_chain_divide, cost=10),
+    arithmetic.Pow: Intrinsic(elementary.FUNCTIONS["pow"], cost=90),
+    analytic.Logaddexp: Intrinsic(elementary.FUNCTIONS["logaddexp"], cost=90),
+    analytic.Finite: Intrinsic(lambda x: select(x == math.inf, math.nan, x), cost=2),
+    analytic.Gap: Intrinsic(lambda a, b: select(a == b, 0, a - b), cost=3),
+    analytic.Sqrt: _llvm("sqrt", cost=12),
+    comparison.Abs: Intrinsic(abs, "bif"),
+    comparison.Sign: Intrinsic(_sign, "if", 4),
+    comparison.Maximum: Intrinsic(ir.maximum, "bif", 3),
+    comparison.Minimum: Intrinsic(ir.minimum, "bif", 3),
+    comparison.Relu: Intrinsic(lambda x: ir.maximum(x, 0), "if"),
+    comparison.Where: Intrinsic(select, "bif"),
+    comparison.Floor: _llvm("floor"),
+    digits.Ceil: _llvm("ceil"),
+    digits.Trunc: _llvm("trunc"),
+    digits.Rint: _llvm("rint"),
+    comparison.Less: _test(operator.lt),
+    comparison.LessEqual: _test(operator.le),
+    comparison.Greater: _test(operator.gt),
+    comparison.GreaterEqual: _test(operator.ge),
+    comparison.Equal: _test(operator.eq),
+    comparison.NotEqual: _test(operator.ne),
+    comparison.Isnan: _test(lambda x: x != x),
+    comparison.Isinf: _test(lambda x: abs(x) == math.inf, "f"),
+    comparison.Isfinite: _test(lambda x: abs(x) < math.inf, "f"),
+    comparison.LogicalAnd: Intrinsic(operator.and_, "b", operands="bool"),
+    comparison.LogicalOr: Intrinsic(operator.or_, "b", operands="bool"),
+    comparison.LogicalNot: Intrinsic(operator.invert, "b", operands="bool"),
+    comparison.BitwiseAnd: Intrinsic(operator.and_, "bi"),
+    comparison.BitwiseOr: Intrinsic(operator.or_, "bi"),
+    comparison.BitwiseXor: Intrinsic(operator.xor, "bi"),
+    comparison.BitwiseInvert: Intrinsic(operator.invert, "bi"),
+    **{kind: Intrinsic(elementary.FUNCTIONS[kind.name], cost=LONG) for kind in _INLINE},
     **{
-        name: Formula(partial(intrinsic, name))
-        for name in ("floor", "ceil", "trunc", "rint", "copysign")
+        kind: Intrinsic(partial(elementary.libm, kind.name.replace("arc", "a")), cost=100)
+        for kind in _FROM_LIBM
     },
-    "less": _test(operator.lt),
-    "less_equal": _test(operator.le),
-    "greater": _test(operator.gt),
-    "greater_equal": _test(operator.ge),
-    "equal": _test(operator.eq),
-    "not_equal": _test(operator.ne),
-    "isnan": _test(lambda x: x != x),
-    "isinf": _test(lambda x: abs(x) == math.inf, "f"),
-    "isfinite": _test(lambda x: abs(x) < math.inf, "f"),
-    "logical_and": Formula(operator.and_, "b", operands="bool"),
-    "logical_or": Formula(operator.or_, "b", operands="bool"),
-    "logical_xor": Formula(operator.xor, "b", operands="bool"),
-    "logical_not": Formula(operator.invert, "b", operands="bool"),
-    "bitwise_and": Formula(operator.and_, "bi"),
-    "bitwise_or": Formula(operator.or_, "bi"),
-    "bitwise_xor": Formula(operator.xor, "bi"),
-    "bitwise_invert": Formula(operator.invert, "bi"),
-    **{
-        name: Formula(function, cost=90 if name in ("pow", "logaddexp") else LONG)
-        for name, function in elementary.FUNCTIONS.items()
-    },
-    **{
-        name: Formula(partial(elementary.libm, name.replace("arc", "a")), cost=100)
-        for name in _FROM_LIBM.split()
-    },
+}
+# The step from one running result to the next.
+SCAN_STEPS: dict[Kind, Kind] = {
+    accumulations.Cumsum: arithmetic.Add,
+    accumulations.Cumprod: arithmetic.Multiply,
+    accumulations.Cummax: comparison.Maximum,
+    accumulations.Cummin: comparison.Minimum,
+    accumulations.Cumlogaddexp: analytic.Logaddexp,
+    accumulations.Recurrence: arithmetic.Chain,
 }
 
 
-def cost(name: str) -> int:
-    return FORMULAS[name].cost
+def cost(kind: Kind) -> int:
+    return INTRINSICS[kind].cost
 
 
-def applied(name: str, operands: list[Register], dtype: DType, called_from: float) -> Register:
-    """The formula inline; or if it costs `called_from` or more, a call, which compiles sooner."""
-    formula = FORMULAS[name]
-    if formula.cost < called_from or name in ("divide", "sqrt"):
-        return formula.function(*operands)
+def applied(kind: Kind, operands: list[Register], dtype: DType, called_from: float) -> Register:
+    """Emit an intrinsic inline, or as a call if its cost is at least `called_from`.
+
+    A call runs a little slower, and compiles sooner.
+    """
+    rule = INTRINSICS[kind]
+    if rule.cost < called_from or kind in (arithmetic.Divide, analytic.Sqrt):
+        return rule.function(*operands)
     f, result = operands[0].function, (ir.ELEMENTS[dtype], operands[0].lanes)
-    name = f"{name}.{operands[0].element}.{result[1]}"
+    name = f"{kind.name}.{operands[0].element}.{result[1]}"
     if name not in f.module.functions:
         parameters = {f"x{i}": (x.element, x.lanes) for i, x in enumerate(operands)}
         shared = f.module.function(name, parameters, result)
-        shared.ret(formula.function(*shared.parameters))
+        shared.ret(rule.function(*shared.parameters))
     return f.call(name, operands, *result)
 
 
-def operand_dtypes(name: str, args: Args, result: DType) -> tuple[DType, ...] | None:
-    """The dtypes in which NumPy does this operation, or None where it has no formula."""
-    formula = FORMULAS.get(name)
-    if formula is None:
+def operand_dtypes(kind: Kind, args: Args, result: DType) -> tuple[DType, ...] | None:
+    """The dtypes in which NumPy does this operation, or None where it has no intrinsic."""
+    rule = INTRINSICS.get(kind)
+    if rule is None:
         return None
-    if name == "where":
+    if kind is comparison.Where:
         return BOOL, result, result
-    dtype = BOOL if formula.operands == "bool" else result
-    if formula.operands == "common":
+    dtype = BOOL if rule.operands == "bool" else result
+    if rule.operands == "common":
         dtype = result_dtype(*args)
         dtype = INT if dtype.kind == "i" else dtype  # a Python integer may not fit the array's
-    return (dtype,) * len(args) if dtype.kind in formula.kinds and dtype in NATIVE else None
+    return (dtype,) * len(args) if dtype.kind in rule.kinds and dtype in NATIVE else None
 
 
 def identity(combine: str, dtype: DType) -> Data:

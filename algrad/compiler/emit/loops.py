@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from algrad.algebra.operations.arithmetic import Pow
 from algrad.compiler.emit.boxes import Boxes
 from algrad.compiler.emit.intrinsics import LONG, applied, cost, identity
 from algrad.compiler.llvm import elementary, ir
@@ -48,7 +49,7 @@ def _native_lanes(kernel: Kernel, target: Target) -> int:
 
 def _least_called_cost(kernel: Kernel) -> float:
     """Long formulas are called where they are many or the points few: that compiles much sooner."""
-    long = sum(isinstance(x, Apply) and cost(x.name) >= LONG for x in kernel.body)
+    long = sum(isinstance(x, Apply) and cost(x.kind) >= LONG for x in kernel.body)
     return LONG if long > 8 or math.prod(kernel.domain) < 256 else math.inf
 
 
@@ -147,11 +148,11 @@ class Nest:
             return self._powers[x](operands[1])
         if lanes > 1:
             operands = [operand.splat(lanes) for operand in operands]
-        return applied(x.name, operands, x.dtype, self._called_from)
+        return applied(x.kind, operands, x.dtype, self._called_from)
 
     def _begin_power(self, x: Apply) -> None:
         """Where a row has one base and many exponents, its logarithm is taken once."""
-        if x.name == "pow" and x.operands[0] in self.values:
+        if x.kind is Pow and x.operands[0] in self.values:
             base = self.values[x.operands[0]].convert(element_of(x.dtype))
             self._powers[x] = elementary.power_of(base)
 

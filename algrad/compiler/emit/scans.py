@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from algrad.algebra.operations.accumulations import Accumulation
 from algrad.compiler.emit import schedule
-from algrad.compiler.emit.intrinsics import FORMULAS, LONG, cost
+from algrad.compiler.emit.intrinsics import INTRINSICS, LONG, SCAN_STEPS, cost
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.ir import I32, I64, PTR, Module, Register
 from algrad.compiler.llvm.threads import parallel_for, thread_count
@@ -27,7 +27,7 @@ def running_step(module: Module, call: Call, threads: bool) -> str:
         return name
     lanes = module.target.lanes(element.bits) if all(x.strides[1] == 1 for x in views) else 1
     lanes = min(lanes, 1 << (rows.bit_length() - 1))
-    slow = isinstance(call.op, Accumulation) and cost(call.op.ufunc.__name__) >= LONG
+    slow = cost(SCAN_STEPS[type(call.op)]) >= LONG
     abreast = min(rows // lanes, 1 if slow else _ABREAST)
     bands = rows // (abreast * lanes) + bool(rows % (abreast * lanes))
     # The last band may overlap the one before it, where both store the same numbers.
@@ -74,6 +74,5 @@ def running_step(module: Module, call: Call, threads: bool) -> str:
 
 
 def _following(call: Call, before: Register, *xs: Register) -> Register:
-    if isinstance(call.op, Accumulation):
-        return FORMULAS[call.op.ufunc.__name__].function(before, *xs)
-    return FORMULAS["chain"].function(xs[0], before) + xs[1]
+    step = INTRINSICS[SCAN_STEPS[type(call.op)]].function
+    return step(before, *xs) if isinstance(call.op, Accumulation) else step(xs[0], before) + xs[1]

@@ -11,7 +11,7 @@ from algrad.algebra.arraytype import FLOAT, ArrayType, Data, DType
 from algrad.algebra.indices import Span
 from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.program import Var
-from algrad.compiler.emit.intrinsics import NATIVE, identity
+from algrad.compiler.emit.intrinsics import NATIVE, Copy, Kind, identity
 from algrad.compiler.lowering.nodes import Access, Call, Host, Index, Map, Node, Write
 from algrad.compiler.lowering.views import (
     Buffer,
@@ -44,7 +44,7 @@ class Dataflow:
 
     def map(
         self,
-        name: str,
+        kind: Kind,
         operands: Sequence[View],
         shape: Sizes,
         dtype: DType,
@@ -58,14 +58,14 @@ class Dataflow:
             if picks:
                 reads = accesses + [index.source for index in accesses[0].indices]
             dtypes = dtypes or (dtype,) * len(operands)
-            self._add(Map(reads, solid(shape, shape), name, accesses, dtypes, buffer), [buffer])
+            self._add(Map(reads, solid(shape, shape), kind, accesses, dtypes, buffer), [buffer])
         return View(buffer, shape, row_major(shape), 0)
 
     def copy(self, view: View, dtype: DType | None = None) -> View:
         """A new contiguous array."""
         dtype = dtype or view.buffer.dtype
         if dtype in NATIVE:
-            return self.map("copy", [view], view.shape, dtype)
+            return self.map(Copy, [view], view.shape, dtype)
         result, args = new_view(dtype, view.shape), [Var(ArrayType(view.shape, dtype))]
         self.call(Host([], Broadcast(view.shape), [view], [result], args=args))
         return result
@@ -82,7 +82,7 @@ class Dataflow:
         box = tuple((axis, at, at + n) for axis, (at, n) in enumerate(spans) if n != domain[axis])
         reads = [Access(x.buffer, x.buffer.writer, offset, strides, (), box)]
         self._add(
-            Map(reads, domain, "copy", reads, (x.buffer.dtype,), result.buffer), [result.buffer]
+            Map(reads, domain, Copy, reads, (x.buffer.dtype,), result.buffer), [result.buffer]
         )
         return result
 

@@ -105,7 +105,7 @@ class Fusion:
         loop = self.steps[step]
         assert isinstance(loop, Loop)
         loop.nodes.append(node)
-        self._room[step] -= cost(node.name) + 1 if isinstance(node, Map) else 4
+        self._room[step] -= cost(node.kind) + 1 if isinstance(node, Map) else 4
         self._note(node, step, recomputed)
         return loop
 
@@ -148,7 +148,7 @@ def _recomputation(node: Map, uses: list[Use]) -> int:
     steps, needs, chains = zip(*uses)
     if set(needs) != {REGISTER} or len(set(steps)) < 2:
         return 0
-    chain: int = cost(node.name) + max(chains)
+    chain: int = cost(node.kind) + max(chains)
     full = {x.buffer for x in node.operands if 0 not in x.strides or x.indices}
     cheaper = sum(buffer.dtype.itemsize for buffer in full) <= node.result.dtype.itemsize
     return chain if cheaper and chain <= _MOST_RECOMPUTED else 0

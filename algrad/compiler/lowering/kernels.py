@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple, TypeAlias
 
 from algrad.algebra.arraytype import Data, DType
-from algrad.compiler.emit.intrinsics import cost
+from algrad.compiler.emit.intrinsics import Kind, cost
 from algrad.compiler.lowering.fuse import is_pointwise
 from algrad.compiler.lowering.nodes import Access, Loop, Map, Node
 from algrad.compiler.lowering.views import Box, Buffer, Sizes, merged, row_major
@@ -34,7 +34,7 @@ class Load(NamedTuple):
 
 
 class Apply(NamedTuple):
-    name: str
+    kind: Kind
     operands: tuple[int, ...]  # earlier instructions
     dtypes: tuple[DType, ...]
     dtype: DType
@@ -83,7 +83,7 @@ def _cost(x: Instruction) -> int:
     if isinstance(x, (Load, Store)):
         scattered = x.place.indices or x.place.strides[-1:] not in ((0,), (1,), ())
         return 6 if scattered else 4 if x.place.box else 2 if any(x.place.strides) else 1
-    return cost(x.name) if isinstance(x, Apply) else 0
+    return cost(x.kind) if isinstance(x, Apply) else 0
 
 
 Pointer: TypeAlias = tuple[Buffer, int]  # a buffer, and an offset in elements
@@ -108,7 +108,7 @@ class _KernelWriter:
         for node in self.loop.nodes:
             if isinstance(node, Map):
                 operands = tuple([self._value(x, node) for x in node.operands])
-                value = self._add(Apply(node.name, operands, node.dtypes, node.result.dtype))
+                value = self._add(Apply(node.kind, operands, node.dtypes, node.result.dtype))
                 self._values[node] = value
                 if node in self.loop.stored:
                     target = Access(node.result, None, 0, row_major(domain))

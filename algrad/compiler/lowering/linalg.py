@@ -156,3 +156,4 @@ _RULES: dict[type, tuple[Callable[..., None], Callable[..., list[unrolled.Rows]]
     Det: (Factorisations._determinant, unrolled.det),
     Slogdet: (Factorisations._determinant, unrolled.slogdet),
 }
+DENSE = frozenset(_RULES)

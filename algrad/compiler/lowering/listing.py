@@ -32,7 +32,7 @@ class Listing:
             return f"{target} {_ASSIGNMENTS[node.combine]} {value}"
         operands = ", ".join(self._access(x, loop) for x in node.operands)
         stored = "   # stored" if node in loop.stored else ""
-        return f"{self._name(node.result)} = {node.name}({operands}){stored}"
+        return f"{self._name(node.result)} = {node.kind.name}({operands}){stored}"
 
     def _call(self, call: Call) -> list[str]:
         operands, results = (

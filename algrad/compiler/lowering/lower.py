@@ -15,25 +15,25 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, DType, dtype_of, is_weak, shape_of
 from algrad.algebra.indices import Span, whole
-from algrad.algebra.operation import Args, Elementwise, is_builtin
+from algrad.algebra.operation import Args, Elementwise
 from algrad.algebra.operations import accumulations, indexing, layout, products, reductions
 from algrad.algebra.operations.arithmetic import ADD
 from algrad.algebra.program import Instruction, Program, Var
-from algrad.compiler.emit.intrinsics import NATIVE, operand_dtypes
+from algrad.compiler.emit.intrinsics import INTRINSICS, NATIVE, SCAN_STEPS, Copy, operand_dtypes
 from algrad.compiler.llvm.products import worth_blas
 from algrad.compiler.lowering.dataflow import Dataflow, Picks
-from algrad.compiler.lowering.linalg import Factorisations, is_dense
+from algrad.compiler.lowering.linalg import DENSE, Factorisations, is_dense
 from algrad.compiler.lowering.nodes import Call, Host, Routine
 from algrad.compiler.lowering.views import Buffer, Sizes, View, memory_order, new_view
 from algrad.compiler.passes.pads import Pad
-from algrad.compiler.passes.scalars import Scalars, grouped
+from algrad.compiler.passes.scalars import Scalars, group_scalars
 from algrad.control.branch import Cond, WhileLoop
 from algrad.control.scan import Scan
 
 
 def lower(program: Program, carried: int = 0) -> Routine:
     """In a loop's body, the first `carried` results overwrite the first inputs, and get no slot."""
-    return Lowering(grouped(program), carried).routine()
+    return Lowering(group_scalars(program), carried).routine()
 
 
 class Lowering(Dataflow):
@@ -115,7 +115,7 @@ class Lowering(Dataflow):
         return Host([], op, operands, results, args=args, several=several, location=location)
 
     def _elementwise(self, op: Elementwise, y: Var, args: Args) -> View | None:
-        dtypes = operand_dtypes(op.name, args, y.dtype) if is_builtin(op) else None
+        dtypes = operand_dtypes(type(op), args, y.dtype)
         if dtypes is None:
             return None
         operands = []
@@ -127,10 +127,10 @@ class Lowering(Dataflow):
             return total
         shape = _sizes(y)
         if len(shape) < 2 or not (order := memory_order(operands, shape)):
-            return self.map(op.name, operands, shape, y.dtype, dtypes)
+            return self.map(type(op), operands, shape, y.dtype, dtypes)
         # Work on transposed arrays goes through them in order, and gives a transposed result.
         operands = [view.broadcast(shape).permuted(order) for view in operands]
-        result = self.map(op.name, operands, operands[0].shape, y.dtype, dtypes)
+        result = self.map(type(op), operands, operands[0].shape, y.dtype, dtypes)
         return result.permuted(tuple(map(order.index, range(len(order)))))
 
     def _running_total(self, y: Var, a: Data, b: Data) -> View | None:
@@ -143,7 +143,7 @@ class Lowering(Dataflow):
         return None
 
     def _reduction(self, op: reductions.Reduction, y: Var, x: Data) -> View | None:
-        return self.reduce(_COMBINES[op.name], self.view(x), op.axes, y.dtype).reshaped(_sizes(y))
+        return self.reduce(_COMBINES[type(op)], self.view(x), op.axes, y.dtype).reshaped(_sizes(y))
 
     def _concat(self, op: layout.Concat, y: Var, *xs: Data) -> View:
         result, index, start = new_view(y.dtype, _sizes(y)), list(whole(y.shape)), 0
@@ -155,7 +155,7 @@ class Lowering(Dataflow):
 
     def _gather(self, op: indexing.Gather, y: Var, x: Data, *indices: Data) -> View:
         source, picks = self._indexed(self.view(x), op.axis, indices)
-        return self.map("copy", [source], source.shape, y.dtype, picks=picks)
+        return self.map(Copy, [source], source.shape, y.dtype, picks=picks)
 
     def _update(self, op: indexing.Update, y: Var, x: Data, v: Data) -> View:
         target = self._target(x, v)
@@ -215,8 +215,7 @@ class Lowering(Dataflow):
 
     def _running(self, op: accumulations.AlongLastAxis, y: Var, *args: Data) -> View | None:
         shape = _sizes(y)
-        name = op.ufunc.__name__ if isinstance(op, accumulations.Accumulation) else "chain"
-        if 0 in shape or not operand_dtypes(name, args, y.dtype):
+        if 0 in shape or not operand_dtypes(SCAN_STEPS[type(op)], args, y.dtype):
             return None
         # The result is laid out as its argument is, wherever that puts the last axis.
         views = [self.view(x) for x in args]
@@ -267,7 +266,13 @@ def _sizes(x: Data) -> Sizes:
     return shape_of(x)  # type: ignore[return-value]
 
 
-_COMBINES = {"sum": "add", "max": "max", "min": "min", "any": "or", "all": "and"}
+_COMBINES = {
+    reductions.Sum: "add",
+    reductions.Max: "max",
+    reductions.Min: "min",
+    reductions.Any: "or",
+    reductions.All: "and",
+}
 
 _VIEWS: dict[type, Callable[[Lowering, Any, View], View | None]] = {
     indexing.Slice: lambda flow, op, x: x.sliced(op.index),
@@ -277,11 +282,7 @@ _VIEWS: dict[type, Callable[[Lowering, Any, View], View | None]] = {
 }
 
 _RULES: dict[type, Callable[..., View | list[View] | None]] = {
-    reductions.Sum: Lowering._reduction,
-    reductions.Max: Lowering._reduction,
-    reductions.Min: Lowering._reduction,
-    reductions.Any: Lowering._reduction,
-    reductions.All: Lowering._reduction,
+    **dict.fromkeys(_COMBINES, Lowering._reduction),
     layout.Concat: Lowering._concat,
     Pad: lambda flow, op, y, x: flow.pad(flow.view(x), op.index, op.shape),
     indexing.Gather: Lowering._gather,
@@ -289,14 +290,11 @@ _RULES: dict[type, Callable[..., View | list[View] | None]] = {
     indexing.Scatter: Lowering._scatter,
     products.Matmul: Lowering._matmul,
     products.ChainMatmul: Lowering._matmul,
-    accumulations.Cumsum: Lowering._running,
-    accumulations.Cumprod: Lowering._running,
-    accumulations.Cummax: Lowering._running,
-    accumulations.Cummin: Lowering._running,
-    accumulations.Cumlogaddexp: Lowering._running,
-    accumulations.Recurrence: Lowering._running,
+    **dict.fromkeys(SCAN_STEPS, Lowering._running),
     Scalars: Lowering._scalars,
     Scan: Lowering._scan,
     WhileLoop: Lowering._while,
     Cond: Lowering._cond,
 }
+# The classes that have a rule here. A rule may still leave some dtypes or sizes to NumPy.
+LOWERED = frozenset({*_VIEWS, *_RULES, *INTRINSICS, *DENSE})

@@ -52,7 +52,7 @@ class Pointwise(Node):
 class Map(Pointwise):
     """A function of the `operands`, each converted to its dtype. It need never reach `result`."""
 
-    name: str
+    kind: type[Operation]
     operands: list[Access]
     dtypes: tuple[DType, ...]
     result: Buffer

@@ -1,1 +1,1 @@
-"""Passes from program to program."""
+"""Passes: each is a function from program to program. `compiler/pipeline.py` has their order."""

@@ -1,41 +1,46 @@
-"""The base of a pass that rewrites a program: an algebra whose values are the new variables."""
+"""Rebuilds a program one instruction at a time, which is how every pass works.
+
+On the way it does common subexpression elimination (CSE) and dead code elimination (DCE).
+"""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.operation import Args, Operation, is_builtin
-from algrad.algebra.program import Inference, Instruction, Program, Var
+from algrad.algebra.operation import Args, Call, Operation, is_builtin
+from algrad.algebra.program import Inference, Instruction, Program, Var, eliminate_dead_code
 from algrad.algebra.protocols import Algebra
-from algrad.control.staged import Staged
 from algrad.errors import Location
 
 
 class Builder(Algebra):
-    """Records each distinct operation once. A pass overrides `apply`, and calls `record`."""
+    """An algebra whose values are the new program's variables.
+
+    A pass overrides `apply`, and calls `record` for what it leaves as it is.
+    """
 
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
         self.definitions: dict[Var, Instruction] = {}
         self.known: dict[object, Data] = {}
         self.infer = Inference()
-        self._location: Location | None = None
+        self.location: Location | None = None
 
     @classmethod
     def rewrite(cls, program: Program) -> Program:
-        """The program as this pass leaves it, without the instructions that nothing needs."""
+        """The program with `apply` run on each instruction, nested programs included."""
         builder = cls()
         outputs = builder.inline(program, program.inputs)
-        return pruned(Program(program.inputs, builder.instructions, outputs))
+        return eliminate_dead_code(Program(program.inputs, builder.instructions, outputs))
 
     def inline(self, program: Program, args: Args) -> list[Data]:
         values: dict[Var, Data] = dict(zip(program.inputs, args, strict=True))
         for instruction in program.instructions:
-            self._location = instruction.location
+            self.location = instruction.location
             operands = [values[x] if type(x) is Var else x for x in instruction.args]
             y = self.apply(instruction.op, *operands)
             if instruction.several:
@@ -48,14 +53,15 @@ class Builder(Algebra):
         return self.record(op, args)
 
     def record(self, op: Operation, args: Args) -> Data:
+        """Append an instruction, unless an equal one is there already."""
         key = (_identity(op), *[x if type(x) is Var else _constant_key(x) for x in args])
         if (found := self.known.get(key)) is not None:
             return found
         inferred = self.infer(op, args)
         several = type(inferred) is tuple
         results = tuple(map(Var, inferred)) if several else (Var(inferred),)
-        kept = self._with_rewritten_programs(op) if several and isinstance(op, Staged) else op
-        instruction = Instruction(kept, args, results, several, self._location)
+        kept = self._with_rewritten_programs(op) if several and isinstance(op, Call) else op
+        instruction = Instruction(kept, args, results, several, self.location)
         self.instructions.append(instruction)
         self.definitions[results[0]] = instruction
         self.known[key] = found = results if several else results[0]
@@ -71,15 +77,16 @@ class Builder(Algebra):
         return replace(op, **held)  # type: ignore[no-any-return]
 
 
-def pruned(program: Program) -> Program:
-    needed, kept = {x for x in program.outputs if type(x) is Var}, []
-    for instruction in reversed(program.instructions):
-        if not needed.isdisjoint(instruction.results):
-            kept.append(instruction)
-            for x in instruction.args:
-                if type(x) is Var:
-                    needed.add(x)
-    return Program(program.inputs, kept[::-1], program.outputs)
+def any_instruction(program: Program, test: Callable[[Instruction], object]) -> bool:
+    """Whether a pass has anything to do. Looking is far cheaper than rebuilding the program."""
+    for instruction in program.instructions:
+        if test(instruction):
+            return True
+        if instruction.several and isinstance(instruction.op, Call):
+            nested = [x for x in vars(instruction.op).values() if isinstance(x, Program)]
+            if any(any_instruction(inner, test) for inner in nested):
+                return True
+    return False
 
 
 def _identity(op: Operation) -> object:

@@ -1,8 +1,8 @@
-"""Splits an array with a short last axis into one array for each of its columns.
+"""Converts an array of structures to a structure of arrays (AoS to SoA), one for each column.
 
 Vector registers cannot be filled from rows of two or three numbers, such as points in space. Once
 split, a loop runs along the long axis, and sums over a row are plain additions. Each split result
-is also joined again, for whatever needs it whole; a join that nothing needs is pruned.
+is also joined again, for whatever needs it whole; DCE removes a join that nothing needs.
 """
 
 from __future__ import annotations
@@ -17,16 +17,27 @@ from algrad.algebra.operation import Args, Elementwise, Operation, is_builtin
 from algrad.algebra.operations.indexing import Gather, Scatter, Slice, Update
 from algrad.algebra.operations.layout import Broadcast, Concat, Permute, Reshape
 from algrad.algebra.operations.reductions import Max, Min, Reduction, Sum
-from algrad.algebra.program import Var
-from algrad.compiler.passes.pads import FusePads
-from algrad.compiler.passes.simplify import Simplify
+from algrad.algebra.program import Instruction, Program, Var
+from algrad.compiler.passes.builder import any_instruction
+from algrad.compiler.passes.simplify import Simplifier
 
 NARROW = 4  # columns up to which arithmetic is split
 RECORD = 16  # columns up to which an array that is built or read column by column stays split
 FEWEST_ROWS = 32
 
 
-class SplitColumns(FusePads):
+def split_columns(program: Program) -> Program:
+    """The program with its work on many short rows done one column at a time."""
+
+    def may_apply(x: Instruction) -> bool:
+        return any(
+            len(getattr(y, "shape", ())) > 1 and _fits(y, RECORD) for y in (*x.args, *x.results)
+        )
+
+    return _ColumnSplitter.rewrite(program) if any_instruction(program, may_apply) else program
+
+
+class _ColumnSplitter(Simplifier):
     def __init__(self) -> None:
         super().__init__()
         self._columns: dict[Var, list[Data]] = {}
@@ -36,8 +47,6 @@ class SplitColumns(FusePads):
         rank = 0
         for x in args:
             rank = max(rank, len(getattr(x, "shape", ())))
-        if rank == 0 and isinstance(op, Elementwise):  # long scalar code skips the other passes
-            return Simplify.apply(self, op, *args)
         if rank < 2 or self._splitting or not is_builtin(op):
             return super().apply(op, *args)
         self._splitting = True  # a column is not split again

@@ -1,4 +1,4 @@
-"""Operations that NumPy does in one call, written with those that fuse into loops."""
+"""Decomposes norms, `prod` and `argmax` into operations that fuse into loops."""
 
 from __future__ import annotations
 
@@ -10,14 +10,23 @@ from algrad.algebra.operations.accumulations import CUMPROD, Prod
 from algrad.algebra.operations.linalg import definite
 from algrad.algebra.operations.linalg.norm import Norm
 from algrad.algebra.operations.reductions import Argmax, Argmin
-from algrad.compiler.passes.simplify import Simplify
+from algrad.algebra.program import Program
+from algrad.compiler.passes.builder import any_instruction
+from algrad.compiler.passes.simplify import Simplifier
 
 LARGEST_FACTORISED = 512  # rows. LAPACK, with its threads, draws level at about 700 on two cores.
 _MOST_UNROLLED_FACTORS = 4
 _WITH_FACTOR = definite.SolveWithFactor, definite.InvWithFactor, definite.SlogdetWithFactor
 
 
-class Compose(Simplify):
+def decompose(program: Program) -> Program:
+    """The program with each of the `DECOMPOSED` operations replaced, where its dtype allows."""
+    if not any_instruction(program, lambda x: type(x.op) in DECOMPOSED):
+        return program
+    return _Decomposer.rewrite(program)
+
+
+class _Decomposer(Simplifier):
     def apply(self, op: Operation, *args: Data) -> Data:
         if type(op) in _WITH_FACTOR and int(shape_of(args[0])[-1]) <= LARGEST_FACTORISED:
             return op.expand(self, *args)  # machine code shares a factor of its own
@@ -55,8 +64,9 @@ class Compose(Simplify):
 
 
 _RULES: dict[type, Data] = {
-    Norm: Compose._norm,
-    Prod: Compose._product,
-    Argmax: Compose._first_extreme,
-    Argmin: Compose._first_extreme,
+    Norm: _Decomposer._norm,
+    Prod: _Decomposer._product,
+    Argmax: _Decomposer._first_extreme,
+    Argmin: _Decomposer._first_extreme,
 }
+DECOMPOSED = frozenset({*_RULES, *_WITH_FACTOR, definite.DefiniteFactor})

@@ -17,9 +17,10 @@ from algrad.algebra.operation import Args, Elementwise, Operation
 from algrad.algebra.operations.arithmetic import MULTIPLY, NEGATIVE
 from algrad.algebra.operations.indexing import Update
 from algrad.algebra.operations.layout import Broadcast, Concat
-from algrad.algebra.program import Var
+from algrad.algebra.program import Instruction, Program, Var
 from algrad.algebra.protocols import Algebra
-from algrad.compiler.passes.decompose import Compose
+from algrad.compiler.passes.builder import any_instruction
+from algrad.compiler.passes.simplify import Simplifier
 from algrad.shapes.sizes import Shape
 
 SMALLEST, SHORTEST_ROW = 2048, 32  # elements, below which a masked load does not pay
@@ -44,7 +45,16 @@ class Pad(Operation):
         return g.bind(Update(self.index), g.full(self.shape, -0.0, dtype_of(x)), x)
 
 
-class FusePads(Compose):
+def fuse_pads(program: Program) -> Program:
+    """The program with large joins and shifted sums written as sums of `Pad`s."""
+
+    def may_apply(x: Instruction) -> bool:
+        return type(x.op) in (Update, Concat) and _suits(x.results[0])
+
+    return _PadFuser.rewrite(program) if any_instruction(program, may_apply) else program
+
+
+class _PadFuser(Simplifier):
     def __init__(self) -> None:
         super().__init__()
         # A pad costs the whole array, so each large one pays for one that is thin.

@@ -9,11 +9,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from algrad.algebra.arraytype import ArrayType, Data, DType, dtype_of
-from algrad.algebra.operation import Elementwise, is_builtin
 from algrad.algebra.operations.indexing import Slice
 from algrad.algebra.program import Instruction, Program, Var
 from algrad.algebra.protocols import Algebra
-from algrad.compiler.emit.intrinsics import NATIVE, operand_dtypes
+from algrad.compiler.emit.intrinsics import INTRINSICS, NATIVE, operand_dtypes
 from algrad.control.staged import Staged
 
 SHORTEST = 500
@@ -22,7 +21,7 @@ LONGEST = 30_000  # each value may take a word of the stack
 
 @dataclass(eq=False)
 class Scalars(Staged):
-    """`dtypes` has those of each instruction's operands."""
+    """A run of scalar arithmetic. `dtypes` has the operand dtypes of each of its instructions."""
 
     body: Program = field(repr=False)
     dtypes: list[tuple[DType, ...]] = field(repr=False)
@@ -34,7 +33,8 @@ class Scalars(Staged):
         return tuple(self.body.run(g, *args))
 
 
-def grouped(program: Program) -> Program:
+def group_scalars(program: Program) -> Program:
+    """The program with each long run of scalar arithmetic as one `Scalars` instruction."""
     pieces: list[Instruction | Scalars] = []
     run = Scalars(Program([], [], []), [])
     for instruction in program.instructions:
@@ -63,12 +63,12 @@ def grouped(program: Program) -> Program:
 
 def _scalar_dtypes(instruction: Instruction) -> tuple[DType, ...] | None:
     op, y = instruction.op, instruction.results[0]
-    if y.shape or not isinstance(op, Elementwise) or not is_builtin(op):
+    if y.shape or type(op) not in INTRINSICS:
         return None
     for x in instruction.args:
         if (x.dtype if type(x) is Var else dtype_of(x)) not in NATIVE:
             return None
-    return operand_dtypes(op.name, instruction.args, y.dtype)
+    return operand_dtypes(type(op), instruction.args, y.dtype)
 
 
 def _closed(run: Scalars, needed: set[Var]) -> Instruction:

@@ -1,6 +1,7 @@
-"""Inlines calls, folds constants, and replaces operations by cheaper ones.
+"""Inlining, constant folding, algebraic simplification and strength reduction.
 
-Every rule keeps NaN, infinities and the chain rule's zero.
+Every rule keeps NaN, infinities and the chain rule's zero. The other passes emit their instructions
+through a `Simplifier` too, so that what they make is folded at once.
 """
 
 from __future__ import annotations
@@ -18,10 +19,9 @@ from algrad.algebra.operations.arithmetic import CHAIN, CHAIN_DIVIDE, DIVIDE, MU
 from algrad.algebra.operations.conversion import STOP_GRADIENT, Astype
 from algrad.algebra.operations.indexing import Slice, Update
 from algrad.algebra.operations.layout import Broadcast, Permute, Reshape
-from algrad.algebra.program import Var
+from algrad.algebra.program import Program, Var
 from algrad.backends.eval import NUMPY
 from algrad.compiler.passes.builder import Builder
-from algrad.control.checkpoint import Checkpoint
 from algrad.control.custom import Custom
 from algrad.shapes.sizes import Shape
 
@@ -31,7 +31,14 @@ _LARGEST_FOLDED = 1024  # elements by which folding may enlarge a constant
 _WITH_RULES = CHAIN, CHAIN_DIVIDE, DIVIDE, MULTIPLY, POW
 
 
-class Simplify(Builder):
+def simplify(program: Program) -> Program:
+    """The program with custom rules inlined, constants folded, and no repeated or dead work."""
+    return Simplifier.rewrite(program)
+
+
+class Simplifier(Builder):
+    """A builder that simplifies each instruction as it is emitted."""
+
     def apply(self, op: Operation, *args: Data) -> Data:
         if op is STOP_GRADIENT:
             return args[0]
@@ -42,18 +49,9 @@ class Simplify(Builder):
         elif isinstance(op, Custom):
             assert op.program is not None
             result = tuple(self.inline(op.program, args))
-        elif isinstance(op, Checkpoint):
-            result = self._apart(op, args)
         else:
             result = self._structural(op, args)
         return self.record(op, args) if result is None else result
-
-    def _apart(self, op: Checkpoint, args: Args) -> Data:
-        """Inlined, but sharing nothing with the code around it: it is there to be recomputed."""
-        outer, self.known = self.known, {}
-        results = tuple(self.inline(op.body, args))
-        self.known = outer
-        return results
 
     def _folded(self, op: Operation, args: Args) -> Data:
         if any(type(x) is Var for x in args) or not all(map(_is_numpy, args)):

@@ -12,12 +12,11 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args, Call, Elementwise, Operation, infer_types
 from algrad.algebra.operations.arithmetic import DIVIDE, MULTIPLY
 from algrad.algebra.operations.layout import Broadcast
-from algrad.algebra.program import Program, Var
+from algrad.algebra.program import Program, Var, eliminate_dead_code
 from algrad.backends.eval import NUMPY
 from algrad.backends.plain import Running
 from algrad.backends.trace import Trace
 from algrad.shapes.sizes import Size, proves
-from algrad.transforms.described import without_dead_code
 
 _STATEMENTS = ("scan", "cond", "while_loop", "deferred")
 
@@ -32,7 +31,7 @@ def tidied(function: Callable[..., Data], types: Sequence[ArrayType]) -> Program
     trace = _Tidy("to_source")
     with Running(trace):
         y = function(trace, *map(trace.variable, types))
-        return without_dead_code(trace.program(y if isinstance(y, list | tuple) else [y])[0])
+        return eliminate_dead_code(trace.program(y if isinstance(y, list | tuple) else [y])[0])
 
 
 class _Tidy(Trace):

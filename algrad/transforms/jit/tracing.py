@@ -8,7 +8,9 @@ from algrad.algebra import trees
 from algrad.algebra.trees import Tree
 from algrad.backends.plain import Running
 from algrad.backends.trace import Trace
-from algrad.compiler.pipeline import Replay, executable, simplified
+from algrad.compiler.executable import executable
+from algrad.compiler.passes.simplify import simplify
+from algrad.compiler.replay import Replay
 from algrad.transforms.arguments import Function
 from algrad.transforms.jit.draws import Draws, frozen_randomness_refused
 from algrad.transforms.jit.signature import Signature
@@ -46,7 +48,7 @@ class Specialization:
         if traced.captured:
             self._run = Replay(traced.program, nest, traced.captured)
         elif signature.foreign:
-            self._run = Replay(simplified(traced.program), nest)
+            self._run = Replay(simplify(traced.program), nest)
         else:
             enters = self._direct and not traced.draws and signature.is_flat
             self._run = executable(traced.program, nest, otherwise if enters else None)

@@ -5,7 +5,7 @@ from compiled import assert_same
 import algrad as ag
 import algrad.numpy
 import algrad.scipy.special
-from algrad.compiler.emit.intrinsics import FORMULAS
+from algrad.compiler.emit.intrinsics import INTRINSICS
 
 EDGES = np.array([0, -0.0, 0.3, 1, -1, -2.5, 7, 1e-30, 1e30, np.inf, -np.inf, np.nan])
 INTEGERS = np.array([0, 1, -1, 2, -7, 100, 127, -128])
@@ -13,8 +13,8 @@ INTEGERS = np.array([0, 1, -1, 2, -7, 100, 127, -128])
 
 def operations(kind=ag.Elementwise):
     for subclass in kind.__subclasses__():
-        if subclass.__module__.startswith("algrad.") and subclass.name != "astype":
-            yield from [subclass()] if subclass.name in FORMULAS else []
+        if subclass.__module__.startswith("algrad.") and subclass.name not in ("astype", "copy"):
+            yield from [subclass()] if subclass in INTRINSICS else []
             yield from operations(subclass)
 
 
@@ -28,14 +28,14 @@ def accepts(op, args):
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "i1", "?"])
-def test_every_formula_agrees_with_numpy_at_the_edges(dtype):
+def test_every_intrinsic_agrees_with_numpy_at_the_edges(dtype):
     values = (EDGES if dtype[0] == "f" else INTEGERS).astype(dtype)
     a, b = (x.ravel() for x in np.meshgrid(values, values))
     cases = []
     for op in operations():
         counts = [3] if op.name == "where" else [1, 2]
         count = next((n for n in counts if accepts(op, [a, b, a][:n])), None)
-        if count and (dtype[0] == "f" or dtype[0].replace("?", "b") in FORMULAS[op.name].kinds):
+        if count and (dtype[0] == "f" or dtype[0].replace("?", "b") in INTRINSICS[type(op)].kinds):
             cases.append((op, count))
     assert len(cases) > 15
 

@@ -5,6 +5,7 @@ import pytest
 from compiled import assert_compiles
 
 import algrad as ag
+from algrad.algebra.operations.analytic import Exp
 from algrad.compiler.emit.loops import vector_width
 from algrad.compiler.llvm import ir, targets
 from algrad.compiler.lowering.kernels import Apply, Kernel, Load, Place
@@ -83,7 +84,7 @@ def test_a_power_with_one_base_for_a_row():
 def test_a_vector_is_never_longer_than_its_row(features, dtype):
     target = targets.Target("x86_64", "", features)
     for n, calls in itertools.product(range(2, 140), (0, 1, 4, 6)):
-        body = Load(Place(0, dtype, 0, (n, 1))), *[Apply("exp", (0,), (dtype,), dtype)] * calls
+        body = Load(Place(0, dtype, 0, (n, 1))), *[Apply(Exp, (0,), (dtype,), dtype)] * calls
         assert vector_width(Kernel((1000, n), body), target) <= n
 
 

@@ -16,7 +16,7 @@ def test_a_value_and_its_gradient_take_one_pass():
 
 def test_a_row_is_summed_before_it_is_divided_by_its_sum():
     first, second = routine_of(lambda x: np.exp(x) / np.exp(x).sum(1, keepdims=True), X).steps
-    assert [node.name for node in (*first.stored, *second.stored)] == ["exp", "divide"]
+    assert [node.kind.name for node in (*first.stored, *second.stored)] == ["exp", "divide"]
 
 
 def test_differences_of_all_pairs_are_recomputed_and_never_stored():

@@ -10,7 +10,7 @@ X = np.random.default_rng(0).normal(size=(6, 7))
 
 def test_layout_costs_nothing():
     routine = routine_of(lambda x: np.exp(x.T[1:, None, ::-2].reshape(2, 3, 3)[0, 0]), X)
-    assert [node.name for node in routine.nodes] == ["exp"]
+    assert [node.kind.name for node in routine.nodes] == ["exp"]
 
 
 def test_filling_an_array_in_a_loop_touches_each_element_a_few_times():

@@ -4,7 +4,7 @@ from compiled import assert_compiles, assert_same, program_of
 
 import algrad as ag
 from algrad.backends.eval import NUMPY
-from algrad.compiler.passes.columns import SplitColumns
+from algrad.compiler.passes.columns import split_columns
 
 RNG = np.random.default_rng(0)
 POINTS, RECORDS, PICKS = RNG.normal(size=(41, 3)), RNG.normal(size=(5, 9)), RNG.integers(5, size=41)
@@ -32,11 +32,11 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_splitting_changes_no_value_and_no_gradient(name):
     f = ag.value_and_grad(lambda p, r: np.sum(np.sin(MODELS[name](p, r))), (0, 1))
-    program = SplitColumns.rewrite(program_of(f, POINTS, RECORDS))
+    program = split_columns(program_of(f, POINTS, RECORDS))
     assert_same(program.run(NUMPY, POINTS, RECORDS), f(POINTS, RECORDS))
     assert_compiles(f, POINTS, RECORDS)
 
 
 def test_no_array_of_all_differences_is_left():
-    program = SplitColumns.rewrite(program_of(MODELS["pairs"], POINTS, RECORDS))
+    program = split_columns(program_of(MODELS["pairs"], POINTS, RECORDS))
     assert max(i.results[0].type.size for i in program.instructions) == 41 * 41

@@ -4,7 +4,7 @@ from compiled import assert_compiles, assert_same, names, program_of, routine_of
 
 import algrad as ag
 from algrad.backends.eval import NUMPY
-from algrad.compiler.passes.pads import FusePads
+from algrad.compiler.passes.pads import fuse_pads
 
 STENCILS = {
     "differences": lambda u: (u[1:] - u[:-1])[..., 2:] * (3 * u[1:][..., :-2]),
@@ -24,7 +24,7 @@ def test_pads_change_no_value_and_no_gradient(name, shape, dtype):
     def f(u):
         return STENCILS[name](u), ag.grad(lambda u: np.sum(np.sin(STENCILS[name](u))))(u)
 
-    program = FusePads.rewrite(program_of(f, u))
+    program = fuse_pads(program_of(f, u))
     assert "pad" in names(program)
     assert_same(program.run(NUMPY, u), f(u))
     assert_compiles(f, u)
@@ -37,7 +37,7 @@ def test_a_periodic_stencil_is_one_loop():
 
 def test_a_loop_over_thin_slices_stays_linear():
     f = ag.grad(lambda u: sum(np.sum(u[i : i + 1] ** 2) for i in range(64)))
-    assert names(FusePads.rewrite(program_of(f, np.ones((64, 64))))).count("pad") <= 1
+    assert names(fuse_pads(program_of(f, np.ones((64, 64))))).count("pad") <= 1
 
 
 def test_an_infinite_factor_does_not_reach_the_border():

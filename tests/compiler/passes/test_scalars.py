@@ -4,7 +4,7 @@ from compiled import assert_compiles, names, program_of
 
 import algrad as ag
 from algrad.compiler.passes import scalars
-from algrad.compiler.passes.simplify import Simplify
+from algrad.compiler.passes.simplify import simplify
 
 X = np.linspace(-1, 1, 40)
 
@@ -24,10 +24,10 @@ def test_runs_between_writes_and_of_mixed_dtypes(longest, monkeypatch):
     monkeypatch.setattr(scalars, "SHORTEST", 10)
     monkeypatch.setattr(scalars, "LONGEST", longest)
     f = ag.value_and_grad(recurrence)
-    assert names(scalars.grouped(Simplify.rewrite(program_of(f, X, 5)))).count("scalars") > 2
+    assert names(scalars.group_scalars(simplify(program_of(f, X, 5)))).count("scalars") > 2
     assert_compiles(f, X, 5)
 
 
 def test_reading_elements_does_not_break_a_run():
-    program = scalars.grouped(program_of(lambda x: sum(np.exp(a) for a in x), np.ones(400)))
+    program = scalars.group_scalars(program_of(lambda x: sum(np.exp(a) for a in x), np.ones(400)))
     assert names(program) == ["slice"] * 400 + ["scalars"]

@@ -4,14 +4,15 @@ from compiled import assert_same, names, program_of
 
 import algrad as ag
 from algrad.backends.eval import NUMPY
-from algrad.compiler.passes.simplify import Simplify
+from algrad.compiler.passes.checkpoints import inline_checkpoints
+from algrad.compiler.passes.simplify import simplify
 
 X = np.array([0.5, -1.5, 2.0])
 EDGES = np.array([0.0, -0.0, 0.3, -2.0, 1e-200, 1e200, np.inf, -np.inf, np.nan])
 
 
 def simplified(f, *args):
-    return Simplify.rewrite(program_of(f, *args))
+    return inline_checkpoints(simplify(program_of(f, *args)))
 
 
 def test_a_repeated_expression_is_computed_once_and_a_dead_one_never():
