@@ -130,7 +130,7 @@ def _view(term: Term, output: str) -> Data:
     content = _without_repeats(term).arranged(output)
     steps = {c: Term(positions(n, x), c).arranged(output) for c, n in zip(output, content.shape)}
     key = tuple(steps[c] for c in labels)
-    return views.as_view(views.Indexed, x, key, owner(x).copy(content))
+    return views.as_view(views.DynamicallyIndexed, x, key, owner(x).copy(content))
 
 
 def _without_repeats(term: Term) -> Term:

@@ -11,7 +11,7 @@ from __future__ import annotations
 import dis
 import inspect
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import is_dataclass
 from types import CodeType, ModuleType
 
@@ -54,7 +54,7 @@ def _is_expandable(instruction: Instruction) -> bool:
 class _Expander(Builder):
     def __init__(self) -> None:
         super().__init__()
-        self._expansions: dict[Hashable, Program | None] = {}
+        self._expansions: dict[object, Program | None] = {}
 
     def apply(self, op: Operation, *args: Data) -> Data:
         if _has_rule(op) or not _is_immutable(op):
