@@ -1,13 +1,16 @@
 # Each target builds the virtual environment that it needs, on first use.
 PYTHON ?= python3
 
-.PHONY: demo test lint docs notebooks bench
+.PHONY: demo test test-torch lint docs notebooks bench
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/digits.py
 
 test: .venv-test/ready
 	.venv-test/bin/pytest -q -n auto --dist worksteal
+
+test-torch: .venv-torch/ready
+	.venv-torch/bin/pytest -q -m torch --require-torch tests/backends/test_devices.py
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .
@@ -25,6 +28,7 @@ bench: .venv-bench/ready
 
 INSTALL_demo = -e . --group demo
 INSTALL_test = -e '.[dask,reference]' --group test
+INSTALL_torch = -e . --group torch
 INSTALL_notebooks = -e '.[notebooks]'
 INSTALL_bench = -e . --group bench
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.special
 from every_case import CASES, derivatives_of
-from far_arrays import LIBRARIES, Strict
+from far_arrays import LIBRARIES, Strict, Torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import algrad as ag
@@ -268,8 +268,9 @@ def test_mistakes_are_explained():
         ag.grad(lambda x: np.sum(x @ A))(here)
 
 
+@pytest.mark.torch
 def test_arrays_of_two_libraries_or_of_unknown_dtypes_are_refused():
-    torch = pytest.importorskip("torch")
+    torch = Torch().xp
     for x, y in (Strict().put(X), torch.ones(5)), [torch.ones(5, dtype=torch.bfloat16)] * 2:
         with pytest.raises(TypeError, match="of one library, in dtypes"):
             ag.grad(np.dot)(x, y)

@@ -1,6 +1,7 @@
 """Arrays on another device: array-api-strict's `device1` with every way out barred, and PyTorch."""
 
 from contextlib import contextmanager
+from importlib import import_module
 from unittest import mock
 
 import numpy as np
@@ -11,7 +12,7 @@ from algrad.algebra.trees import tree_map
 
 class Strict:
     def __init__(self, device="device1"):
-        self.xp = pytest.importorskip("array_api_strict")
+        self.xp = import_module("array_api_strict")
         self.device = self.xp.Device(device)
         self.kind = type(self.xp.asarray(0))
 
@@ -56,7 +57,7 @@ class Torch(Strict):
     exits = "__array__", "__dlpack__", "__float__", "numpy", "tolist", "cpu"
 
     def __init__(self):
-        self.xp = pytest.importorskip("torch")
+        self.xp = import_module("torch")
         self.device = self.xp.device("cuda:0" if self.xp.cuda.is_available() else "cpu")
         self.kind = self.xp.Tensor
 
@@ -64,4 +65,6 @@ class Torch(Strict):
         return x.cpu().resolve_conj().numpy()
 
 
-LIBRARIES = pytest.mark.parametrize("library", [Strict, Torch], ids=["strict", "torch"])
+LIBRARIES = pytest.mark.parametrize(
+    "library", [Strict, pytest.param(Torch, marks=pytest.mark.torch)], ids=["strict", "torch"]
+)
