@@ -1,15 +1,12 @@
 """Every operation in the package goes through the same checks. Its cases are in operation_cases."""
 
-import importlib
-import pkgutil
-
 import numpy as np
-import operation_cases
 import pytest
 import scipy.special
+from every_case import CASES, KINDS, descendants
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from operation_cases import Case, uniform
+from scalar_answers import ANSWERS, answer
 
 import algrad as ag
 from algrad.algebra.arraytype import is_inexact, type_of
@@ -17,44 +14,6 @@ from algrad.algebra.operation import Call
 from algrad.algebra.operations.indexing import Write
 from algrad.algebra.trees import leaves_of
 from algrad.checks.conformance.verdicts import assert_same, assert_same_types
-
-
-def modules_of(package):
-    names = [m.name for m in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
-    for name in (name for name in names if not name.endswith("__main__")):
-        try:
-            yield importlib.import_module(name)
-        except ModuleNotFoundError as error:  # of an optional dependency
-            if error.name.startswith(package.__name__):
-                raise
-
-
-def descendants(cls):
-    return {kind for child in cls.__subclasses__() for kind in (child, *descendants(child))}
-
-
-def ufunc_case(kind):
-    """The case of an elementwise operation that is named after a ufunc."""
-
-    def find(xp):
-        special = scipy.special if xp is np else importlib.import_module("jax.scipy.special")
-        return getattr(special, kind.name, None) or getattr(xp, kind.name, None)
-
-    def reference(xp, *xs):
-        return (find(xp) or pytest.skip(f"JAX has no {kind.name}"))(*xs)
-
-    if issubclass(kind, ag.Elementwise) and isinstance(find(np), np.ufunc):
-        shapes = [(2, 3), (3,), (2, 1), ()][: find(np).nin]
-        return Case(kind(), [uniform(*shape) for shape in shapes], reference)
-
-
-PACKAGE = list(modules_of(ag))
-KINDS = sorted(
-    (kind for kind in descendants(ag.Operation) if kind.__module__.startswith("algrad.")),
-    key=lambda kind: kind.name,
-)
-CASES = [case for module in modules_of(operation_cases) for case in module.CASES]
-CASES += filter(None, (ufunc_case(k) for k in KINDS if k not in {type(c.op) for c in CASES}))
 
 
 def over(cases):
@@ -76,8 +35,36 @@ def test_no_operation_lacks_a_case():
 
 
 @over(CASES)
-def test_eval_agrees_with_numpy(case):
+def test_eval_agrees_with_the_reference(case):
     assert_same(ag.Eval().bind(case.op, *case.args), case.reference(np, *case.args))
+
+
+def is_ufunc(op):
+    namesakes = (getattr(module, op.name, None) for module in (np, scipy.special))
+    return isinstance(op, ag.Elementwise) and any(isinstance(f, np.ufunc) for f in namesakes)
+
+
+# The reference of a ufunc is the very function that Eval calls, so it settles only the dtype.
+@over([case for case in CASES if is_ufunc(case.op) or case.op.name in ANSWERS])
+def test_ufuncs_agree_with_python_and_mpmath(case):
+    found = ag.Eval().bind(case.op, *case.args)
+    np.testing.assert_allclose(found, answer(case.op.name, *case.args), rtol=1e-12)
+
+
+# Between 0.1 and 0.9, where their cases lie, these are constant or like one another.
+STEPS = """floor ceil trunc rint sign signbit abs maximum minimum equal not_equal less less_equal
+    greater greater_equal logical_and logical_or logical_not isnan isinf isfinite"""
+
+
+@pytest.mark.parametrize("name", STEPS.split())
+def test_steps_and_comparisons_at_signs_ties_and_zero(name):
+    case = next(case for case in CASES if case.op.name == name)
+    x = np.array([-2.5, -1.5, -1.0, -0.3, -0.0, 0.0, 0.5, 0.7, 1.0, 2.5])
+    if name.startswith("is"):
+        x = np.append(x, [np.nan, np.inf, -np.inf])
+    args = [x, x[:, None]][: len(case.args)]
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(ag.Eval().bind(case.op, *args), answer(name, *args))
 
 
 @over(CASES)

@@ -5,31 +5,53 @@ import pkgutil
 
 import numpy as np
 import operation_cases
+import pytest
 import scipy.special
 from operation_cases import Case, uniform
 
 import algrad as ag
-from algrad.algebra import operations
 from algrad.algebra.arraytype import is_inexact
 from algrad.algebra.trees import leaves_of
 
 
-def _modules(package):
-    found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
-    return [importlib.import_module(module.name) for module in found]
+def _import_modules(package):
+    names = [m.name for m in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
+    modules = []
+    for name in (name for name in names if not name.endswith("__main__")):
+        try:
+            modules.append(importlib.import_module(name))
+        except ModuleNotFoundError as error:  # of an optional dependency
+            if error.name.startswith(package.__name__):
+                raise
+    return modules
 
 
-def _named_after_ufuncs(given):
-    for kind in {type(x) for module in _modules(operations) for x in vars(module).values()} - given:
-        if issubclass(kind, ag.Elementwise):
-            ufunc = getattr(np, kind.name, None) or getattr(scipy.special, kind.name, None)
-            if isinstance(ufunc, np.ufunc):
-                shapes = [(2, 3), (3,), (2, 1), ()][: ufunc.nin]
-                yield Case(kind(), [uniform(*shape) for shape in shapes], None)
+def descendants(cls):
+    return {kind for child in cls.__subclasses__() for kind in (child, *descendants(child))}
 
 
-CASES = [case for module in _modules(operation_cases) for case in module.CASES]
-CASES += sorted(_named_after_ufuncs({type(c.op) for c in CASES}), key=lambda case: case.op.name)
+def _ufunc_case(kind):
+    """The case of an elementwise operation that is named after a ufunc."""
+
+    def find(xp):
+        special = scipy.special if xp is np else importlib.import_module("jax.scipy.special")
+        return getattr(special, kind.name, None) or getattr(xp, kind.name, None)
+
+    def reference(xp, *xs):
+        return (find(xp) or pytest.skip(f"JAX has no {kind.name}"))(*xs)
+
+    if issubclass(kind, ag.Elementwise) and isinstance(find(np), np.ufunc):
+        shapes = [(2, 3), (3,), (2, 1), ()][: find(np).nin]
+        return Case(kind(), [uniform(*shape) for shape in shapes], reference)
+
+
+_import_modules(ag)  # so that every operation is defined
+KINDS = sorted(
+    (kind for kind in descendants(ag.Operation) if kind.__module__.startswith("algrad.")),
+    key=lambda kind: kind.name,
+)
+CASES = [case for module in _import_modules(operation_cases) for case in module.CASES]
+CASES += filter(None, (_ufunc_case(k) for k in KINDS if k not in {type(c.op) for c in CASES}))
 
 
 def derivatives_of(case):

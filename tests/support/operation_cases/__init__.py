@@ -1,7 +1,8 @@
 """Examples of every operation, for tests/algebra/test_operations.py.
 
 Each module here has a list `CASES`. An elementwise operation that is named after one of NumPy's or
-SciPy's ufuncs needs no entry if it is smooth for arguments between 0.1 and 0.9.
+SciPy's ufuncs needs no entry if it is smooth for arguments between 0.1 and 0.9. It does need a
+line in scalar_answers.py.
 """
 
 import numpy as np
