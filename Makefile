@@ -9,8 +9,11 @@ demo: .venv-demo/ready
 test: .venv-test/ready
 	.venv-test/bin/pytest -q -n auto --dist worksteal
 
+# Only these files are collected, since the others import what this environment lacks.
+TORCH_TESTS = $(shell grep -rlE --include='test_*.py' 'LIBRARIES|mark\.torch' tests)
+
 test-torch: .venv-torch/ready
-	.venv-torch/bin/pytest -q -m torch --require-torch tests/backends/test_devices.py
+	.venv-torch/bin/pytest -q -m torch --require-torch $(TORCH_TESTS)
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .
