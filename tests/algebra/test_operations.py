@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.special
-from every_case import CASES, KINDS, descendants
+from every_case import CASES, descendants, operations_in
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scalar_answers import ANSWERS, answer
@@ -29,9 +29,9 @@ def has_slope(case):
 
 
 def test_no_operation_lacks_a_case():
-    covered = {type(case.op) for case in CASES}
-    families = {kind for kind in KINDS if descendants(kind) & set(KINDS)}
-    assert [kind.name for kind in KINDS if kind not in covered | families] == []
+    kinds, covered = operations_in(ag), {type(case.op) for case in CASES}
+    families = {kind for kind in kinds if descendants(kind) & set(kinds)}
+    assert [kind.name for kind in kinds if kind not in covered | families] == []
 
 
 @over(CASES)

@@ -10,6 +10,7 @@ import scipy.special
 from operation_cases import Case, uniform
 
 import algrad as ag
+from algrad.algebra import operations
 from algrad.algebra.arraytype import is_inexact
 from algrad.algebra.trees import leaves_of
 
@@ -45,13 +46,16 @@ def _ufunc_case(kind):
         return Case(kind(), [uniform(*shape) for shape in shapes], reference)
 
 
-_import_modules(ag)  # so that every operation is defined
-KINDS = sorted(
-    (kind for kind in descendants(ag.Operation) if kind.__module__.startswith("algrad.")),
-    key=lambda kind: kind.name,
-)
+def operations_in(package):
+    """The classes of operation that the package defines."""
+    modules = {module.__name__ for module in _import_modules(package)}
+    kinds = (kind for kind in descendants(ag.Operation) if kind.__module__ in modules)
+    return sorted(kinds, key=lambda kind: kind.name)
+
+
 CASES = [case for module in _import_modules(operation_cases) for case in module.CASES]
-CASES += filter(None, (_ufunc_case(k) for k in KINDS if k not in {type(c.op) for c in CASES}))
+_GIVEN = {type(case.op) for case in CASES}
+CASES += filter(None, (_ufunc_case(k) for k in operations_in(operations) if k not in _GIVEN))
 
 
 def derivatives_of(case):
