@@ -27,10 +27,18 @@ def agrees(library, f, *args):
     assert_same(library.run(f, *args), f(*args))
 
 
-def is_beyond_the_standard(op):
-    bits = "exponent", "spacing", "gcd", "lcm", "bitwise_count"
-    matrices = "lu", "permutation", "expm", "logm", "sqrtm", "solve_sylvester"
-    return op.name in bits + matrices or ".special" in type(op).__module__
+# The operations that algrad refuses on each library's arrays. All the others must work.
+NOWHERE = """beta betainc betaln bitwise_count dawsn digamma ellipe ellipk erfcinv erfcx exp1 expi
+    expm exponent exprel gamma gammainc gammaincc gammaln gammasgn hyp1f1 hyp2f1 i0 i0e i1 i1e iv
+    ive j0 j1 jv k0 k0e k1 k1e kv kve lambertw loggamma logm lu ndtri permutation rgamma
+    solve_sylvester spacing sqrtm stdtr y0 y1 yv zeta"""
+ONLY_IN_TORCH = "erf erfc erfinv gcd lcm log_ndtr ndtr"
+REFUSED = {Strict: {*NOWHERE.split(), *ONLY_IN_TORCH.split()}, Torch: set(NOWHERE.split())}
+DERIVATIVE_REFUSED = {Strict: REFUSED[Strict], Torch: REFUSED[Torch] | {"log_ndtr"}}
+
+
+def test_each_listed_refusal_has_a_case():
+    assert set().union(*DERIVATIVE_REFUSED.values()) <= {case.op.name for case in ON_ARRAYS}
 
 
 @LIBRARIES
@@ -39,11 +47,12 @@ def is_beyond_the_standard(op):
     "case", [c for c in ON_ARRAYS if c not in AT_TIES], ids=lambda case: f"{case.op.name}_"
 )
 def test_every_operation_and_its_derivatives(library, case):
-    try:
-        agrees(library(), case.op, *case.args)
-        agrees(library(), derivatives_of(case), *case.args)
-    except NotImplementedError as refusal:
-        assert is_beyond_the_standard(case.op) and "has no operation" in str(refusal)
+    for f, refused in (case.op, REFUSED), (derivatives_of(case), DERIVATIVE_REFUSED):
+        if case.op.name in refused[library]:
+            with pytest.raises(ag.UnsupportedError, match="has no operation"):
+                library().run(f, *case.args)
+        else:
+            agrees(library(), f, *case.args)
 
 
 def cubes(x):

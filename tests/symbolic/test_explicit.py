@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import algrad as ag
 from algrad.algebra.trees import leaves_of
-from algrad.errors import ArgumentError, NeedsDataError, UnsupportedError, UsageError
+from algrad.errors import ArgumentError, UnsupportedError, UsageError
 from algrad.symbolic.numbers import exact
 
 x, y, z = sp.symbols("x y z")
@@ -120,9 +120,9 @@ def test_it_passes_the_conformance_kit():
 
 
 # These are about the bits of a number, which a symbol does not have.
-NO_FORM = (
-    "bitwise_and bitwise_or bitwise_xor bitwise_invert bitwise_count gcd lcm nextafter spacing"
-)
+NO_FORM = """across_ties argmax argmin argsort chain_convolve complement convolve eig eigh expm fft
+    ifft irfft logm lu nextafter pinv qr recompose rfft searchsorted share_ties solve_sylvester sort
+    sort_like spacing sqrtm svd tied untie"""
 
 
 def _as_sympy(array):
@@ -139,19 +139,15 @@ def _as_numbers(array):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.op.name)
-def test_each_operation_agrees_with_numpy_and_only_others_than_elementwise_may_lack(case):
-    with np.errstate(all="ignore"):
-        try:
-            expected = leaves_of(case.op(*case.args))
-        except TypeError:  # a ufunc of integers, which the cases give floats
-            assert case.op.name in [*NO_FORM.split(), "ldexp", "left_shift", "right_shift"]
-            return
-    try:
-        found = leaves_of(ag.Symbolic().bind(case.op, *map(_as_sympy, case.args)))
-    except (UnsupportedError, NeedsDataError) as error:
-        assert not isinstance(case.op, ag.Elementwise) or case.op.name in NO_FORM.split()
-        assert "Symbolic" in str(error) or "symbols" in str(error)
+def test_each_operation_agrees_with_numpy_or_is_listed_as_refused(case):
+    args = list(map(_as_sympy, case.args))
+    if case.op.name in NO_FORM.split():
+        with pytest.raises(UnsupportedError, match=r"Symbolic|symbols"):
+            ag.Symbolic().bind(case.op, *args)
         return
+    with np.errstate(all="ignore"):
+        expected = leaves_of(case.op(*case.args))
+    found = leaves_of(ag.Symbolic().bind(case.op, *args))
     for got, want in zip(found, expected, strict=True):
         is_defined = np.isfinite(want)
         assert_allclose(

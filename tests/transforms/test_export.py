@@ -62,16 +62,14 @@ TRACED = [case for case in CASES if not type(case.op).__module__.startswith("alg
 @pytest.mark.parametrize("case", TRACED, ids=lambda case: case.op.name)
 def test_every_operation_and_its_derivatives_are_exported(case):
     for f in case.op, derivatives_of(case):
-        try:
-            expected = f(*case.args)
-        except (TypeError, UnsupportedError):  # integers only, or no derivative in a parameter
-            continue
-        try:
-            function = exported(lambda *args, f=f: f(*args), *case.args)
-        except (UnsupportedError, NeedsDataError):
-            assert case.op.name in ("nonzero", "while_loop", "deferred")
+        if case.op.name in ("nonzero", "deferred") or (
+            case.op.name == "while_loop" and f is not case.op
+        ):
+            with pytest.raises((UnsupportedError, NeedsDataError)):
+                exported(lambda *args, f=f: f(*args), *case.args)
         else:
-            assert_same(function(*case.args), expected)
+            function = exported(lambda *args, f=f: f(*args), *case.args)
+            assert_same(function(*case.args), f(*case.args))
 
 
 @pytest.mark.parametrize("seed", range(100, 130))

@@ -223,6 +223,11 @@ def test_formulas_of_random_programs_agree_with_numerical_gradients(seed):
         assert_allclose(got, expected, rtol=1e-5, atol=1e-6, err_msg=source)
 
 
+NO_FORMULA = """across_ties argmax argmin argsort chain_convolve cholesky complement convolve
+    deferred eig eigh expm fft ifft irfft last_write logm lu nonzero permutation pinv qr recompose
+    rfft searchsorted share_ties solve_sylvester sort sort_like sqrtm svd tied untie while_loop"""
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
     "case", [c for c in CASES if not isinstance(c.op, ag.Elementwise)], ids=lambda c: c.op.name
@@ -231,11 +236,11 @@ def test_each_operation_on_arrays_has_the_right_formula_or_is_refused(case):
     def f(*args):
         return case.op(*args)
 
-    try:
-        formulas = leaves_of(ag.formula(f, *case.args))
-    except (UnsupportedError, NeedsDataError):
-        assert case.op.name not in "sum matmul gather update concat solve det cofactors scan"
+    if case.op.name in NO_FORMULA.split() or (case.op.name == "scatter" and not case.op.add):
+        with pytest.raises((UnsupportedError, NeedsDataError)):
+            ag.formula(f, *case.args)
         return
+    formulas = leaves_of(ag.formula(f, *case.args))
     arrays = {f"args{i}": np.asarray(x) for i, x in enumerate(case.args)}
     for formula, expected in zip(formulas, leaves_of(f(*case.args)), strict=True):
         if not any(map(np.iscomplexobj, case.args)) and np.isfinite(expected).all():
