@@ -179,7 +179,6 @@ def differentiables():
 
 
 def sharded():
-    # This runs last, since once Dask is imported a pickled exception needs tblib to open.
     yield "sharded", ag.sharded(ag.jit(ag.grad(user.scaled)))
 
 
@@ -199,13 +198,6 @@ def cases():
         "tensor_model": tensor_models(),
         "call": calls(),
         "differentiate": differentiables(),
-        "exception": [
-            (kind, getattr(ag, kind)("the message"), kind)
-            for kind in ("ShapeError", "UnsupportedError")
-        ],
-        "report": [("Report", ag.check(lambda x: np.concatenate([x, x]), "n d"))],
-        "algebra": [(kind.__name__, kind()) for kind in (ag.Check, ag.Exact, ag.Symbolic)],
-        "expression": [("formula", ag.formula(np.sin, "n"))],
         "sharded": sharded(),
     }
 

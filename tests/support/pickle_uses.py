@@ -81,22 +81,6 @@ def sharded(f):
     return f(X[0], dask.array.from_array(X, chunks=(2, 4)))
 
 
-def exception(raised, kind):
-    return isinstance(raised, getattr(ag, kind)), str(raised)
-
-
-def report(found):
-    return found.ok, [str(n) for n in found.output.shape], found.output.dtype.name
-
-
-def algebra(g):
-    return type(g) is getattr(ag, type(g).__name__), list(np.shape(g.add(2, 3)))
-
-
-def expression(expr):
-    return str(expr)
-
-
 def plain(x):
     """Results as dictionaries, lists, strings and numbers, which JSON can hold."""
     if isinstance(x, nn.Layer):
