@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def executable(
     program: Program, nest: Structure, otherwise: Callable[..., Data] | None
 ) -> Native | Replay:
-    """A function of the program's inputs, which gives its outputs in the tuples of `nest`."""
+    """Return a function of the program's inputs whose outputs are nested like `nest`."""
     if find_spec("llvmlite") is None:  # it has no wheel for some platforms
         return Replay(simplify(program), nest)
     from algrad.compiler.native import Native

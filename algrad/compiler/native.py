@@ -11,18 +11,18 @@ from algrad.algebra.arraytype import ArrayType, Data
 from algrad.algebra.program import Program
 from algrad.algebra.trees import Structure, unflatten
 from algrad.compiler.emit.assembly import Assembly
-from algrad.compiler.llvm.entry import Array, Leaf, builtin
+from algrad.compiler.llvm.entry import ArraySpec, Leaf, builtin
 from algrad.compiler.pipeline import fused, optimised
 from algrad.errors import ArgumentError
 
-_WORTH_THE_GIL = 50_000  # work below which releasing it costs more than it gives
+_WORTH_THE_GIL = 50_000  # with less work than this, releasing the GIL costs more than it gains
 _PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float}
 
 Function: TypeAlias = Callable[..., Data]
 
 
 class Native:
-    """Calling it gives the outputs in the tuples of `nest`."""
+    """A compiled program. Calling it returns the outputs, nested in tuples like `nest`."""
 
     def __init__(self, program: Program, nest: Structure, otherwise: Function | None) -> None:
         assembly = Assembly(fused(optimised(program)))
@@ -32,14 +32,14 @@ class Native:
             code,
             self._inputs,
             unflatten(nest, map(_leaf, program.output_types)),
-            scratch_bytes=assembly.table.arena_bytes,
+            scratch_bytes=assembly.schedule.arena_bytes,
             extras=(0, table),
             release_gil=assembly.work > _WORTH_THE_GIL,
             index_error="an index is out of range; call the function without jit to see which",
             keep=assembly.kept,
             otherwise=otherwise,
         )
-        # The way in with no Python. It hands arguments of any other type or layout to `otherwise`.
+        # The fast path runs no Python. It passes arguments that fail its guards to `otherwise`.
         self.entry = otherwise and self._function
 
     def __call__(self, *args: Data) -> Data:
@@ -51,13 +51,13 @@ class Native:
 
 def _leaf(of: ArrayType) -> Leaf:
     if of.shape:
-        return Array(of.dtype, tuple(map(int, of.shape)))
+        return ArraySpec(of.dtype, tuple(map(int, of.shape)))
     return _PYTHON_TYPES.get(of.dtype.kind, of.dtype.type) if of.weak else of.dtype.type
 
 
 def _conformed(x: Data, leaf: Leaf) -> Data:
-    """A strided, unaligned or byte-swapped array, or a 0-d one, as compiled code takes it."""
-    if isinstance(leaf, Array):
+    """Convert a strided, unaligned, byte-swapped or 0-d array to what compiled code takes."""
+    if isinstance(leaf, ArraySpec):
         return np.require(x, leaf.dtype, ["C", "A", "E"])
     if leaf is int and not -(2**63) <= x < 2**63:
         raise ArgumentError(

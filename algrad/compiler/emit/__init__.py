@@ -1,1 +1,1 @@
-"""From fused steps to LLVM IR, and from that to a function that Python can call."""
+"""Code generation: writes LLVM IR for each fused step, and the schedule that runs them."""

@@ -1,4 +1,4 @@
-"""Loads that reach memory only inside a box, and give -0.0 around it.
+"""Padded loads, which read memory only inside a box and give -0.0 around it.
 
 Nearly all vectors lie inside every wide box and outside every thin one. One branch tells those
 apart, so that only the vectors at the edges pay for masks.
@@ -15,7 +15,9 @@ from algrad.compiler.lowering.kernels import Place
 from algrad.compiler.lowering.views import Sizes
 
 
-class Boxes:
+class PaddedLoads:
+    """Emits all the padded loads at one position of a loop nest."""
+
     def __init__(self, domain: Sizes, position: Sequence[Register], lanes: int) -> None:
         self.domain, self.position, self.lanes = domain, position, lanes
         self.f = position[0].function

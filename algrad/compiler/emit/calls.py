@@ -1,4 +1,4 @@
-"""The steps that are no loops over points: products, runs of scalars, and control flow."""
+"""Emits the steps that are not fused loops: products, scalar runs, and control flow."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from algrad.compiler.emit.intrinsics import applied
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.ir import BOOL, Function, Module, Register
 from algrad.compiler.llvm.products import product
-from algrad.compiler.lowering.nodes import Call
+from algrad.compiler.lowering.nodes import CallNode
 from algrad.compiler.passes.scalars import Scalars
 from algrad.control.branch import Cond, WhileLoop
 from algrad.control.scan import Scan
 
 
-def product_step(module: Module, call: Call, threads: bool) -> tuple[str, int]:
-    """The step's function, and the scratch that it needs. Its pointers: a, b, c, scratch."""
+def product_step(module: Module, call: CallNode, threads: bool) -> tuple[str, int]:
+    """Emit a step whose pointers are a, b, c and scratch. Return its name and scratch bytes."""
     (a, b), (c,) = call.operands, call.results
     *batch, m, k = a.shape
     strides, zero_wins = (a.strides, b.strides, c.strides), isinstance(call.op, ChainMatmul)
@@ -40,7 +40,7 @@ def product_step(module: Module, call: Call, threads: bool) -> tuple[str, int]:
 
 
 def scalars_step(module: Module, op: Scalars) -> str:
-    """The step's function. Its pointers: each input, and each output."""
+    """Emit a step whose pointers are the inputs and then the outputs. Return its name."""
     f, body = schedule.step_function(module, op.name, quick=True), op.body
     found = schedule.addresses(f["frame"], f["pointers"], len(body.inputs) + len(body.outputs))
     values = {x: ir.load(at, ir.ELEMENTS[x.dtype]) for x, at in zip(body.inputs, found)}
@@ -59,8 +59,11 @@ def scalars_step(module: Module, op: Scalars) -> str:
     return f.name
 
 
-def control_step(module: Module, call: Call) -> str:
-    """The step's function. Its pointers: operands, results, each routine's table, their arena."""
+def control_step(module: Module, call: CallNode) -> str:
+    """Emit a scan, while loop or branch, and return the step's name.
+
+    Its pointers are the operands, the results, each routine's schedule, and their shared arena.
+    """
     f = schedule.step_function(module, call.op.name)
     n, m = len(call.operands), len(call.results)
     *found, arena = schedule.addresses(f["frame"], f["pointers"], n + m + len(call.routines) + 1)
@@ -93,14 +96,17 @@ def control_step(module: Module, call: Call) -> str:
 
 
 def _scan(
-    f: Function, call: Call, op: Scan, slots: list[Register], table: Register, arena: Register
+    f: Function, call: CallNode, op: Scan, slots: list[Register], table: Register, arena: Register
 ) -> None:
     length, views = int(op.length), call.operands + call.results[op.carried :]
-    moving = [*range(op.carried, op.carried + op.sequences), *range(len(call.operands), len(slots))]
+    stacked = [
+        *range(op.carried, op.carried + op.sequences),
+        *range(len(call.operands), len(slots)),
+    ]
     frame = schedule.new_frame(f, slots, arena)
     with f.loop(0, length) as loop:
         row = length - 1 - loop.index if op.reverse else loop.index
-        for slot in moving:
+        for slot in stacked:
             row_bytes = views[slot].size // (length or 1) * views[slot].buffer.dtype.itemsize
             ir.store(frame, ir.offset(slots[slot], row * row_bytes), slot)
         schedule.run(f, frame, table)

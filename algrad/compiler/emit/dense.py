@@ -1,4 +1,4 @@
-"""The step that works through a stack of matrices, and calls NumPy if machine code gives up."""
+"""Emits linear algebra on a stack of matrices, with a host callback for when it gives up."""
 
 from __future__ import annotations
 
@@ -9,27 +9,30 @@ import numpy as np
 from algrad.compiler.emit import host, schedule
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.dense.blocks import BLOCK, PANEL, padded
-from algrad.compiler.llvm.dense.routines import Matrix, span
+from algrad.compiler.llvm.dense.routines import DenseMatrix, span
 from algrad.compiler.llvm.ir import F64, I32, I64, PTR, Function, Module, Operand, Register
 from algrad.compiler.llvm.threads import parallel_for, thread_count
 from algrad.compiler.lowering.arena import LINE
-from algrad.compiler.lowering.nodes import Blocked, Dense, Unrolled
-from algrad.compiler.lowering.views import merged
+from algrad.compiler.lowering.nodes import Blocked, DenseCall, Unrolled
+from algrad.compiler.lowering.views import coalesced
 
 _TASK_WORK = 40_000  # multiplications: a few microseconds
-_OVERHEAD_PER_ROW = 100  # in multiplications, which in small matrices are the least of the work
+_OVERHEAD_PER_ROW = 100  # counted as multiplications; it dominates in small matrices
 
 
-def work(node: Dense) -> int:
+def work(node: DenseCall) -> int:
     if isinstance(node.plan, Unrolled):
         return 4 * sum(x.size for x in node.operands + node.results)
     return _matrices(node) * (node.plan.work + _OVERHEAD_PER_ROW * node.plan.n)
 
 
-def dense_step(module: Module, node: Dense, threads: bool) -> tuple[str, int]:
-    """The step's function and scratch. Its pointers: the stacks, scratch, the host step's."""
+def dense_step(module: Module, node: DenseCall, threads: bool) -> tuple[str, int]:
+    """Emit the step, and return its name and scratch bytes.
+
+    Its pointers are the operands, the results, the scratch, and then the host callback's.
+    """
     plan, views = node.plan, node.operands + node.results
-    # Each item is worked alone, so the cut never changes a result.
+    # Items are independent, so the number of tasks never changes a result.
     most = 4 * thread_count() if threads else 1
     tasks = max(1, min(work(node) // _TASK_WORK, _items(node), most))
     passed = len(node.host.operands + node.host.results) if node.host else 0
@@ -46,19 +49,21 @@ def dense_step(module: Module, node: Dense, threads: bool) -> tuple[str, int]:
                 rest = ir.offset(f["pointers"], 2 * (len(views) + 1), I64)
                 f.ret(f.call(host.host_step(module, passed), [f["frame"], rest], I32))
         f.ret(0)
-    return name, tasks * _room(plan)
+    return name, tasks * _scratch_bytes(plan)
 
 
-def _task(step: Function, node: Dense, tasks: int) -> Function:
+def _task(step: Function, node: DenseCall, tasks: int) -> Function:
     f = step.module.function(f"{step.name}.task", {"context": PTR, "index": I64})
-    frame, record = (ir.load(f["context"], PTR, i) for i in range(2))
-    *starts, scratch = schedule.addresses(frame, record, len(node.operands + node.results) + 1)
+    frame, pointers = (ir.load(f["context"], PTR, i) for i in range(2))
+    *starts, scratch = schedule.addresses(frame, pointers, len(node.operands + node.results) + 1)
     plan, count, index = node.plan, _items(node), f["index"]
     with span(f, index * count // tasks, (index + 1) * count // tasks) as item:
         if isinstance(plan, Unrolled):
             failed = _unrolled(node, plan, starts, item)
         else:
-            failed = _blocked(node, plan, starts, ir.offset(scratch, index * _room(plan)), item)
+            failed = _blocked(
+                node, plan, starts, ir.offset(scratch, index * _scratch_bytes(plan)), item
+            )
         with f.when(failed, rare=True):
             ir.store(f["context"], f.constant(1), 2)
             f.ret()
@@ -66,24 +71,24 @@ def _task(step: Function, node: Dense, tasks: int) -> Function:
 
 
 def _blocked(
-    node: Dense, plan: Blocked, starts: list[Register], scratch: Register, item: Register
+    node: DenseCall, plan: Blocked, starts: list[Register], scratch: Register, item: Register
 ) -> Register:
-    """An item is one panel of one matrix."""
+    """Emit one item, which is one panel of one matrix. Return whether it failed."""
     matrix, panel = divmod(item, _panels(plan))
-    arguments: list[Matrix | Operand] = [*_matrices_at(node, starts, matrix)]
-    arguments += [Matrix(scratch, plan.pitch), plan.n] if plan.pitch else [plan.n]
+    arguments: list[DenseMatrix | Operand] = [*_matrices_at(node, starts, matrix)]
+    arguments += [DenseMatrix(scratch, plan.pitch), plan.n] if plan.pitch else [plan.n]
     if plan.columns:
         arguments += panel * PANEL, ir.minimum(plan.columns - panel * PANEL, PANEL)
     return plan.routine(item.function, *arguments, *plan.options) != 0
 
 
-def _unrolled(node: Dense, plan: Unrolled, starts: list[Register], item: Register) -> Register:
-    """An item is a matrix for each lane. The last may overlap the one before it."""
+def _unrolled(node: DenseCall, plan: Unrolled, starts: list[Register], item: Register) -> Register:
+    """Emit one item, with a matrix in each lane. The last item may overlap the one before."""
     lanes, f = _lanes(node), item.function
     first = ir.minimum(item * lanes, _matrices(node) - lanes)
     stacks = list(zip(*(_matrices_at(node, starts, first + lane) for lane in range(lanes))))
 
-    def entry(stack: tuple[Matrix, ...], i: int, j: int) -> Register:
+    def entry(stack: tuple[DenseMatrix, ...], i: int, j: int) -> Register:
         x = stack[0](i, j).splat(lanes)
         for lane in range(1, lanes):
             x = x.insert(lane, stack[lane](i, j))
@@ -102,26 +107,26 @@ def _unrolled(node: Dense, plan: Unrolled, starts: list[Register], item: Registe
     return ir.reduce("or", zero != 0)
 
 
-def _matrices_at(node: Dense, starts: list[Register], position: Register) -> list[Matrix]:
+def _matrices_at(node: DenseCall, starts: list[Register], position: Register) -> list[DenseMatrix]:
     views = node.operands + node.results
-    sizes, strides = merged(views[0].shape[:-2], [x.strides[:-2] for x in views])
+    sizes, strides = coalesced(views[0].shape[:-2], [x.strides[:-2] for x in views])
     for axis in reversed(range(len(sizes))):
         position, i = divmod(position, sizes[axis]) if axis else (position, position)
         starts = [ir.offset(x, i * each[axis], F64) for x, each in zip(starts, strides)]
-    return [Matrix(start, *x.strides[-2:]) for start, x in zip(starts, views)]
+    return [DenseMatrix(start, *x.strides[-2:]) for start, x in zip(starts, views)]
 
 
-def _items(node: Dense) -> int:
+def _items(node: DenseCall) -> int:
     if isinstance(node.plan, Unrolled):
         return -(-_matrices(node) // _lanes(node))
     return _matrices(node) * _panels(node.plan)
 
 
-def _matrices(node: Dense) -> int:
+def _matrices(node: DenseCall) -> int:
     return math.prod(node.results[0].shape[:-2])
 
 
-def _lanes(node: Dense) -> int:
+def _lanes(node: DenseCall) -> int:
     return BLOCK if _matrices(node) >= 2 * BLOCK else 1
 
 
@@ -129,7 +134,7 @@ def _panels(plan: Blocked) -> int:
     return -(-plan.columns // PANEL) or 1
 
 
-def _room(plan: Blocked | Unrolled) -> int:
+def _scratch_bytes(plan: Blocked | Unrolled) -> int:
     """The scratch of one task. A gap keeps threads off each other's cache lines."""
     if isinstance(plan, Unrolled) or not plan.pitch:
         return 0

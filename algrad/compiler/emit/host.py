@@ -1,4 +1,4 @@
-"""The step that calls back into Python, so that NumPy runs what has no machine code."""
+"""Host callbacks: steps that call Python, so that NumPy runs what has no machine code."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from algrad.backends.eval import NUMPY
 from algrad.compiler.emit import schedule
 from algrad.compiler.llvm import cpython_abi
 from algrad.compiler.llvm.ir import I8, I32, PTR, Module
-from algrad.compiler.lowering.nodes import Host
-from algrad.compiler.lowering.views import View
+from algrad.compiler.lowering.nodes import HostCall
+from algrad.compiler.lowering.views import BufferView
 from algrad.errors import ShapeError
 
 _CPYTHON = "PyGILState_Ensure", "PyGILState_Release", "PyObject_CallFunction", "Py_DecRef"
 
 
 def host_step(module: Module, count: int) -> str:
-    """The step's function. Its pointers: a Python function, and `count` to pass it as integers."""
+    """Emit a step whose pointers are a Python function and `count` addresses to pass to it."""
     name = f"host.{count}"
     if name not in module.functions:
         for symbol in _CPYTHON:
@@ -35,13 +35,13 @@ def host_step(module: Module, count: int) -> str:
             "declare ptr @PyObject_CallFunction(ptr, ptr, ...)"
         )
         result = f.assign(f"call ptr (ptr, ptr, ...) @PyObject_CallFunction({passed})", PTR)
-        f.call("Py_DecRef", [result])  # which takes a null; the exception stays set
+        f.call("Py_DecRef", [result])  # it accepts null, and leaves the exception set
         f.call("PyGILState_Release", [state])
         f.ret((result == 0).convert(I32))
     return name
 
 
-def callback(node: Host) -> Callable[..., None]:
+def callback(node: HostCall) -> Callable[..., None]:
     """The Python function for a node, which takes the addresses of its operands and results."""
     op, args, several = node.op, node.args, node.several
     arrays = [_array_at(view) for view in node.operands + node.results]
@@ -68,7 +68,7 @@ def callback(node: Host) -> Callable[..., None]:
     return run
 
 
-def _array_at(view: View) -> Callable[[int], Data]:
+def _array_at(view: BufferView) -> Callable[[int], Data]:
     """A function from the address of the view's first element to an ndarray."""
     dtype, shape = view.buffer.dtype, view.shape
     if not view.size:

@@ -43,10 +43,12 @@ class Copy(Elementwise):
 
 
 class Intrinsic(NamedTuple):
+    """How to emit one elementwise operation."""
+
     function: Callable[..., Register]
-    kinds: str = "f"  # of the operands that it takes
+    kinds: str = "f"  # the dtype kinds that it takes
     cost: int = 1  # roughly, in instructions
-    operands: str = "result"  # whose dtype they take: the "result"'s, a "common" one, or "bool"
+    operands: str = "result"  # their dtype: that of the "result", a "common" one, or "bool"
 
 
 def _chain(a: Register, b: Register) -> Register:
@@ -69,7 +71,7 @@ def _llvm(name: str, cost: int = 1) -> Intrinsic:
     return Intrinsic(partial(intrinsic, name), cost=cost)
 
 
-# Written inline in `llvm/elementary`, and called from the C library, each under its own name.
+# The first group is written inline by `llvm/elementary`. The second calls the C library.
 _INLINE = (
     *(analytic.Exp, analytic.Expm1, analytic.Sigmoid, analytic.Log, analytic.Log1p, analytic.Sin),
     *(analytic.Cos, analytic.Sinh, analytic.Cosh, analytic.Tanh, analytic.Sech2),
@@ -129,7 +131,7 @@ INTRINSICS: dict[Kind, Intrinsic] = {
         for kind in _FROM_LIBM
     },
 }
-# The step from one running result to the next.
+# The binary operation of each prefix scan.
 SCAN_STEPS: dict[Kind, Kind] = {
     accumulations.Cumsum: arithmetic.Add,
     accumulations.Cumprod: arithmetic.Multiply,
@@ -176,7 +178,7 @@ def operand_dtypes(kind: Kind, args: Args, result: DType) -> tuple[DType, ...] |
 
 
 def identity(combine: str, dtype: DType) -> Data:
-    """Where a reduction starts."""
+    """The identity element of a reduction."""
     if combine in ("add", "or"):
         return 0
     if dtype.kind == "b":

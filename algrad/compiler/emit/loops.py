@@ -1,8 +1,8 @@
-"""A kernel as nested loops, with vectors along the last axis.
+"""Emits a kernel as a loop nest, vectorised along the last axis.
 
-Each value is computed in the outermost loop that it can be. A row that is no whole number of
-vectors ends with one that overlaps the one before, so there is one copy of the body and no masked
-store; sums leave out the lanes that they have seen.
+Loop-invariant values are hoisted to the outermost loop possible. If a row is not a whole number of
+vectors, its last vector overlaps the one before, so the body needs no remainder loop and no masked
+store. Sums mask out the lanes that they have already added.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from algrad.algebra.operations.arithmetic import Pow
-from algrad.compiler.emit.boxes import Boxes
+from algrad.compiler.emit.boxes import PaddedLoads
 from algrad.compiler.emit.intrinsics import LONG, applied, cost, identity
 from algrad.compiler.llvm import elementary, ir
 from algrad.compiler.llvm.ir import F32, F64, I32, I64, Function, Operand, Register, element_of
@@ -19,13 +19,13 @@ from algrad.compiler.llvm.registers import REDUCTIONS
 from algrad.compiler.llvm.targets import Target
 from algrad.compiler.lowering.kernels import Apply, Constant, Kernel, Load, Place, Store
 
-_LONGEST_SINGLE_SUM = 1024  # terms; a longer float32 sum is kept in float64
+_LONGEST_SINGLE_SUM = 1024  # a float32 sum of more terms is accumulated in float64
 
-Sums = dict[int, Register]  # the running totals, by the number of their store
+Sums = dict[int, Register]  # the accumulators, keyed by the number of their store
 
 
 def vector_width(kernel: Kernel, target: Target) -> int:
-    """Several registers wide where the body is short, so that independent work overlaps."""
+    """The lanes per iteration. A short body gets several registers, to hide latency."""
     if not kernel.domain:
         return 1
     n, native = kernel.domain[-1], _native_lanes(kernel, target)
@@ -48,18 +48,18 @@ def _native_lanes(kernel: Kernel, target: Target) -> int:
 
 
 def _least_called_cost(kernel: Kernel) -> float:
-    """Long formulas are called where they are many or the points few: that compiles much sooner."""
+    """The cost from which intrinsics are called rather than inlined, which compiles sooner."""
     long = sum(isinstance(x, Apply) and cost(x.kind) >= LONG for x in kernel.body)
     return LONG if long > 8 or math.prod(kernel.domain) < 256 else math.inf
 
 
 def outer_steps(kernel: Kernel, target: Target) -> int:
-    """The passes of the outermost loop."""
+    """The trip count of the outermost loop."""
     n = kernel.domain[0]
     return n if len(kernel.domain) > 1 else -(-n // vector_width(kernel, target))
 
 
-class Nest:
+class LoopNest:
     """Writes a kernel into `f`. An index out of range sets the i32 at `failed`, and counts as 0."""
 
     def __init__(
@@ -82,11 +82,11 @@ class Nest:
             self._depths.append(self._depth(x))
 
     def emit(self, start: Operand = 0, stop: Operand | None = None) -> None:
-        """All points, or those in a range of the outermost loop's passes."""
+        """Emit the loops, for all iterations of the outermost one or for a range of them."""
         self._level(0, {}, start, stop)
 
     def _depth(self, x: Constant | Load | Apply | Store) -> int:
-        """How many loops it must be inside of; for a store, its address."""
+        """The loop depth at which a value, or a store's address, can first be computed."""
         if not self.rank or isinstance(x, Constant):
             return 0
         if isinstance(x, Apply):
@@ -164,7 +164,7 @@ class Nest:
             self._checked(index[0], index[2])
 
     def _checked(self, i: int, size: int) -> list[Register]:
-        """Each lane of an index, made safe."""
+        """The lanes of an index, with negative ones wrapped and all bounds checked."""
         if (i, size) not in self._indices:
             assert self.failed is not None
             index = self.values[i].convert(I64)
@@ -177,20 +177,20 @@ class Nest:
         return self._indices[i, size]
 
     def _address(self, place: Place, lanes: int) -> tuple[Register, list[Operand] | None]:
-        """A pointer, and each lane's distance from it unless the lanes lie in a row."""
+        """A pointer, and each lane's distance from it, or None if they are contiguous."""
         at, stride = self.f.constant(place.offset), place.strides[-1] if lanes > 1 else 1
         for position, step in zip(self.position, place.strides):
             at = at + position * step
         distances: list[Operand] = [stride * lane for lane in range(lanes)]
-        in_a_row = stride == 1
+        contiguous = stride == 1
         for i, step, size in place.indices:
             picked = self._checked(i, size)
             if len(picked) == 1:
                 at = at + picked[0] * step
             else:
-                distances, in_a_row = [p * step + d for p, d in zip(picked, distances)], False
+                distances, contiguous = [p * step + d for p, d in zip(picked, distances)], False
         pointer = ir.offset(self.pointers[place.pointer], at, element_of(place.dtype))
-        return pointer, None if in_a_row else distances
+        return pointer, None if contiguous else distances
 
     def _load(self, place: Place, lanes: int) -> Register:
         element, (pointer, distances) = element_of(place.dtype), self._address(place, lanes)
@@ -209,7 +209,7 @@ class Nest:
     def _load_boxes(self) -> None:
         body = enumerate(self.kernel.body)
         if places := {i: x.place for i, x in body if isinstance(x, Load) and x.place.box}:
-            found = Boxes(self.kernel.domain, self.position, self.lanes).load(
+            found = PaddedLoads(self.kernel.domain, self.position, self.lanes).load(
                 list(places.values()),
                 lambda place: self._load(place, self.lanes),
                 lambda place: self._address(place, 1)[0],

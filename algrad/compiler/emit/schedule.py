@@ -1,9 +1,9 @@
-"""How a routine runs: a table with one record for each step, and a loop that calls them in turn.
+"""The schedule: a table with one entry for each step of a routine, and the loop that runs it.
 
-A record is a function, the record's length, and for each pointer a slot of the frame and an offset
+An entry holds a function, its own length, and for each pointer a slot of the frame and an offset
 from it. The function is `i32 step(ptr frame, ptr pointers)`, and returns 0 unless it failed. A
 frame holds a routine's inputs and outputs, its arena, and a null, from which constants are offsets.
-The table is data, so ten thousand steps take no longer to compile than their distinct kernels.
+The schedule is data, so ten thousand steps take no longer to compile than their distinct kernels.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.ir import I32, I64, PTR, Function, Module, Register
 
 STEP = {"frame": PTR, "pointers": PTR}
-HEADER = 2  # words in a record before its pointers
+HEADER = 2  # words in an entry before its pointers
 
 
 def step_function(module: Module, stem: str, quick: bool = False) -> Function:
@@ -22,7 +22,7 @@ def step_function(module: Module, stem: str, quick: bool = False) -> Function:
 
 
 def addresses(frame: Register, pointers: Register, count: int) -> list[Register]:
-    """The first `count` pointers of a record."""
+    """The first `count` pointers of an entry."""
     found = []
     for i in range(count):
         slot, offset = ir.load(pointers, I64, 2 * i), ir.load(pointers, I64, 2 * i + 1)
@@ -31,13 +31,13 @@ def addresses(frame: Register, pointers: Register, count: int) -> list[Register]
 
 
 def run(f: Function, frame: Register, table: Register) -> None:
-    """In `f`, run a table's steps, and return from `f` if one of them fails."""
-    with f.loop_while(lambda record: ir.load(record, I64) != 0, [table]) as loop:
-        (record,) = loop.carried
-        status = f.call(ir.load(record, PTR), [frame, ir.offset(record, HEADER, I64)], I32)
+    """In `f`, run a schedule's steps, and return from `f` if one of them fails."""
+    with f.loop_while(lambda entry: ir.load(entry, I64) != 0, [table]) as loop:
+        (entry,) = loop.carried
+        status = f.call(ir.load(entry, PTR), [frame, ir.offset(entry, HEADER, I64)], I32)
         with f.when(status != 0, rare=True):
             f.ret(status)
-        loop.carry(ir.offset(record, ir.load(record, I64, 1), I64))
+        loop.carry(ir.offset(entry, ir.load(entry, I64, 1), I64))
 
 
 def new_frame(f: Function, slots: Sequence[Register], arena: Register) -> Register:

@@ -1,7 +1,7 @@
-"""A kernel as a step, cut into tasks for the thread pool if it is large.
+"""Emits a kernel as a step, split into tasks for the thread pool if it is large.
 
-Tasks that would add to the same elements get buffers of their own, which are summed in order
-afterwards. The cut depends on the kernel alone, so the number of threads never changes a result.
+Tasks that would add to the same elements get private accumulators, which are summed in order
+afterwards. The split depends on the kernel alone, so the thread count never changes a result.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from algrad.compiler.emit import schedule
 from algrad.compiler.emit.intrinsics import identity
-from algrad.compiler.emit.loops import Nest, outer_steps
+from algrad.compiler.emit.loops import LoopNest, outer_steps
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.ir import I32, I64, PTR, Function, Module, Register
 from algrad.compiler.llvm.threads import parallel_for
@@ -23,7 +23,7 @@ _WORK_PER_PRIVATE_ELEMENT = 100
 _LONGEST_OPTIMISED = 150  # instructions of scalar code; more are compiled at level 0
 
 
-class Private(NamedTuple):
+class PrivateAccumulator(NamedTuple):
     """Where in the step's scratch each task accumulates, in place of a store's own buffer."""
 
     store: Store
@@ -32,33 +32,33 @@ class Private(NamedTuple):
 
 
 def loop_step(module: Module, kernel: Kernel, pointers: int, threads: bool) -> tuple[str, int]:
-    """The step's function, and the scratch that it needs behind one more pointer."""
+    """Emit the step, and return its name and scratch bytes. Scratch is its last pointer."""
     quick = not kernel.domain and len(kernel.body) > _LONGEST_OPTIMISED
     f = schedule.step_function(module, "loop", quick)
-    tasks, shared = _cut(module, kernel) if threads and kernel.domain else (1, [])
+    tasks, shared = _split(module, kernel) if threads and kernel.domain else (1, [])
     context = f.alloca(PTR, 3)
     failed = ir.offset(context, 2, PTR)
     ir.store(failed, f.constant(0, I32))
     scratch_bytes = 0
     if tasks == 1:
-        Nest(f, kernel, schedule.addresses(f["frame"], f["pointers"], pointers), failed).emit()
+        LoopNest(f, kernel, schedule.addresses(f["frame"], f["pointers"], pointers), failed).emit()
     else:
         privates = []
         for store in shared:
             stride = -(-store.extent * store.place.dtype.itemsize // LINE) * LINE
-            privates.append(Private(store, scratch_bytes, stride))
+            privates.append(PrivateAccumulator(store, scratch_bytes, stride))
             scratch_bytes += tasks * stride
         ir.store(context, f["frame"], 0)
         ir.store(context, f["pointers"], 1)
         parallel_for(f, _task(f, kernel, pointers, tasks, privates), context, tasks)
         *targets, scratch = schedule.addresses(f["frame"], f["pointers"], pointers + 1)
         for private in privates:
-            _collect(targets[private.store.place.pointer], scratch, private, tasks)
+            _reduce_privates(targets[private.store.place.pointer], scratch, private, tasks)
     f.ret(ir.load(failed, I32))
     return f.name, scratch_bytes
 
 
-def _cut(module: Module, kernel: Kernel) -> tuple[int, list[Store]]:
+def _split(module: Module, kernel: Kernel) -> tuple[int, list[Store]]:
     """The number of tasks, and a store for each buffer that they would share."""
     stores = [x for x in kernel.body if isinstance(x, Store) and x.place.strides[0] == 0]
     if not all(x.combine for x in stores):  # the last write must win
@@ -72,17 +72,17 @@ def _cut(module: Module, kernel: Kernel) -> tuple[int, list[Store]]:
 
 
 def _task(
-    step: Function, kernel: Kernel, pointers: int, tasks: int, privates: list[Private]
+    step: Function, kernel: Kernel, pointers: int, tasks: int, privates: list[PrivateAccumulator]
 ) -> Function:
     f = step.module.function(f"{step.name}.task", {"context": PTR, "index": I64})
-    frame, record = (ir.load(f["context"], PTR, i) for i in range(2))
-    *addresses, scratch = schedule.addresses(frame, record, pointers + 1)
+    frame, entry = (ir.load(f["context"], PTR, i) for i in range(2))
+    *addresses, scratch = schedule.addresses(frame, entry, pointers + 1)
     for store, start, stride in privates:
         addresses[store.place.pointer] = ir.offset(scratch, f["index"] * stride + start)
         if not store.fresh:
             _clear(addresses[store.place.pointer], store)
     steps = outer_steps(kernel, f.module.target)
-    nest = Nest(f, kernel, addresses, ir.offset(f["context"], 2, PTR))
+    nest = LoopNest(f, kernel, addresses, ir.offset(f["context"], 2, PTR))
     nest.emit(f["index"] * steps // tasks, (f["index"] + 1) * steps // tasks)
     return f
 
@@ -94,7 +94,9 @@ def _clear(target: Register, store: Store) -> None:
     _call_shared(Kernel((store.extent,), body), [target])
 
 
-def _collect(target: Register, scratch: Register, private: Private, tasks: int) -> None:
+def _reduce_privates(
+    target: Register, scratch: Register, private: PrivateAccumulator, tasks: int
+) -> None:
     store, start, stride = private
     dtype, rank = store.place.dtype, 1 if store.extent == 1 else 2
     source = Place(1, dtype, 0, (stride // dtype.itemsize, 1)[:rank])
@@ -108,5 +110,5 @@ def _call_shared(kernel: Kernel, pointers: list[Register]) -> None:
     name = "".join(c if c.isalnum() else "." for c in repr(kernel).replace("-", "minus"))
     if name not in caller.module.functions:
         f = caller.module.function(name, {f"p{i}": PTR for i in range(len(pointers))})
-        Nest(f, kernel, f.parameters).emit()
+        LoopNest(f, kernel, f.parameters).emit()
     caller.call(name, pointers)

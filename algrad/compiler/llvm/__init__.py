@@ -1,1 +1,1 @@
-"""LLVM IR as text, and what it takes to run it."""
+"""An LLVM IR builder, and the runtime for its code. It knows nothing of algrad's programs."""

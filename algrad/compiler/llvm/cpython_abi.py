@@ -26,13 +26,13 @@ ARRAY_FLAGS = HEADER + 48
 CONTIGUOUS_AND_ALIGNED = 0x0001 | 0x0100
 
 NUMPY_SLOTS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182}
-"""Places in the table of NumPy's C API, which NumPy promises never to move."""
+"""Indices in the table of NumPy's C API, which NumPy promises never to change."""
 
 _FASTCALL_WITH_KEYWORDS = 0x0080 | 0x0002
 
 
 def address(name: str) -> int:
-    """Where a function of CPython's or NumPy's C API is."""
+    """The address of a function of CPython's or NumPy's C API."""
     if name in NUMPY_SLOTS:
         return int(ctypes.c_uint64.from_address(_numpy_table() + 8 * NUMPY_SLOTS[name]).value)
     return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0

@@ -39,14 +39,14 @@ class Code:
         weakref.finalize(self, _unload, self._library, jit).atexit = False
 
     def address(self, name: str) -> int:
-        """Where a function of the module starts."""
+        """The address of a function of the module."""
         return int(self._library[name])
 
 
 def compile(module: Module, level: int = 1) -> Code:
-    """Generate and load code. Level 0 is soonest, and `function(quick=True)` always gets it."""
+    """Generate and load code. Level 0 compiles fastest, and `quick` functions always get it."""
     library = llvm.JITLibraryBuilder().add_current_process()
-    # The `optnone` attribute saves none of the time, so quick functions get an object file apart.
+    # The `optnone` attribute saves none of the time, so quick functions get their own object file.
     for quick in sorted({function.quick for function in module.functions.values()}):
         text, machine = module.text(quick), _machine(module.target, 0 if quick else level)
         with llvm.create_context() as context, _parse(text, machine, context) as parsed:

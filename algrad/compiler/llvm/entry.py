@@ -1,4 +1,4 @@
-"""The cheap way in from Python: a builtin function around compiled code.
+"""The entry from Python: a builtin function around compiled code, with little call overhead.
 
 The code is `i32 main(ptr table)`. The table holds a pointer to each input, to each output (in the
 order in which the nest is written), to the scratch block, and then the `extras`. Scalars also go
@@ -13,7 +13,7 @@ by pointer: a Python float is an f64, an int an i64, and a bool a byte. Inputs a
 >>> store(total, reduce("add", scaled))
 >>> store(y, scaled)
 >>> f.ret(0)
->>> pair = Array(np.dtype("float64"), (2,))
+>>> pair = ArraySpec(np.dtype("float64"), (2,))
 >>> run = builtin(engine.compile(module), inputs=[pair, float], outputs=(np.float64, pair))
 >>> run(np.array([1.0, 2.0]), 10.0)
 (np.float64(30.0), array([10., 20.]))
@@ -34,23 +34,27 @@ import numpy as np
 
 from algrad.compiler.llvm import trampoline
 from algrad.compiler.llvm.engine import Code
-from algrad.compiler.llvm.trampoline import ALIGNMENT, Kind, Node, Plan
+from algrad.compiler.llvm.trampoline import ALIGNMENT, CallPlan, Descriptor, DescriptorKind
 
 
-class Array(NamedTuple):
+class ArraySpec(NamedTuple):
     """Exactly an ndarray of this dtype and shape, C-contiguous and aligned."""
 
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
 
 
-Leaf: TypeAlias = Array | type
+Leaf: TypeAlias = ArraySpec | type
 """An array, or a scalar of exactly this type: `float`, `int`, `bool` or one of NumPy's numbers."""
 
 Nest: TypeAlias = "Leaf | tuple[Nest, ...] | None"
-"""What to return. `None` stands for itself, and has no place in the table."""
+"""The structure to return. `None` is returned as it is, and has no slot in the table."""
 
-_PYTHON_SCALARS: dict[type, Kind] = {float: Kind.FLOAT, int: Kind.INT, bool: Kind.BOOL}
+_PYTHON_SCALARS: dict[type, DescriptorKind] = {
+    float: DescriptorKind.FLOAT,
+    int: DescriptorKind.INT,
+    bool: DescriptorKind.BOOL,
+}
 
 
 def builtin(
@@ -69,10 +73,10 @@ def builtin(
 
     Arguments that do not fit `inputs` are passed to `otherwise`, or get `NotImplemented`. If `main`
     returns anything but 0, the function raises the exception that `main` set, or else
-    `IndexError(index_error)`. Scratch is aligned to 64 bytes and holds leftovers. `keep` lives as
+    `IndexError(index_error)`. Scratch is aligned to 64 bytes and is not cleared. `keep` lives as
     long as the function: it is for the owners of `extras` and of addresses in the code.
     """
-    layout = _Layout()
+    layout = _DescriptorBuilder()
     guards = [layout.leaf(leaf) for leaf in inputs]
     layout.nest(outputs)
     # The block holds the table, a cell and an object for each node, and then the scratch.
@@ -80,7 +84,7 @@ def builtin(
     objects = cells + trampoline.CELL_BYTES * layout.leaves
     scratch = -(-(objects + 8 * len(layout.results)) // ALIGNMENT) * ALIGNMENT
     block = np.empty(scratch + scratch_bytes + ALIGNMENT, np.uint8)
-    plan = Plan(
+    plan = CallPlan(
         main=code.address("main"),
         release_gil=release_gil,
         message=id(index_error),
@@ -102,12 +106,12 @@ def builtin(
     return trampoline.method().bind((np.array(plan, np.int64), owned))
 
 
-class _Layout:
-    """Describes inputs and outputs as `Node`s, and keeps what those point to."""
+class _DescriptorBuilder:
+    """Describes inputs and outputs as `Descriptor`s, and keeps what those point to."""
 
     def __init__(self) -> None:
         self.leaves = 0
-        self.results: list[Node] = []
+        self.results: list[Descriptor] = []
         self.kept: list[object] = []
 
     def words(self, numbers: Sequence[int]) -> int:
@@ -115,28 +119,32 @@ class _Layout:
         self.kept.append(array)
         return array.ctypes.data
 
-    def leaf(self, leaf: Leaf) -> Node:
+    def leaf(self, leaf: Leaf) -> Descriptor:
         slot = self.leaves
         self.leaves += 1
         if leaf in _PYTHON_SCALARS:
-            return Node(_PYTHON_SCALARS[leaf], slot, id(leaf))
-        dtype = np.dtype(leaf.dtype if isinstance(leaf, Array) else leaf)
+            return Descriptor(_PYTHON_SCALARS[leaf], slot, id(leaf))
+        dtype = np.dtype(leaf.dtype if isinstance(leaf, ArraySpec) else leaf)
         if dtype.kind not in "biufc" or not dtype.isnative:
             raise TypeError(f"compiled code takes numbers in native byte order, not {leaf}")
         self.kept += [leaf, dtype]
-        if not isinstance(leaf, Array):
-            return Node(Kind.NUMPY_SCALAR, slot, id(leaf), id(dtype))
+        if not isinstance(leaf, ArraySpec):
+            return Descriptor(DescriptorKind.NUMPY_SCALAR, slot, id(leaf), id(dtype))
         shape = self.words(leaf.shape)
-        return Node(Kind.ARRAY, slot, id(np.ndarray), id(dtype), len(leaf.shape), shape)
+        return Descriptor(
+            DescriptorKind.ARRAY, slot, id(np.ndarray), id(dtype), len(leaf.shape), shape
+        )
 
     def nest(self, nest: Nest) -> int:
         """Add the results for a nest, children first, and give the number of its root."""
         if nest is None:
-            node = Node(Kind.NONE)
-        elif isinstance(nest, Array | type):
+            node = Descriptor(DescriptorKind.NONE)
+        elif isinstance(nest, ArraySpec | type):
             node = self.leaf(nest)
         else:
             children = [self.nest(child) for child in nest]
-            node = Node(Kind.TUPLE, length=len(children), items=self.words(children))
+            node = Descriptor(
+                DescriptorKind.TUPLE, length=len(children), items=self.words(children)
+            )
         self.results.append(node)
         return len(self.results) - 1

@@ -51,7 +51,7 @@ from algrad.compiler.llvm.targets import Target, host
 
 __all__ = [
     "BOOL", "ELEMENTS", "F32", "F64", "I8", "I16", "I32", "I64", "PTR",
-    "Element", "Function", "Loop", "Module", "Operand", "Register",
+    "Element", "Function", "LoopBuilder", "Module", "Operand", "Register",
     "binary", "compare", "element_of", "fma", "gather", "intrinsic", "load", "maximum", "minimum",
     "offset", "reduce", "scatter", "select", "store", "unify",
 ]  # fmt: skip
@@ -108,8 +108,8 @@ class Module:
         return "\n".join(parts)
 
 
-class Loop:
-    """A loop being written: `carried` as one pass finds them, `results` as the last leaves them."""
+class LoopBuilder:
+    """A loop being written. `carried` are its phi nodes, and `results` their final values."""
 
     index: Register
 
@@ -119,7 +119,7 @@ class Loop:
         self.results: list[Register] = []
 
     def carry(self, *values: Operand) -> None:
-        """Say what the next pass finds in `carried`."""
+        """Set the values of `carried` for the next iteration."""
         self.following = [old.like(new) for old, new in zip(self.carried, values, strict=True)]
 
 
@@ -222,7 +222,7 @@ class Function:
         return self.symbol(self.module.table(numbers, element))
 
     def alloca(self, element: Element, count: int = 1) -> Register:
-        """Room on the stack for the whole call, wherever it is asked for."""
+        """Allocate stack memory. It is hoisted to the entry block, so it lasts the whole call."""
         name, size = self._fresh("%stack"), element.bytes * count
         self._allocas.append(f"  {name} = alloca [{size} x i8], align {64 if size >= 64 else 16}")
         return Register(self, name, PTR)
@@ -277,7 +277,7 @@ class Function:
 
     @contextmanager
     def when(self, condition: Register, rare: bool = False) -> Iterator[None]:
-        """Run the body only if a scalar condition holds. A `rare` body is laid out of the way."""
+        """Run the body only if a scalar condition holds. A `rare` body is marked as unlikely."""
         then, after = self._fresh("then"), self._fresh("after")
         self._branch(condition, then, after, rare)
         self._enter(then)
@@ -306,7 +306,7 @@ class Function:
     @contextmanager
     def loop(
         self, start: Operand, stop: Operand, step: Operand = 1, carried: Sequence[Register] = ()
-    ) -> Iterator[Loop]:
+    ) -> Iterator[LoopBuilder]:
         """Run the body for each i64 `loop.index` in a range. A negative step is a constant."""
         start, stop, step = self.index(start), self.index(stop), self.index(step)
         relation = "gt" if (step.number or 0) < 0 else "lt"
@@ -317,7 +317,7 @@ class Function:
         else:
             self._branch(entered, body, after)
         (index, *current), close = self._open_cycle(body, [start, *carried])
-        loop = Loop(current)
+        loop = LoopBuilder(current)
         loop.index = index
         yield loop
         following, last = index + step, self.block
@@ -332,14 +332,14 @@ class Function:
     @contextmanager
     def loop_while(
         self, condition: Callable[..., Register], carried: Sequence[Register] = ()
-    ) -> Iterator[Loop]:
+    ) -> Iterator[LoopBuilder]:
         """Run the body for as long as `condition(*loop.carried)` holds."""
         head, body, after = self._fresh("while"), self._fresh("do"), self._fresh("after")
         self.emit(f"br label %{head}")
         current, close = self._open_cycle(head, carried)
         self._branch(condition(*current), body, after)
         self._enter(body)
-        loop = Loop(current)
+        loop = LoopBuilder(current)
         yield loop
         close(loop.following)
         self.emit(f"br label %{head}")

@@ -14,12 +14,13 @@
 >>> out.tolist()
 [0, 1, 4, 9, 16]
 
-Each thread is dealt an equal run of consecutive tasks, always the same one, so that loops over the
-same rows find them in the same cache. It takes from the front of its own run, and then from the
-back of the others'. The caller is thread 0, so it never waits for a task that has not begun.
+This is work stealing. Each thread is dealt an equal run of consecutive tasks, always the same one,
+so that loops over the same rows find them in the same cache. It takes from the front of its own
+run, and then steals from the back of the others'. The caller is thread 0, so it never waits for a
+task that has not begun.
 
-Workers start with the first loop (in a forked child, with its first). They are unknown to the
-interpreter, need no GIL and end with the process.
+Workers start with the first parallel loop of a process, and again in a forked child. They are
+unknown to the interpreter, need no GIL and end with the process.
 """
 
 import ctypes
@@ -53,11 +54,11 @@ __all__ = ["parallel_for", "thread_count"]
 SPIN_SECONDS = 150e-6
 
 # The pool is a row of 64-bit words. Processors fetch cache lines in pairs, so words that different
-# threads write stand a pair apart.
+# threads write are two lines apart, which avoids false sharing.
 _APART = 16
 _SPIN_LIMIT, _BUSY, _STARTED, _UNFINISHED, _SLOTS = 0, _APART, _APART + 1, 2 * _APART, 3 * _APART
 # A thread's slot. Its run is one word: the first task in the high half, their number in the low.
-_RUN, _TASK, _CONTEXT, _ASLEEP, _ALARM = range(5)
+_RUN, _TASK, _CONTEXT, _ASLEEP, _SEMAPHORE = range(5)
 _HALF = 32
 _LOW_HALF = (1 << _HALF) - 1
 
@@ -136,42 +137,46 @@ class _Pool:
         f = self._module.function("wait", {"thread": I64, "word": PTR, "empty": I64})
         asleep, limit = self._slot(f, f["thread"], _ASLEEP), load(self._word(f, _SPIN_LIMIT), I64)
 
-        def early(*_: Register) -> Register:
-            return ((_read(f["word"]) & _LOW_HALF) == 0).convert(I64) != f["empty"]
+        def waiting(*_: Register) -> Register:
+            return ((_atomic_load(f["word"]) & _LOW_HALF) == 0).convert(I64) != f["empty"]
 
-        with f.loop_while(early, [f.constant(0)]) as loop:
+        with f.loop_while(waiting, [f.constant(0)]) as loop:
             _pause(f)
             (spins,) = loop.carried
             with f.when(spins == limit):
-                _update("xchg", asleep, 1)
-                # Whoever clears the flag owes one ring of the alarm, unless it is the sleeper.
-                (rings,) = f.choose(
-                    early(),
+                _atomic_rmw("xchg", asleep, 1)
+                # A waker that clears the flag releases the semaphore once, so this thread must
+                # acquire it, unless it clears the flag itself first.
+                (blocks,) = f.choose(
+                    waiting(),
                     lambda: [f.constant(1, BOOL)],
-                    lambda: [_update("xchg", asleep, 0) == 0],
+                    lambda: [_atomic_rmw("xchg", asleep, 0) == 0],
                 )
-                with f.when(rings):
-                    _acquire(load(asleep, PTR, at=_ALARM - _ASLEEP))
+                with f.when(blocks):
+                    _acquire(load(asleep, PTR, at=_SEMAPHORE - _ASLEEP))
             loop.carry(select(spins == limit, 0, spins + 1))
 
     def _wake(self) -> None:
         f = self._module.function("wake", {"thread": I64})
         asleep = self._slot(f, f["thread"], _ASLEEP)
-        with f.when(_read(asleep) != 0), f.when(_update("xchg", asleep, 0) != 0):
-            f.call("PyThread_release_lock", [load(asleep, PTR, at=_ALARM - _ASLEEP)])
+        with f.when(_atomic_load(asleep) != 0), f.when(_atomic_rmw("xchg", asleep, 0) != 0):
+            f.call("PyThread_release_lock", [load(asleep, PTR, at=_SEMAPHORE - _ASLEEP)])
 
     def _help(self) -> None:
         """Wake two more threads, which spreads that cost, and run whatever can be claimed."""
         f = self._module.function("help", {"thread": I64})
         with f.loop(2 * f["thread"] + 1, 2 * f["thread"] + 3) as child:
             other = child.index
-            with f.when(other < self.size), f.when(_read(self._slot(f, other)) & _LOW_HALF != 0):
+            with (
+                f.when(other < self.size),
+                f.when(_atomic_load(self._slot(f, other)) & _LOW_HALF != 0),
+            ):
                 f.call("wake", [other])
         with f.loop(0, self.size) as turn:
             slot = self._slot(f, binary("urem", f["thread"] + turn.index, self.size))
             finished = _drain(slot, from_front=turn.index == 0)
             with f.when(finished > 0):
-                unfinished = _update("sub", self._word(f, _UNFINISHED), finished)
+                unfinished = _atomic_rmw("sub", self._word(f, _UNFINISHED), finished)
                 with f.when(unfinished == finished):
                     f.call("wake", [0])
 
@@ -182,13 +187,13 @@ class _Pool:
             f.call("help", [f["thread"]])
 
     def _start(self) -> None:
-        """Start the workers. If one cannot be had, the others take its runs."""
+        """Start the workers. If one fails to start, the others steal its tasks."""
         f = self._module.function("start", {})
         gil = f.call("PyGILState_Ensure", [], I32)  # A new thread's stack size is read under it.
         with f.loop(0, self.size) as thread:
-            alarm = f.call("PyThread_allocate_lock", [], PTR)
-            _acquire(alarm)
-            store(self._slot(f, thread.index, _ALARM), alarm)
+            semaphore = f.call("PyThread_allocate_lock", [], PTR)
+            _acquire(semaphore)
+            store(self._slot(f, thread.index, _SEMAPHORE), semaphore)
             with f.when(thread.index > 0):
                 f.call("PyThread_start_new_thread", [f.symbol("work"), thread.index])
         f.call("PyGILState_Release", [gil])
@@ -197,14 +202,14 @@ class _Pool:
     def _run(self) -> None:
         f = self._module.function("run", {"task": PTR, "context": PTR, "count": I64})
         count, busy, unfinished = f["count"], self._word(f, _BUSY), self._word(f, _UNFINISHED)
-        with f.when((count > 1) & (count <= _LOW_HALF)), f.when(_update("xchg", busy, 1) == 0):
+        with f.when((count > 1) & (count <= _LOW_HALF)), f.when(_atomic_rmw("xchg", busy, 1) == 0):
             with f.when(load(self._word(f, _STARTED), I64) == 0):
                 f.call("start", [])
-            _publish(unfinished, count)
+            _release_store(unfinished, count)
             self._deal(f, count)
             f.call("help", [0])
             f.call("wait", [0, unfinished, 1])
-            _publish(busy, f.constant(0))
+            _release_store(busy, f.constant(0))
             f.ret()
         with f.loop(0, count) as loop:
             f.call(f["task"], [f["context"], loop.index])
@@ -216,7 +221,7 @@ class _Pool:
             slot, first = self._slot(f, thread.index), binary("udiv", count * thread.index, threads)
             store(slot, f["task"], at=_TASK)
             store(slot, f["context"], at=_CONTEXT)
-            _publish(slot, (first << _HALF) | (thread.carried[0] - first))
+            _release_store(slot, (first << _HALF) | (thread.carried[0] - first))
             thread.carry(first)
         f.emit("fence seq_cst")
 
@@ -233,33 +238,35 @@ def _pool() -> _Pool:
 def _drain(slot: Register, from_front: Register) -> Register:
     """Claim and run a slot's tasks one by one, and give their number."""
     f = slot.function
-    with f.loop_while(lambda run, _: run & _LOW_HALF != 0, [_read(slot), f.constant(0)]) as loop:
+    with f.loop_while(
+        lambda run, _: run & _LOW_HALF != 0, [_atomic_load(slot), f.constant(0)]
+    ) as loop:
         run, finished = loop.carried
-        claimed = _replace(slot, run, run + select(from_front, _LOW_HALF, -1))
+        claimed = _compare_and_swap(slot, run, run + select(from_front, _LOW_HALF, -1))
         with f.when(claimed):
-            # Only now is the task known: a loop cannot end, or be replaced, while a claim stands.
+            # Read the task only after the claim, which keeps the loop from being replaced.
             first = binary("lshr", run, _HALF)
             index = select(from_front, first, first + (run & _LOW_HALF) - 1)
             f.call(load(slot, PTR, at=_TASK), [load(slot, PTR, at=_CONTEXT), index])
-        loop.carry(_read(slot), finished + claimed.convert(I64))
+        loop.carry(_atomic_load(slot), finished + claimed.convert(I64))
     return loop.results[1]
 
 
-def _read(word: Register) -> Register:
+def _atomic_load(word: Register) -> Register:
     return word.function.assign(f"load atomic i64, {word} seq_cst, align 8", I64)
 
 
-def _publish(word: Register, value: Register) -> None:
+def _release_store(word: Register, value: Register) -> None:
     word.function.emit(f"store atomic {value}, {word} release, align 8")
 
 
-def _update(operation: str, word: Register, operand: Operand) -> Register:
+def _atomic_rmw(operation: str, word: Register, operand: Operand) -> Register:
     """Change a word atomically, and give what it held."""
     f = word.function
     return f.assign(f"atomicrmw {operation} {word}, {f.index(operand)} seq_cst", I64)
 
 
-def _replace(word: Register, expected: Register, value: Register) -> Register:
+def _compare_and_swap(word: Register, expected: Register, value: Register) -> Register:
     """Write a word if it holds what is expected, and give whether it did."""
     f = word.function
     pair = f.assign(f"cmpxchg {word}, {expected}, {value} seq_cst seq_cst", I64)

@@ -1,4 +1,4 @@
-"""The native half of `entry`: one routine, compiled once, that follows a `Plan` for each call."""
+"""The native half of `entry`: one routine, compiled once, that interprets a `CallPlan`."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -28,11 +28,11 @@ from algrad.compiler.llvm.ir import (
 
 ALIGNMENT = 64
 CELL_BYTES = 32
-"""Room for the widest NumPy scalar."""
+"""A cell holds one scalar argument or result, up to the widest NumPy scalar."""
 
 
-class Kind(IntEnum):
-    """What a `Node` describes."""
+class DescriptorKind(IntEnum):
+    """What a `Descriptor` describes."""
 
     ARRAY = 0
     NUMPY_SCALAR = 1
@@ -43,7 +43,7 @@ class Kind(IntEnum):
     NONE = 6
 
 
-class Node(NamedTuple):
+class Descriptor(NamedTuple):
     """An input or a result, as 64-bit words. `items` points to a shape, or to child numbers."""
 
     kind: int
@@ -54,7 +54,7 @@ class Node(NamedTuple):
     items: int = 0
 
 
-class Plan(NamedTuple):
+class CallPlan(NamedTuple):
     """One builtin, as 64-bit words. `cells`, `objects` and `scratch` are offsets in the block."""
 
     main: int
@@ -98,10 +98,10 @@ def _compiled() -> tuple[py.Method, engine.Code]:
     return compiled
 
 
-class _Record:
-    """Reads the words of a `Plan` or a `Node` by name."""
+class _Struct:
+    """Reads the words of a `CallPlan` or a `Descriptor` by name."""
 
-    def __init__(self, layout: type[Plan] | type[Node], start: Register) -> None:
+    def __init__(self, layout: type[CallPlan] | type[Descriptor], start: Register) -> None:
         self._fields = layout._fields
         self._start = start
 
@@ -118,7 +118,7 @@ class _Record:
 def _enter(f: Function) -> None:
     """Take the plan's block, or a new one if another call has it, and do the call there."""
     start = _field(py.call(f, "PyTuple_GetItem", f["self"], 0), py.ARRAY_DATA)
-    plan = _Record(Plan, start)
+    plan = _Struct(CallPlan, start)
     refused = py.pointer(f, NotImplemented)
     with f.when((f["count"] == plan["input_count"]) & (f["names"] == 0)):
         busy = plan.place("busy")
@@ -148,17 +148,17 @@ def _enter(f: Function) -> None:
 
 
 def _accept(f: Function) -> None:
-    """Say whether the arguments fit, and point the table at them."""
-    plan = _Record(Plan, f["plan"])
+    """Check the guards on the arguments, and point the table at them."""
+    plan = _Struct(CallPlan, f["plan"])
     overflow = f.alloca(I32)
     with _nodes(plan, "input") as (number, node):
         argument = load(f["args"], PTR, number)
         _require(_field(argument, py.TYPE) == node.pointer("type"))
         store(f["block"], offset(argument, py.SCALAR_VALUE), number)
-        with f.when(node["kind"] == Kind.ARRAY):
+        with f.when(node["kind"] == DescriptorKind.ARRAY):
             _require_array(argument, node)
             store(f["block"], _field(argument, py.ARRAY_DATA), number)
-        with f.when(node["kind"] >= Kind.INT):
+        with f.when(node["kind"] >= DescriptorKind.INT):
             value = py.call(f, "PyLong_AsLongLongAndOverflow", argument, overflow, returns=I64)
             _require(load(overflow, I32) == 0)
             cell = _cell(f, node)
@@ -167,7 +167,7 @@ def _accept(f: Function) -> None:
     f.ret(True)
 
 
-def _require_array(array: Register, node: _Record) -> None:
+def _require_array(array: Register, node: _Struct) -> None:
     f = array.function
     flags = _field(array, py.ARRAY_FLAGS, I32)
     _require(flags & py.CONTIGUOUS_AND_ALIGNED == py.CONTIGUOUS_AND_ALIGNED)
@@ -182,7 +182,7 @@ def _require_array(array: Register, node: _Record) -> None:
 
 def _run(f: Function) -> None:
     """Make the outputs, run `main` and give the nest; or give null, with an exception set."""
-    plan = _Record(Plan, f["plan"])
+    plan = _Struct(CallPlan, f["plan"])
     objects = offset(f["block"], plan["objects"])
     with f.loop(0, plan["result_count"]) as each:
         store(objects, f.constant(0, PTR), each.index)
@@ -199,12 +199,12 @@ def _run(f: Function) -> None:
     f.ret(result)
 
 
-def _allocate(plan: _Record, objects: Register, failed: Register) -> None:
+def _allocate(plan: _Struct, objects: Register, failed: Register) -> None:
     f = objects.function
     with _nodes(plan, "result") as (number, node):
-        with f.when(node["kind"] < Kind.TUPLE):
+        with f.when(node["kind"] < DescriptorKind.TUPLE):
             store(f["block"], _cell(f, node), node["slot"])
-        with f.when((node["kind"] == Kind.ARRAY) & ~load(failed, BOOL)):
+        with f.when((node["kind"] == DescriptorKind.ARRAY) & ~load(failed, BOOL)):
             null, dtype = f.constant(0, PTR), _owned(node.pointer("dtype"))
             shape = node["length"].convert(I32), node.pointer("items")
             defaults = null, null, f.constant(0, I32), null
@@ -217,7 +217,7 @@ def _allocate(plan: _Record, objects: Register, failed: Register) -> None:
                 store(f["block"], _field(array, py.ARRAY_DATA), node["slot"])
 
 
-def _call_main(plan: _Record, objects: Register, failed: Register) -> None:
+def _call_main(plan: _Struct, objects: Register, failed: Register) -> None:
     f = objects.function
     rest = offset(f["block"], plan["leaf_count"], PTR)
     store(rest, offset(f["block"], plan["scratch"]))
@@ -239,19 +239,21 @@ def _call_main(plan: _Record, objects: Register, failed: Register) -> None:
         py.call(f, "PyErr_SetObject", py.pointer(f, IndexError), plan.pointer("message"))
 
 
-def _box(plan: _Record, objects: Register, failed: Register) -> None:
+def _box(plan: _Struct, objects: Register, failed: Register) -> None:
     f = objects.function
     with _nodes(plan, "result") as (number, node):
         cell, dtype, null = _cell(f, node), node.pointer("dtype"), f.constant(0, PTR)
-        makers: dict[Kind, Callable[[], Register]] = {
-            Kind.NUMPY_SCALAR: lambda: py.call(f, "PyArray_Scalar", cell, dtype, null),
-            Kind.FLOAT: lambda: py.call(f, "PyFloat_FromDouble", load(cell, F64)),
-            Kind.INT: lambda: py.call(f, "PyLong_FromLongLong", load(cell, I64)),
-            Kind.BOOL: lambda: py.call(f, "PyBool_FromLong", load(cell, BOOL).convert(I64)),
-            Kind.TUPLE: lambda: _tuple(node, objects),
-            Kind.NONE: lambda: _owned(py.pointer(f, None)),
+        makers: dict[DescriptorKind, Callable[[], Register]] = {
+            DescriptorKind.NUMPY_SCALAR: lambda: py.call(f, "PyArray_Scalar", cell, dtype, null),
+            DescriptorKind.FLOAT: lambda: py.call(f, "PyFloat_FromDouble", load(cell, F64)),
+            DescriptorKind.INT: lambda: py.call(f, "PyLong_FromLongLong", load(cell, I64)),
+            DescriptorKind.BOOL: lambda: py.call(
+                f, "PyBool_FromLong", load(cell, BOOL).convert(I64)
+            ),
+            DescriptorKind.TUPLE: lambda: _tuple(node, objects),
+            DescriptorKind.NONE: lambda: _owned(py.pointer(f, None)),
         }
-        wanted = select(load(failed, BOOL), Kind.ARRAY, node["kind"])
+        wanted = select(load(failed, BOOL), DescriptorKind.ARRAY, node["kind"])
         for kind, make in makers.items():
             with f.when(wanted == kind):
                 made = make()
@@ -259,7 +261,7 @@ def _box(plan: _Record, objects: Register, failed: Register) -> None:
                 store(failed, made == 0)
 
 
-def _tuple(node: _Record, objects: Register) -> Register:
+def _tuple(node: _Struct, objects: Register) -> Register:
     f = objects.function
     made = py.call(f, "PyTuple_New", node["length"])
     with f.when(made != 0), f.loop(0, node["length"]) as each:
@@ -269,14 +271,17 @@ def _tuple(node: _Record, objects: Register) -> Register:
 
 
 @contextmanager
-def _nodes(plan: _Record, role: str) -> Iterator[tuple[Register, _Record]]:
+def _nodes(plan: _Struct, role: str) -> Iterator[tuple[Register, _Struct]]:
     first = plan.pointer(f"{role}s")
     with first.function.loop(0, plan[f"{role}_count"]) as each:
-        yield each.index, _Record(Node, offset(first, each.index * len(Node._fields), I64))
+        yield (
+            each.index,
+            _Struct(Descriptor, offset(first, each.index * len(Descriptor._fields), I64)),
+        )
 
 
-def _cell(f: Function, node: _Record) -> Register:
-    return offset(f["block"], _Record(Plan, f["plan"])["cells"] + node["slot"] * CELL_BYTES)
+def _cell(f: Function, node: _Struct) -> Register:
+    return offset(f["block"], _Struct(CallPlan, f["plan"])["cells"] + node["slot"] * CELL_BYTES)
 
 
 def _field(instance: Register, place: int, element: Element = PTR) -> Register:

@@ -1,1 +1,1 @@
-"""From a program on values to fused loops over buffers."""
+"""Lowers a program on values to fused loops over buffers."""

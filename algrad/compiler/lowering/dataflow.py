@@ -1,4 +1,4 @@
-"""Makes the nodes of one routine, and keeps track of who has read and written each buffer."""
+"""Builds the nodes of one routine, and tracks each buffer's readers and last writer."""
 
 from __future__ import annotations
 
@@ -12,29 +12,39 @@ from algrad.algebra.indices import Span
 from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.program import Var
 from algrad.compiler.emit.intrinsics import NATIVE, Copy, Kind, identity
-from algrad.compiler.lowering.nodes import Access, Call, Host, Index, Map, Node, Write
+from algrad.compiler.lowering.nodes import (
+    Access,
+    CallNode,
+    HostCall,
+    IndirectIndex,
+    LoweredNode,
+    MapNode,
+    WriteNode,
+)
 from algrad.compiler.lowering.views import (
-    Buffer,
+    ArrayBuffer,
+    BufferView,
     Sizes,
-    View,
     memory_order,
     new_view,
     row_major,
-    solid,
+    squeezed,
 )
 
-# An index array over a view's shape, with the stride and the size of the axis that it picks from.
-Picks = Sequence[tuple[View, int, int]]
+# For each index array of a gather or scatter: its view, and the indexed axis's stride and size.
+Picks = Sequence[tuple[BufferView, int, int]]
 
-_LONGEST_SINGLE_SUM = 4096  # terms added in memory; a longer float32 sum is kept in float64
+_LONGEST_SINGLE_SUM = 4096  # a float32 sum of more terms is accumulated in float64
 
 
 class Dataflow:
-    def __init__(self) -> None:
-        self.nodes: list[Node] = []
-        self._constants: dict[object, View] = {}
+    """Appends nodes in program order, with the dependencies that loop fusion must respect."""
 
-    def constant(self, x: Data, dtype: DType) -> View:
+    def __init__(self) -> None:
+        self.nodes: list[LoweredNode] = []
+        self._constants: dict[object, BufferView] = {}
+
+    def constant(self, x: Data, dtype: DType) -> BufferView:
         key = id(x) if isinstance(x, np.ndarray) else (type(x), x or repr(x), dtype)
         if (view := self._constants.get(key)) is None:
             with np.errstate(over="ignore"):
@@ -45,54 +55,56 @@ class Dataflow:
     def map(
         self,
         kind: Kind,
-        operands: Sequence[View],
+        operands: Sequence[BufferView],
         shape: Sizes,
         dtype: DType,
         dtypes: tuple[DType, ...] | None = None,
         picks: Picks = (),
-    ) -> View:
-        """A new array. Operands are first converted to `dtypes`: by default, to the result's."""
-        buffer = Buffer(dtype, math.prod(shape))
+    ) -> BufferView:
+        """Apply `kind` elementwise, to operands converted to `dtypes` (by default, `dtype`)."""
+        buffer = ArrayBuffer(dtype, math.prod(shape))
         if buffer.size:
             reads = accesses = [_access(view, shape, picks) for view in operands]
             if picks:
                 reads = accesses + [index.source for index in accesses[0].indices]
             dtypes = dtypes or (dtype,) * len(operands)
-            self._add(Map(reads, solid(shape, shape), kind, accesses, dtypes, buffer), [buffer])
-        return View(buffer, shape, row_major(shape), 0)
+            self._add(
+                MapNode(reads, squeezed(shape, shape), kind, accesses, dtypes, buffer), [buffer]
+            )
+        return BufferView(buffer, shape, row_major(shape), 0)
 
-    def copy(self, view: View, dtype: DType | None = None) -> View:
+    def copy(self, view: BufferView, dtype: DType | None = None) -> BufferView:
         """A new contiguous array."""
         dtype = dtype or view.buffer.dtype
         if dtype in NATIVE:
             return self.map(Copy, [view], view.shape, dtype)
         result, args = new_view(dtype, view.shape), [Var(ArrayType(view.shape, dtype))]
-        self.call(Host([], Broadcast(view.shape), [view], [result], args=args))
+        self.call(HostCall([], Broadcast(view.shape), [view], [result], args=args))
         return result
 
-    def pad(self, x: View, index: Sequence[Span], shape: Sizes) -> View:
+    def pad(self, x: BufferView, index: Sequence[Span], shape: Sizes) -> BufferView:
         """A new array of `shape`, with `x` in the box that `index` selects."""
-        result, domain = new_view(x.buffer.dtype, shape), solid(shape, shape)
+        result, domain = new_view(x.buffer.dtype, shape), squeezed(shape, shape)
         spans = [(int(start), int(length)) for (start, _, length), n in zip(index, shape) if n != 1]
         # Along an axis where `x` has one element any stride will do, and 1 makes a vector load.
         strides = tuple(
-            1 if n == 1 else step for (_, n), step in zip(spans, solid(x.strides, shape))
+            1 if n == 1 else step for (_, n), step in zip(spans, squeezed(x.strides, shape))
         )
         offset = x.offset - sum(start * stride for (start, _), stride in zip(spans, strides))
         box = tuple((axis, at, at + n) for axis, (at, n) in enumerate(spans) if n != domain[axis])
         reads = [Access(x.buffer, x.buffer.writer, offset, strides, (), box)]
         self._add(
-            Map(reads, domain, Copy, reads, (x.buffer.dtype,), result.buffer), [result.buffer]
+            MapNode(reads, domain, Copy, reads, (x.buffer.dtype,), result.buffer), [result.buffer]
         )
         return result
 
-    def contiguous(self, view: View) -> View:
+    def contiguous(self, view: BufferView) -> BufferView:
         return view if view.is_contiguous else self.copy(view)
 
     def write(
         self,
-        target: View,
-        value: View,
+        target: BufferView,
+        value: BufferView,
         combine: str | None = None,
         picks: Picks = (),
         *,
@@ -104,20 +116,20 @@ class Dataflow:
             return
         place, source = _access(target, target.shape, picks), _access(value, target.shape)
         last = place.writer
-        both_add = isinstance(last, Write) and combine == last.combine == "add"
+        both_add = isinstance(last, WriteNode) and combine == last.combine == "add"
         scatters = both_add and all(
             each.indices and each.strides == place.strides
             for each in (place, last.target)  # type: ignore[union-attr]
         )
         reads = [source, *(index.source for index in place.indices)]
-        domain, readers = solid(target.shape, target.shape), list(target.buffer.readers)
-        node = Write(
+        domain, readers = squeezed(target.shape, target.shape), list(target.buffer.readers)
+        node = WriteNode(
             reads, domain, place, source, combine, fresh, disjoint or scatters, after=readers
         )
         self._add(node, [target.buffer])
 
-    def reduce(self, combine: str, x: View, axes: Sizes, dtype: DType) -> View:
-        """The reduction, with its axes kept as 1s."""
+    def reduce(self, combine: str, x: BufferView, axes: Sizes, dtype: DType) -> BufferView:
+        """Reduce over `axes`, which are kept with size 1."""
         shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
         if shape == x.shape:
             return self.copy(x, dtype)
@@ -134,11 +146,11 @@ class Dataflow:
         self.write(target.permuted(order), x.permuted(order), combine, fresh=fresh)
         return result if result.buffer.dtype == dtype else self.copy(result, dtype)
 
-    def call(self, node: Call) -> None:
+    def call(self, node: CallNode) -> None:
         node.reads = [_access(view, view.shape) for view in node.inputs]
         self._add(node, [view.buffer for view in node.results])
 
-    def _add(self, node: Node, written: list[Buffer]) -> None:
+    def _add(self, node: LoweredNode, written: list[ArrayBuffer]) -> None:
         for access in node.reads:
             if access.buffer.writable:
                 access.buffer.readers.append(node)
@@ -147,7 +159,7 @@ class Dataflow:
         self.nodes.append(node)
 
 
-def _access(view: View, shape: Sizes, picks: Picks = ()) -> Access:
+def _access(view: BufferView, shape: Sizes, picks: Picks = ()) -> Access:
     """The view's elements, broadcast to `shape`."""
     if not shape and not picks:
         return Access(view.buffer, view.buffer.writer, view.offset, (), ())
@@ -158,5 +170,5 @@ def _access(view: View, shape: Sizes, picks: Picks = ()) -> Access:
         if data is not None and data.size == 1 and -size <= data.item() < size:
             offset += data.item() % size * stride
         else:
-            indices.append(Index(_access(positions, shape), stride, size))
-    return Access(buffer, buffer.writer, offset, solid(strides, shape), tuple(indices))
+            indices.append(IndirectIndex(_access(positions, shape), stride, size))
+    return Access(buffer, buffer.writer, offset, squeezed(strides, shape), tuple(indices))

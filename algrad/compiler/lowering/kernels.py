@@ -8,12 +8,15 @@ from typing import NamedTuple, TypeAlias
 from algrad.algebra.arraytype import Data, DType
 from algrad.compiler.emit.intrinsics import Kind, cost
 from algrad.compiler.lowering.fuse import is_pointwise
-from algrad.compiler.lowering.nodes import Access, Loop, Map, Node
-from algrad.compiler.lowering.views import Box, Buffer, Sizes, merged, row_major
+from algrad.compiler.lowering.nodes import Access, FusedLoop, LoweredNode, MapNode
+from algrad.compiler.lowering.views import ArrayBuffer, Box, Sizes, coalesced, row_major
 
 
 class Place(NamedTuple):
-    """Where an element is at each point. An index is an instruction, a stride and a size."""
+    """The address of an element at each point of the loop.
+
+    Each of `indices` is the instruction that gives an index, and its axis's stride and size.
+    """
 
     pointer: int
     dtype: DType
@@ -45,13 +48,15 @@ class Store(NamedTuple):
     value: int
     combine: str | None = None
     fresh: bool = False
-    extent: int = 0  # of the buffer, where different points may reach one element
+    extent: int = 0  # the buffer's size if several points may write one element, or else 0
 
 
 Instruction: TypeAlias = Constant | Load | Apply | Store
 
 
 class Kernel(NamedTuple):
+    """A loop without its addresses: `body` runs at each point of `domain`."""
+
     domain: Sizes
     body: tuple[Instruction, ...]
 
@@ -65,7 +70,7 @@ class Kernel(NamedTuple):
         return self.cost * math.prod(self.domain)
 
     def with_constants(self, numbers: dict[int, Data]) -> Kernel:
-        """The kernel with the number that each of these pointers leads to written in."""
+        """The kernel with each load through one of these pointers replaced by its number."""
         body = [
             constant(numbers[x.place.pointer], x.place.dtype)
             if type(x) is Load and x.place.pointer in numbers and not x.place.box
@@ -86,27 +91,27 @@ def _cost(x: Instruction) -> int:
     return cost(x.kind) if isinstance(x, Apply) else 0
 
 
-Pointer: TypeAlias = tuple[Buffer, int]  # a buffer, and an offset in elements
+Pointer: TypeAlias = tuple[ArrayBuffer, int]  # a buffer, and an offset in elements
 
 
-def kernel_of(loop: Loop) -> tuple[Kernel, list[Pointer]]:
-    """The loop's kernel, and what its pointers are."""
+def kernel_of(loop: FusedLoop) -> tuple[Kernel, list[Pointer]]:
+    """The loop's kernel, and the buffer and offset that each numbered pointer stands for."""
     writer = _KernelWriter(loop)
     return writer.kernel(), list(writer.pointers)
 
 
 class _KernelWriter:
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: FusedLoop) -> None:
         self.loop = loop
         self.body: list[Instruction] = []
         self.pointers: dict[Pointer, int] = {}
         self._values: dict[object, int] = {}
-        self._origins: dict[Buffer, int] = {}
+        self._origins: dict[ArrayBuffer, int] = {}
 
     def kernel(self) -> Kernel:
         domain = self.loop.domain
         for node in self.loop.nodes:
-            if isinstance(node, Map):
+            if isinstance(node, MapNode):
                 operands = tuple([self._value(x, node) for x in node.operands])
                 value = self._add(Apply(node.kind, operands, node.dtypes, node.result.dtype))
                 self._values[node] = value
@@ -128,7 +133,7 @@ class _KernelWriter:
         self.body.append(instruction)
         return len(self.body) - 1
 
-    def _value(self, access: Access, reader: Node) -> int:
+    def _value(self, access: Access, reader: LoweredNode) -> int:
         known = self._values.get(access.writer)
         if known is not None and is_pointwise(access, reader):
             return known
@@ -141,7 +146,7 @@ class _KernelWriter:
             self._values[access] = self._add(found)
         return self._values[access]
 
-    def _place(self, access: Access, reader: Node, whole: bool = False) -> Place:
+    def _place(self, access: Access, reader: LoweredNode, whole: bool = False) -> Place:
         buffer, _, offset, strides, indices, box = access
         if self.loop.domain:
             # With the offset in the pointer, loops over different rows are the same kernel.
@@ -157,10 +162,10 @@ class _KernelWriter:
 
 def _with_fewest_axes(domain: Sizes, body: list[Instruction]) -> Kernel:
     accesses = {i: x for i, x in enumerate(body) if isinstance(x, Load | Store)}
-    # An axis that a box cuts must stay apart, and a stride along it alone sees to that.
+    # An axis that a box cuts must not be merged. A dummy stride along it alone prevents that.
     cut = sorted({axis for x in accesses.values() for axis, _, _ in x.place.box})
     marks = [tuple(int(i == axis) for i in range(len(domain))) for axis in cut]
-    domain, strides = merged(domain, marks + [x.place.strides for x in accesses.values()])
+    domain, strides = coalesced(domain, marks + [x.place.strides for x in accesses.values()])
     moved = {axis: mark.index(1) for axis, mark in zip(cut, strides)}
     for (i, x), each in zip(accesses.items(), strides[len(cut) :]):
         box = tuple((moved[axis], start, stop) for axis, start, stop in x.place.box)

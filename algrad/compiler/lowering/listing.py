@@ -3,8 +3,17 @@
 from __future__ import annotations
 
 from algrad.algebra.program import describe
-from algrad.compiler.lowering.nodes import Access, Call, Dense, Host, Loop, Map, Routine, Write
-from algrad.compiler.lowering.views import Buffer, row_major
+from algrad.compiler.lowering.nodes import (
+    Access,
+    CallNode,
+    DenseCall,
+    FusedLoop,
+    HostCall,
+    MapNode,
+    Routine,
+    WriteNode,
+)
+from algrad.compiler.lowering.views import ArrayBuffer, row_major
 
 _ASSIGNMENTS = {None: "=", "add": "+=", "max": "max=", "min": "min=", "and": "&=", "or": "|="}
 
@@ -14,41 +23,41 @@ class Listing:
 
     def __init__(self, routine: Routine) -> None:
         self.routine = routine
-        self._names: dict[Buffer, str] = {}
+        self._names: dict[ArrayBuffer, str] = {}
 
     def lines(self) -> list[str]:
         lines: list[str] = []
         for step in self.routine.steps:
-            lines += self._loop(step) if isinstance(step, Loop) else self._call(step)
+            lines += self._loop(step) if isinstance(step, FusedLoop) else self._call(step)
         return lines
 
-    def _loop(self, loop: Loop) -> list[str]:
+    def _loop(self, loop: FusedLoop) -> list[str]:
         head = f"loop over {' x '.join(map(str, loop.domain))}:" if loop.domain else "once:"
         return [head, *(f"  {self._node(node, loop)}" for node in loop.nodes)]
 
-    def _node(self, node: Map | Write, loop: Loop) -> str:
-        if isinstance(node, Write):
+    def _node(self, node: MapNode | WriteNode, loop: FusedLoop) -> str:
+        if isinstance(node, WriteNode):
             target, value = (self._access(x, loop) for x in (node.target, node.value))
             return f"{target} {_ASSIGNMENTS[node.combine]} {value}"
         operands = ", ".join(self._access(x, loop) for x in node.operands)
         stored = "   # stored" if node in loop.stored else ""
         return f"{self._name(node.result)} = {node.kind.name}({operands}){stored}"
 
-    def _call(self, call: Call) -> list[str]:
+    def _call(self, call: CallNode) -> list[str]:
         operands, results = (
             ", ".join(self._name(view.buffer) for view in views)
             for views in (call.operands, call.results)
         )
-        if isinstance(call, Host):
+        if isinstance(call, HostCall):
             place = f"   # {call.location}" if call.location else ""
             return [f"NumPy: {results} = {describe(call.op).splitlines()[0]}({operands}){place}"]
-        name = call.plan.name if isinstance(call, Dense) else call.op.name
+        name = call.plan.name if isinstance(call, DenseCall) else call.op.name
         lines = [f"{results} = {name}({operands})"]
         for routine in call.routines:
             lines += ["  routine:", *(f"    {line}" for line in Listing(routine).lines())]
         return lines
 
-    def _access(self, x: Access, loop: Loop) -> str:
+    def _access(self, x: Access, loop: FusedLoop) -> str:
         if x.buffer.data is not None and not any(x.strides) and not (x.indices or x.box):
             return str(x.buffer.data.item(x.offset))
         name = self._name(x.buffer)
@@ -63,7 +72,7 @@ class Listing:
         box = "".join(f" if {start} <= i{axis} < {stop}" for axis, start, stop in x.box)
         return f"{name}[{x.offset}{picks}{strides}{box}]"
 
-    def _name(self, buffer: Buffer) -> str:
+    def _name(self, buffer: ArrayBuffer) -> str:
         if buffer.slot is not None:
             inputs = self.routine.inputs
             return f"x{buffer.slot}" if buffer.slot < inputs else f"y{buffer.slot - inputs}"

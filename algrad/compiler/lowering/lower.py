@@ -1,7 +1,7 @@
-"""From operations on values to nodes on buffers.
+"""Lowers operations on values to nodes on buffers.
 
 Layout operations become views. A write reuses its target's buffer where nothing else needs the
-old contents. Whatever has no native form is left to NumPy.
+old contents. Whatever has no native form becomes a host callback to NumPy.
 """
 
 from __future__ import annotations
@@ -23,8 +23,8 @@ from algrad.compiler.emit.intrinsics import INTRINSICS, NATIVE, SCAN_STEPS, Copy
 from algrad.compiler.llvm.products import worth_blas
 from algrad.compiler.lowering.dataflow import Dataflow, Picks
 from algrad.compiler.lowering.linalg import DENSE, Factorisations, is_dense
-from algrad.compiler.lowering.nodes import Call, Host, Routine
-from algrad.compiler.lowering.views import Buffer, Sizes, View, memory_order, new_view
+from algrad.compiler.lowering.nodes import CallNode, HostCall, Routine
+from algrad.compiler.lowering.views import ArrayBuffer, BufferView, Sizes, memory_order, new_view
 from algrad.compiler.passes.pads import Pad
 from algrad.compiler.passes.scalars import Scalars, group_scalars
 from algrad.control.branch import Cond, WhileLoop
@@ -32,17 +32,19 @@ from algrad.control.scan import Scan
 
 
 def lower(program: Program, carried: int = 0) -> Routine:
-    """In a loop's body, the first `carried` results overwrite the first inputs, and get no slot."""
+    """Lower a program. In a loop's body, the first `carried` outputs overwrite their inputs."""
     return Lowering(group_scalars(program), carried).routine()
 
 
 class Lowering(Dataflow):
+    """Lowers one program. It tracks liveness, to tell when a buffer may be overwritten."""
+
     def __init__(self, program: Program, carried: int) -> None:
         super().__init__()
         self.program = program
-        self.views: dict[Var, View] = {}
-        self.holders: dict[Buffer, dict[Var, None]] = defaultdict(dict)  # its live variables
-        self.dying: list[Var] = []
+        self.views: dict[Var, BufferView] = {}
+        self.holders: dict[ArrayBuffer, dict[Var, None]] = defaultdict(dict)  # live variables
+        self.dying: list[Var] = []  # the variables that the current instruction uses last
         self.factorisations = Factorisations(self)
         for slot, x in enumerate(program.inputs):
             self._assign(x, new_view(x.dtype, _sizes(x), slot=slot, writable=slot < carried))
@@ -61,10 +63,10 @@ class Lowering(Dataflow):
             free = view.is_whole and view.buffer.writable and view.buffer.slot is None
             (view if free else self.copy(view)).buffer.slot = slot
             slot += 1
-        self._carry_on(outputs)
+        self._store_carry(outputs)
         return Routine(len(self.program.inputs), slot, self.nodes)
 
-    def _carry_on(self, outputs: list[View]) -> None:
+    def _store_carry(self, outputs: list[BufferView]) -> None:
         buffers = {view.buffer for view in self.carry}
         moves = [
             (target, self.copy(value) if value.buffer in buffers else value)
@@ -74,19 +76,19 @@ class Lowering(Dataflow):
         for target, value in moves:
             self.write(target, value)
 
-    def view(self, x: Data, dtype: DType | None = None) -> View:
+    def view(self, x: Data, dtype: DType | None = None) -> BufferView:
         """The view of a variable or constant. A Python number is made in any `dtype` given."""
         if type(x) is Var:
             return self.views[x]
         return self.constant(x, dtype if dtype is not None and is_weak(x) else dtype_of(x))
 
-    def _assign(self, x: Var, view: View) -> None:
+    def _assign(self, x: Var, view: BufferView) -> None:
         self.views[x] = view
         self.holders[view.buffer][x] = None
 
-    def _lowered(self, instruction: Instruction) -> list[View]:
+    def _lowered(self, instruction: Instruction) -> list[BufferView]:
         op: Any = instruction.op
-        found: View | list[View] | None = None
+        found: BufferView | list[BufferView] | None = None
         if type(op) in _VIEWS:
             found = _VIEWS[type(op)](self, op, self.view(instruction.args[0]))
         elif isinstance(op, Elementwise):
@@ -103,7 +105,7 @@ class Lowering(Dataflow):
             return host.results
         return found if isinstance(found, list) else [found]
 
-    def _host(self, instruction: Instruction) -> Host:
+    def _host(self, instruction: Instruction) -> HostCall:
         operands = [self.views[x] for x in instruction.variables]
         results = [new_view(y.dtype, _sizes(y)) for y in instruction.results]
         op, args, several, location = (
@@ -112,9 +114,9 @@ class Lowering(Dataflow):
             instruction.several,
             instruction.location,
         )
-        return Host([], op, operands, results, args=args, several=several, location=location)
+        return HostCall([], op, operands, results, args=args, several=several, location=location)
 
-    def _elementwise(self, op: Elementwise, y: Var, args: Args) -> View | None:
+    def _elementwise(self, op: Elementwise, y: Var, args: Args) -> BufferView | None:
         dtypes = operand_dtypes(type(op), args, y.dtype)
         if dtypes is None:
             return None
@@ -123,7 +125,7 @@ class Lowering(Dataflow):
             operands.append(self.views[x] if type(x) is Var else self.view(x, dtype))
             if operands[-1].buffer.dtype not in NATIVE:
                 return None
-        if op is ADD and self.carry and (total := self._running_total(y, *args)):
+        if op is ADD and self.carry and (total := self._accumulate_in_place(y, *args)):
             return total
         shape = _sizes(y)
         if len(shape) < 2 or not (order := memory_order(operands, shape)):
@@ -133,8 +135,8 @@ class Lowering(Dataflow):
         result = self.map(type(op), operands, operands[0].shape, y.dtype, dtypes)
         return result.permuted(tuple(map(order.index, range(len(order)))))
 
-    def _running_total(self, y: Var, a: Data, b: Data) -> View | None:
-        """A sum that a loop carries grows in place."""
+    def _accumulate_in_place(self, y: Var, a: Data, b: Data) -> BufferView | None:
+        """Add to a loop-carried sum in place, if `y = a + b` is one."""
         for x, following in zip(self.program.inputs[: len(self.carry)], self.program.outputs):
             if following is y and x is a and x.type == y.type and x.shape and x in self.dying:
                 target = self._target(a, b)
@@ -142,10 +144,10 @@ class Lowering(Dataflow):
                 return target
         return None
 
-    def _reduction(self, op: reductions.Reduction, y: Var, x: Data) -> View | None:
+    def _reduction(self, op: reductions.Reduction, y: Var, x: Data) -> BufferView | None:
         return self.reduce(_COMBINES[type(op)], self.view(x), op.axes, y.dtype).reshaped(_sizes(y))
 
-    def _concat(self, op: layout.Concat, y: Var, *xs: Data) -> View:
+    def _concat(self, op: layout.Concat, y: Var, *xs: Data) -> BufferView:
         result, index, start = new_view(y.dtype, _sizes(y)), list(whole(y.shape)), 0
         for x in xs:
             index[op.axis] = Span(start, 1, _sizes(x)[op.axis])
@@ -153,33 +155,35 @@ class Lowering(Dataflow):
             start += _sizes(x)[op.axis]
         return result
 
-    def _gather(self, op: indexing.Gather, y: Var, x: Data, *indices: Data) -> View:
+    def _gather(self, op: indexing.Gather, y: Var, x: Data, *indices: Data) -> BufferView:
         source, picks = self._indexed(self.view(x), op.axis, indices)
         return self.map(Copy, [source], source.shape, y.dtype, picks=picks)
 
-    def _update(self, op: indexing.Update, y: Var, x: Data, v: Data) -> View:
+    def _update(self, op: indexing.Update, y: Var, x: Data, v: Data) -> BufferView:
         target = self._target(x, v)
         self.write(target.sliced(op.index), self.view(v, y.dtype), "add" if op.add else None)
         return target
 
-    def _scatter(self, op: indexing.Scatter, y: Var, x: Data, v: Data, *indices: Data) -> View:
+    def _scatter(
+        self, op: indexing.Scatter, y: Var, x: Data, v: Data, *indices: Data
+    ) -> BufferView:
         target = self._target(x, v, *indices)
         places, picks = self._indexed(target, op.axis, indices)
         self.write(places, self.view(v, y.dtype), "add" if op.add else None, picks)
         return target
 
-    def _indexed(self, x: View, axis: int, indices: Data) -> tuple[View, Picks]:
-        """`x` with the indices' axes in place of those that they pick from, and their picks."""
+    def _indexed(self, x: BufferView, axis: int, indices: Data) -> tuple[BufferView, Picks]:
+        """A view of `x` in the shape of the indexed result, and the index arrays to apply."""
         stop, middle = axis + len(indices), np.broadcast_shapes(*map(_sizes, indices))
         shape = x.shape[:axis] + middle + x.shape[stop:]
         strides = x.strides[:axis] + (0,) * len(middle) + x.strides[stop:]
         trailing = (None,) * len(x.shape[stop:])
         views = [self.view(i).sliced((*whole(shape_of(i)), *trailing)) for i in indices]
-        return View(x.buffer, shape, strides, x.offset), list(
+        return BufferView(x.buffer, shape, strides, x.offset), list(
             zip(views, x.strides[axis:], x.shape[axis:])
         )
 
-    def _target(self, x: Data, *others: Data) -> View:
+    def _target(self, x: Data, *others: Data) -> BufferView:
         """A whole buffer with the contents of `x`, which nothing else will read."""
         view = self.view(x)
         if not (view.is_whole and view.buffer.writable):
@@ -188,12 +192,12 @@ class Lowering(Dataflow):
         holders = [holder for holder in self.holders[view.buffer] if not (spent and holder is x)]
         if sum(self.views[holder].size for holder in holders) >= view.size:
             return self.copy(view)
-        for holder in holders:  # small parts of it: cheaper to copy them out of the way
+        for holder in holders:  # these are small parts of it, so copying them is cheaper
             del self.holders[view.buffer][holder]
             self._assign(holder, self.copy(self.views[holder]))
         return view
 
-    def _matmul(self, op: products.Matmul, y: Var, *args: Data) -> View | None:
+    def _matmul(self, op: products.Matmul, y: Var, *args: Data) -> BufferView | None:
         if y.dtype.kind != "f":
             return None
         a, b = (self.view(x) for x in args)
@@ -209,11 +213,13 @@ class Lowering(Dataflow):
         a, b = (x if x.buffer.dtype == y.dtype else self.copy(x, y.dtype) for x in (a, b))
         result = new_view(y.dtype, (*batch, m, n))
         self.call(
-            Call([], op, [a.broadcast((*batch, m, k)), b.broadcast((*batch, k, n))], [result])
+            CallNode([], op, [a.broadcast((*batch, m, k)), b.broadcast((*batch, k, n))], [result])
         )
         return result.reshaped(_sizes(y))
 
-    def _running(self, op: accumulations.AlongLastAxis, y: Var, *args: Data) -> View | None:
+    def _prefix_scan(
+        self, op: accumulations.AlongLastAxis, y: Var, *args: Data
+    ) -> BufferView | None:
         shape = _sizes(y)
         if 0 in shape or not operand_dtypes(SCAN_STEPS[type(op)], args, y.dtype):
             return None
@@ -224,40 +230,40 @@ class Lowering(Dataflow):
         axis = order.index(len(shape) - 1)
         sizes = math.prod(result.shape[:axis]), shape[-1], math.prod(result.shape[axis + 1 :])
 
-        def as_rows(x: View) -> View:
+        def as_rows(x: BufferView) -> BufferView:
             fitting = x.reshaped(sizes) if x.buffer.dtype == y.dtype else None
             if fitting is None:
                 return as_rows(self.copy(x, y.dtype))
             return fitting.permuted((0, 2, 1) if sizes[2] > 1 else (2, 0, 1))
 
-        self.call(Call([], op, [as_rows(x.permuted(order)) for x in views], [as_rows(result)]))
+        self.call(CallNode([], op, [as_rows(x.permuted(order)) for x in views], [as_rows(result)]))
         return result.permuted(tuple(map(order.index, range(len(order)))))
 
-    def _scalars(self, op: Scalars, _: Var, *args: Data) -> list[View]:
+    def _scalars(self, op: Scalars, _: Var, *args: Data) -> list[BufferView]:
         results = [new_view(y.dtype, ()) for y in op.body.outputs]
-        self.call(Call([], op, [self.view(x) for x in args], results))
+        self.call(CallNode([], op, [self.view(x) for x in args], results))
         return results
 
-    def _scan(self, op: Scan, _: Var, *args: Data) -> list[View]:
+    def _scan(self, op: Scan, _: Var, *args: Data) -> list[BufferView]:
         stacks = [new_view(of.dtype, _sizes(of)) for of in op.infer()[op.carried :]]
         return self._loop(op, args, op.carried, stacks, [lower(op.body, op.carried)])
 
-    def _while(self, op: WhileLoop, _: Var, *args: Data) -> list[View]:
+    def _while(self, op: WhileLoop, _: Var, *args: Data) -> list[BufferView]:
         n = len(op.body.outputs)
         return self._loop(op, args, n, [], [lower(op.test), lower(op.body, n)])
 
     def _loop(
-        self, op: Data, args: Data, n: int, stacks: list[View], routines: list[Routine]
-    ) -> list[View]:
+        self, op: Data, args: Data, n: int, stacks: list[BufferView], routines: list[Routine]
+    ) -> list[BufferView]:
         carry = [self.copy(self.view(x)) for x in args[:n]]
         operands = carry + [self.contiguous(self.view(x)) for x in args[n:]]
-        self.call(Call([], op, operands, carry + stacks, routines))
+        self.call(CallNode([], op, operands, carry + stacks, routines))
         return carry + stacks
 
-    def _cond(self, op: Cond, _: Var, *args: Data) -> list[View]:
+    def _cond(self, op: Cond, _: Var, *args: Data) -> list[BufferView]:
         results = [new_view(of.dtype, _sizes(of)) for of in op.infer()]
         operands = [self.contiguous(self.view(x)) for x in args]
-        self.call(Call([], op, operands, results, [lower(op.if_true), lower(op.if_false)]))
+        self.call(CallNode([], op, operands, results, [lower(op.if_true), lower(op.if_false)]))
         return results
 
 
@@ -274,14 +280,14 @@ _COMBINES = {
     reductions.All: "and",
 }
 
-_VIEWS: dict[type, Callable[[Lowering, Any, View], View | None]] = {
+_VIEWS: dict[type, Callable[[Lowering, Any, BufferView], BufferView | None]] = {
     indexing.Slice: lambda flow, op, x: x.sliced(op.index),
     layout.Permute: lambda flow, op, x: x.permuted(op.axes),
     layout.Broadcast: lambda flow, op, x: x.broadcast(op.shape),
     layout.Reshape: lambda flow, op, x: x.reshaped(op.shape) or flow.copy(x).reshaped(op.shape),
 }
 
-_RULES: dict[type, Callable[..., View | list[View] | None]] = {
+_RULES: dict[type, Callable[..., BufferView | list[BufferView] | None]] = {
     **dict.fromkeys(_COMBINES, Lowering._reduction),
     layout.Concat: Lowering._concat,
     Pad: lambda flow, op, y, x: flow.pad(flow.view(x), op.index, op.shape),
@@ -290,7 +296,7 @@ _RULES: dict[type, Callable[..., View | list[View] | None]] = {
     indexing.Scatter: Lowering._scatter,
     products.Matmul: Lowering._matmul,
     products.ChainMatmul: Lowering._matmul,
-    **dict.fromkeys(SCAN_STEPS, Lowering._running),
+    **dict.fromkeys(SCAN_STEPS, Lowering._prefix_scan),
     Scalars: Lowering._scalars,
     Scan: Lowering._scan,
     WhileLoop: Lowering._while,

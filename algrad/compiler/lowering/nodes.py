@@ -1,4 +1,4 @@
-"""A program in terms of memory: work on each element, writes, and calls that stay whole."""
+"""The lowered IR: elementwise maps, writes to buffers, and calls that cannot be fused."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from algrad.algebra.arraytype import DType
 from algrad.algebra.operation import Args, Operation
-from algrad.compiler.lowering.views import Box, Buffer, Sizes, View
+from algrad.compiler.lowering.views import ArrayBuffer, Box, BufferView, Sizes
 from algrad.errors import Location
 
 if TYPE_CHECKING:
     from algrad.compiler.llvm.dense import routines, unrolled
 
 
-class Index(NamedTuple):
+class IndirectIndex(NamedTuple):
     """An integer read from memory, which picks one of `size` positions `stride` apart."""
 
     source: Access
@@ -26,40 +26,42 @@ class Index(NamedTuple):
 class Access(NamedTuple):
     """An element for each point of a node's domain, as `writer` left it."""
 
-    buffer: Buffer
-    writer: Node | None
+    buffer: ArrayBuffer
+    writer: LoweredNode | None
     offset: int
     strides: Sizes
-    indices: tuple[Index, ...] = ()
+    indices: tuple[IndirectIndex, ...] = ()
     box: Box = ()
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Node:
-    reads: list[Access]  # with those that indices make
-    # What must be done first, though no value comes from it: readers of what this overwrites.
-    after: Sequence[Node] = field(default=(), kw_only=True)
+class LoweredNode:
+    """One unit of work, with its dependencies on earlier nodes."""
+
+    reads: list[Access]  # including the reads of index arrays
+    # Anti-dependencies: the readers of what this node overwrites, which must run first.
+    after: Sequence[LoweredNode] = field(default=(), kw_only=True)
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Pointwise(Node):
+class PointwiseNode(LoweredNode):
     """Work at each point of a `domain`, which has no axis of size 1."""
 
     domain: Sizes
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Map(Pointwise):
-    """A function of the `operands`, each converted to its dtype. It need never reach `result`."""
+class MapNode(PointwiseNode):
+    """A function of `operands`, converted to `dtypes`. If fused, it may never be stored."""
 
     kind: type[Operation]
     operands: list[Access]
     dtypes: tuple[DType, ...]
-    result: Buffer
+    result: ArrayBuffer
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Write(Pointwise):
+class WriteNode(PointwiseNode):
     """Sets the `target`, or with `combine` accumulates into it. Reductions are writes too."""
 
     target: Access
@@ -70,23 +72,23 @@ class Write(Pointwise):
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Call(Node):
-    """One operation: a product, a loop or branch over `routines`, or anything that NumPy runs."""
+class CallNode(LoweredNode):
+    """An unfused operation: a product, a prefix scan, or a loop or branch over `routines`."""
 
     op: Operation
-    operands: list[View]
-    results: list[View]
+    operands: list[BufferView]
+    results: list[BufferView]
     routines: list[Routine] = field(default_factory=list)
 
     @property
-    def inputs(self) -> list[View]:
-        """All that it may read."""
+    def inputs(self) -> list[BufferView]:
+        """Every view that the call may read."""
         return self.operands
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Host(Call):
-    """Run by NumPy. `args` are the instruction's own: each `Var` stands for the next operand."""
+class HostCall(CallNode):
+    """A host callback, run by NumPy. Each `Var` in `args` stands for the next operand."""
 
     args: Args = ()
     several: bool = False
@@ -96,11 +98,11 @@ class Host(Call):
 class Blocked(NamedTuple):
     """How to call a routine of `llvm/dense` on matrices of `n` rows."""
 
-    routine: routines.Routine
+    routine: routines.DenseRoutine
     n: int
     work: int  # multiplications for each matrix
-    pitch: int = 0  # of its scratch matrix, if it takes one
-    columns: int = 0  # of the result, if it makes them a panel at a time
+    pitch: int = 0  # the row stride of its scratch matrix, if it takes one
+    columns: int = 0  # the result's width, if it is computed a panel at a time
     options: Sizes = ()
 
     @property
@@ -120,24 +122,24 @@ class Unrolled(NamedTuple):
 
 
 @dataclass(eq=False, repr=False, slots=True, kw_only=True)
-class Dense(Call):
+class DenseCall(CallNode):
     """Linear algebra on stacks of matrices. If machine code gives up, `host` gives the results."""
 
     plan: Blocked | Unrolled
-    host: Host | None = None
+    host: HostCall | None = None
 
     @property
-    def inputs(self) -> list[View]:
+    def inputs(self) -> list[BufferView]:
         return self.operands + (self.host.operands if self.host else [])
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Loop:
+class FusedLoop:
     """Nodes that run together at each point, in order. Only the `stored` maps reach memory."""
 
     domain: Sizes
-    nodes: list[Map | Write] = field(default_factory=list)
-    stored: set[Map] = field(default_factory=set)
+    nodes: list[MapNode | WriteNode] = field(default_factory=list)
+    stored: set[MapNode] = field(default_factory=set)
 
 
 @dataclass(eq=False, repr=False)
@@ -146,5 +148,5 @@ class Routine:
 
     inputs: int
     slots: int
-    nodes: list[Node]
-    steps: list[Loop | Call] = field(default_factory=list)  # once it is fused
+    nodes: list[LoweredNode]
+    steps: list[FusedLoop | CallNode] = field(default_factory=list)  # once it is fused

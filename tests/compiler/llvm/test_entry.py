@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from algrad.compiler.llvm import cpython_abi, engine
-from algrad.compiler.llvm.entry import Array, builtin
+from algrad.compiler.llvm.entry import ArraySpec, builtin
 from algrad.compiler.llvm.ir import F64, I8, I32, I64, PTR, Module, load, store
 
-MATRIX = Array(np.dtype("float64"), (2, 3))
+MATRIX = ArraySpec(np.dtype("float64"), (2, 3))
 
 
 def compiled(body, slots):
@@ -99,7 +99,7 @@ def test_scalars_of_a_related_type_or_too_large_are_refused():
 
 def test_leaves_that_are_not_native_numbers_are_an_error():
     with pytest.raises(TypeError, match="native"):
-        copier(Array(np.dtype(object), (1,)), 8)
+        copier(ArraySpec(np.dtype(object), (1,)), 8)
 
 
 def test_the_table_has_outputs_in_written_order_then_scratch_then_extras():
@@ -109,7 +109,11 @@ def test_the_table_has_outputs_in_written_order_then_scratch_then_extras():
         store(c, scratch.convert(I64) % 64)
 
     captured = np.array([7.0])
-    nest = (float, (Array(captured.dtype, ()), None, (), (Array(captured.dtype, (0, 2)),)), int)
+    nest = (
+        float,
+        (ArraySpec(captured.dtype, ()), None, (), (ArraySpec(captured.dtype, (0, 2)),)),
+        int,
+    )
     run = builtin(compiled(body, 6), [], nest, scratch_bytes=8, extras=[captured.ctypes.data])
     a, (b, none, nothing, (empty,)), c = run()
     assert (a, b, b.shape, none, nothing, empty.shape, c) == (1.0, 7.0, (), None, (), (0, 2), 0)
@@ -141,7 +145,7 @@ def test_misfits_go_to_otherwise_even_through_a_slot():
 def test_nothing_leaks_on_success_failure_or_refusal(release_gil):
     code = compiled(lambda f, status: load(status, I64).convert(I32), 1)
     dtype = np.dtype("float64", copy=True)
-    nest = (np.float64, (Array(dtype, (1000,)), None))
+    nest = (np.float64, (ArraySpec(dtype, (1000,)), None))
     run = builtin(code, [int], nest, index_error="row 7", release_gil=release_gil)
 
     def exercise():
@@ -162,7 +166,9 @@ def test_nothing_leaks_on_success_failure_or_refusal(release_gil):
 
 
 def test_an_output_too_large_to_allocate_raises():
-    run = builtin(compiled(lambda f: None, 0), [], (MATRIX, Array(MATRIX.dtype, (2**57,)), MATRIX))
+    run = builtin(
+        compiled(lambda f: None, 0), [], (MATRIX, ArraySpec(MATRIX.dtype, (2**57,)), MATRIX)
+    )
     with pytest.raises(MemoryError):
         run()
 

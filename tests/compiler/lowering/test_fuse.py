@@ -4,7 +4,7 @@ from compiled import routine_of
 import algrad as ag
 from algrad.compiler.emit.assembly import Assembly
 from algrad.compiler.lowering.kernels import kernel_of
-from algrad.compiler.lowering.nodes import Loop
+from algrad.compiler.lowering.nodes import FusedLoop
 
 X = np.ones((300, 40))
 
@@ -23,7 +23,7 @@ def test_differences_of_all_pairs_are_recomputed_and_never_stored():
     def f(centres, x):
         return np.sum(np.min(np.sum((x[:, None] - centres) ** 2, axis=2), axis=1))
 
-    assert Assembly(routine_of(ag.grad(f), X[:20], X)).table.arena_bytes < 8 * 300 * 20 * 40 / 3
+    assert Assembly(routine_of(ag.grad(f), X[:20], X)).schedule.arena_bytes < 8 * 300 * 20 * 40 / 3
 
 
 def test_an_unrolled_loop_has_as_many_kernels_however_long_it_is():
@@ -33,7 +33,9 @@ def test_an_unrolled_loop_has_as_many_kernels_however_long_it_is():
                 x = np.sin(x[::-1] + 0.37 * (i + 3)) / np.sum(x)
             return np.sum(x)
 
-        loops = [s for s in routine_of(ag.grad(f), X[0]).steps if isinstance(s, Loop) and s.domain]
+        loops = [
+            s for s in routine_of(ag.grad(f), X[0]).steps if isinstance(s, FusedLoop) and s.domain
+        ]
         return len({kernel_of(loop)[0] for loop in loops})
 
     assert kernels(10) == kernels(40) < 12
@@ -46,5 +48,5 @@ def test_a_sum_over_a_long_loop_does_not_keep_all_its_terms():
         return np.sum(h)
 
     w = np.ones((200, 200))
-    arena = Assembly(routine_of(ag.grad(f), w, w[:2])).table.arena_bytes
+    arena = Assembly(routine_of(ag.grad(f), w, w[:2])).schedule.arena_bytes
     assert arena < 8 * w.nbytes

@@ -3,7 +3,7 @@ import pytest
 from compiled import assert_compiles, routine_of
 
 import algrad as ag
-from algrad.compiler.lowering.nodes import Host, Pointwise
+from algrad.compiler.lowering.nodes import HostCall, PointwiseNode
 
 X = np.random.default_rng(0).normal(size=(6, 7))
 
@@ -22,7 +22,9 @@ def test_filling_an_array_in_a_loop_touches_each_element_a_few_times():
 
     x = np.linspace(0.9, 1.1, 200)
     nodes = routine_of(ag.grad(f), x).nodes
-    assert sum(np.prod(node.domain) for node in nodes if isinstance(node, Pointwise)) < 15 * len(x)
+    assert sum(
+        np.prod(node.domain) for node in nodes if isinstance(node, PointwiseNode)
+    ) < 15 * len(x)
     assert_compiles(ag.grad(f), x)
 
 
@@ -52,7 +54,7 @@ def test_numpy_runs_dtypes_that_have_no_machine_code(dtype):
         return (x.T + x.T[0]).reshape(-1), x[::2], np.sum(abs(x).astype(float) ** 2)
 
     x = np.abs(9 * X).astype(dtype)
-    assert any(isinstance(node, Host) for node in routine_of(f, x).nodes)
+    assert any(isinstance(node, HostCall) for node in routine_of(f, x).nodes)
     assert_compiles(f, x)
 
 

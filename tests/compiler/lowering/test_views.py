@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from algrad.algebra.indices import basic_index
-from algrad.compiler.lowering.views import merged, new_view
+from algrad.compiler.lowering.views import coalesced, new_view
 
 
 def elements(view):
@@ -31,4 +31,4 @@ def test_views_pick_the_elements_that_numpy_does(shape, data):
 
 
 def test_axes_merge_only_where_every_operand_allows():
-    assert merged((2, 3, 4), [(12, 4, 1), (0, 0, 1)]) == ((6, 4), [(4, 1), (0, 1)])
+    assert coalesced((2, 3, 4), [(12, 4, 1), (0, 0, 1)]) == ((6, 4), [(4, 1), (0, 1)])

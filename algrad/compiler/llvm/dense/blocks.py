@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TypeVar
 
 from algrad.compiler.llvm import ir
-from algrad.compiler.llvm.dense.routines import Matrix, Routine, span
+from algrad.compiler.llvm.dense.routines import DenseMatrix, DenseRoutine, span
 from algrad.compiler.llvm.ir import F64, Function, Operand, Register
 
 BLOCK = 4  # rows of a block, and lanes of a vector
@@ -22,11 +22,11 @@ def padded(n: Size) -> Size:
 
 
 def pitch(n: int) -> int:
-    """The distance between padded rows. An odd number of vectors spreads them over the cache."""
+    """The row stride of a padded matrix. An odd number of vectors avoids cache conflicts."""
     return padded(n) | BLOCK if n > 16 else padded(n)
 
 
-def identity(f: Function, x: Matrix, size: Register) -> None:
+def identity(f: Function, x: DenseMatrix, size: Register) -> None:
     with span(f, 0, size) as i:
         with span(f, 0, size, BLOCK) as j:
             x.set(i, j, f.constant(0, F64, BLOCK))
@@ -34,16 +34,28 @@ def identity(f: Function, x: Matrix, size: Register) -> None:
 
 
 def subtract(
-    f: Function, c: Matrix, a: Matrix, b: Matrix, height: Operand, depth: Register, width: Operand
+    f: Function,
+    c: DenseMatrix,
+    a: DenseMatrix,
+    b: DenseMatrix,
+    height: Operand,
+    depth: Register,
+    width: Operand,
 ) -> None:
     """`c[:height, :width] -= a[:height, :depth] @ b[:depth, :width]`."""
     with f.when(depth > 0):
         _subtract(f, c, a, b, height, depth, width)
 
 
-@Routine
+@DenseRoutine
 def _subtract(
-    f: Function, c: Matrix, a: Matrix, b: Matrix, height: Register, depth: Register, width: Register
+    f: Function,
+    c: DenseMatrix,
+    a: DenseMatrix,
+    b: DenseMatrix,
+    height: Register,
+    depth: Register,
+    width: Register,
 ) -> None:
     start = f.constant(0)
     for step in PANEL, BLOCK:
@@ -54,7 +66,9 @@ def _subtract(
         (start,) = j.results
 
 
-def _tile(f: Function, c: Matrix, a: Matrix, b: Matrix, depth: Register, width: int) -> None:
+def _tile(
+    f: Function, c: DenseMatrix, a: DenseMatrix, b: DenseMatrix, depth: Register, width: int
+) -> None:
     rows, columns = range(BLOCK), range(0, width, BLOCK)
     places = [(i, j) for i in rows for j in columns]
     with f.loop(0, depth, carried=[c(i, j, BLOCK) for i, j in places]) as k:
@@ -65,9 +79,9 @@ def _tile(f: Function, c: Matrix, a: Matrix, b: Matrix, depth: Register, width: 
         c.set(i, j, total)
 
 
-@Routine
+@DenseRoutine
 def substitute(
-    f: Function, x: Matrix, low: Matrix, height: Register, width: Register, unit: Register
+    f: Function, x: DenseMatrix, low: DenseMatrix, height: Register, width: Register, unit: Register
 ) -> None:
     """Solve `low @ y == x[:height, :width]` in place. With `unit`, the diagonal is taken as 1."""
     x = x.dense
@@ -84,10 +98,12 @@ def substitute(
                     block.set(row, j, rest / corner(row, row))
 
 
-def from_the_end(x: Matrix, upper: Matrix, size: Register) -> tuple[Matrix, Matrix]:
-    """A system with its equations and unknowns in reverse, where an upper triangle is a lower."""
+def reversed_system(
+    x: DenseMatrix, upper: DenseMatrix, size: Register
+) -> tuple[DenseMatrix, DenseMatrix]:
+    """Reverse a system's equations and unknowns, which turns an upper triangle into a lower."""
     last = size - 1
     return (
-        Matrix(x.at(last, 0).address, -x.row),
-        Matrix(upper.at(last, last).address, -upper.row, -upper.column),
+        DenseMatrix(x.at(last, 0).address, -x.row),
+        DenseMatrix(upper.at(last, last).address, -upper.row, -upper.column),
     )

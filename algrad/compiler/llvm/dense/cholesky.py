@@ -6,19 +6,19 @@ from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.dense.blocks import (
     BLOCK,
     PANEL,
-    from_the_end,
     identity,
     padded,
+    reversed_system,
     substitute,
     subtract,
 )
 from algrad.compiler.llvm.dense.factors import CANCELLED, SMALLEST, copy_lower
-from algrad.compiler.llvm.dense.routines import Matrix, Routine, finite, require, span
+from algrad.compiler.llvm.dense.routines import DenseMatrix, DenseRoutine, finite, require, span
 from algrad.compiler.llvm.ir import Function, Register
 
 
-@Routine
-def cholesky(f: Function, a: Matrix, y: Matrix, work: Matrix, n: Register) -> None:
+@DenseRoutine
+def cholesky(f: Function, a: DenseMatrix, y: DenseMatrix, work: DenseMatrix, n: Register) -> None:
     upper, size = work.dense, padded(n)
     low = upper.transposed
     identity(f, upper, size)
@@ -26,11 +26,11 @@ def cholesky(f: Function, a: Matrix, y: Matrix, work: Matrix, n: Register) -> No
     _factor(f, upper, size, PANEL)
     with span(f, 0, n) as i:
         require(low(i, i) * low(i, i) > CANCELLED * a(i, i) + SMALLEST)
-    _give_lower(f, low, y, n)
+    _store_lower(f, low, y, n)
 
 
-def _factor(f: Function, upper: Matrix, size: Register, step: int) -> None:
-    """By panels of rows, and the corner of each panel by blocks."""
+def _factor(f: Function, upper: DenseMatrix, size: Register, step: int) -> None:
+    """Factorise by panels of rows, and each panel's diagonal corner by blocks."""
     low = upper.transposed
     with span(f, 0, size, step) as i:
         height = ir.minimum(size - i, step)
@@ -43,7 +43,7 @@ def _factor(f: Function, upper: Matrix, size: Register, step: int) -> None:
             substitute(f, upper.at(i, i + height), low.at(i, i), height, size - i - height, 0)
 
 
-def _factor_corner(low: Matrix) -> None:
+def _factor_corner(low: DenseMatrix) -> None:
     for i in range(BLOCK):
         for j in range(i + 1):
             rest = low(i, j)
@@ -52,9 +52,14 @@ def _factor_corner(low: Matrix) -> None:
             low.set(i, j, ir.intrinsic("sqrt", rest) if i == j else rest / low(j, j))
 
 
-@Routine
+@DenseRoutine
 def pull_cholesky(
-    f: Function, factor: Matrix, cotangent: Matrix, y: Matrix, work: Matrix, n: Register
+    f: Function,
+    factor: DenseMatrix,
+    cotangent: DenseMatrix,
+    y: DenseMatrix,
+    work: DenseMatrix,
+    n: Register,
 ) -> None:
     """The gradient is half of the symmetric `s` for which `tril(s @ low) == tril(cotangent)`.
 
@@ -63,13 +68,13 @@ def pull_cholesky(
     s, upper, size = work.dense, factor.dense.transposed, padded(n)
     identity(f, s, size)
     require(copy_lower(f, cotangent, s.transposed, n) == 0)
-    _pull(f, s, upper, size, PANEL)
+    _pullback(f, s, upper, size, PANEL)
     with span(f, 0, n) as i:
         s.set(i, i, s(i, i) * 0.5)
-    _give_lower(f, s, y, n)
+    _store_lower(f, s, y, n)
 
 
-def _pull(f: Function, s: Matrix, upper: Matrix, size: Register, step: int) -> None:
+def _pullback(f: Function, s: DenseMatrix, upper: DenseMatrix, size: Register, step: int) -> None:
     """From the last panel of rows to the first, and the corner of each panel by blocks."""
     with span(f, 0, size, step) as done:
         rest = size - done
@@ -78,18 +83,18 @@ def _pull(f: Function, s: Matrix, upper: Matrix, size: Register, step: int) -> N
         with f.when(done > 0):
             side, beside = s.at(i, rest), upper.at(i, rest)
             subtract(f, side, beside, s.at(rest, rest), height, done, done)
-            substitute(f, *from_the_end(side, upper.at(i, i), height), height, done, 0)
+            substitute(f, *reversed_system(side, upper.at(i, i), height), height, done, 0)
             with span(f, i, rest, BLOCK) as block, span(f, rest, size) as j:
                 for k in range(BLOCK):
                     s.set(j, block + k, s(block + k, j))
             subtract(f, s.at(i, i), beside, s.at(rest, i), height, done, height)
         if step == PANEL:
-            _pull(f, s.at(i, i), upper.at(i, i), height, BLOCK)
+            _pullback(f, s.at(i, i), upper.at(i, i), height, BLOCK)
         else:
-            _pull_corner(s.at(i, i), upper.at(i, i))
+            _pullback_corner(s.at(i, i), upper.at(i, i))
 
 
-def _pull_corner(s: Matrix, upper: Matrix) -> None:
+def _pullback_corner(s: DenseMatrix, upper: DenseMatrix) -> None:
     for i in reversed(range(BLOCK)):
         for j in reversed(range(i, BLOCK)):
             rest = s(i, j)
@@ -100,7 +105,7 @@ def _pull_corner(s: Matrix, upper: Matrix) -> None:
             s.set(j, i, entry)
 
 
-def _give_lower(f: Function, x: Matrix, y: Matrix, n: Register) -> None:
+def _store_lower(f: Function, x: DenseMatrix, y: DenseMatrix, n: Register) -> None:
     with span(f, 0, n) as i:
         with span(f, 0, i + 1) as j:
             y.set(i, j, finite(x(i, j)))

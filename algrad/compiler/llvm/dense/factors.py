@@ -1,39 +1,39 @@
 """The factors that solves share: a padded triangle, or both triangles of an LU factorisation.
 
 Under the triangles of an LU, one more row holds the order of the rows, and the next starts with
-the sign of that permutation. A factor that is not to be trusted starts with NaN, which spoils all
-that is computed from it.
+the sign of that permutation. An unreliable factor has NaN as its first entry, which propagates to
+all that is computed from it.
 """
 
 from __future__ import annotations
 
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.dense.blocks import BLOCK, PANEL, identity, padded, substitute, subtract
-from algrad.compiler.llvm.dense.routines import Matrix, Routine, finite, span
+from algrad.compiler.llvm.dense.routines import DenseMatrix, DenseRoutine, finite, span
 from algrad.compiler.llvm.ir import F64, I64, Function, Operand, Register
 
-# A pivot this small beside the terms that made it might be zero, were they added in another order.
+# A pivot this small relative to its terms might have been zero in another order of summation.
 CANCELLED = 1e-11
 SMALLEST = 1e-300
 EXTRA_ROWS = 2
 
 
-@Routine
-def copy_lower(f: Function, a: Matrix, y: Matrix, n: Register) -> None:
+@DenseRoutine
+def copy_lower(f: Function, a: DenseMatrix, y: DenseMatrix, n: Register) -> None:
     with span(f, 0, n) as i, span(f, 0, i + 1) as j:
         y.set(i, j, finite(a(i, j)))
 
 
-@Routine
-def triangle(f: Function, a: Matrix, y: Matrix, n: Register, unit: Register) -> None:
+@DenseRoutine
+def triangle(f: Function, a: DenseMatrix, y: DenseMatrix, n: Register, unit: Register) -> None:
     """The lower triangle of `a`. With `unit`, the diagonal is not read."""
     y = y.dense
     identity(f, y, padded(n))
-    _trust(y, copy_lower(f, a.at(unit, 0), y.at(unit, 0), n - unit) == 0)
+    _poison_unless(y, copy_lower(f, a.at(unit, 0), y.at(unit, 0), n - unit) == 0)
 
 
-@Routine
-def lu(f: Function, a: Matrix, y: Matrix, n: Register) -> None:
+@DenseRoutine
+def lu(f: Function, a: DenseMatrix, y: DenseMatrix, n: Register) -> None:
     """Crout's order with partial pivoting: a panel of columns of L, then its rows of U."""
     y, size = y.dense, padded(n)
     identity(f, y, size)
@@ -47,23 +47,25 @@ def lu(f: Function, a: Matrix, y: Matrix, n: Register) -> None:
     with span(f, 0, n) as k:
         with f.loop(0, k + 1, carried=[f.constant(0, F64)]) as above:
             above.carry(above.carried[0] + abs(y(above.index, k)))
-        _trust(y, abs(y(k, k)) > CANCELLED * above.results[0] + SMALLEST)
+        _poison_unless(y, abs(y(k, k)) > CANCELLED * above.results[0] + SMALLEST)
 
 
-def source_row(factor: Matrix, i: Operand, n: Register) -> Register:
+def source_row(factor: DenseMatrix, i: Operand, n: Register) -> Register:
     """The row of the matrix that became row `i` of its LU."""
     return ir.load(_order(factor, n), I64, i)
 
 
-def permutation_sign(factor: Matrix, n: Register) -> Register:
+def permutation_sign(factor: DenseMatrix, n: Register) -> Register:
     return factor(padded(n) + 1, 0)
 
 
-def _order(factor: Matrix, n: Register) -> Register:
+def _order(factor: DenseMatrix, n: Register) -> Register:
     return factor.at(padded(n), 0).address
 
 
-def _crout(f: Function, y: Matrix, first: Register, stop: Register, n: Register, step: int) -> None:
+def _crout(
+    f: Function, y: DenseMatrix, first: Register, stop: Register, n: Register, step: int
+) -> None:
     """Factorise these columns by panels, and each panel by blocks."""
     with span(f, first, stop, step) as j:
         width, left = ir.minimum(stop - j, step), y.at(j, first)
@@ -80,7 +82,7 @@ def _crout(f: Function, y: Matrix, first: Register, stop: Register, n: Register,
             substitute(f, y.at(j, right), y.at(j, j), width, stop - right, 1)
 
 
-def _pivot_row(f: Function, y: Matrix, k: Register, n: Register) -> Register:
+def _pivot_row(f: Function, y: DenseMatrix, k: Register, n: Register) -> Register:
     with f.loop(k + 1, n, carried=[k, abs(y(k, k))]) as loop:
         (row, largest), entry = loop.carried, abs(y(loop.index, k))
         larger = entry > largest
@@ -88,7 +90,7 @@ def _pivot_row(f: Function, y: Matrix, k: Register, n: Register) -> Register:
     return loop.results[0]
 
 
-def _swap(f: Function, y: Matrix, k: Register, other: Register, n: Register) -> None:
+def _swap(f: Function, y: DenseMatrix, k: Register, other: Register, n: Register) -> None:
     # A row swaps with itself too: in small matrices, a branch would be guessed wrong too often.
     with span(f, 0, padded(n), BLOCK) as j:
         for i, entries in zip((other, k), [y(k, j, BLOCK), y(other, j, BLOCK)]):
@@ -98,7 +100,7 @@ def _swap(f: Function, y: Matrix, k: Register, other: Register, n: Register) -> 
     y.set(padded(n) + 1, 0, permutation_sign(y, n) * ir.select(other == k, 1, -1).convert(F64))
 
 
-def _eliminate(f: Function, y: Matrix, j: Register, k: Register, n: Register) -> None:
+def _eliminate(f: Function, y: DenseMatrix, j: Register, k: Register, n: Register) -> None:
     """Turn column `k` into multipliers, and apply them in the block of columns at `j`."""
     columns, pivot, top = f.iota(BLOCK) + j, y(k, k), y(k, j, BLOCK)
     later, own = columns > k, columns == k
@@ -108,7 +110,7 @@ def _eliminate(f: Function, y: Matrix, j: Register, k: Register, n: Register) ->
         y.set(i, j, ir.select(later, ir.fma(-multiplier, top, row), kept))
 
 
-def _trust(y: Matrix, condition: Register) -> None:
+def _poison_unless(y: DenseMatrix, condition: Register) -> None:
     with condition.function.when(~condition, rare=True):
         y.set(0, 0, float("nan"))
         condition.function.ret(0)

@@ -14,7 +14,7 @@ from algrad.compiler.llvm.ir import F64, I32, I64, PTR, Function, Module, Operan
 _compiling = threading.RLock()
 
 
-class Matrix(NamedTuple):
+class DenseMatrix(NamedTuple):
     """An address, and the distances in elements from one row and from one column to the next."""
 
     address: Register
@@ -30,21 +30,21 @@ class Matrix(NamedTuple):
             value = self.address.function.constant(value, F64)
         ir.store(self.at(i, j).address, value)
 
-    def at(self, i: Operand, j: Operand) -> Matrix:
+    def at(self, i: Operand, j: Operand) -> DenseMatrix:
         """The part that has this entry for its first."""
         return self._replace(address=ir.offset(self.address, i * self.row + j * self.column, F64))
 
     @property
-    def transposed(self) -> Matrix:
-        return Matrix(self.address, self.column, self.row)
+    def transposed(self) -> DenseMatrix:
+        return DenseMatrix(self.address, self.column, self.row)
 
     @property
-    def dense(self) -> Matrix:
-        """The same matrix, once it is known that its columns lie side by side."""
+    def dense(self) -> DenseMatrix:
+        """The same matrix with a column stride of 1, for callers who know that it has one."""
         return self._replace(column=1)
 
 
-class Routine:
+class DenseRoutine:
     """A function of matrices and integers, which returns 0 unless it gives up.
 
     `write(f, ...)` writes its body, and calling the routine writes a call to it.
@@ -55,21 +55,21 @@ class Routine:
         self._code: engine.Code | None = None
         self.name = write.__name__
 
-    def __call__(self, f: Function, *arguments: Matrix | Operand) -> Register:
+    def __call__(self, f: Function, *arguments: DenseMatrix | Operand) -> Register:
         with _compiling:
             self._code = self._code or self._compiled()
-        flat = [part for x in arguments for part in (x if isinstance(x, Matrix) else [x])]
+        flat = [part for x in arguments for part in (x if isinstance(x, DenseMatrix) else [x])]
         return f.call(self._code.address(self.name), flat, I32)
 
     def _compiled(self) -> engine.Code:
         _, *parameters = inspect.signature(self._write).parameters.values()
         types = {
-            p.name: (PTR, I64, I64) if p.annotation == "Matrix" else (I64,) for p in parameters
+            p.name: (PTR, I64, I64) if p.annotation == "DenseMatrix" else (I64,) for p in parameters
         }
         flat = {f"{name}.{i}": each for name in types for i, each in enumerate(types[name])}
         f = Module().function(self.name, flat, I32)
         groups = [[f[f"{name}.{i}"] for i in range(len(types[name]))] for name in types]
-        self._write(f, *[Matrix(*group) if group[1:] else group[0] for group in groups])
+        self._write(f, *[DenseMatrix(*group) if group[1:] else group[0] for group in groups])
         f.ret(0)
         return engine.compile(f.module)
 

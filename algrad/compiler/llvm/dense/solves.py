@@ -1,11 +1,11 @@
-"""From a factor: determinants, and solutions and inverses a panel of columns at a time."""
+"""Computes determinants, solutions and inverses from a factor, a panel of columns at a time."""
 
 from __future__ import annotations
 
 from algrad.compiler.llvm import ir
-from algrad.compiler.llvm.dense.blocks import BLOCK, from_the_end, padded, substitute
+from algrad.compiler.llvm.dense.blocks import BLOCK, padded, reversed_system, substitute
 from algrad.compiler.llvm.dense.factors import SMALLEST, permutation_sign, source_row
-from algrad.compiler.llvm.dense.routines import Matrix, Routine, finite, require, span
+from algrad.compiler.llvm.dense.routines import DenseMatrix, DenseRoutine, finite, require, span
 from algrad.compiler.llvm.elementary.logarithm import log
 from algrad.compiler.llvm.ir import F64, Function, Register
 
@@ -13,13 +13,13 @@ from algrad.compiler.llvm.ir import F64, Function, Register
 PIVOTED, TRANSPOSED = 1, 2
 
 
-@Routine
+@DenseRoutine
 def solve(
     f: Function,
-    factor: Matrix,
-    b: Matrix,
-    y: Matrix,
-    work: Matrix,
+    factor: DenseMatrix,
+    b: DenseMatrix,
+    y: DenseMatrix,
+    work: DenseMatrix,
     n: Register,
     first: Register,
     width: Register,
@@ -27,7 +27,7 @@ def solve(
 ) -> None:
     """`width` columns of the solution, from column `first` on."""
     x, b, y = work.dense, b.at(0, first), y.at(0, first)
-    pivoted, flipped = how & PIVOTED != 0, how & TRANSPOSED != 0
+    pivoted, transposed = how & PIVOTED != 0, how & TRANSPOSED != 0
 
     def row(i: Register, permuted: Register) -> Register:
         return f.choose(permuted, lambda: [source_row(factor, i, n)], lambda: [i])[0]
@@ -37,26 +37,26 @@ def solve(
         source = row(i, how == PIVOTED)
         with span(f, 0, width) as j:
             x.set(i, j, b(source, j))
-    both = Matrix(
-        factor.address, *(ir.select(flipped, *s) for s in ((1, factor.row), (factor.row, 1)))
+    both = DenseMatrix(
+        factor.address, *(ir.select(transposed, *s) for s in ((1, factor.row), (factor.row, 1)))
     )
     with f.when(how != TRANSPOSED):
         substitute(f, x, both, padded(n), padded(width), (how == PIVOTED).convert(ir.I64))
-    with f.when(pivoted | flipped):
-        unit = (pivoted & flipped).convert(ir.I64)
-        substitute(f, *from_the_end(x, both, padded(n)), padded(n), padded(width), unit)
+    with f.when(pivoted | transposed):
+        unit = (pivoted & transposed).convert(ir.I64)
+        substitute(f, *reversed_system(x, both, padded(n)), padded(n), padded(width), unit)
     with span(f, 0, n) as i:
-        target = row(i, pivoted & flipped)
+        target = row(i, pivoted & transposed)
         with span(f, 0, width) as j:
             y.set(target, j, finite(x(i, j)))
 
 
-@Routine
+@DenseRoutine
 def invert(
     f: Function,
-    factor: Matrix,
-    y: Matrix,
-    work: Matrix,
+    factor: DenseMatrix,
+    y: DenseMatrix,
+    work: DenseMatrix,
     n: Register,
     first: Register,
     width: Register,
@@ -71,18 +71,20 @@ def invert(
     with span(f, 0, width) as j:
         x.set(first + j, j, 1)
     substitute(f, x.at(first, 0), factor.at(first, first), size - first, padded(width), 1)
-    substitute(f, *from_the_end(x, factor, size), size, padded(width), 0)
+    substitute(f, *reversed_system(x, factor, size), size, padded(width), 0)
     with span(f, 0, n) as i, span(f, 0, width) as j:
         y.set(i, source_row(factor, first + j, n), finite(x(i, j) * scale))
 
 
-@Routine
-def det(f: Function, factor: Matrix, y: Matrix, n: Register) -> None:
+@DenseRoutine
+def det(f: Function, factor: DenseMatrix, y: DenseMatrix, n: Register) -> None:
     y.set(0, 0, _product(f, factor.dense, n))
 
 
-@Routine
-def slogdet(f: Function, factor: Matrix, sign: Matrix, logarithm: Matrix, n: Register) -> None:
+@DenseRoutine
+def slogdet(
+    f: Function, factor: DenseMatrix, sign: DenseMatrix, logarithm: DenseMatrix, n: Register
+) -> None:
     """Pivots are multiplied for as long as that is safe, which saves most of the logarithms."""
     with f.loop(0, n, carried=[permutation_sign(factor, n), f.constant(0, F64)]) as loop:
         product, total = (
@@ -99,7 +101,7 @@ def slogdet(f: Function, factor: Matrix, sign: Matrix, logarithm: Matrix, n: Reg
     logarithm.set(0, 0, loop.results[1])
 
 
-def _product(f: Function, factor: Matrix, n: Register) -> Register:
+def _product(f: Function, factor: DenseMatrix, n: Register) -> Register:
     with f.loop(0, n, carried=[permutation_sign(factor, n)]) as loop:
         loop.carry(_in_range(loop.carried[0] * factor(loop.index, loop.index)))
     return loop.results[0]
@@ -110,7 +112,7 @@ def _in_range(x: Register) -> Register:
     return finite(x)
 
 
-def _clear(f: Function, x: Matrix, n: Register, width: Register) -> None:
+def _clear(f: Function, x: DenseMatrix, n: Register, width: Register) -> None:
     with span(f, 0, width, BLOCK) as j, span(f, 0, padded(n), BLOCK) as i:
         for k in range(BLOCK):
             x.set(i + k, j, f.constant(0, F64, BLOCK))

@@ -21,8 +21,8 @@ def cholesky(a: Rows) -> list[Rows]:
     low = _zeros(a)
     for i, row in enumerate(low):
         for j in range(i):
-            row[j] = _less(a[i][j], row[:j], low[j][:j]) / low[j][j]
-        rest = _less(a[i][i], row[:i], row[:i])
+            row[j] = _minus_dot(a[i][j], row[:j], low[j][:j]) / low[j][j]
+        rest = _minus_dot(a[i][i], row[:i], row[:i])
         row[i] = ir.intrinsic("sqrt", _only_if(rest > CANCELLED * abs(a[i][i]) + SMALLEST, rest))
     return [low]
 
@@ -31,7 +31,7 @@ def pull_cholesky(low: Rows, cotangent: Rows) -> list[Rows]:
     s, y, upper = _zeros(low), _zeros(low), _transposed(low)
     for j in reversed(range(len(s))):
         for i in reversed(range(j, len(s))):
-            rest = _less(cotangent[i][j], s[i][j + 1 :], upper[j][j + 1 :])
+            rest = _minus_dot(cotangent[i][j], s[i][j + 1 :], upper[j][j + 1 :])
             s[i][j] = s[j][i] = rest / _finite(low[j][j])
             y[i][j] = s[i][j] * 0.5 if i == j else s[i][j]
     return [y]
@@ -44,7 +44,7 @@ def solve_triangular(a: Rows, b: Rows, lower: bool, unit: bool) -> list[Rows]:
     for i, row in enumerate(a):
         pivot = None if unit else _finite(row[i])
         for x in columns:
-            rest = _less(x[i], row[:i], x[:i])
+            rest = _minus_dot(x[i], row[:i], x[:i])
             x[i] = rest if pivot is None else rest / pivot
     return [_transposed(columns)]
 
@@ -80,7 +80,7 @@ def cofactors(a: Rows) -> list[Rows]:
 
 
 def _eliminated(a: Rows, b: Rows) -> tuple[Rows, Rows, Register]:
-    """Both sides once `a` is an upper triangle, and the sign of the permutation that it took."""
+    """Gaussian elimination: return the upper triangle, the right side and the swaps' sign."""
     n, sign = len(a), a[0][0].like(1)
     rows = [left + right for left, right in zip(a, b)]
     for k in range(n):
@@ -99,7 +99,7 @@ def _eliminated(a: Rows, b: Rows) -> tuple[Rows, Rows, Register]:
     return [row[:n] for row in rows], [row[n:] for row in rows], sign
 
 
-def _less(x: Register, left: list[Register], right: list[Register]) -> Register:
+def _minus_dot(x: Register, left: list[Register], right: list[Register]) -> Register:
     """`x - left @ right`."""
     for a, b in zip(left, right):
         x = ir.fma(-a, b, x)
@@ -111,7 +111,7 @@ def _only_if(condition: Register, x: Register) -> Register:
 
 
 def _finite(x: Register) -> Register:
-    """A divisor, whose infinity would otherwise pass for a zero."""
+    """NaN in place of an infinite divisor, which would otherwise give a harmless-looking 0."""
     return _only_if(abs(x) < float("inf"), x)
 
 

@@ -1,4 +1,4 @@
-"""The bits of a float, and arithmetic that keeps what rounding drops."""
+"""The bits of a float, and error-free transformations of sums and products."""
 
 import math
 from dataclasses import dataclass

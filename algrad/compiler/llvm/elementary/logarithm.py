@@ -61,7 +61,7 @@ def assemble(k: Register, f: Register, terms: int | None = None) -> Register:
 
 
 def with_limits(x: Register, logarithm: Register) -> Register:
-    """The logarithm, put right where `x` is not positive and finite."""
+    """The logarithm, corrected where `x` is not positive and finite."""
     limit = select(x == 0, -math.inf, select(x < 0, math.nan, x))
     return select((x > 0) & (x < math.inf), logarithm, limit)
 

@@ -1,4 +1,4 @@
-"""Short polynomials that stand in for power series, and their evaluation."""
+"""Chebyshev economisation of power series, and Estrin's scheme to evaluate the result."""
 
 from collections.abc import Callable, Sequence
 from functools import cache

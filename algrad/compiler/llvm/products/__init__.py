@@ -1,4 +1,4 @@
-"""Matrix products of static shapes, as functions of a module.
+"""Matrix products (GEMM) of static shapes, as functions of a module.
 
 >>> import ctypes
 >>> from algrad.compiler.llvm.engine import compile
@@ -24,14 +24,14 @@ from numpy.typing import DTypeLike
 from algrad.compiler.llvm.ir import I64, PTR, Element, Function, Module, element_of, load, store
 from algrad.compiler.llvm.products.blocks import Task, add_stages, clear
 from algrad.compiler.llvm.products.matrices import steps
-from algrad.compiler.llvm.products.plan import Plan, plan
-from algrad.compiler.llvm.products.problem import Batch, Problem, Strides
+from algrad.compiler.llvm.products.plan import ProductPlan, plan
+from algrad.compiler.llvm.products.problem import BatchAxis, Problem, Strides
 from algrad.compiler.llvm.threads import parallel_for, thread_count
 
-__all__ = ["Product", "product", "worth_blas"]
+__all__ = ["ProductFunction", "product", "worth_blas"]
 
 
-class Product(NamedTuple):
+class ProductFunction(NamedTuple):
     """A function `void name(ptr a, ptr b, ptr c, ptr scratch)`, and the scratch that it needs."""
 
     name: str
@@ -52,7 +52,7 @@ def product(
     threads: bool = True,
     accumulate: bool = False,
     zero_wins: bool = False,
-) -> Product:
+) -> ProductFunction:
     """Add `c[*batch, m, n] = a[*batch, m, k] @ b[*batch, k, n]` to a module, unless it is there.
 
     Strides count elements, one for each axis, and may be negative, or zero in `a` and `b`. No two
@@ -75,14 +75,14 @@ def product(
             f = module.function(name, _PARAMETERS)
             if not accumulate and 0 not in (problem.count, m, n):
                 clear(problem, element, f["c"])
-        return Product(name, 0)
+        return ProductFunction(name, 0)
 
     chosen = plan(problem, module.target, thread_count() if threads else None)
     if name not in module.functions:
         f = module.function(name, _PARAMETERS, quick=chosen.shares and not chosen.staged)
         _emit(f, chosen, element, accumulate, zero_wins)
     staged_entries = problem.count * chosen.splits * problem.m * problem.n if chosen.staged else 0
-    return Product(name, staged_entries * element.bytes)
+    return ProductFunction(name, staged_entries * element.bytes)
 
 
 def worth_blas(dtype: DTypeLike, batch: Sequence[int], m: int, n: int, k: int) -> bool:
@@ -105,12 +105,14 @@ def _problem(
     shape = (*batch, *sizes[:2])
     if all(shape) and any(size > 1 and not stride for size, stride in zip(shape, strides[2])):
         raise ValueError(f"a result of shape {shape} cannot have the strides {strides[2]}")
-    axes = tuple(Batch(*axis) for axis in zip(batch, *strides))
+    axes = tuple(BatchAxis(*axis) for axis in zip(batch, *strides))
     a, b, c = (Strides(*each[-2:]) for each in strides)
     return Problem(element.bytes, axes, *sizes, a, b, c).simplified()
 
 
-def _emit(f: Function, plan: Plan, element: Element, accumulate: bool, zero_wins: bool) -> None:
+def _emit(
+    f: Function, plan: ProductPlan, element: Element, accumulate: bool, zero_wins: bool
+) -> None:
     a, b = (f["b"], f["a"]) if plan.transposed else (f["a"], f["b"])
     addresses, count = [a, b, f["scratch" if plan.staged else "c"]], math.prod(plan.grid)
     if plan.threaded and count > 1:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from algrad.compiler.llvm.ir import Element, Function, Operand, Register, minimum, offset, store
-from algrad.compiler.llvm.products.kernels import Block, Kernel
-from algrad.compiler.llvm.products.matrices import Matrix, Piece, pieces, steps
+from algrad.compiler.llvm.products.kernels import Block, Microkernel
+from algrad.compiler.llvm.products.matrices import MatrixRef, Piece, pieces, steps
 from algrad.compiler.llvm.products.packing import pack
-from algrad.compiler.llvm.products.plan import Plan, ceil_div
+from algrad.compiler.llvm.products.plan import ProductPlan, ceil_div
 from algrad.compiler.llvm.products.problem import Problem, Strides
 
 
@@ -32,7 +32,7 @@ class Task:
     """Writes the body of a task. `c` is the scratch memory if the plan is staged."""
 
     f: Function
-    plan: Plan
+    plan: ProductPlan
     element: Element
     accumulate: bool
     zero_wins: bool
@@ -53,9 +53,15 @@ class Task:
             self._span(left, right, result, rows.length, columns.length, terms.length)
 
     def _span(
-        self, a: Matrix, b: Matrix, c: Matrix, rows: Register, width: Register, length: Register
+        self,
+        a: MatrixRef,
+        b: MatrixRef,
+        c: MatrixRef,
+        rows: Register,
+        width: Register,
+        length: Register,
     ) -> None:
-        f, plan, kernel = self.f, self.plan, Kernel.of(self.plan, self.zero_wins)
+        f, plan, kernel = self.f, self.plan, Microkernel.of(self.plan, self.zero_wins)
         always_adds = self.accumulate and not plan.staged
         with steps(length, plan.depth, most=plan.span) as term:
             depth = length if plan.depth >= plan.span else minimum(length - term, plan.depth)
@@ -66,17 +72,17 @@ class Task:
             block = Block(a.at(0, term), b, c, rows, width, depth, adds)
             (kernel.call if plan.shares else kernel.emit)(block)
 
-    def _packed(self, b: Matrix, depth: Register, width: Register) -> Matrix:
+    def _packed(self, b: MatrixRef, depth: Register, width: Register) -> MatrixRef:
         lanes = self.plan.tile.lanes
         stride = ceil_div(self.plan.columns, lanes) * lanes
         room = self.f.alloca(self.element, self.plan.depth * stride)
-        packed = Matrix(room, self.element, Strides(stride, 1))
+        packed = MatrixRef(room, self.element, Strides(stride, 1))
         pack(b, self.plan.problem, packed, depth, width)
         return packed
 
 
 def add_stages(
-    plan: Plan, element: Element, scratch: Register, c: Register, accumulate: bool
+    plan: ProductPlan, element: Element, scratch: Register, c: Register, accumulate: bool
 ) -> None:
     """Add up the results of the spans, always in the same order, and put the totals in `c`."""
     f, p = c.function, plan.problem
@@ -107,22 +113,24 @@ def clear(p: Problem, element: Element, c: Register) -> None:
         store(result.at(row.index, column.index).address, f.constant(0, element))
 
 
-def operands(p: Problem, element: Element, matrix: Register, *addresses: Register) -> list[Matrix]:
+def operands(
+    p: Problem, element: Element, matrix: Register, *addresses: Register
+) -> list[MatrixRef]:
     """`a`, `b` and `c` at a flat index of the batch."""
     indices = unravel(matrix, [axis.size for axis in p.batch])
     matrices = []
     for which, (address, strides) in enumerate(zip(addresses, (p.a, p.b, p.c)), 1):
         at = sum(index * axis[which] for index, axis in zip(indices, p.batch))
-        matrices.append(Matrix(offset(address, at, element), element, strides))
+        matrices.append(MatrixRef(offset(address, at, element), element, strides))
     return matrices
 
 
 def stage(
-    plan: Plan, element: Element, scratch: Register, matrix: Register, split: Register
-) -> Matrix:
+    plan: ProductPlan, element: Element, scratch: Register, matrix: Register, split: Register
+) -> MatrixRef:
     """Where one span of one matrix leaves its result."""
     p = plan.problem
-    return Matrix(scratch, element, Strides(p.n, 1)).at((matrix * plan.splits + split) * p.m)
+    return MatrixRef(scratch, element, Strides(p.n, 1)).at((matrix * plan.splits + split) * p.m)
 
 
 def unravel(index: Register, sizes: Sequence[int]) -> list[Register]:

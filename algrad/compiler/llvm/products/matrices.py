@@ -18,7 +18,7 @@ from algrad.compiler.llvm.ir import (
 from algrad.compiler.llvm.products.plan import power_of_two
 
 
-class Matrix(NamedTuple):
+class MatrixRef(NamedTuple):
     """The address of a first entry, and the strides from row to row and from column to column."""
 
     address: Register
@@ -26,14 +26,14 @@ class Matrix(NamedTuple):
     strides: tuple[Operand, Operand]
     picked: Sequence[Operand] = ()  # The positions of the rows that a tile covers.
 
-    def at(self, row: Operand = 0, column: Operand = 0) -> "Matrix":
+    def at(self, row: Operand = 0, column: Operand = 0) -> "MatrixRef":
         """The part that starts at this entry."""
         return self.moved(offset(self.address, self.position(row, column), self.element))
 
-    def moved(self, address: Register) -> "Matrix":
+    def moved(self, address: Register) -> "MatrixRef":
         return self._replace(address=address)
 
-    def picking(self, rows: Sequence[Register]) -> "Matrix":
+    def picking(self, rows: Sequence[Register]) -> "MatrixRef":
         return self._replace(picked=[self.position(row, 0) for row in rows])
 
     def position(self, row: Operand, column: Operand) -> Operand:

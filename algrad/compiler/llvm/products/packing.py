@@ -1,4 +1,4 @@
-"""Copies a block of `b` into aligned, contiguous rows, which is how tiles read it fastest."""
+"""Packing: copies a block of `b` into aligned, contiguous rows, which tiles read fastest."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from algrad.compiler.llvm.ir import (
     offset,
     store,
 )
-from algrad.compiler.llvm.products.matrices import Matrix, opaque
+from algrad.compiler.llvm.products.matrices import MatrixRef, opaque
 from algrad.compiler.llvm.products.problem import Problem
 
 _PARAMETERS = {
@@ -28,7 +28,9 @@ _PARAMETERS = {
 }
 
 
-def pack(source: Matrix, p: Problem, target: Matrix, rows: Register, columns: Register) -> None:
+def pack(
+    source: MatrixRef, p: Problem, target: MatrixRef, rows: Register, columns: Register
+) -> None:
     """`target[:rows, :columns] = source[:rows, :columns]`, where the source is part of `p.b`.
 
     The copying functions take their strides as arguments, so a module's products share them.

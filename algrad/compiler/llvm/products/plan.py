@@ -1,4 +1,4 @@
-"""Chooses how a product is done: its register tile, its cache blocks and its tasks.
+"""Plans a product: its register tiling, its cache blocking and its split into tasks.
 
 Whatever decides the order of a sum follows from the problem and the processor alone, so that the
 number of threads never changes a result. Costs are rough counts of cycles on one core.
@@ -14,9 +14,9 @@ from algrad.compiler.llvm.targets import Target
 IN_FLIGHT = 8  # Independent sums that keep two multiply-add units of four cycles busy.
 MOST_ROWS = 8  # Each takes an address register.
 LONGEST_SUM = 256  # Terms added one after another, which bounds the rounding error.
-PANEL_BYTES = 32 << 10  # Of `b`, reused by every tile of a block: it should fit the first cache.
-BLOCK_BYTES = 512 << 10  # Of `a`, reused for every panel: it should fit the second cache.
-BYTES_PER_CYCLE = 24  # From the second cache.
+PANEL_BYTES = 32 << 10  # A panel of `b` is reused by every tile of a block, so it should fit L1.
+BLOCK_BYTES = 512 << 10  # A block of `a` is reused for every panel, so it should fit L2.
+BYTES_PER_CYCLE = 24  # The bandwidth of the L2 cache.
 TASK_CYCLES = 6000  # The least that is worth sending to another thread.
 TASKS_PER_THREAD = 4  # So that the others can make up for a thread that comes late.
 MOST_SPLITS = 64
@@ -24,7 +24,7 @@ CALL_CYCLES = 1500  # The least that hides the cost of a call from unoptimised c
 
 
 class Tile(NamedTuple):
-    """A block of `c` that is summed in registers.
+    """A register tile: a block of `c` that is accumulated in registers.
 
     Its vectors usually lie along the rows of `b` and `c`, and meet single entries of `a`. In a
     tile of `dots` they lie along the sum, and are added up across their lanes at the end.
@@ -51,10 +51,11 @@ class Tile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
-    """A task does `matrices` of the batch, and in each one block of `c` over one `span` of the sum.
+class ProductPlan:
+    """How a product is split into tasks and cache blocks.
 
-    It goes through its span `depth` terms at a time, first copying that block of `b` if `packs`.
+    A task takes `matrices` of the batch, and in each one block of `c` over one `span` of the sum.
+    It goes through its span `depth` terms at a time, first packing that block of `b` if `packs`.
     A `staged` plan writes the result of each span to scratch, to be added into `c` afterwards.
     """
 
@@ -85,7 +86,7 @@ class Plan:
         return groups, self.splits, ceil_div(p.m, self.rows), ceil_div(p.n, self.columns)
 
 
-def plan(problem: Problem, target: Target, threads: int | None) -> Plan:
+def plan(problem: Problem, target: Target, threads: int | None) -> ProductPlan:
     """The best way found for a problem with no size of zero. `threads` is None for serial code."""
     options = [(p, tile) for p in (problem, problem.transposed()) for tile in _tiles(p, target)]
     p, tile = min(options, key=lambda option: _cost(*option) * _rarity(option[1], target))
@@ -97,7 +98,9 @@ def plan(problem: Problem, target: Target, threads: int | None) -> Plan:
     depth = _part(span, ceil_div(span, _deepest(p, tile, chains)), stride)
     staged = span < p.k or p.c.column != 1
     tasks = min(worthwhile, TASKS_PER_THREAD * threads) if threads and threads > 1 else 1
-    whole = Plan(p, p is not problem, tile, unroll, chains, staged, span, depth, p.count, p.m, p.n)
+    whole = ProductPlan(
+        p, p is not problem, tile, unroll, chains, staged, span, depth, p.count, p.m, p.n
+    )
     return _blocked(whole, tasks)
 
 
@@ -174,7 +177,7 @@ def _unrolling(p: Problem, tile: Tile) -> tuple[int, int]:
 
 
 def _splits(p: Problem, worthwhile: int) -> int:
-    """Cut a long sum so that threads share no operands, while the partial results stay small."""
+    """Split-K: cut a long sum so that threads share no operands and partial results stay small."""
     most = min(worthwhile // p.count, MOST_SPLITS // p.count, p.k * (p.m + p.n) // (8 * p.m * p.n))
     if p.b.row == 1 and p.a.column == 1 and max(p.m, p.n) >= 64:
         return 1  # Both operands lie along the sum, and whole rows are the better share.
@@ -191,7 +194,7 @@ def _deepest(p: Problem, tile: Tile, chains: int) -> int:
     return LONGEST_SUM * chains * tile.step
 
 
-def _blocked(plan: Plan, tasks: int) -> Plan:
+def _blocked(plan: ProductPlan, tasks: int) -> ProductPlan:
     """Cut a plan into blocks that fit the caches, and further until there are enough tasks."""
     p, tile = plan.problem, plan.tile
     must_pack = p.b.column != 1 and not tile.dots

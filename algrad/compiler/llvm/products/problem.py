@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 
-class Batch(NamedTuple):
+class BatchAxis(NamedTuple):
     """One batch axis: its size, and the stride of each matrix along it."""
 
     size: int
@@ -29,7 +29,7 @@ class Problem:
     """`c[m n] = a[m k] @ b[k n]`, for each index of the batch axes."""
 
     itemsize: int
-    batch: tuple[Batch, ...]
+    batch: tuple[BatchAxis, ...]
     m: int
     n: int
     k: int
@@ -44,7 +44,7 @@ class Problem:
 
     def transposed(self) -> "Problem":
         """`c.T = b.T @ a.T`, in which the operands change places."""
-        batch = tuple(Batch(axis.size, axis.b, axis.a, axis.c) for axis in self.batch)
+        batch = tuple(BatchAxis(axis.size, axis.b, axis.a, axis.c) for axis in self.batch)
         a, b, c = self.b.transposed(), self.a.transposed(), self.c.transposed()
         return Problem(self.itemsize, batch, self.n, self.m, self.k, a, b, c)
 
@@ -67,8 +67,8 @@ class Problem:
         return self
 
 
-def _merged(batch: tuple[Batch, ...]) -> tuple[Batch, ...]:
-    merged: list[Batch] = []
+def _merged(batch: tuple[BatchAxis, ...]) -> tuple[BatchAxis, ...]:
+    merged: list[BatchAxis] = []
     for axis in batch:
         if merged and merged[-1][1:] == tuple(axis.size * stride for stride in axis[1:]):
             merged[-1] = axis._replace(size=merged[-1].size * axis.size)

@@ -5,24 +5,24 @@ import operator
 from typing import NamedTuple
 
 from algrad.compiler.llvm.ir import BOOL, Register, fma, load, reduce
-from algrad.compiler.llvm.products.matrices import Matrix, Piece, opaque, pieces
+from algrad.compiler.llvm.products.matrices import MatrixRef, Piece, opaque, pieces
 from algrad.compiler.llvm.products.plan import Tile, power_of_two
 
 Sums = list[Register]
 """The vectors of a tile, row by row."""
 
 
-class Schedule(NamedTuple):
-    """A sum goes `stride` terms at a time (0 for no loop), and its last block has `rest` more."""
+class Unrolling(NamedTuple):
+    """The loop adds `stride` terms at a time (0 for no loop), and a remainder adds `rest`."""
 
     stride: int
     chains: int
     rest: int
 
 
-def multiply(tile: Tile, schedule: Schedule, a: Matrix, b: Matrix, depth: Register) -> Sums:
+def multiply(tile: Tile, unrolling: Unrolling, a: MatrixRef, b: MatrixRef, depth: Register) -> Sums:
     """The picked rows of `a[:, :depth] @ b[:depth, :columns]`, in vectors as `row_pieces` says."""
-    f, (stride, chains, rest) = depth.function, schedule
+    f, (stride, chains, rest) = depth.function, unrolling
     widths = [tile.lanes] * tile.columns if tile.dots else [p.lanes for p in row_pieces(tile)]
     sums = [f.constant(0, a.element, lanes) for lanes in widths] * (tile.rows * chains)
 
@@ -49,8 +49,8 @@ def multiply(tile: Tile, schedule: Schedule, a: Matrix, b: Matrix, depth: Regist
     return _across_lanes(tile, sums) if tile.dots else sums
 
 
-def write(tile: Tile, sums: Sums, c: Matrix, adds: Register) -> None:
-    """Put a tile over the picked rows of `c`, or onto them if it `adds`."""
+def write(tile: Tile, sums: Sums, c: MatrixRef, adds: Register) -> None:
+    """Store a tile in the picked rows of `c`, or add it to them if `adds` is true."""
     places = [(piece, row) for row in c.picked for piece in row_pieces(tile)]
 
     def added() -> Sums:  # Every load comes before any store, since a row may be picked twice.
@@ -82,7 +82,7 @@ def any_nan(sums: Sums) -> Register:
     return ~functools.reduce(operator.and_, clean)
 
 
-def _steps(tile: Tile, a: Matrix, b: Matrix, terms: int, sums: Sums) -> Sums:
+def _steps(tile: Tile, a: MatrixRef, b: MatrixRef, terms: int, sums: Sums) -> Sums:
     """Add some terms. Each step takes the first chain of sums, and puts it last."""
     for start in range(0, terms, tile.step):
         if tile.dots:

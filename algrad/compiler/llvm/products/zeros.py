@@ -1,6 +1,6 @@
-"""Redoes a tile in which a NaN arose, under the chain rule's law that zero times anything is zero.
+"""Recomputes a tile in which a NaN arose, with zero times anything taken as zero.
 
-That law holds term by term, so a tile can be redone before it is added to anything else.
+That rule applies term by term, so a tile can be recomputed before it is added to anything else.
 """
 
 import threading
@@ -19,13 +19,13 @@ from algrad.compiler.llvm.ir import (
     select,
     store,
 )
-from algrad.compiler.llvm.products.matrices import Matrix
+from algrad.compiler.llvm.products.matrices import MatrixRef
 
 _compiling = threading.Lock()
 
 
-def redo(a: Matrix, b: Matrix, c: Matrix, *numbers: Register) -> None:
-    """Do a `Block`, given as its fields, term by term."""
+def redo(a: MatrixRef, b: MatrixRef, c: MatrixRef, *numbers: Register) -> None:
+    """Compute a `Block`, given as its fields, term by term."""
     f, name = c.address.function, f"product.redo.{a.element}"
     with _compiling:
         f.module.symbols[name] = _code(a.element).address("redo")
