@@ -1,4 +1,4 @@
-"""`r_` and `c_`, which join what stands between their brackets."""
+"""`r_` and `c_`, which concatenate the items in their brackets."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from algrad.errors import UnsupportedError
 from algrad.numpy.creation import arange, linspace
 from algrad.numpy.joining import column_stack, concatenate
 from algrad.numpy.layout import atleast_1d
-from algrad.numpy.operands import cast, created, weak_operand
+from algrad.numpy.operands import as_writable, cast, weak_operand
 from algrad.numpy.registry import involves_algrad
 
 
@@ -25,7 +25,7 @@ class Builder:
         items = key if isinstance(key, tuple) else (key,)
         bounds = [[s.start, s.stop, s.step] for s in items if isinstance(s, slice)]
         if not involves_algrad([*items, *bounds]):
-            return created(self._original[key], ())
+            return as_writable(self._original[key], ())
         if isinstance(items[0], str):
             raise UnsupportedError(
                 f"r_ and c_ on algrad's values do not take the directive {items[0]!r}",

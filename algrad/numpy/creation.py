@@ -15,17 +15,19 @@ from algrad.backends.plain import PLAIN, running
 from algrad.errors import ArgumentError, ShapeError, UnsupportedError
 from algrad.numpy.layout import broadcast_arrays, moveaxis
 from algrad.numpy.operands import (
+    DTypeArg,
+    ShapeLike,
+    algebra_for_constant,
+    algebra_stack,
     cast,
-    contents,
-    contiguous,
+    concrete,
     inexact,
-    layers,
-    maker,
+    iota,
+    mark_contiguous,
     needs_handle,
-    only,
     operand,
     owner,
-    positions,
+    require_option,
     weak_operand,
 )
 from algrad.numpy.registry import implements
@@ -33,12 +35,12 @@ from algrad.shapes.constraints import larger
 from algrad.shapes.sizes import Dim, Size
 
 
-def _handle(y: Data, *like: Data) -> Data:
-    """A new array as a handle of its own, of the kind that `like` is."""
+def _new_handle(y: Data, *like: Data) -> Data:
+    """A new array as a handle that aliases nothing, in the algebra that owns `like`."""
     g = owner(*like)
     if not is_value(y):
-        around = [*running(), *(h for x in like for h in layers(x))]
-        if not needs_handle(dtype_of(y), around):
+        algebras = [*running(), *(h for x in like for h in algebra_stack(x))]
+        if not needs_handle(dtype_of(y), algebras):
             return np.array(y)
         y = g.constant(y) if g.dispatch_level and dtype_of(y).kind in "fc" else y
         return y if is_value(y) else PLAIN.constant(np.array(y))
@@ -49,26 +51,35 @@ def _handle(y: Data, *like: Data) -> Data:
     )
 
 
-def _full(name: str, shape: Data, fill: Data, dtype: Data, order: str, *like: Data) -> Data:
-    only(f"numpy.{name}", "order", order, "C", "F", "K", "A")
+def _full(
+    name: str, shape: ShapeLike, fill: Data, dtype: DTypeArg, order: str, *like: Data
+) -> Data:
+    require_option(f"numpy.{name}", "order", order, "C", "F", "K", "A")
     target = as_shape(shape)
     if any(type(n) is int and n < 0 for n in target):
         raise ShapeError(f"a size cannot be negative, as in {target}")
     fill = cast(operand(fill), dtype)
-    y = _handle(maker(*like, sizes=target).bind(Broadcast(target), fill), *like)
-    return contiguous(y) if order == "C" or len(target) < 2 else y
+    y = _new_handle(algebra_for_constant(*like, sizes=target).bind(Broadcast(target), fill), *like)
+    return mark_contiguous(y) if order == "C" or len(target) < 2 else y
 
 
 @implements(np.full, creates=True)
 def full(
-    shape: Data, fill_value: Data, dtype: Data = None, order: str = "C", *, device: Data = None
+    shape: ShapeLike,
+    fill_value: Data,
+    dtype: DTypeArg = None,
+    order: str = "C",
+    *,
+    device: object = None,
 ) -> Data:
     """An array with `fill_value` in every element."""
     return _full("full", shape, fill_value, dtype, order)
 
 
 @implements(np.zeros, creates=True)
-def zeros(shape: Data, dtype: Data = float, order: str = "C", *, device: Data = None) -> Data:
+def zeros(
+    shape: ShapeLike, dtype: DTypeArg = float, order: str = "C", *, device: object = None
+) -> Data:
     """An array of zeros.
 
     >>> import algrad as ag, algrad.numpy as np
@@ -83,13 +94,17 @@ def zeros(shape: Data, dtype: Data = float, order: str = "C", *, device: Data = 
 
 
 @implements(np.ones, creates=True)
-def ones(shape: Data, dtype: Data = float, order: str = "C", *, device: Data = None) -> Data:
+def ones(
+    shape: ShapeLike, dtype: DTypeArg = float, order: str = "C", *, device: object = None
+) -> Data:
     """An array of ones."""
     return _full("ones", shape, 1.0, dtype, order)
 
 
 @implements(np.empty, creates=True)
-def empty(shape: Data, dtype: Data = float, order: str = "C", *, device: Data = None) -> Data:
+def empty(
+    shape: ShapeLike, dtype: DTypeArg = float, order: str = "C", *, device: object = None
+) -> Data:
     """An array to be filled."""
     return _full("empty", shape, 0.0, dtype, order)
 
@@ -98,12 +113,12 @@ def empty(shape: Data, dtype: Data = float, order: str = "C", *, device: Data = 
 def full_like(
     a: Data,
     fill_value: Data,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
     order: str = "K",
     subok: bool = True,
-    shape: Data = None,
+    shape: ShapeLike | None = None,
     *,
-    device: Data = None,
+    device: object = None,
 ) -> Data:
     """An array with `a`'s shape and dtype, and `fill_value` in every element."""
     x = operand(a)
@@ -116,12 +131,12 @@ def full_like(
 @implements(np.zeros_like, creates=True)
 def zeros_like(
     a: Data,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
     order: str = "K",
     subok: bool = True,
-    shape: Data = None,
+    shape: ShapeLike | None = None,
     *,
-    device: Data = None,
+    device: object = None,
 ) -> Data:
     """Zeros with `a`'s shape and dtype. If `a` is a value, values can be written into them."""
     return full_like(a, 0, dtype, order, subok, shape)
@@ -133,12 +148,12 @@ empty_like = implements(np.empty_like, creates=True)(zeros_like)
 @implements(np.ones_like, creates=True)
 def ones_like(
     a: Data,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
     order: str = "K",
     subok: bool = True,
-    shape: Data = None,
+    shape: ShapeLike | None = None,
     *,
-    device: Data = None,
+    device: object = None,
 ) -> Data:
     """Ones with `a`'s shape and dtype."""
     return full_like(a, 1, dtype, order, subok, shape)
@@ -147,7 +162,7 @@ def ones_like(
 @implements(np.array, view=True, creates=True)
 def array(
     object: Data,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
     *,
     copy: bool | None = True,
     order: str | None = "K",
@@ -164,19 +179,19 @@ def array(
     if x is not object and copy is False:
         raise ArgumentError("this array cannot be made without a copy, and copy=False forbids one")
     if x is not object or copy or views.is_scalar(x):
-        x = _handle(x)
+        x = _new_handle(x)
         if order == "C" or x.ndim < 2 or (isinstance(object, list | tuple) and order != "F"):
-            contiguous(x)
+            mark_contiguous(x)
     return x if x.ndim >= ndmin else x.reshape(padded(x.shape, ndmin))
 
 
 @implements(np.asarray, view=True, creates=True)
 def asarray(
     a: Data,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
     order: str | None = None,
     *,
-    device: Data = None,
+    device: object = None,
     copy: bool | None = None,
 ) -> Data:
     """As `array`, but a value that already has the dtype is returned itself."""
@@ -187,19 +202,19 @@ asanyarray = implements(np.asanyarray, view=True, creates=True)(asarray)
 
 
 @implements(np.ascontiguousarray, view=True, creates=True)
-def ascontiguousarray(a: Data, dtype: Data = None) -> Data:
+def ascontiguousarray(a: Data, dtype: DTypeArg = None) -> Data:
     """As `asarray`, with at least one axis."""
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
 @implements(np.asfortranarray, view=True, creates=True)
-def asfortranarray(a: Data, dtype: Data = None) -> Data:
+def asfortranarray(a: Data, dtype: DTypeArg = None) -> Data:
     """As `asarray`, with at least one axis; a value's layout in memory is algrad's to choose."""
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 @implements(np.asarray_chkfinite, view=True, creates=True)
-def asarray_chkfinite(a: Data, dtype: Data = None, order: str | None = None) -> Data:
+def asarray_chkfinite(a: Data, dtype: DTypeArg = None, order: str | None = None) -> Data:
     """As `asarray`, but NaN and infinities are refused, for which it needs the contents."""
     x = asarray(a, dtype, order)
     if not np.all(np.isfinite(x)):
@@ -209,13 +224,13 @@ def asarray_chkfinite(a: Data, dtype: Data = None, order: str | None = None) -> 
 
 @implements(np.copy, creates=True)
 def copy(a: Data, order: str = "K", subok: bool = False) -> Data:
-    """The same contents, out of reach of writes to `a`."""
+    """A copy, which later writes to `a` do not change."""
     return array(a, order=order)
 
 
 @implements(np.arange, creates=True)
 def arange(
-    start: Data, stop: Data = None, step: Data = 1, dtype: Data = None, *, device: Data = None
+    start: Data, stop: Data = None, step: Data = 1, dtype: DTypeArg = None, *, device: object = None
 ) -> Data:
     """Evenly spaced numbers. Their count needs the bounds' contents, unless those are sizes."""
     start, stop = (0, start) if stop is None else (start, stop)
@@ -224,11 +239,11 @@ def arange(
         span = stop - start if step > 0 else start - stop
         n = larger((span + abs(step) - 1) // abs(step), 0)
     else:
-        bounds = (contents(x, "arange") if is_value(x) else float(x) for x in (start, stop, step))
+        bounds = (concrete(x, "arange") if is_value(x) else float(x) for x in (start, stop, step))
         n = len(np.arange(*bounds))
     zero = np.result_type(*map(dtype_of, (start, stop, step))).type(0)
-    steps = positions(n) if isinstance(n, Size) else operand(step) * 0 + np.arange(n)
-    return _handle(cast(cast(steps, zero.dtype) * step + start, dtype))
+    steps = iota(n) if isinstance(n, Size) else operand(step) * 0 + np.arange(n)
+    return _new_handle(cast(cast(steps, zero.dtype) * step + start, dtype))
 
 
 @implements(np.linspace, creates=True)
@@ -238,10 +253,10 @@ def linspace(
     num: Dim = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
     axis: int = 0,
     *,
-    device: Data = None,
+    device: object = None,
 ) -> Data:
     """`num` evenly spaced numbers, differentiable in both ends."""
     (num,), ends = as_shape(num), [weak_operand(start), weak_operand(stop)]
@@ -251,12 +266,12 @@ def linspace(
     first, last = broadcast_arrays(*(cast(operand(x), common) for x in ends))
     gaps = num - 1 if endpoint else num
     step = (last - first) / (gaps if gaps != 0 else math.nan)
-    i = np.reshape(positions(num, first, last), (num, *[1] * first.ndim))
+    i = np.reshape(iota(num, first, last), (num, *[1] * first.ndim))
     y = cast(i, common) * (step if gaps != 0 else 0) + first
     if endpoint and gaps != 0:
         y = owner(y, last).where(i == gaps, last, y)
     y = moveaxis(np.floor(y) if dtype and np.dtype(dtype).kind in "iu" else y, 0, axis)
-    return (_handle(cast(y, dtype)), step) if retstep else _handle(cast(y, dtype))
+    return (_new_handle(cast(y, dtype)), step) if retstep else _new_handle(cast(y, dtype))
 
 
 @implements(np.logspace, creates=True)
@@ -266,7 +281,7 @@ def logspace(
     num: Dim = 50,
     endpoint: bool = True,
     base: Data = 10.0,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
     axis: int = 0,
 ) -> Data:
     """Powers of `base` with evenly spaced exponents."""
@@ -277,7 +292,12 @@ def logspace(
 
 @implements(np.geomspace, creates=True)
 def geomspace(
-    start: Data, stop: Data, num: Dim = 50, endpoint: bool = True, dtype: Data = None, axis: int = 0
+    start: Data,
+    stop: Data,
+    num: Dim = 50,
+    endpoint: bool = True,
+    dtype: DTypeArg = None,
+    axis: int = 0,
 ) -> Data:
     """`num` numbers with a constant ratio."""
     first, last = inexact(start), inexact(stop)
@@ -291,27 +311,27 @@ def eye(
     N: Dim,
     M: Dim | None = None,
     k: int = 0,
-    dtype: Data = float,
+    dtype: DTypeArg = float,
     order: str = "C",
     *,
-    device: Data = None,
+    device: object = None,
 ) -> Data:
     """Ones on a diagonal, and zeros elsewhere."""
-    rows, columns = positions(N), positions(N if M is None else M)
-    return _handle(cast(rows[:, None] + k == columns, dtype or float))
+    rows, columns = iota(N), iota(N if M is None else M)
+    return _new_handle(cast(rows[:, None] + k == columns, dtype or float))
 
 
 @implements(np.identity, creates=True)
-def identity(n: Dim, dtype: Data = None) -> Data:
+def identity(n: Dim, dtype: DTypeArg = None) -> Data:
     """The identity matrix."""
     return eye(n, dtype=dtype)
 
 
 @implements(np.tri, creates=True)
-def tri(N: Dim, M: Dim | None = None, k: int = 0, dtype: Data = float) -> Data:
+def tri(N: Dim, M: Dim | None = None, k: int = 0, dtype: DTypeArg = float) -> Data:
     """Ones on and below a diagonal, and zeros above."""
-    rows, columns = positions(N), positions(N if M is None else M)
-    return _handle(cast(rows[:, None] + k >= columns, dtype or float))
+    rows, columns = iota(N), iota(N if M is None else M)
+    return _new_handle(cast(rows[:, None] + k >= columns, dtype or float))
 
 
 @implements(np.meshgrid, creates=True)

@@ -13,7 +13,7 @@ import numpy as np
 from algrad.algebra import views
 from algrad.algebra.arraytype import Data, count, result_dtype
 from algrad.errors import ArgumentError, ShapeError, UsageError
-from algrad.numpy.operands import cast, only, operand, owner, positions
+from algrad.numpy.operands import Casting, DTypeArg, cast, iota, operand, owner, require_option
 from algrad.numpy.registry import implements
 from algrad.shapes.constraints import broadcast_size, unify
 from algrad.shapes.sizes import Dim, Size
@@ -47,9 +47,9 @@ class Term(NamedTuple):
 def einsum(
     *operands: Data,
     optimize: Data = False,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
     order: str = "K",
-    casting: Data = "safe",
+    casting: Casting = "safe",
 ) -> Data:
     """A sum of products over labelled axes. The order is always optimised, unless a path is given.
 
@@ -58,16 +58,16 @@ def einsum(
     array([[1., 0.],
            [0., 1.]])
     """
-    only("numpy.einsum", "order", order, "K", "C")
-    subscripts, *arrays = operands if isinstance(operands[0], str) else _spelled(operands)
+    require_option("numpy.einsum", "order", order, "K", "C")
+    subscripts, *arrays = operands if isinstance(operands[0], str) else _from_sublists(operands)
     arrays = [operand(x) for x in arrays]
-    inputs, output = _parsed(subscripts, tuple(x.ndim for x in arrays))
+    inputs, output = _parse(subscripts, tuple(x.ndim for x in arrays))
     if dtype is not None and not all(np.can_cast(x.dtype, dtype, casting) for x in arrays):
         raise UsageError(f"einsum cannot cast its operands to {np.dtype(dtype)} as {casting!r}")
     dtype = result_dtype(*arrays) if dtype is None else dtype
     if len(arrays) == 1 and set(inputs[0]) == set(output) and arrays[0].dtype == dtype:
         return _view(Term(arrays[0], inputs[0]), output)
-    terms = [_without_repeats(Term(cast(x, dtype), labels)) for x, labels in zip(arrays, inputs)]
+    terms = [_take_diagonals(Term(cast(x, dtype), labels)) for x, labels in zip(arrays, inputs)]
     sizes = _sizes(terms)
     terms = [_without_broadcast_axes(term, sizes) for term in terms]
     given = isinstance(optimize, list | tuple) and optimize[0] == "einsum_path"
@@ -75,15 +75,15 @@ def einsum(
         first, *others = [terms.pop(i) for i in sorted(step, reverse=True)][::-1]
         while others:
             needed = output + "".join(term.labels for term in terms + others[1:])
-            first = _contracted(first, others.pop(0), needed, sizes)
+            first = _contract(first, others.pop(0), needed, sizes)
         terms.append(first)
     if len(terms) != 1:
         raise ArgumentError(f"the path {optimize} leaves some of einsum's operands unused")
     return owner(terms[0].x).copy(terms[0].summed(output).arranged(output))
 
 
-def _spelled(operands: Sequence[Data]) -> list[Data]:
-    """The form with a list of integers after each array, as the form with letters."""
+def _from_sublists(operands: Sequence[Data]) -> list[Data]:
+    """Convert `einsum(a, [0, 1], b, [1], ...)` to the form with a string of subscripts."""
 
     def letters(labels: Sequence[Data]) -> str:
         if any(i is not ... and not 0 <= operator.index(i) < len(_LETTERS) for i in labels):
@@ -95,7 +95,7 @@ def _spelled(operands: Sequence[Data]) -> list[Data]:
 
 
 @lru_cache(maxsize=1024)
-def _parsed(subscripts: str, ranks: tuple[int, ...]) -> tuple[list[str], str]:
+def _parse(subscripts: str, ranks: tuple[int, ...]) -> tuple[list[str], str]:
     """One label for each axis of each operand, and of the result."""
     left, arrow, right = subscripts.replace(" ", "").partition("->")
     written = left.split(",")
@@ -123,23 +123,23 @@ def _parsed(subscripts: str, ranks: tuple[int, ...]) -> tuple[list[str], str]:
 
 
 def _view(term: Term, output: str) -> Data:
-    """Where nothing is summed, NumPy gives a view that takes writes."""
+    """Where nothing is summed, the result is a writable view, as in NumPy."""
     x, labels = term
     if len(labels) == len(output):
         return np.transpose(x, [labels.index(c) for c in output])
-    content = _without_repeats(term).arranged(output)
-    steps = {c: Term(positions(n, x), c).arranged(output) for c, n in zip(output, content.shape)}
+    content = _take_diagonals(term).arranged(output)
+    steps = {c: Term(iota(n, x), c).arranged(output) for c, n in zip(output, content.shape)}
     key = tuple(steps[c] for c in labels)
     return views.as_view(views.DynamicallyIndexed, x, key, owner(x).copy(content))
 
 
-def _without_repeats(term: Term) -> Term:
+def _take_diagonals(term: Term) -> Term:
     x, labels = term
     for label in labels:
         while labels.count(label) > 1:
             i, j = labels.index(label), labels.rindex(label)
-            complaint = f"einsum needs equal sizes for the repeated {label}, but {{a}} is not {{b}}"
-            unify(x.shape[i], x.shape[j], complaint)
+            message = f"einsum needs equal sizes for the repeated {label}, but {{a}} is not {{b}}"
+            unify(x.shape[i], x.shape[j], message)
             x, labels = (
                 np.diagonal(x, 0, i, j),
                 labels[:i] + labels[i + 1 : j] + labels[j + 1 :] + label,
@@ -152,8 +152,8 @@ def _sizes(terms: Sequence[Term]) -> dict[str, Dim]:
     for x, labels in terms:
         for label, n in zip(labels, x.shape):
             name = label if label in _LETTERS else "..."
-            complaint = f"einsum needs one size for {name}, but {{a}} is not {{b}}"
-            sizes[label] = broadcast_size(sizes.get(label, n), n, complaint)
+            message = f"einsum needs one size for {name}, but {{a}} is not {{b}}"
+            sizes[label] = broadcast_size(sizes.get(label, n), n, message)
     return sizes
 
 
@@ -162,15 +162,15 @@ def _without_broadcast_axes(term: Term, sizes: dict[str, Dim]) -> Term:
     return Term(owner(term.x).reshape(term.x, [n for _, n in kept]), "".join(c for c, _ in kept))
 
 
-def typical(n: Dim) -> int:
-    """A size to plan with, where it may be only a name."""
+def estimated_size(n: Dim) -> int:
+    """A number for ordering products by cost: each name in a size counts as 64."""
     return max(1, n.evaluate(dict.fromkeys(n.names, 64))) if isinstance(n, Size) else n
 
 
 def _path(terms: Sequence[Term], output: str, sizes: dict[str, Dim]) -> Sequence[Sequence[int]]:
     if len(terms) <= 2:
         return [range(len(terms))]
-    shapes = tuple(tuple(max(1, typical(sizes[c])) for c in term.labels) for term in terms)
+    shapes = tuple(tuple(max(1, estimated_size(sizes[c])) for c in term.labels) for term in terms)
     return _best_path(",".join(term.labels for term in terms) + "->" + output, shapes)
 
 
@@ -181,7 +181,7 @@ def _best_path(equation: str, shapes: tuple[tuple[int, ...], ...]) -> Sequence[S
     return tuple(opt_einsum.contract_path(equation, *shapes, shapes=True)[0])
 
 
-def _contracted(a: Term, b: Term, needed: str, sizes: dict[str, Dim]) -> Term:
+def _contract(a: Term, b: Term, needed: str, sizes: dict[str, Dim]) -> Term:
     """The product of two terms, summed over the labels that are not needed."""
     a, b = a.summed(needed + b.labels), b.summed(needed + a.labels)
     stack = "".join(c for c in a.labels if c in b.labels and c in needed)

@@ -36,7 +36,7 @@ def clip(
     y = y if high is None else np.minimum(y, high := weak_operand(high))
     if low is None or high is None:
         return y
-    pinned = low == high  # there `a` has no say, so it gets no share
+    pinned = low == high  # there the result does not depend on `a`
     is_free = isinstance(pinned, bool | np.bool_ | np.ndarray) and not np.any(pinned)
     return y if is_free else where(pinned & (y == high), high, y)
 

@@ -16,7 +16,16 @@ from algrad.algebra.arrays import as_shape
 from algrad.algebra.arraytype import Axes, Data, normal_axes, normal_axis
 from algrad.algebra.operations.fourier import OPPOSITE, Fft, Ifft, Irfft, Rfft
 from algrad.errors import ArgumentError, UsageError
-from algrad.numpy.operands import cast, filled, inexact, only, operand, owner, positions
+from algrad.numpy.operands import (
+    DTypeArg,
+    cast,
+    full_constant,
+    inexact,
+    iota,
+    operand,
+    owner,
+    require_option,
+)
 from algrad.numpy.registry import implements
 from algrad.shapes.constraints import at_most, larger
 from algrad.shapes.sizes import Dim
@@ -44,7 +53,7 @@ __all__ = [
 
 Norm: TypeAlias = str | None
 Sizes: TypeAlias = Sequence[Dim] | None
-Several: TypeAlias = Sequence[int] | None
+AxisList: TypeAlias = Sequence[int] | None
 
 
 def _scaling(norm: Norm) -> str:
@@ -64,12 +73,12 @@ def _transform(kind: type[Fft], a: Data, n: Dim | None, axis: int, norm: Norm) -
     at_most(1, n, "a Fourier transform needs at least {a} point, not {b}")
     wanted = n // 2 + 1 if kind is Irfft else n
     if (missing := larger(wanted - length, 0)) != 0:
-        x = g.concat([x, filled((*x.shape[:-1], missing), 0, x.dtype, x)], -1)
+        x = g.concat([x, full_constant((*x.shape[:-1], missing), 0, x.dtype, x)], -1)
     x = x if x.shape[-1] == wanted else x[..., :wanted]
     return g.moveaxis(g.bind(kind(n, _scaling(norm)), x), -1, axis)
 
 
-def _steps(a: Data, s: Sizes, axes: Several) -> list[tuple[Dim | None, int]]:
+def _lengths_and_axes(a: Data, s: Sizes, axes: AxisList) -> list[tuple[Dim | None, int]]:
     """The length and the axis of each transform in a series; None leaves the length as it is."""
     shape = operand(a).shape
     axes = range(-len(shape if s is None else s), 0) if axes is None else axes
@@ -80,7 +89,9 @@ def _steps(a: Data, s: Sizes, axes: Several) -> list[tuple[Dim | None, int]]:
     return [(shape[normal_axis(i, len(shape))] if n == -1 else n, i) for n, i in zip(s, axes)]
 
 
-def _series(kind: type[Fft], a: Data, steps: Sequence[tuple[Dim | None, int]], norm: Norm) -> Data:
+def _transform_each(
+    kind: type[Fft], a: Data, steps: Sequence[tuple[Dim | None, int]], norm: Norm
+) -> Data:
     for n, axis in steps:
         a = _transform(kind, a, n, axis, norm)
     return a
@@ -123,51 +134,51 @@ def ihfft(a: Data, n: Dim | None = None, axis: int = -1, norm: Norm = None) -> D
 
 
 @implements(np.fft.fftn)
-def fftn(a: Data, s: Sizes = None, axes: Several = None, norm: Norm = None) -> Data:
+def fftn(a: Data, s: Sizes = None, axes: AxisList = None, norm: Norm = None) -> Data:
     """`fft` along several axes, or all."""
-    return _series(Fft, a, _steps(a, s, axes)[::-1], norm)
+    return _transform_each(Fft, a, _lengths_and_axes(a, s, axes)[::-1], norm)
 
 
 @implements(np.fft.ifftn)
-def ifftn(a: Data, s: Sizes = None, axes: Several = None, norm: Norm = None) -> Data:
+def ifftn(a: Data, s: Sizes = None, axes: AxisList = None, norm: Norm = None) -> Data:
     """The inverse of `fftn`."""
-    return _series(Ifft, a, _steps(a, s, axes)[::-1], norm)
+    return _transform_each(Ifft, a, _lengths_and_axes(a, s, axes)[::-1], norm)
 
 
 @implements(np.fft.rfftn)
-def rfftn(a: Data, s: Sizes = None, axes: Several = None, norm: Norm = None) -> Data:
+def rfftn(a: Data, s: Sizes = None, axes: AxisList = None, norm: Norm = None) -> Data:
     """`rfft` along the last of the axes, and `fft` along the others."""
-    *others, last = _steps(a, s, axes)
-    return _series(Fft, _transform(Rfft, a, *last, norm), others[::-1], norm)
+    *others, last = _lengths_and_axes(a, s, axes)
+    return _transform_each(Fft, _transform(Rfft, a, *last, norm), others[::-1], norm)
 
 
 @implements(np.fft.irfftn)
-def irfftn(a: Data, s: Sizes = None, axes: Several = None, norm: Norm = None) -> Data:
+def irfftn(a: Data, s: Sizes = None, axes: AxisList = None, norm: Norm = None) -> Data:
     """The inverse of `rfftn`."""
-    *others, last = _steps(a, s, axes)
-    return _transform(Irfft, _series(Ifft, a, others, norm), *last, norm)
+    *others, last = _lengths_and_axes(a, s, axes)
+    return _transform(Irfft, _transform_each(Ifft, a, others, norm), *last, norm)
 
 
 @implements(np.fft.fft2)
-def fft2(a: Data, s: Sizes = None, axes: Several = (-2, -1), norm: Norm = None) -> Data:
+def fft2(a: Data, s: Sizes = None, axes: AxisList = (-2, -1), norm: Norm = None) -> Data:
     """`fftn`, by default along the last two axes."""
     return fftn(a, s, axes, norm)
 
 
 @implements(np.fft.ifft2)
-def ifft2(a: Data, s: Sizes = None, axes: Several = (-2, -1), norm: Norm = None) -> Data:
+def ifft2(a: Data, s: Sizes = None, axes: AxisList = (-2, -1), norm: Norm = None) -> Data:
     """The inverse of `fft2`."""
     return ifftn(a, s, axes, norm)
 
 
 @implements(np.fft.rfft2)
-def rfft2(a: Data, s: Sizes = None, axes: Several = (-2, -1), norm: Norm = None) -> Data:
+def rfft2(a: Data, s: Sizes = None, axes: AxisList = (-2, -1), norm: Norm = None) -> Data:
     """`rfftn`, by default along the last two axes."""
     return rfftn(a, s, axes, norm)
 
 
 @implements(np.fft.irfft2)
-def irfft2(a: Data, s: Sizes = None, axes: Several = (-2, -1), norm: Norm = None) -> Data:
+def irfft2(a: Data, s: Sizes = None, axes: AxisList = (-2, -1), norm: Norm = None) -> Data:
     """The inverse of `rfft2`."""
     return irfftn(a, s, axes, norm)
 
@@ -192,15 +203,15 @@ def ifftshift(x: Data, axes: Axes = None) -> Data:
 
 
 @implements(np.fft.fftfreq, creates=True, adds="dtype")
-def fftfreq(n: Dim, d: Data = 1.0, device: Data = None, *, dtype: Data = None) -> Data:
+def fftfreq(n: Dim, d: Data = 1.0, device: object = None, *, dtype: DTypeArg = None) -> Data:
     """The frequencies of `fft`, for samples `d` apart."""
-    only("numpy.fft.fftfreq", "device", device, None, "cpu")
-    steps = positions(n, d)
+    require_option("numpy.fft.fftfreq", "device", device, None, "cpu")
+    steps = iota(n, d)
     return cast(np.where(2 * steps < n, steps, steps - n) / (n * d), dtype)
 
 
 @implements(np.fft.rfftfreq, creates=True, adds="dtype")
-def rfftfreq(n: Dim, d: Data = 1.0, device: Data = None, *, dtype: Data = None) -> Data:
+def rfftfreq(n: Dim, d: Data = 1.0, device: object = None, *, dtype: DTypeArg = None) -> Data:
     """The frequencies of `rfft`, for samples `d` apart."""
-    only("numpy.fft.rfftfreq", "device", device, None, "cpu")
-    return cast(positions(n // 2 + 1, d) / (n * d), dtype)
+    require_option("numpy.fft.rfftfreq", "device", device, None, "cpu")
+    return cast(iota(n // 2 + 1, d) / (n * d), dtype)

@@ -1,4 +1,4 @@
-"""A value's answers to NumPy's protocols, `__array_ufunc__` and `__array_function__`."""
+"""How values implement NumPy's protocols, `__array_ufunc__` and `__array_function__`."""
 
 from __future__ import annotations
 
@@ -9,29 +9,37 @@ import numpy as np
 
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
+from algrad.algebra.operation import Args
 from algrad.errors import UnsupportedError
 from algrad.numpy import ufunc_methods
-from algrad.numpy.registry import FUNCTIONS, UFUNCS, WAY_OUT, Function, name_of, on_constants
+from algrad.numpy.registry import (
+    DEFAULT_ADVICE,
+    FUNCTIONS,
+    UFUNCS,
+    Function,
+    name_of,
+    numpy_fallback,
+)
 
 
-def array_ufunc(ufunc: np.ufunc, method: str, args: Data, options: dict[str, Data]) -> Data:
+def array_ufunc(ufunc: np.ufunc, method: str, args: Args, options: dict[str, Data]) -> Data:
     """`ufunc(*args, **options)`, or one of its methods, where some argument is a value."""
     if ufunc not in UFUNCS:
-        if "scipy.special" in sys.modules:  # and if not, it is none of SciPy's
-            hooks.load("algrad.scipy.ufuncs")
+        if "scipy.special" in sys.modules:  # otherwise the ufunc cannot be one of SciPy's
+            hooks.load("algrad.scipy.special")
         if ufunc not in UFUNCS:
             refusal = _unsupported(f"the ufunc {ufunc.__name__}")
-            return on_constants(getattr(ufunc, method), args, options, refusal)
+            return numpy_fallback(getattr(ufunc, method), args, options, refusal)
     if method == "__call__" and not options:
         return ufunc_methods.apply(ufunc, args)
     return ufunc_methods.METHODS[method](ufunc, *args, **options)
 
 
-def array_function(function: Function, args: Data, options: dict[str, Data]) -> Data:
+def array_function(function: Function, args: Args, options: dict[str, Data]) -> Data:
     """`function(*args, **options)`, where some argument is a value."""
     implementation = FUNCTIONS.get(function)
     if implementation is None:
-        return on_constants(function, args, options, _unsupported(name_of(function)))
+        return numpy_fallback(function, args, options, _unsupported(name_of(function)))
     return implementation(*args, **options)
 
 
@@ -41,5 +49,5 @@ def array_namespace() -> ModuleType:
 
 
 def _unsupported(name: str) -> UnsupportedError:
-    advice = f"{WAY_OUT}\n  If it needs no derivative, give it ag.stop_gradient(x)."
+    advice = f"{DEFAULT_ADVICE}\n  If it needs no derivative, give it ag.stop_gradient(x)."
     return UnsupportedError(f"{name} is not supported on algrad's values", advice)

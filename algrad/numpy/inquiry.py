@@ -1,23 +1,24 @@
-"""What can be asked of an array's shape and dtype, and changing the dtype."""
+"""Queries about an array's shape and dtype, and `astype`."""
 
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from algrad.algebra import views
 from algrad.algebra.arraytype import Axes, Data, DType, count, normal_axes, sample, type_of
 from algrad.algebra.dispatch import is_value
-from algrad.numpy.operands import operand
+from algrad.numpy.operands import Casting, DTypeArg, operand
 from algrad.numpy.registry import implements
 from algrad.shapes.quantities import Scalar
 from algrad.shapes.sizes import Dim, Shape
 
 
-def _stand_in(x: Data) -> Data:
+def _dtype_sample(x: Data) -> Data:
     return sample(type_of(x)) if is_value(x) or isinstance(x, Scalar) else x
 
 
-def _typed(x: Data) -> Data:
+def _array_like(x: Data) -> Data:
     """Something with `x`'s shape and dtype, made without computing if that is possible."""
     return x if is_value(x) or isinstance(x, Scalar) else operand(x)
 
@@ -25,7 +26,7 @@ def _typed(x: Data) -> Data:
 @implements(np.shape)
 def shape(a: Data) -> Shape:
     """The size of each axis."""
-    return tuple(_typed(a).shape)
+    return tuple(_array_like(a).shape)
 
 
 @implements(np.ndim)
@@ -50,7 +51,7 @@ def isscalar(element: Data) -> bool:
 @implements(np.iscomplexobj)
 def iscomplexobj(x: Data) -> bool:
     """Whether the dtype is complex."""
-    return bool(_typed(x).dtype.kind == "c")
+    return bool(_array_like(x).dtype.kind == "c")
 
 
 @implements(np.isrealobj)
@@ -62,22 +63,22 @@ def isrealobj(x: Data) -> bool:
 @implements(np.result_type)
 def result_type(*arrays_and_dtypes: Data) -> DType:
     """The dtype that arithmetic on all the arguments would give."""
-    return np.result_type(*map(_stand_in, arrays_and_dtypes))
+    return np.result_type(*map(_dtype_sample, arrays_and_dtypes))
 
 
 @implements(np.common_type)
-def common_type(*arrays: Data) -> Data:
+def common_type(*arrays: Data) -> type:
     """The floating type that can hold all the arguments."""
     return np.common_type(*(np.ones(1, x.dtype) for x in arrays))
 
 
 @implements(np.can_cast)
-def can_cast(from_: Data, to: Data, casting: Data = "safe") -> bool:
+def can_cast(from_: Data, to: DTypeLike, casting: Casting = "safe") -> bool:
     """Whether a cast is allowed by the given rule."""
     return np.can_cast(from_.dtype, to, casting)
 
 
 @implements(np.astype, view=True)
-def astype(x: Data, dtype: Data, /, *, copy: bool = True, device: Data = None) -> Data:
+def astype(x: Data, dtype: DTypeArg, /, *, copy: bool = True, device: object = None) -> Data:
     """`x` in another dtype. A cast to integers has no derivative."""
     return operand(x).astype(dtype, copy=copy)

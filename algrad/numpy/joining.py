@@ -12,7 +12,19 @@ from algrad.algebra.arraytype import Axes, Data, count, normal_axis, padded
 from algrad.algebra.operations.layout import Concat
 from algrad.errors import ArgumentError, ShapeError, UsageError
 from algrad.numpy.layout import atleast_1d, atleast_2d, atleast_3d, moveaxis, ravel
-from algrad.numpy.operands import along, beside, cast, contents, maker, operand, owner, positions
+from algrad.numpy.operands import (
+    Casting,
+    DTypeArg,
+    ShapeLike,
+    algebra_for_constant,
+    cast,
+    concrete,
+    index_axis,
+    iota,
+    lift_for_size,
+    operand,
+    owner,
+)
 from algrad.numpy.registry import implements
 from algrad.shapes.constraints import at_most, divide_exactly, unify
 from algrad.shapes.sizes import Shape, Size
@@ -20,7 +32,7 @@ from algrad.shapes.sizes import Shape, Size
 _ALONG_ROWS = Concat(0)
 
 
-def _operands(arrays: Data, dtype: Data, casting: Data) -> list[Data]:
+def _operands(arrays: Data, dtype: DTypeArg, casting: Casting) -> list[Data]:
     xs = list(map(operand, arrays))
     if dtype is None and casting == "same_kind":
         return xs
@@ -33,7 +45,7 @@ def _operands(arrays: Data, dtype: Data, casting: Data) -> list[Data]:
 
 @implements(np.concatenate, creates=True)
 def concatenate(
-    arrays: Data, /, axis: int | None = 0, *, dtype: Data = None, casting: str = "same_kind"
+    arrays: Data, /, axis: int | None = 0, *, dtype: DTypeArg = None, casting: Casting = "same_kind"
 ) -> Data:
     """The arrays joined along an existing axis."""
     xs = _operands(arrays, dtype, casting)
@@ -43,21 +55,23 @@ def concatenate(
 
 
 @implements(np.stack, creates=True)
-def stack(arrays: Data, axis: int = 0, *, dtype: Data = None, casting: str = "same_kind") -> Data:
+def stack(
+    arrays: Data, axis: int = 0, *, dtype: DTypeArg = None, casting: Casting = "same_kind"
+) -> Data:
     """Arrays of one shape, joined along a new axis."""
     xs = _operands(arrays, dtype, casting)
     return owner(*xs).stack(xs, axis)
 
 
 @implements(np.hstack, creates=True)
-def hstack(tup: Data, *, dtype: Data = None, casting: str = "same_kind") -> Data:
+def hstack(tup: Data, *, dtype: DTypeArg = None, casting: Casting = "same_kind") -> Data:
     """The arrays side by side."""
     xs = [atleast_1d(x) for x in tup]
     return concatenate(xs, min(xs[0].ndim - 1, 1), dtype=dtype, casting=casting)
 
 
 @implements(np.vstack, creates=True)
-def vstack(tup: Data, *, dtype: Data = None, casting: str = "same_kind") -> Data:
+def vstack(tup: Data, *, dtype: DTypeArg = None, casting: Casting = "same_kind") -> Data:
     """The arrays one above another."""
     return concatenate([atleast_2d(x) for x in tup], dtype=dtype, casting=casting)
 
@@ -125,8 +139,8 @@ def split(ary: Data, indices_or_sections: Data, axis: int = 0) -> list[Data]:
     """As `array_split`, but sections must be equal."""
     x, cuts = operand(ary), indices_or_sections
     if not isinstance(cuts, Sequence) and np.ndim(cuts) == 0:
-        complaint = "split into equal sections needs {a} to be a multiple of {b}"
-        length = divide_exactly(x.shape[normal_axis(axis, x.ndim)], int(cuts), complaint)
+        message = "split into equal sections needs {a} to be a multiple of {b}"
+        length = divide_exactly(x.shape[normal_axis(axis, x.ndim)], int(cuts), message)
         cuts = [length * i for i in range(1, int(cuts))] if cuts > 0 else cuts
     return array_split(x, cuts, axis)
 
@@ -157,14 +171,14 @@ def unstack(x: Data, /, *, axis: int = 0) -> tuple[Data, ...]:
 
 
 @implements(np.tile, creates=True)
-def tile(A: Data, reps: Data) -> Data:
+def tile(A: Data, reps: ShapeLike) -> Data:
     """`A` repeated as a whole, `reps` times along each axis."""
     x, times = operand(A), as_shape(reps)
     for n in times:
         at_most(0, n, "tile cannot repeat an array {b} times")
     rank = max(x.ndim, len(times))
     pairs = list(zip(padded(times, rank), padded(x.shape, rank)))
-    g = maker(x, sizes=times)
+    g = algebra_for_constant(x, sizes=times)
     once = g.reshape(x, [size for _, n in pairs for size in (1, n)])
     return g.reshape(g.broadcast_to(once, sum(pairs, ())), [k * n for k, n in pairs])
 
@@ -176,28 +190,30 @@ def repeat(a: Data, repeats: Data, axis: int | None = None) -> Data:
     axis = normal_axis(axis or 0, x.ndim)
     before, n, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     if not isinstance(repeats, Size):
-        counts = contents(repeats, "repeat, whose result's shape depends on the counts,")
+        counts = concrete(repeats, "repeat, whose result's shape depends on the counts,")
         if counts.size != 1:
             unify(counts.size, n, "repeat needs a count for each of {b} elements, not {a}")
-            return along(x, axis, np.repeat(np.arange(counts.size), counts))
+            return index_axis(x, axis, np.repeat(np.arange(counts.size), counts))
         repeats = int(counts.item())
     at_most(0, repeats, "repeat cannot repeat an element {b} times")
-    g = maker(x, sizes=(repeats,))
+    g = algebra_for_constant(x, sizes=(repeats,))
     spread = g.broadcast_to(g.expand_dims(x, axis + 1), (*before, n, repeats, *after))
     return g.reshape(spread, (*before, n * repeats, *after))
 
 
 @implements(np.resize, creates=True)
-def resize(a: Data, new_shape: Data) -> Data:
+def resize(a: Data, new_shape: ShapeLike) -> Data:
     """The elements, over and over, until they fill a new shape."""
     x, shape = ravel(a), as_shape(new_shape)
     if x.size == 0:
         return np.zeros_like(x, shape=shape)
-    return np.reshape(along(x, 0, beside(positions(count(shape), x), x.size) % x.size), shape)
+    return np.reshape(
+        index_axis(x, 0, lift_for_size(iota(count(shape), x), x.size) % x.size), shape
+    )
 
 
-def cycled(v: Data, shape: Shape) -> Data:
-    """`v`, to be written into `shape`: repeated, unless it fits as it is."""
+def repeat_to_fill(v: Data, shape: Shape) -> Data:
+    """`v` repeated to fill `shape`, unless it is a scalar or has that shape already."""
     if v.shape in ((), shape):
         return v
     if count(shape) != 0:
@@ -225,9 +241,11 @@ def _rolled(x: Data, shift: Data, axis: int) -> Data:
     if n == 0:
         return x
     if isinstance(n, Size) or not isinstance(shift, int | np.integer):
-        return along(x, axis, (positions(n, x) - shift) % n)
+        return index_axis(x, axis, (iota(n, x) - shift) % n)
     cut = -int(shift) % n
-    return concatenate([along(x, axis, slice(cut, None)), along(x, axis, slice(cut))], axis)
+    return concatenate(
+        [index_axis(x, axis, slice(cut, None)), index_axis(x, axis, slice(cut))], axis
+    )
 
 
 @implements(np.delete)
@@ -236,11 +254,11 @@ def delete(arr: Data, obj: Data, axis: int | None = None) -> Data:
     x = ravel(arr) if axis is None else operand(arr)
     axis = normal_axis(axis or 0, x.ndim)
     if type(obj) is int:
-        along(x, axis, obj)  # which checks the range
+        index_axis(x, axis, obj)  # which checks the range
         after = slice(obj + 1, None) if obj != -1 else slice(0)
-        return concatenate([along(x, axis, slice(obj)), along(x, axis, after)], axis)
-    places = obj if isinstance(obj, slice | list | tuple) else contents(obj, "delete")
-    return along(x, axis, np.delete(np.arange(x.shape[axis]), places))
+        return concatenate([index_axis(x, axis, slice(obj)), index_axis(x, axis, after)], axis)
+    places = obj if isinstance(obj, slice | list | tuple) else concrete(obj, "delete")
+    return index_axis(x, axis, np.delete(np.arange(x.shape[axis]), places))
 
 
 @implements(np.insert)
@@ -251,8 +269,8 @@ def insert(arr: Data, obj: Data, values: Data, axis: int | None = None) -> Data:
     if type(obj) is int and obj in (0, x.shape[axis]) and not new.shape:
         new = np.broadcast_to(new, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
         return concatenate([x, new] if obj else [new, x], axis)
-    # NumPy inserts the elements' numbers, and those pick the elements.
+    # Let NumPy do the insertion on flat indices, and then gather the elements by them.
     numbers = np.arange(x.size + new.size)
     old, added = numbers[: x.size].reshape(x.shape), numbers[x.size :].reshape(new.shape)
-    places = obj if isinstance(obj, slice | list | tuple) else contents(obj, "insert")
-    return along(concatenate([x, new], None), 0, np.insert(old, places, added, axis))
+    places = obj if isinstance(obj, slice | list | tuple) else concrete(obj, "insert")
+    return index_axis(concatenate([x, new], None), 0, np.insert(old, places, added, axis))

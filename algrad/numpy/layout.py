@@ -12,20 +12,24 @@ from algrad.algebra.arraytype import Axes, Data, normal_axes, normal_axis, padde
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.operations.layout import Broadcast
 from algrad.errors import ArgumentError, ShapeError
-from algrad.numpy.operands import maker, only, operand
+from algrad.numpy.operands import ShapeLike, algebra_for_constant, operand, require_option
 from algrad.numpy.registry import implements
 from algrad.shapes.constraints import might_be_one, unify
 from algrad.shapes.sizes import Shape
 
 
 def _reshaped(x: Data, shape: Shape) -> Data:
-    return views.reshaped(x, shape) if is_value(x) else maker(sizes=shape).reshape(x, shape)
+    return (
+        views.reshaped(x, shape)
+        if is_value(x)
+        else algebra_for_constant(sizes=shape).reshape(x, shape)
+    )
 
 
 @implements(np.reshape, view=True)
-def reshape(a: Data, /, shape: Data, order: str = "C", *, copy: bool | None = None) -> Data:
+def reshape(a: Data, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Data:
     """The elements in a new shape, in which one size may be -1."""
-    only("numpy.reshape", "order", order, "C", "F", None)
+    require_option("numpy.reshape", "order", order, "C", "F", None)
     x = operand(a)
     target = resolved_shape(shape, x.shape)
     y = _reshaped(x.T, target[::-1]).T if order == "F" else _reshaped(x, target)
@@ -38,7 +42,7 @@ def ravel(a: Data, order: str = "C") -> Data:
     x = operand(a)
     # "A" and "K" follow the layout in memory, so they need it to be known, or not to matter.
     is_as_c = x.ndim < 2 or getattr(x, "origin", None) is views.CONTIGUOUS
-    only("numpy.ravel", "order", order, "C", "F", None, *("A", "K") * is_as_c)
+    require_option("numpy.ravel", "order", order, "C", "F", None, *("A", "K") * is_as_c)
     return _reshaped(x.T if order == "F" else x, (x.size,))
 
 
@@ -143,12 +147,14 @@ def atleast_3d(*arys: Data) -> Data:
 
 
 @implements(np.broadcast_to, view=True)
-def broadcast_to(array: Data, shape: Data, subok: bool = False) -> Data:
+def broadcast_to(array: Data, shape: ShapeLike, subok: bool = False) -> Data:
     """A read-only view that repeats `array` to fill `shape`."""
     x, target = operand(array), as_shape(shape)
     if any(type(n) is int and n < 0 for n in target):
         raise ShapeError(f"a size cannot be negative, as in {target}")
-    return views.read_only_view(x, lambda x: maker(x, sizes=target).bind(Broadcast(target), x))
+    return views.read_only_view(
+        x, lambda x: algebra_for_constant(x, sizes=target).bind(Broadcast(target), x)
+    )
 
 
 @implements(np.broadcast_shapes)

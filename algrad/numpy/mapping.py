@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 
 import numpy as np
@@ -14,7 +14,7 @@ from algrad.errors import ShapeError
 from algrad.numpy.creation import array
 from algrad.numpy.joining import stack
 from algrad.numpy.layout import broadcast_arrays, expand_dims, moveaxis, ravel
-from algrad.numpy.operands import cast, only, operand
+from algrad.numpy.operands import DTypeArg, ShapeLike, cast, operand, require_option
 from algrad.numpy.registry import Function, implements, involves_algrad
 from algrad.shapes.constraints import at_most
 
@@ -31,7 +31,7 @@ def apply_along_axis(func1d: Function, axis: int, arr: Data, *args: Data, **kwar
 
 
 @implements(np.apply_over_axes)
-def apply_over_axes(func: Function, a: Data, axes: Data) -> Data:
+def apply_over_axes(func: Function, a: Data, axes: int | Sequence[int]) -> Data:
     """`func(a, axis)` for one axis after another, each of which is kept with size 1."""
     x = operand(a)
     for axis in np.ravel(axes).tolist():
@@ -42,7 +42,7 @@ def apply_over_axes(func: Function, a: Data, axes: Data) -> Data:
     return x
 
 
-def fromiter(iter: Iterable[Data], dtype: Data, count: int = -1) -> Data:
+def fromiter(iter: Iterable[Data], dtype: DTypeArg, count: int = -1) -> Data:
     """A vector of the items, or of the first `count`."""
     items = list(itertools.islice(iter, None if count < 0 else count))
     if not involves_algrad(items):
@@ -61,7 +61,7 @@ def vectorize(pyfunc: Function, otypes: Data = None, **options: Data) -> Callabl
         tracked = involves_algrad(given)
         if not tracked and (not running() or plain.signature):
             return plain(*args, **kwargs)
-        only("numpy.vectorize", "signature", plain.signature, None)
+        require_option("numpy.vectorize", "signature", plain.signature, None)
         names = [*range(len(args)), *kwargs]
         mapped = [i for i, name in enumerate(names) if name not in plain.excluded]
         arrays = broadcast_arrays(*(given[i] for i in mapped))
@@ -70,12 +70,12 @@ def vectorize(pyfunc: Function, otypes: Data = None, **options: Data) -> Callabl
             for i, element in zip(mapped, elements):
                 given[i] = element
             results.append(pyfunc(*given[: len(args)], **dict(zip(kwargs, given[len(args) :]))))
-        return _assembled(results, arrays[0].shape, plain.otypes)
+        return _assemble_outputs(results, arrays[0].shape, plain.otypes)
 
     return vectorized
 
 
-def _assembled(results: list[Data], shape: Data, otypes: Data) -> Data:
+def _assemble_outputs(results: list[Data], shape: ShapeLike, otypes: Data) -> Data:
     several = bool(results) and isinstance(results[0], tuple)
     columns = list(zip(*results)) if several else [results]
     dtypes = otypes or [operand(c[0]).dtype if c else None for c in columns]  # as NumPy chooses

@@ -7,10 +7,10 @@ import numpy as np
 from algrad.algebra import views
 from algrad.algebra.arraytype import Data, normal_axes
 from algrad.errors import ShapeError
-from algrad.numpy.joining import concatenate, cycled
+from algrad.numpy.joining import concatenate, repeat_to_fill
 from algrad.numpy.layout import ravel
-from algrad.numpy.operands import only, operand, owner, positions
-from algrad.numpy.registry import implements, stored
+from algrad.numpy.operands import DTypeArg, iota, operand, owner, require_option
+from algrad.numpy.registry import implements, write_into
 from algrad.shapes.constraints import at_most, larger, smaller, unify
 
 
@@ -25,7 +25,7 @@ def diagonal(a: Data, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Data:
     length = larger(smaller(array.shape[pair[0]] - top, array.shape[pair[1]] - left), 0)
 
     def read(x: Data) -> Data:
-        i, g = positions(length, x), owner(x)
+        i, g = iota(length, x), owner(x)
         return g.getitem(
             g.permute_dims(x, order), (..., i + top, i + left) if offset else (..., i, i)
         )
@@ -34,7 +34,7 @@ def diagonal(a: Data, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Data:
 
 
 @implements(np.trace)
-def trace(a: Data, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Data = None) -> Data:
+def trace(a: Data, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeArg = None) -> Data:
     """The sum of a diagonal."""
     return np.sum(diagonal(a, offset, axis1, axis2), -1, dtype)
 
@@ -50,7 +50,7 @@ def diag(v: Data, k: int = 0) -> Data:
     if k:
         zeros = np.zeros(abs(k), x.dtype)
         x = concatenate([zeros, x] if k > 0 else [x, zeros])
-    i = positions(x.size, x)
+    i = iota(x.size, x)
     return owner(x).where(i[:, None] + k == i, x, x.dtype.type(0))
 
 
@@ -63,19 +63,19 @@ def diagflat(v: Data, k: int = 0) -> Data:
 @implements(np.fill_diagonal)
 def fill_diagonal(a: Data, val: Data, wrap: bool = False) -> None:
     """Set the main diagonal, repeating `val` as needed."""
-    only("numpy.fill_diagonal", "wrap", wrap, False)
+    require_option("numpy.fill_diagonal", "wrap", wrap, False)
     at_most(2, a.ndim, "a diagonal needs at least {a} axes, but there are {b}")
     for n in a.shape if a.ndim > 2 else ():
         unify(n, a.shape[0], "beyond a matrix, a diagonal needs equal sizes, but {a} is not {b}")
-    i = positions(smaller(*a.shape[:2]), a)
-    v = cycled(operand(val), i.shape)
-    stored(a, owner(a, v).setitem(a, (i,) * a.ndim, v))
+    i = iota(smaller(*a.shape[:2]), a)
+    v = repeat_to_fill(operand(val), i.shape)
+    write_into(a, owner(a, v).setitem(a, (i,) * a.ndim, v))
 
 
 def _triangle(m: Data, k: int, lower: bool) -> Data:
     x = operand(m)
     at_most(1, x.ndim, "a triangle needs at least {a} axis, but there are {b}")
-    rows, columns = positions(x.shape[-2:][0], x)[:, None] + k, positions(x.shape[-1], x)
+    rows, columns = iota(x.shape[-2:][0], x)[:, None] + k, iota(x.shape[-1], x)
     return owner(x).where(rows >= columns if lower else rows <= columns, x, x.dtype.type(0))
 
 
@@ -97,7 +97,7 @@ def diag_indices_from(arr: Data) -> tuple[Data, ...]:
     at_most(2, arr.ndim, "a diagonal needs at least {a} axes, but there are {b}")
     for n in arr.shape:
         unify(n, arr.shape[0], "diag_indices_from needs equal sizes, but {a} is not {b}")
-    return (positions(arr.shape[0], arr),) * int(arr.ndim)
+    return (iota(arr.shape[0], arr),) * int(arr.ndim)
 
 
 @implements(np.tril_indices_from)

@@ -12,7 +12,14 @@ from algrad.algebra.operations.ordering import ARGSORT, SORT, Searchsorted
 from algrad.errors import ArgumentError
 from algrad.numpy.joining import concatenate
 from algrad.numpy.layout import flip, ravel
-from algrad.numpy.operands import along, filled, is_differentiated_twice, only, operand, owner
+from algrad.numpy.operands import (
+    full_constant,
+    index_axis,
+    is_differentiated_twice,
+    operand,
+    owner,
+    require_option,
+)
 from algrad.numpy.registry import implements
 from algrad.numpy.selection import take_along_axis
 from algrad.shapes.constraints import unify
@@ -36,7 +43,7 @@ def sort(
     """A sorted copy. Equal elements share the derivatives of the places that they fill."""
     x = operand(a)
     if is_differentiated_twice(x):
-        # Sharing would average a Hessian over the tied elements. Any one order leaves it right.
+        # Sharing derivatives among ties would average the Hessian, so fix one order.
         y = take_along_axis(x, _on_axis(ARGSORT, x, axis), axis)
     else:
         y = _on_axis(SORT, x, axis)
@@ -60,19 +67,19 @@ def argsort(
 
 
 def _check_kth(a: Data, kth: Data, axis: int | None) -> None:
-    along(ravel(a) if axis is None else operand(a), axis or 0, kth)
+    index_axis(ravel(a) if axis is None else operand(a), axis or 0, kth)
 
 
 @implements(np.partition)
 def partition(a: Data, kth: Data, axis: int | None = -1, kind: str = "introselect") -> Data:
-    """The `kth` elements in their sorted places, as in fact are all the others."""
+    """A partition around the `kth` elements, which here is a full sort."""
     _check_kth(a, kth, axis)
     return sort(a, axis)
 
 
 @implements(np.argpartition)
 def argpartition(a: Data, kth: Data, axis: int | None = -1, kind: str = "introselect") -> Data:
-    """The positions that would partition `a`, and in fact sort it."""
+    """The positions that would partition `a`, which here sort it fully."""
     _check_kth(a, kth, axis)
     return argsort(a, axis)
 
@@ -95,7 +102,7 @@ def searchsorted(a: Data, v: Data, side: str = "left", sorter: Data = None) -> D
         raise ArgumentError(f"side is 'left' or 'right', not {side!r}")
     a, v = operand(a), operand(v)
     unify(a.ndim, 1, "searchsorted needs a vector to search, not {a} axes")
-    a = a if sorter is None else along(a, 0, operand(sorter))
+    a = a if sorter is None else index_axis(a, 0, operand(sorter))
     return owner(a, v).bind(Searchsorted(side), a, v)
 
 
@@ -140,17 +147,17 @@ class UniqueInverse(NamedTuple):
     inverse_indices: Data
 
 
-def _distinct(ar: Data, equal_nan: bool) -> UniqueAll:
+def _unique_all(ar: Data, equal_nan: bool) -> UniqueAll:
     x = operand(ar)
     ordered, order = sort(x, None), argsort(x, None, stable=True)
     differs = ordered[1:] != ordered[:-1]
     if equal_nan:
         differs = differs & ~np.isnan(ordered[:-1])
-    new = concatenate([filled(ordered[:1].shape, True, bool, x), differs])
+    new = concatenate([full_constant(ordered[:1].shape, True, bool, x), differs])
     starts = np.flatnonzero(new)
-    inverse = along(np.cumsum(new) - 1, 0, argsort(order)).reshape(x.shape)
+    inverse = index_axis(np.cumsum(new) - 1, 0, argsort(order)).reshape(x.shape)
     counts = concatenate([starts, [x.size]])[1:] - starts
-    return UniqueAll(along(ordered, 0, starts), along(order, 0, starts), inverse, counts)
+    return UniqueAll(index_axis(ordered, 0, starts), index_axis(order, 0, starts), inverse, counts)
 
 
 @implements(np.unique)
@@ -165,16 +172,16 @@ def unique(
     sorted: bool = True,
 ) -> Data:
     """The distinct elements, sorted. Each shares its derivative among its occurrences."""
-    only("numpy.unique", "axis", axis, None)
-    values, *rest = _distinct(ar, equal_nan)
+    require_option("numpy.unique", "axis", axis, None)
+    values, *rest = _unique_all(ar, equal_nan)
     asked = [x for x, flag in zip(rest, (return_index, return_inverse, return_counts)) if flag]
     return (values, *asked) if asked else values
 
 
 @implements(np.unique_all)
 def unique_all(x: Data) -> UniqueAll:
-    """The distinct elements, their first positions, each element's number, and their counts."""
-    return _distinct(x, False)
+    """The distinct elements, their first positions, the inverse indices, and their counts."""
+    return _unique_all(x, False)
 
 
 @implements(np.unique_counts)
@@ -185,7 +192,7 @@ def unique_counts(x: Data) -> UniqueCounts:
 
 @implements(np.unique_inverse)
 def unique_inverse(x: Data) -> UniqueInverse:
-    """The distinct elements, and each element's number among them."""
+    """The distinct elements, and the index of each element among them."""
     return UniqueInverse(*unique(x, return_inverse=True, equal_nan=False))
 
 

@@ -11,7 +11,16 @@ from algrad.errors import ArgumentError
 from algrad.numpy.creation import linspace
 from algrad.numpy.joining import concatenate
 from algrad.numpy.layout import broadcast_to, flip
-from algrad.numpy.operands import along, beside, cast, only, operand, owner, positions
+from algrad.numpy.operands import (
+    ShapeLike,
+    cast,
+    index_axis,
+    iota,
+    lift_for_size,
+    operand,
+    owner,
+    require_option,
+)
 from algrad.numpy.registry import implements
 from algrad.shapes.constraints import at_most
 from algrad.shapes.sizes import Dim, Size
@@ -33,7 +42,7 @@ _KEYWORDS: dict[str, dict[str, Data]] = {
 @implements(np.pad, creates=True)
 def pad(array: Data, pad_width: Data, mode: str = "constant", **kwargs: Data) -> Data:
     """`array` with more elements before and after each axis, made as `mode` says."""
-    only("numpy.pad", "mode", mode, *_KEYWORDS)
+    require_option("numpy.pad", "mode", mode, *_KEYWORDS)
     if surplus := kwargs.keys() - _KEYWORDS[mode].keys():
         raise ArgumentError(f"pad's mode {mode!r} does not take {', '.join(surplus)}")
     x, (setting,) = operand(array), (_KEYWORDS[mode] | kwargs).values() or [0]
@@ -46,9 +55,11 @@ def pad(array: Data, pad_width: Data, mode: str = "constant", **kwargs: Data) ->
         before, after = as_shape(widths)
         parts = [x]
         if before != 0:
-            parts.insert(0, flip(_beyond(flip(x, axis), axis, before, mode, settings[0]), axis))
+            parts.insert(
+                0, flip(_padding_after(flip(x, axis), axis, before, mode, settings[0]), axis)
+            )
         if after != 0:
-            parts.append(_beyond(x, axis, after, mode, settings[1]))
+            parts.append(_padding_after(x, axis, after, mode, settings[1]))
         x = concatenate(parts, axis) if len(parts) > 1 else x
     return x
 
@@ -68,7 +79,7 @@ def _pairs(given: Data, rank: int) -> list[list[Data]]:
     return [spread(pair, 2) for pair in spread(given if nested else [given], rank)]
 
 
-def _beyond(x: Data, axis: int, width: Dim, mode: str, setting: Data) -> Data:
+def _padding_after(x: Data, axis: int, width: Dim, mode: str, setting: Data) -> Data:
     """The `width` elements that follow the end of an axis."""
     at_most(0, width, "pad cannot add {b} elements")
     shape = (*x.shape[:axis], width, *x.shape[axis + 1 :])
@@ -76,39 +87,48 @@ def _beyond(x: Data, axis: int, width: Dim, mode: str, setting: Data) -> Data:
         return broadcast_to(cast(operand(setting), x.dtype), shape)
     at_most(1, x.shape[axis], f"pad's mode {mode!r} cannot extend an axis of size {{b}}")
     if mode == "edge":
-        return broadcast_to(along(x, axis, slice(-1, None)), shape)
+        return broadcast_to(index_axis(x, axis, slice(-1, None)), shape)
     if mode == "linear_ramp":
-        return flip(linspace(setting, along(x, axis, -1), width, False, False, x.dtype, axis), axis)
+        return flip(
+            linspace(setting, index_axis(x, axis, -1), width, False, False, x.dtype, axis), axis
+        )
     if mode in _STATISTICS:
-        near = x if setting is None else along(flip(x, axis), axis, slice(setting))
+        near = x if setting is None else index_axis(flip(x, axis), axis, slice(setting))
         y = _STATISTICS[mode](near, axis, keepdims=True)  # type: ignore[operator]
         return broadcast_to(cast(np.rint(y) if x.dtype.kind in "iu" else y, x.dtype), shape)
-    return _repeated(x, axis, width, mode, setting)
+    return _periodic_padding(x, axis, width, mode, setting)
 
 
-def _repeated(x: Data, axis: int, width: Dim, mode: str, reflect_type: Data) -> Data:
+def _periodic_padding(x: Data, axis: int, width: Dim, mode: str, reflect_type: str) -> Data:
     n, cycle = x.shape[axis], x
     if mode != "wrap":
-        only("numpy.pad", "reflect_type", reflect_type, "even", "odd")
+        require_option("numpy.pad", "reflect_type", reflect_type, "even", "odd")
         skip = int(mode == "reflect" and n != 1)
-        parts = [along(y, axis, slice(skip, None)) for y in (flip(x, axis), x)]
+        parts = [index_axis(y, axis, slice(skip, None)) for y in (flip(x, axis), x)]
         fits = isinstance(n - width, int) and width <= n - skip
         if reflect_type == "odd":
             at_most(width, n - skip, "an odd reflection reaches {b} elements, not {a}")
-            return 2 * along(x, axis, slice(-1, None)) - along(parts[0], axis, slice(width))
+            return 2 * index_axis(x, axis, slice(-1, None)) - index_axis(
+                parts[0], axis, slice(width)
+            )
         cycle = parts[0] if fits else concatenate(parts, axis)
     period = cycle.shape[axis]
     if isinstance(period, Size) or isinstance(width, Size) or width > period:
-        return along(cycle, axis, beside(positions(width, x), period) % period)
-    return along(cycle, axis, slice(width))
+        return index_axis(cycle, axis, lift_for_size(iota(width, x), period) % period)
+    return index_axis(cycle, axis, slice(width))
 
 
 @implements(np.lib.stride_tricks.sliding_window_view, view=True)
 def sliding_window_view(
-    x: Data, window_shape: Data, axis: Axes = None, *, subok: bool = False, writeable: bool = False
+    x: Data,
+    window_shape: ShapeLike,
+    axis: Axes = None,
+    *,
+    subok: bool = False,
+    writeable: bool = False,
 ) -> Data:
     """A read-only view of every window; the windows' axes come last."""
-    only("sliding_window_view", "writeable", writeable, False)
+    require_option("sliding_window_view", "writeable", writeable, False)
     array, widths = operand(x), as_shape(window_shape)
     axes = range(array.ndim) if axis is None else np.ravel(axis).tolist()
     if len(axes) != len(widths):
@@ -118,8 +138,8 @@ def sliding_window_view(
         for width, i in zip(widths, (normal_axis(i, array.ndim) for i in axes)):
             at_most(0, width, "a window cannot have the size {b}")
             at_most(width, y.shape[i], "a window of {a} does not fit an axis of {b}")
-            places = positions(y.shape[i] - width + 1, y)[:, None] + positions(width, y)
-            y = owner(y).moveaxis(along(y, i, places), i + 1, -1)
+            places = iota(y.shape[i] - width + 1, y)[:, None] + iota(width, y)
+            y = owner(y).moveaxis(index_axis(y, i, places), i + 1, -1)
         return y
 
     return views.read_only_view(array, windows)

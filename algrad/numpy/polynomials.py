@@ -8,7 +8,7 @@ from algrad.algebra.arraytype import Data
 from algrad.errors import ArgumentError
 from algrad.numpy.joining import concatenate, stack
 from algrad.numpy.layout import atleast_1d
-from algrad.numpy.operands import cast, filled, inexact, operand, owner, positions
+from algrad.numpy.operands import cast, full_constant, inexact, iota, operand, owner
 from algrad.numpy.registry import implements
 from algrad.numpy.sampled import convolve
 from algrad.shapes.constraints import at_most, larger, unify
@@ -22,8 +22,8 @@ def _coefficients(p: Data) -> Data:
 
 
 def _powers(n: Dim, like: Data) -> Data:
-    """n - 1, ..., 1, 0."""
-    return positions(n, like)[::-1]
+    """The exponents n - 1, ..., 1, 0."""
+    return iota(n, like)[::-1]
 
 
 @implements(np.polyval)
@@ -45,7 +45,7 @@ def vander(x: Data, N: Dim | None = None, increasing: bool = False) -> Data:
     x = operand(x)
     unify(x.ndim, 1, "vander needs a vector, not {a} axes")
     x = cast(x, np.promote_types(x.dtype, int))
-    powers = positions(x.size if N is None else N, x)
+    powers = iota(x.size if N is None else N, x)
     return x[:, None] ** (powers if increasing else powers[::-1])
 
 
@@ -107,7 +107,7 @@ def polyint(p: Data, m: int = 1, k: Data = None) -> Data:
 def _equally_long(a: Data, b: Data) -> list[Data]:
     pair = _coefficients(a), _coefficients(b)
     n = larger(pair[0].size, pair[1].size)
-    return [concatenate([filled([n - p.size], 0, p.dtype, *pair), p]) for p in pair]
+    return [concatenate([full_constant([n - p.size], 0, p.dtype, *pair), p]) for p in pair]
 
 
 @implements(np.polyadd)

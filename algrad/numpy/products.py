@@ -28,8 +28,8 @@ def tensordot(a: Data, b: Data, axes: Data = 2) -> Data:
     left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     left, right = normal_axes(left, a.ndim), normal_axes(right, b.ndim)
     unify(len(left), len(right), "tensordot needs axes in pairs, but has {a} and {b}")
-    complaint = "tensordot needs equal sizes on paired axes, but {a} is not {b}"
-    inner = count(unify(a.shape[i], b.shape[j], complaint) for i, j in zip(left, right))
+    message = "tensordot needs equal sizes on paired axes, but {a} is not {b}"
+    inner = count(unify(a.shape[i], b.shape[j], message) for i, j in zip(left, right))
     rows = [i for i in range(a.ndim) if i not in left]
     columns = [j for j in range(b.ndim) if j not in right]
     before, after = [a.shape[i] for i in rows], [b.shape[j] for j in columns]

@@ -8,9 +8,9 @@ from algrad.algebra.arraytype import Axes, Data, is_weak
 from algrad.algebra.dispatch import is_value
 from algrad.errors import ArgumentError
 from algrad.numpy.elementwise import where
-from algrad.numpy.operands import cast, inexact, only, operand, weak_operand
+from algrad.numpy.operands import DTypeArg, cast, inexact, operand, require_option, weak_operand
 from algrad.numpy.ordering import sort
-from algrad.numpy.reductions import gathered
+from algrad.numpy.reductions import flatten_axes
 from algrad.numpy.registry import implements
 from algrad.numpy.selection import take_along_axis
 from algrad.shapes.constraints import at_most
@@ -37,8 +37,8 @@ _DISCRETE = {
 
 
 def _quantile(a: Data, q: Data, axis: Axes, method: str, keepdims: bool, skip_nan: bool) -> Data:
-    only("a quantile", "method", method, *_CONTINUOUS, *_DISCRETE)
-    rows, shape = gathered(operand(a), axis, keepdims)
+    require_option("a quantile", "method", method, *_CONTINUOUS, *_DISCRETE)
+    rows, shape = flatten_axes(operand(a), axis, keepdims)
     at_most(1, rows.shape[-1], "a quantile needs an element, but there are {b}")
     weak, q = is_weak(q), operand(q)
     if not is_value(q) and not np.all((q >= 0) & (q <= 1)):
@@ -46,14 +46,14 @@ def _quantile(a: Data, q: Data, axis: Axes, method: str, keepdims: bool, skip_na
     rows = sort(rows)  # which puts NaN last
     n = np.sum(~np.isnan(rows), -1, keepdims=True) if skip_nan else operand(rows.shape[-1])
     levels = cast(q, float).reshape(*[1] * (rows.ndim - 1), q.size)
-    fine = inexact(rows).dtype if weak else np.result_type(rows.dtype, inexact(q).dtype)
-    y = _read(rows, levels, n, method, fine)
+    dtype = inexact(rows).dtype if weak else np.result_type(rows.dtype, inexact(q).dtype)
+    y = _interpolate(rows, levels, n, method, dtype)
     if not skip_nan and rows.dtype.kind == "f":
         y = where(np.isnan(rows[..., -1:]), rows[..., -1:], y)
     return np.moveaxis(y, -1, 0).reshape((*q.shape, *shape))[()]
 
 
-def _read(rows: Data, q: Data, n: Data, method: str, fine: Data) -> Data:
+def _interpolate(rows: Data, q: Data, n: Data, method: str, dtype: DTypeArg) -> Data:
     def at(position: Data) -> Data:
         return take_along_axis(rows, cast(np.maximum(np.minimum(position, n - 1), 0), int), -1)
 
@@ -61,12 +61,12 @@ def _read(rows: Data, q: Data, n: Data, method: str, fine: Data) -> Data:
         first, second = _DISCRETE[method](q, n)
         if first is second:
             return at(first)
-        return cast(at(first), fine) / 2 + cast(at(second), fine) / 2
+        return cast(at(first), dtype) / 2 + cast(at(second), dtype) / 2
     alpha, beta = _CONTINUOUS[method]
     position = q * (n + 1 - alpha - beta) + (alpha - 1)
     below = np.floor(position)
-    low, high = cast(at(below), fine), cast(at(below + 1), fine)
-    return low + (high - low) * cast(position - below, fine)
+    low, high = cast(at(below), dtype), cast(at(below + 1), dtype)
+    return low + (high - low) * cast(position - below, dtype)
 
 
 @implements(np.median)

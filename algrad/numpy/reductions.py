@@ -13,13 +13,13 @@ from algrad.algebra.operations.accumulations import Prod
 from algrad.algebra.operations.ordering import SORT
 from algrad.algebra.operations.reductions import All, Any, Argmax, Argmin, Max, Min, Reduction, Sum
 from algrad.errors import ArgumentError
-from algrad.numpy.operands import cast, filled, inexact, operand, owner
+from algrad.numpy.operands import DTypeArg, cast, full_constant, inexact, operand, owner
 from algrad.numpy.registry import implements, involves_algrad
 from algrad.shapes.sizes import Shape, Size
 
 
-def gathered(x: Data, axis: Axes, keepdims: bool) -> tuple[Data, Shape]:
-    """`x` with the axes to reduce made into one last axis, and the shape of the reduction."""
+def flatten_axes(x: Data, axis: Axes, keepdims: bool) -> tuple[Data, Shape]:
+    """`x` with the reduced axes merged into one last axis, and the shape of the result."""
     axes, g = normal_axes(axis, x.ndim), owner(x)
     kept = [i for i in range(x.ndim) if i not in axes]
     shape = tuple(x.shape[i] for i in kept)
@@ -35,7 +35,7 @@ def masked(x: Data, where: Data, neutral: Data) -> Data:
     return g.where(g.broadcast_to(operand(where), x.shape), x, cast(neutral, x.dtype))
 
 
-def terms(x: Data, axis: Axes, keepdims: bool, where: Data) -> Data:
+def count_terms(x: Data, axis: Axes, keepdims: bool, where: Data) -> Data:
     """How many elements go into each result of a reduction."""
     if where is True:
         return count(x.shape if axis is None else [x.shape[i] for i in normal_axes(axis, x.ndim)])
@@ -44,7 +44,7 @@ def terms(x: Data, axis: Axes, keepdims: bool, where: Data) -> Data:
 
 
 def _reduce(kind: type[Reduction], x: Data, axis: Axes, keepdims: bool) -> Data:
-    if not x.shape and axis in (0, -1):  # NumPy lets these stand for a scalar's no axes
+    if not x.shape and axis in (0, -1):  # NumPy accepts these axes for a scalar
         axis = None
     return reduce_axes(owner(x), kind, x, axis, keepdims)
 
@@ -53,7 +53,7 @@ def _reduce(kind: type[Reduction], x: Data, axis: Axes, keepdims: bool) -> Data:
 def sum(
     a: Data,
     axis: Axes = None,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
     *,
     keepdims: bool = False,
     initial: Data = None,
@@ -75,7 +75,7 @@ def _are_sizes(a: Data) -> bool:
 def prod(
     a: Data,
     axis: Axes = None,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
     *,
     keepdims: bool = False,
     initial: Data = None,
@@ -90,14 +90,19 @@ def prod(
 
 @implements(np.mean)
 def mean(
-    a: Data, axis: Axes = None, dtype: Data = None, *, keepdims: bool = False, where: Data = True
+    a: Data,
+    axis: Axes = None,
+    dtype: DTypeArg = None,
+    *,
+    keepdims: bool = False,
+    where: Data = True,
 ) -> Data:
     """The average over the given axes, or all."""
     x = inexact(a if dtype is None else cast(operand(a), dtype))
     if x.dtype.char == "e":  # float16, whose sums overflow
         return cast(mean(x.astype(np.float32), axis, keepdims=keepdims, where=where), x.dtype)
     total = _reduce(Sum, masked(x, where, 0), axis, keepdims)
-    return cast(total / terms(x, axis, keepdims, where), dtype)
+    return cast(total / count_terms(x, axis, keepdims, where), dtype)
 
 
 def _extreme(
@@ -108,7 +113,7 @@ def _extreme(
         raise ArgumentError(f"{kind.name} with where= needs initial=, in case none is chosen")
     if initial is None and x.dtype.kind != "c":
         return _reduce(kind, x, axis, keepdims)
-    rows, shape = gathered(masked(x, where, initial), axis, keepdims)
+    rows, shape = flatten_axes(masked(x, where, initial), axis, keepdims)
     g = owner(rows, initial)
     if initial is not None:
         rows = g.concat([g.broadcast_to(cast(initial, x.dtype), (*rows.shape[:-1], 1)), rows], -1)
@@ -161,11 +166,11 @@ def count_nonzero(a: Data, axis: Axes = None, *, keepdims: bool = False) -> Data
     return sum(operand(a) != 0, axis, keepdims=keepdims)
 
 
-def _position(kind: type[Reduction], a: Data, axis: int | None, keepdims: bool) -> Data:
+def _arg_extreme(kind: type[Reduction], a: Data, axis: int | None, keepdims: bool) -> Data:
     x = operand(a)
     if axis is not None and x.shape:
         return _reduce(kind, x, normal_axis(axis, x.ndim), keepdims)
-    rows, shape = gathered(x, None, keepdims)
+    rows, shape = flatten_axes(x, None, keepdims)
     y = _reduce(kind, rows, 0, False)
     return owner(y).reshape(y, shape)
 
@@ -173,17 +178,17 @@ def _position(kind: type[Reduction], a: Data, axis: int | None, keepdims: bool) 
 @implements(np.argmax)
 def argmax(a: Data, axis: int | None = None, *, keepdims: bool = False) -> Data:
     """The position of the first maximum."""
-    return _position(Argmax, a, axis, keepdims)
+    return _arg_extreme(Argmax, a, axis, keepdims)
 
 
 @implements(np.argmin)
 def argmin(a: Data, axis: int | None = None, *, keepdims: bool = False) -> Data:
     """The position of the first minimum."""
-    return _position(Argmin, a, axis, keepdims)
+    return _arg_extreme(Argmin, a, axis, keepdims)
 
 
 def finite_shift(top: Data) -> Data:
-    """A constant to take from exponents and add back afterwards: `top`, where that is finite."""
+    """The constant shift of the log-sum-exp trick: `top` where that is finite, else 0."""
     g = owner(top)
     return g.where(np.isfinite(top), g.stop_gradient(top), 0)
 
@@ -192,7 +197,7 @@ def logaddexp_reduce(
     a: Data, axis: Axes, *, keepdims: bool = False, initial: Data = None, where: Data = True
 ) -> Data:
     """`np.logaddexp.reduce`."""
-    rows, shape = gathered(masked(inexact(a), where, -math.inf), axis, keepdims)
+    rows, shape = flatten_axes(masked(inexact(a), where, -math.inf), axis, keepdims)
     g = owner(rows)
     top = finite_shift(max(g.stop_gradient(rows), -1, keepdims=True, initial=-math.inf))
     with np.errstate(divide="ignore"):
@@ -200,7 +205,7 @@ def logaddexp_reduce(
     return y if initial is None else np.logaddexp(y, initial)
 
 
-def _running(ufunc: np.ufunc, a: Data, axis: int | None, dtype: Data, initial: bool) -> Data:
+def _accumulate(ufunc: np.ufunc, a: Data, axis: int | None, dtype: DTypeArg, initial: bool) -> Data:
     x = operand(a)
     if axis is None or not x.shape:
         x, axis = owner(x).flat(x), axis or 0
@@ -208,22 +213,22 @@ def _running(ufunc: np.ufunc, a: Data, axis: int | None, dtype: Data, initial: b
     if not initial:
         return y
     shape = [1 if i == axis % y.ndim else n for i, n in enumerate(y.shape)]
-    return owner(y).concat([filled(shape, ufunc.identity, y.dtype, y), y], axis)
+    return owner(y).concat([full_constant(shape, ufunc.identity, y.dtype, y), y], axis)
 
 
 @implements(np.cumsum)
-def cumsum(a: Data, axis: int | None = None, dtype: Data = None) -> Data:
+def cumsum(a: Data, axis: int | None = None, dtype: DTypeArg = None) -> Data:
     """The running sum."""
-    return _running(np.add, a, axis, dtype, False)
+    return _accumulate(np.add, a, axis, dtype, False)
 
 
 @implements(np.cumprod)
-def cumprod(a: Data, axis: int | None = None, dtype: Data = None) -> Data:
+def cumprod(a: Data, axis: int | None = None, dtype: DTypeArg = None) -> Data:
     """The running product. Its derivatives are right at zeros."""
-    return _running(np.multiply, a, axis, dtype, False)
+    return _accumulate(np.multiply, a, axis, dtype, False)
 
 
-def _one_axis(x: Data, axis: int | None) -> Data:
+def _require_axis(x: Data, axis: int | None) -> Data:
     x = operand(x)
     if axis is None and x.ndim > 1:
         raise ArgumentError(f"say along which of the {x.ndim} axes to accumulate")
@@ -232,15 +237,15 @@ def _one_axis(x: Data, axis: int | None) -> Data:
 
 @implements(np.cumulative_sum)
 def cumulative_sum(
-    x: Data, /, *, axis: int | None = None, dtype: Data = None, include_initial: bool = False
+    x: Data, /, *, axis: int | None = None, dtype: DTypeArg = None, include_initial: bool = False
 ) -> Data:
     """The Array API's running sum."""
-    return _running(np.add, _one_axis(x, axis), axis, dtype, include_initial)
+    return _accumulate(np.add, _require_axis(x, axis), axis, dtype, include_initial)
 
 
 @implements(np.cumulative_prod)
 def cumulative_prod(
-    x: Data, /, *, axis: int | None = None, dtype: Data = None, include_initial: bool = False
+    x: Data, /, *, axis: int | None = None, dtype: DTypeArg = None, include_initial: bool = False
 ) -> Data:
     """The Array API's running product."""
-    return _running(np.multiply, _one_axis(x, axis), axis, dtype, include_initial)
+    return _accumulate(np.multiply, _require_axis(x, axis), axis, dtype, include_initial)

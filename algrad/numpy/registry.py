@@ -12,10 +12,10 @@ import numpy as np
 from algrad.algebra import views
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle, is_value, snapshot
-from algrad.algebra.operation import Operation
+from algrad.algebra.operation import Args, Operation
 from algrad.backends.plain import running
 from algrad.errors import UnsupportedError, UsageError
-from algrad.numpy.operands import created, only
+from algrad.numpy.operands import as_writable, require_option
 from algrad.shapes.quantities import Scalar
 
 P = ParamSpec("P")
@@ -25,10 +25,10 @@ Function = Callable[..., Data]
 FUNCTIONS: dict[Function, Function] = {}
 UFUNCS: dict[np.ufunc, Operation | Function] = {}
 
-WAY_OUT = "Write it with functions that are supported, or define it as an ag.Operation."
-_COMMON = frozenset({"out", "like", "device"})
-_OURS = Handle, Scalar
-_ORDINARY = frozenset({np.ndarray, float, int, bool, str, type(None), np.float64, np.float32})
+DEFAULT_ADVICE = "Write it with functions that are supported, or define it as an ag.Operation."
+_COMMON_KEYWORDS = frozenset({"out", "like", "device"})
+_ALGRAD_TYPES = Handle, Scalar
+_PLAIN_TYPES = frozenset({np.ndarray, float, int, bool, str, type(None), np.float64, np.float32})
 
 
 def implements(
@@ -41,29 +41,31 @@ def implements(
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Register what NumPy's function `original` does to values, and make its drop-in.
 
-    The drop-in leaves ordinary arguments to NumPy. `out=` is handled here. Unless the result is a
-    `view`, it shares nothing with an argument. If the function `creates` arrays, then inside a
-    transform they can be written to. If it `calls` the user's code, that may bring in values of its
-    own. `adds` names a keyword of the Array API that NumPy lacks.
+    The drop-in leaves ordinary arguments to NumPy, and handles `out=`. The options are:
+
+    - `view`: the result may share memory with an argument. Otherwise it never does.
+    - `creates`: the function makes a new array, which inside a transform must accept values.
+    - `calls`: the function calls the user's code, which may return values even for plain arguments.
+    - `adds`: the name of a keyword that the Array API has and NumPy lacks.
     """
 
     def register(implementation: Callable[P, R]) -> Callable[P, R]:
         def on_values(*args: Data, **options: Data) -> Data:
-            shared = options and not _COMMON.isdisjoint(options)
-            out = _common_keywords(original, args, options) if shared else None
+            shared = options and not _COMMON_KEYWORDS.isdisjoint(options)
+            out = _pop_common_keywords(original, args, options) if shared else None
             try:
                 y = implementation(*args, **options)
             except TypeError as error:
-                if named := _from_out_onwards(original, args):
+                if named := _positionals_from_out(original, args):
                     rest = options if out is None else options | {"out": out}
                     return on_values(*args[: -len(named)], **named, **rest)
-                refusal = _misfit(original, implementation, args, options) or error
+                refusal = _signature_error(original, implementation, args, options) or error
                 if not isinstance(refusal, UnsupportedError):
                     raise
-                y = on_constants(original, args, options, refusal)
+                y = numpy_fallback(original, args, options, refusal)
             if out is not None:
-                return stored(out, y)
-            return y if view else _detached(y, (*args, *options.values()) if options else args)
+                return write_into(out, y)
+            return y if view else _unaliased(y, (*args, *options.values()) if options else args)
 
         @wraps(implementation)
         def drop_in(*args: Data, **options: Data) -> Data:
@@ -72,7 +74,7 @@ def implements(
             if calls and running():
                 return on_values(*args, **options)
             y = original(*args, **options)
-            return created(y, (*args, *options.values())) if creates else y
+            return as_writable(y, (*args, *options.values())) if creates else y
 
         FUNCTIONS[original] = on_values
         return drop_in
@@ -83,20 +85,20 @@ def implements(
 def involves_algrad(xs: Iterable[object]) -> bool:
     """Whether there is a value or a named size among `xs`, or in lists among them."""
     for x in xs:
-        if type(x) in _ORDINARY:
+        if type(x) in _PLAIN_TYPES:
             continue
-        if isinstance(x, _OURS):
+        if isinstance(x, _ALGRAD_TYPES):
             return True
-        nested = isinstance(x, list | tuple) and not _ORDINARY.issuperset(map(type, x))
+        nested = isinstance(x, list | tuple) and not _PLAIN_TYPES.issuperset(map(type, x))
         if nested and involves_algrad(x):  # type: ignore[arg-type]
             return True
     return False
 
 
-def on_constants(
-    function: Function, args: Data, options: dict[str, Data], refusal: Exception
+def numpy_fallback(
+    function: Function, args: Args, options: dict[str, Data], refusal: Exception
 ) -> Data:
-    """What algrad lacks is still NumPy's to compute, if no derivative is at stake."""
+    """Call NumPy for what algrad lacks, or raise `refusal` if an argument is tracked."""
 
     def unwrapped(x: Data) -> Data:
         if type(x) in (list, tuple):
@@ -109,11 +111,11 @@ def on_constants(
         args, options = unwrapped(args), {key: unwrapped(x) for key, x in options.items()}
     except UsageError:
         raise refusal from None
-    return created(function(*args, **options), (*args, *options.values()))
+    return as_writable(function(*args, **options), (*args, *options.values()))
 
 
-def stored(out: Data, y: Data) -> Data:
-    """`out`, once `y` has been written into it."""
+def write_into(out: Data, y: Data) -> Data:
+    """Write `y` into `out`, and return `out`."""
     if is_value(out):
         return views.store(out, y)
     np.copyto(out, untracked(y))
@@ -133,41 +135,42 @@ def untracked(y: Data) -> Data:
 
 
 def name_of(function: Function) -> str:
-    """What the user calls one of NumPy's functions."""
+    """The public dotted name of one of NumPy's functions."""
     modules = (getattr(function, "__module__", None) or "numpy").split(".")
     return ".".join([*(m for m in modules if not m.startswith("_")), function.__name__])
 
 
-def _common_keywords(original: Function, args: tuple[Data, ...], options: dict[str, Data]) -> Data:
+def _pop_common_keywords(original: Function, args: Args, options: dict[str, Data]) -> Data:
     """Take the keywords that many functions share out of `options`, and return `out`."""
-    options.pop("like", None)  # it has done its work, which is to bring the call here
+    options.pop("like", None)  # its only job was to dispatch the call here
     here = [x.device for x in args if is_value(x)]
     if (device := options.get("device")) is not None and device not in here:
-        only(name_of(original), "device", device, None, "cpu")
+        require_option(name_of(original), "device", device, None, "cpu")
     return options.pop("out", None)
 
 
-def _detached(y: Data, args: tuple[Data, ...]) -> Data:
+def _unaliased(y: Data, args: Args) -> Data:
+    """`y`, with a snapshot in place of each part that is an argument or a view."""
     if is_value(y):
         for x in args:
             if x is y:
                 return snapshot(y)
         return snapshot(y) if isinstance(y.origin, views.View) else y
-    return type(y)(_detached(part, args) for part in y) if type(y) in (tuple, list) else y
+    return type(y)(_unaliased(part, args) for part in y) if type(y) in (tuple, list) else y
 
 
-def _from_out_onwards(original: Function, args: Data) -> dict[str, Data]:
-    """`out` and what follows it, where they came by position, under NumPy's names for them."""
+def _positionals_from_out(original: Function, args: Args) -> dict[str, Data]:
+    """The positional arguments from `out` onwards, as keywords with NumPy's names."""
     try:
-        theirs = list(inspect.signature(original).parameters)
+        names = list(inspect.signature(original).parameters)
     except ValueError:  # before NumPy 2.4, functions written in C have no signature
         return {}
-    start = theirs.index("out") if "out" in theirs else len(args)
-    return dict(zip(theirs[start:], args[start:])) if len(args) <= len(theirs) else {}
+    start = names.index("out") if "out" in names else len(args)
+    return dict(zip(names[start:], args[start:])) if len(args) <= len(names) else {}
 
 
-def _misfit(
-    original: Function, implementation: Function, args: tuple[Data, ...], options: dict[str, Data]
+def _signature_error(
+    original: Function, implementation: Function, args: Args, options: dict[str, Data]
 ) -> UnsupportedError | None:
     signature = inspect.signature(implementation)
     try:
@@ -176,6 +179,6 @@ def _misfit(
         names = [p.name + "=" * (p.kind is p.KEYWORD_ONLY) for p in signature.parameters.values()]
         return UnsupportedError(
             f"{name_of(original)} on algrad's values: {error}",
-            f"It takes {', '.join(names)}.\n  {WAY_OUT}",
+            f"It takes {', '.join(names)}.\n  {DEFAULT_ADVICE}",
         )
     return None

@@ -12,7 +12,7 @@ from algrad.errors import ArgumentError
 from algrad.numpy.elementwise import where
 from algrad.numpy.joining import concatenate
 from algrad.numpy.layout import atleast_1d, broadcast_to, moveaxis, ravel
-from algrad.numpy.operands import along, cast, inexact, operand, owner, weak_operand
+from algrad.numpy.operands import cast, index_axis, inexact, operand, owner, weak_operand
 from algrad.numpy.ordering import argsort, searchsorted
 from algrad.numpy.registry import implements
 from algrad.shapes.constraints import at_most, larger, smaller, unify
@@ -32,7 +32,7 @@ def diff(a: Data, n: int = 1, axis: int = -1, prepend: Data = None, append: Data
         parts = [operand(part) for part in (prepend, x, append) if part is not None]
         x = concatenate([part if part.shape else broadcast_to(part, one) for part in parts], axis)
     for _ in range(n):
-        later, earlier = along(x, axis, _BUT_FIRST), along(x, axis, _BUT_LAST)
+        later, earlier = index_axis(x, axis, _BUT_FIRST), index_axis(x, axis, _BUT_LAST)
         x = later != earlier if x.dtype.kind == "b" else later - earlier
     return x
 
@@ -86,14 +86,16 @@ def trapezoid(y: Data, x: Data = None, dx: Data = 1.0, axis: int = -1) -> Data:
     elif x is not None:
         dx = diff(x, axis=axis)
     normal_axis(axis, y.ndim)
-    return np.sum(dx * (along(y, axis, _BUT_FIRST) + along(y, axis, _BUT_LAST)) / 2.0, axis)
+    return np.sum(
+        dx * (index_axis(y, axis, _BUT_FIRST) + index_axis(y, axis, _BUT_LAST)) / 2.0, axis
+    )
 
 
 @implements(np.interp)
 def interp(
     x: Data, xp: Data, fp: Data, left: Data = None, right: Data = None, period: Data = None
 ) -> Data:
-    """The broken line through `(xp, fp)`, at `x`. At a knot, the slope is the mean of the two."""
+    """Linear interpolation of `(xp, fp)` at `x`. At a knot, the slope is the mean of the two."""
     x, xp, fp = cast(operand(x), float), cast(operand(xp), float), operand(fp)
     fp = cast(fp, np.result_type(fp.dtype, float))
     for v in xp, fp:
@@ -105,25 +107,29 @@ def interp(
         x, left, right = x % abs(period), None, None
         xp, fp = _one_period(xp % abs(period), fp, abs(period))
     with np.errstate(invalid="ignore"):
-        y = where(np.isnan(x), x, _broken_line(x, xp, fp))
+        y = where(np.isnan(x), x, _piecewise_linear(x, xp, fp))
     y = y if left is None else where(x < xp[0], left, y)
     return (y if right is None else where(x > xp[-1], right, y))[()]
 
 
-def _broken_line(x: Data, xp: Data, fp: Data) -> Data:
-    """From the last knot at or before `x`, so that it passes exactly through every knot."""
+def _piecewise_linear(x: Data, xp: Data, fp: Data) -> Data:
+    """Interpolate from the last knot at or before `x`, so that every knot is hit exactly."""
     runs, flat = diff(xp), np.zeros(1)
     slopes = concatenate([flat, where(runs == 0, 0, diff(fp) / where(runs == 0, 1, runs)), flat])
     piece = searchsorted(xp, x, "right")
     knot = np.maximum(piece - 1, 0)
-    base, offset, slope = along(fp, 0, knot), x - along(xp, 0, knot), along(slopes, 0, piece)
-    slope = where(offset == 0, (slope + along(slopes, 0, knot)) / 2, slope)
+    base, offset, slope = (
+        index_axis(fp, 0, knot),
+        x - index_axis(xp, 0, knot),
+        index_axis(slopes, 0, piece),
+    )
+    slope = where(offset == 0, (slope + index_axis(slopes, 0, knot)) / 2, slope)
     return base + where(np.isinf(base), 0, owner(slope, offset).chain(slope, offset))
 
 
 def _one_period(xp: Data, fp: Data, period: Data) -> tuple[Data, Data]:
     order = argsort(xp)
-    xp, fp = along(xp, 0, order), along(fp, 0, order)
+    xp, fp = index_axis(xp, 0, order), index_axis(fp, 0, order)
     return concatenate([xp[-1:] - period, xp, xp[:1] + period]), concatenate([fp[-1:], fp, fp[:1]])
 
 

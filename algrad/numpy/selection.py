@@ -15,20 +15,22 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.operations.indexing import NONZERO
 from algrad.errors import ArgumentError, ShapeError, UsageError
 from algrad.numpy.elementwise import where
-from algrad.numpy.joining import cycled, stack
+from algrad.numpy.joining import repeat_to_fill, stack
 from algrad.numpy.layout import broadcast_arrays, broadcast_to, ravel, reshape
 from algrad.numpy.operands import (
-    along,
-    beside,
+    Casting,
+    ShapeLike,
     cast,
-    contents,
-    only,
+    concrete,
+    index_axis,
+    iota,
+    lift_for_size,
     operand,
     owner,
-    positions,
+    require_option,
     weak_operand,
 )
-from algrad.numpy.registry import implements, stored
+from algrad.numpy.registry import implements, write_into
 from algrad.shapes.constraints import unify
 from algrad.shapes.sizes import Dim
 
@@ -40,7 +42,7 @@ def _indices(indices: Data, n: Dim, mode: str) -> Data:
     i = cast(i, int) if i.dtype.kind == "b" or i.size == 0 else i
     if mode == "raise":
         return i
-    return beside(i, n) % n if mode == "wrap" else np.clip(beside(i, n), 0, n - 1)
+    return lift_for_size(i, n) % n if mode == "wrap" else np.clip(lift_for_size(i, n), 0, n - 1)
 
 
 @implements(np.take)
@@ -48,7 +50,7 @@ def take(a: Data, indices: Data, axis: int | None = None, *, mode: str = "raise"
     """The slices at the given positions. Under `jit`, this is how a value indexes an ndarray."""
     x = ravel(a) if axis is None else operand(a)
     axis = normal_axis(axis or 0, x.ndim)
-    return along(x, axis, _indices(indices, x.shape[axis], mode))
+    return index_axis(x, axis, _indices(indices, x.shape[axis], mode))
 
 
 def _along_axis_key(x: Data, indices: Data, axis: int) -> tuple[Data, ...]:
@@ -57,7 +59,7 @@ def _along_axis_key(x: Data, indices: Data, axis: int) -> tuple[Data, ...]:
     if i.dtype.kind not in "iu":
         raise ShapeError(f"the indices must be integers, not {i.dtype}")
     return tuple(
-        i if k == axis else positions(n, x, i).reshape(n, *[1] * (x.ndim - 1 - k))
+        i if k == axis else iota(n, x, i).reshape(n, *[1] * (x.ndim - 1 - k))
         for k, n in enumerate(x.shape)
     )
 
@@ -74,7 +76,7 @@ def _assign(target: Data, key: Data, v: Data) -> None:
     if is_value(target):
         target[key] = v
     else:
-        stored(target, owner(v).setitem(target, key, v))
+        write_into(target, owner(v).setitem(target, key, v))
 
 
 @implements(np.put_along_axis)
@@ -89,26 +91,26 @@ def put_along_axis(arr: Data, indices: Data, values: Data, axis: int | None) -> 
 def put(a: Data, ind: Data, v: Data, mode: str = "raise") -> None:
     """Set elements by their positions in the flattened array, repeating `v` as needed."""
     places = ravel(_indices(ind, a.size, mode))
-    v = cycled(operand(v), places.shape)
+    v = repeat_to_fill(operand(v), places.shape)
     _assign(a, ..., owner(a, v).setitem(ravel(a), places, v).reshape(a.shape))
 
 
 @implements(np.putmask)
 def putmask(a: Data, /, mask: Data, values: Data) -> None:
     """Where `mask` holds, set the element of `values` with the same position."""
-    v = cycled(cast(operand(values), a.dtype), a.shape)
+    v = repeat_to_fill(cast(operand(values), a.dtype), a.shape)
     _assign(a, ..., where(reshape(mask, a.shape), v, a))
 
 
 @implements(np.place)
 def place(arr: Data, mask: Data, vals: Data) -> None:
     """Where `mask` holds, set the elements of `vals` one after another."""
-    turn = np.cumsum(cast(operand(mask), bool)) - 1
-    putmask(arr, mask, reshape(take(vals, turn, mode="wrap"), arr.shape))
+    ordinal = np.cumsum(cast(operand(mask), bool)) - 1
+    putmask(arr, mask, reshape(take(vals, ordinal, mode="wrap"), arr.shape))
 
 
 @implements(np.copyto)
-def copyto(dst: Data, src: Data, casting: Data = "same_kind", where: Data = True) -> None:
+def copyto(dst: Data, src: Data, casting: Casting = "same_kind", where: Data = True) -> None:
     """Set `dst`'s elements to `src`'s."""
     v = weak_operand(src)
     source = result_dtype(v, dst) if type(v) in (int, float) else dtype_of(v)
@@ -157,7 +159,7 @@ def trim_zeros(filt: Data, trim: Literal["f", "b", "fb"] = "fb") -> Data:
     """A vector without the zeros at its front, its back, or both."""
     x = operand(filt)
     unify(x.ndim, 1, "trim_zeros needs a vector, not {a} axes")
-    kept = np.trim_zeros(np.arange(1, x.size + 1) * (contents(x, "trim_zeros") != 0), trim)
+    kept = np.trim_zeros(np.arange(1, x.size + 1) * (concrete(x, "trim_zeros") != 0), trim)
     if not kept.size:
         return x[:0]
     return x[kept[0] - 1 :][: kept.size] if "f" in trim.lower() else x[: kept.size]
@@ -210,25 +212,27 @@ def piecewise(x: Data, condlist: Data, funclist: Sequence[Data], *args: Data, **
 
 
 @implements(np.unravel_index)
-def unravel_index(indices: Data, shape: Data, order: str = "C") -> tuple[Data, ...]:
+def unravel_index(indices: Data, shape: ShapeLike, order: str = "C") -> tuple[Data, ...]:
     """For positions in a flattened array, those along each axis."""
     i, sizes = cast(operand(indices), int), as_shape(shape)
     if order == "F":
         return unravel_index(i, sizes[::-1])[::-1]
-    only("numpy.unravel_index", "order", order, "C", "F")
-    i = beside(i, count(sizes))
+    require_option("numpy.unravel_index", "order", order, "C", "F")
+    i = lift_for_size(i, count(sizes))
     return tuple(i // count(sizes[axis + 1 :]) % n for axis, n in enumerate(sizes))
 
 
 @implements(np.ravel_multi_index)
-def ravel_multi_index(multi_index: Data, dims: Data, mode: str = "raise", order: str = "C") -> Data:
+def ravel_multi_index(
+    multi_index: Data, dims: ShapeLike, mode: str = "raise", order: str = "C"
+) -> Data:
     """For positions along each axis, those in the flattened array."""
-    only("numpy.ravel_multi_index", "order", order, "C", "F")
+    require_option("numpy.ravel_multi_index", "order", order, "C", "F")
     indices, sizes = list(multi_index), as_shape(dims)
     unify(len(indices), len(sizes), "there are {a} indices for {b} axes")
     place: Data = 0
     for i, n in list(zip(indices, sizes))[:: 1 if order == "C" else -1]:
-        place = place * n + take(positions(n), i, mode=mode)
+        place = place * n + take(iota(n), i, mode=mode)
     return place
 
 

@@ -1,4 +1,4 @@
-"""`numpy.polynomial`, in which the coefficients of a series that is evaluated may be values."""
+"""`numpy.polynomial`, whose `polyval`, `chebval` and the like accept tracked coefficients."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ _PREFIXES = {
 }
 
 
-def _evaluation(original: Function) -> Function:
-    """NumPy's own recurrence can take a tracked `x`, and gives each function of the basis."""
+def _evaluator(original: Function) -> Function:
+    """Evaluate the basis by NumPy's recurrence, which takes a tracked `x`, then weight it."""
 
     @wraps(original)
     def evaluate(x: Data, c: Data, tensor: bool = True) -> Data:
@@ -39,7 +39,7 @@ def _evaluation(original: Function) -> Function:
     return evaluate
 
 
-def _amended(module: ModuleType, changes: dict[str, Data]) -> ModuleType:
+def _patched_copy(module: ModuleType, changes: dict[str, Data]) -> ModuleType:
     copy = ModuleType(module.__name__)
     vars(copy).update(vars(module) | changes)
     return copy
@@ -47,7 +47,7 @@ def _amended(module: ModuleType, changes: dict[str, Data]) -> ModuleType:
 
 def _family(name: str, prefix: str) -> ModuleType:
     module, function = getattr(np.polynomial, name), f"{prefix}val"
-    return _amended(module, {function: _evaluation(getattr(module, function))})
+    return _patched_copy(module, {function: _evaluator(getattr(module, function))})
 
 
-polynomial = _amended(np.polynomial, {name: _family(name, p) for name, p in _PREFIXES.items()})
+polynomial = _patched_copy(np.polynomial, {name: _family(name, p) for name, p in _PREFIXES.items()})

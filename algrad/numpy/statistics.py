@@ -13,13 +13,13 @@ from algrad.numpy.creation import linspace
 from algrad.numpy.elementwise import clip, where
 from algrad.numpy.joining import concatenate
 from algrad.numpy.layout import atleast_2d, broadcast_to, ravel
-from algrad.numpy.operands import cast, contents, filled, inexact, operand, owner
+from algrad.numpy.operands import DTypeArg, cast, concrete, full_constant, inexact, operand, owner
 from algrad.numpy.ordering import searchsorted
 from algrad.numpy.registry import implements
 from algrad.shapes.constraints import at_most, unify
 
 
-def root_of(variance: Data) -> Data:
+def _std_from_variance(variance: Data) -> Data:
     """A standard deviation, whose square is smooth even where it is zero."""
     return mark_as_root(np.sqrt(variance), variance, "sqrt", owner(variance).copy)
 
@@ -28,7 +28,7 @@ def root_of(variance: Data) -> Data:
 def var(
     a: Data,
     axis: Axes = None,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
     *,
     ddof: Data = 0,
     keepdims: bool = False,
@@ -42,9 +42,9 @@ def var(
     x = inexact(cast(operand(a), dtype))
     d = x - (reductions.mean(x, axis, keepdims=True, where=where) if mean is None else mean)
     squares = d.real**2 + d.imag**2 if d.dtype.kind == "c" else np.square(d)
-    n, lost = reductions.terms(x, axis, keepdims, where), correction or ddof
-    if lost:
-        n = max(n - lost, 0) if type(n) is int else n - lost
+    n, ddof = reductions.count_terms(x, axis, keepdims, where), correction or ddof
+    if ddof:
+        n = max(n - ddof, 0) if type(n) is int else n - ddof
         n = n if where is True else np.maximum(n, 0)
     return reductions.sum(squares, axis, keepdims=keepdims, where=where) / n
 
@@ -53,7 +53,7 @@ def var(
 def std(
     a: Data,
     axis: Axes = None,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
     *,
     ddof: Data = 0,
     keepdims: bool = False,
@@ -63,7 +63,7 @@ def std(
 ) -> Data:
     """The standard deviation. Where it is zero, so is its slope."""
     options = {"keepdims": keepdims, "where": where, "correction": correction}
-    return root_of(var(operand(a), axis, dtype, ddof=ddof, mean=mean, **options))
+    return _std_from_variance(var(operand(a), axis, dtype, ddof=ddof, mean=mean, **options))
 
 
 @implements(np.average)
@@ -79,16 +79,16 @@ def average(
     x = inexact(a)
     if weights is None:
         y = reductions.mean(x, axis, keepdims=keepdims)
-        total = reductions.terms(x, axis, keepdims, True)
+        total = reductions.count_terms(x, axis, keepdims, True)
     else:
-        w = _spread(operand(weights), x, axis)
+        w = _align_weights(operand(weights), x, axis)
         w = cast(w, np.result_type(x.dtype, w.dtype))
         total = reductions.sum(w, axis, keepdims=keepdims)
         y = reductions.sum(x * w, axis, keepdims=keepdims) / total
     return (y, broadcast_to(cast(operand(total), y.dtype), y.shape).copy()) if returned else y
 
 
-def _spread(w: Data, x: Data, axis: Axes) -> Data:
+def _align_weights(w: Data, x: Data, axis: Axes) -> Data:
     """Weights for all of `x` or for the given axes, ready to broadcast against it."""
     axes = normal_axes(None if w.ndim == x.ndim and axis != (1, 0) else axis, x.ndim)
     unify(w.ndim, len(axes), "the weights have {a} axes, but the average is over {b}")
@@ -108,7 +108,7 @@ def cov(
     fweights: Data = None,
     aweights: Data = None,
     *,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
 ) -> Data:
     """The covariance matrix of variables, which are rows unless `rowvar` is false."""
     parts = [operand(x) for x in (m, y) if x is not None]
@@ -116,17 +116,17 @@ def cov(
         at_most(part.ndim, 2, "cov needs vectors or matrices, not {a} axes")
     x = concatenate([x.T if x.ndim == 2 and not rowvar else atleast_2d(x) for x in parts])
     x = cast(x, dtype or np.result_type(x.dtype, float))
-    lost = int(not bias) if ddof is None else ddof
+    ddof = int(not bias) if ddof is None else ddof
     f, a = (1.0 if w is None else cast(operand(w), float) for w in (fweights, aweights))
     w: Data = None if fweights is None and aweights is None else f * a
     d = x - average(x, 1, w, keepdims=True)
-    n = x.shape[1] - lost if w is None else w.sum() - lost * (w * a).sum() / w.sum()
+    n = x.shape[1] - ddof if w is None else w.sum() - ddof * (w * a).sum() / w.sum()
     c = d @ np.conjugate(d if w is None else d * w).T / (max(n, 0) if type(n) is int else n)
     return c[0, 0] if c.shape == (1, 1) else c
 
 
 @implements(np.corrcoef)
-def corrcoef(x: Data, y: Data = None, rowvar: bool = True, *, dtype: Data = None) -> Data:
+def corrcoef(x: Data, y: Data = None, rowvar: bool = True, *, dtype: DTypeArg = None) -> Data:
     """The matrix of correlations."""
     c = cov(x, y, rowvar, dtype=dtype)
     if not c.shape:
@@ -139,22 +139,22 @@ def corrcoef(x: Data, y: Data = None, rowvar: bool = True, *, dtype: Data = None
     return r + owner(r).stop_gradient(clip(r, -1, 1) - r)
 
 
-def _tally(bins: Data, weights: Data, length: Data) -> Data:
-    zeros = filled([length], 0, weights.dtype, bins, weights)
+def _scatter_add(bins: Data, weights: Data, length: Data) -> Data:
+    zeros = full_constant([length], 0, weights.dtype, bins, weights)
     return subscripts.write(owner(bins, weights), zeros, bins, weights, add=True)
 
 
 @implements(np.bincount)
 def bincount(x: Data, /, weights: Data = None, minlength: int = 0) -> Data:
     """For each integer, how often it occurs or the sum of its weights. It needs `x`'s contents."""
-    bins = contents(x, "bincount, whose result's length depends on the data,")
+    bins = concrete(x, "bincount, whose result's length depends on the data,")
     counts = np.bincount(bins, minlength=minlength)
     if weights is None:
         return counts
     w = cast(operand(weights), float)
     unify(w.ndim, 1, "bincount needs a vector of weights, not {a} axes")
     unify(w.size, bins.size, "bincount needs a weight for each element, but {a} is not {b}")
-    return _tally(bins, w, counts.size)
+    return _scatter_add(bins, w, counts.size)
 
 
 @implements(np.histogram)
@@ -169,7 +169,7 @@ def histogram(
         raise ShapeError("histogram needs a weight for each element")
     # The first and the last place take what is out of range; the last edge closes its bin.
     places = searchsorted(edges, x, "right") - (x == edges[-1])
-    y = _tally(places, w, edges.size + 1)[1:-1]
+    y = _scatter_add(places, w, edges.size + 1)[1:-1]
     return y / (edges[1:] - edges[:-1]) / y.sum() if density else y, edges
 
 

@@ -7,14 +7,15 @@ import numpy as np
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
 from algrad.numpy.hooks import array_ufunc
-from algrad.numpy.operands import created, operand
+from algrad.numpy.operands import as_writable, operand
 from algrad.numpy.registry import involves_algrad
 
 
 class Ufunc:
     """One of NumPy's ufuncs, which also takes lists that hold values.
 
-    Inside a transform, a floating result takes tracked elements, even if made from ndarrays.
+    Inside a transform, tracked elements can be written into a floating result, even one that was
+    computed from ndarrays.
 
     >>> import algrad as ag, algrad.numpy as np
     >>> float(ag.grad(lambda x: np.square([x, 2 * x]).sum())(1.0))
@@ -29,29 +30,29 @@ class Ufunc:
         ufunc = self._ufunc
         if not options and len(args) == ufunc.nin and isinstance(args[0], Handle):
             return array_ufunc(ufunc, "__call__", args, options)
-        y = ufunc(*_stacked(args), **options)
+        y = ufunc(*_stack_lists(args), **options)
         is_new = type(y) is np.ndarray and y.dtype.kind in "fc" and "out" not in options
-        return created(y, args) if is_new else y
+        return as_writable(y, args) if is_new else y
 
     def reduce(self, array: Data, *args: Data, **options: Data) -> Data:
         """Combine the elements along an axis."""
-        return self._ufunc.reduce(*_stacked((array,)), *args, **options)
+        return self._ufunc.reduce(*_stack_lists((array,)), *args, **options)
 
     def accumulate(self, array: Data, *args: Data, **options: Data) -> Data:
         """The running result of `reduce`."""
-        return self._ufunc.accumulate(*_stacked((array,)), *args, **options)
+        return self._ufunc.accumulate(*_stack_lists((array,)), *args, **options)
 
     def reduceat(self, array: Data, *args: Data, **options: Data) -> Data:
         """Combine the elements of consecutive slices."""
-        return self._ufunc.reduceat(*_stacked((array,)), *args, **options)
+        return self._ufunc.reduceat(*_stack_lists((array,)), *args, **options)
 
     def outer(self, a: Data, b: Data, /, **options: Data) -> Data:
         """Apply the ufunc to all pairs."""
-        return self._ufunc.outer(*_stacked((a, b)), **options)
+        return self._ufunc.outer(*_stack_lists((a, b)), **options)
 
     def at(self, a: Data, indices: Data, /, *b: Data) -> None:
         """Apply the ufunc in place, once for each index, even a repeated one."""
-        self._ufunc.at(a, indices, *_stacked(b))
+        self._ufunc.at(a, indices, *_stack_lists(b))
 
     def __getattr__(self, name: str) -> Data:
         return getattr(self._ufunc, name)
@@ -69,5 +70,5 @@ class Ufunc:
         return repr(self._ufunc)
 
 
-def _stacked(args: tuple[Data, ...]) -> list[Data]:
+def _stack_lists(args: tuple[Data, ...]) -> list[Data]:
     return [operand(x) if type(x) in (list, tuple) and involves_algrad(x) else x for x in args]

@@ -16,8 +16,18 @@ from algrad.algebra.subscripts import entries_of
 from algrad.errors import UnsupportedError
 from algrad.numpy import missing, reductions
 from algrad.numpy.layout import broadcast_to
-from algrad.numpy.operands import along, cast, contents, only, operand, owner, weak_operand
-from algrad.numpy.registry import UFUNCS, WAY_OUT, stored, untracked
+from algrad.numpy.operands import (
+    Casting,
+    DTypeArg,
+    cast,
+    concrete,
+    index_axis,
+    operand,
+    owner,
+    require_option,
+    weak_operand,
+)
+from algrad.numpy.registry import DEFAULT_ADVICE, UFUNCS, untracked, write_into
 from algrad.shapes.constraints import at_most
 
 _REDUCTIONS: dict[np.ufunc, Callable[..., Data]] = {
@@ -58,21 +68,21 @@ def call(
     *args: Data,
     out: tuple[Data, ...] | None = None,
     where: Data = True,
-    dtype: Data = None,
-    casting: str = "same_kind",
+    dtype: DTypeArg = None,
+    casting: Casting = "same_kind",
     **options: Data,
 ) -> Data:
     """The call with keywords. Where `where` is false and there is no `out`, the result is 0."""
     name = f"numpy.{ufunc.__name__}"
-    only(name, "casting", casting, "same_kind", *(["unsafe"] if out is None else []))
-    only(name, "order", options.pop("order", "K"), "K", "C")
+    require_option(name, "casting", casting, "same_kind", *(["unsafe"] if out is None else []))
+    require_option(name, "order", options.pop("order", "K"), "K", "C")
     options.pop("subok", None)  # a value has no subclass to keep
     if dtype is not None:
         args = _cast_for(ufunc, args, dtype, casting)
     if ufunc is np.vecdot and "axis" in options:
         axis = options.pop("axis")
         args = tuple(np.moveaxis(x, axis, -1) for x in args)
-    _refuse(name, options)
+    _refuse_options(name, options)
     with np.errstate(**({} if where is True else {"all": "ignore"})):  # type: ignore[arg-type]
         y = apply(ufunc, args)
     results = []
@@ -80,11 +90,11 @@ def call(
         if where is not True:
             kept = dtype_of(part).type(0) if target is None else target
             part = owner(where, part, kept).where(where, part, kept)
-        results.append(part if target is None else stored(target, part))
+        results.append(part if target is None else write_into(target, part))
     return tuple(results) if ufunc.nout > 1 else results[0]
 
 
-def _cast_for(ufunc: np.ufunc, args: Args, dtype: Data, casting: Data) -> tuple[Data, ...]:
+def _cast_for(ufunc: np.ufunc, args: Args, dtype: DTypeArg, casting: Casting) -> tuple[Data, ...]:
     xs = [weak_operand(x) for x in args]
     kinds = [type(sample(type_of(x))) if is_weak(x) else dtype_of(x) for x in xs]
     loop = ufunc.resolve_dtypes(
@@ -99,7 +109,7 @@ def reduce(
     ufunc: np.ufunc,
     array: Data,
     axis: Axes = 0,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
     out: tuple[Data] | None = None,
     keepdims: bool = False,
     **options: Data,
@@ -111,19 +121,23 @@ def reduce(
     else:
         identity = None if ufunc.identity is None else ufunc.reduce(np.ones(0, x.dtype))
         initial = options.pop("initial", identity)
-        _refuse(f"numpy.{ufunc.__name__}.reduce", options)
-        rows, shape = reductions.gathered(x, axis, keepdims)
+        _refuse_options(f"numpy.{ufunc.__name__}.reduce", options)
+        rows, shape = reductions.flatten_axes(x, axis, keepdims)
         terms = list(np.moveaxis(rows, -1, 0))
         if initial is not None:
             terms.insert(0, broadcast_to(cast(operand(initial), x.dtype), rows.shape[:-1]))
         at_most(1, len(terms), f"{ufunc.__name__}.reduce needs an element, but there are {{b}}")
         y = functools.reduce(ufunc, terms)
         y = owner(y).copy(np.reshape(cast(y, ufunc.reduce(np.ones(1, x.dtype)).dtype), shape))
-    return y if out is None else stored(out[0], y)
+    return y if out is None else write_into(out[0], y)
 
 
 def accumulate(
-    ufunc: np.ufunc, array: Data, axis: int = 0, dtype: Data = None, out: tuple[Data] | None = None
+    ufunc: np.ufunc,
+    array: Data,
+    axis: int = 0,
+    dtype: DTypeArg = None,
+    out: tuple[Data] | None = None,
 ) -> Data:
     """`ufunc.accumulate`: by an accumulation where there is one, and otherwise slice by slice."""
     x = operand(array)
@@ -136,7 +150,7 @@ def accumulate(
         for row in np.moveaxis(x, axis, 0):
             totals.append(ufunc(totals[-1], row) if totals else row)
         y = g.stack(totals, axis) if totals else g.copy(x)
-    return y if out is None else stored(out[0], y)
+    return y if out is None else write_into(out[0], y)
 
 
 def reduceat(
@@ -144,17 +158,17 @@ def reduceat(
     array: Data,
     indices: Data,
     axis: int = 0,
-    dtype: Data = None,
+    dtype: DTypeArg = None,
     out: tuple[Data] | None = None,
 ) -> Data:
     """`ufunc.reduceat`, slice by slice."""
-    x, starts = operand(array), contents(indices, "reduceat").tolist()
+    x, starts = operand(array), concrete(indices, "reduceat").tolist()
     axis = normal_axis(axis, x.ndim)
     ufunc.reduceat(np.ones(x.shape[axis]), starts)  # NumPy's own check of the indices
     spans = [slice(a, max(b, a + 1)) for a, b in zip(starts, [*starts[1:], x.shape[axis]])]
-    parts = [ufunc.reduce(along(x, axis, span), axis, dtype, keepdims=True) for span in spans]
-    y = owner(x).concat(parts or [along(x, axis, slice(0))], axis)
-    return y if out is None else stored(out[0], y)
+    parts = [ufunc.reduce(index_axis(x, axis, span), axis, dtype, keepdims=True) for span in spans]
+    y = owner(x).concat(parts or [index_axis(x, axis, slice(0))], axis)
+    return y if out is None else write_into(out[0], y)
 
 
 def outer(ufunc: np.ufunc, a: Data, b: Data, **options: Data) -> Data:
@@ -164,36 +178,39 @@ def outer(ufunc: np.ufunc, a: Data, b: Data, **options: Data) -> Data:
 
 
 def at(ufunc: np.ufunc, a: Data, key: Data, *b: Data) -> None:
-    """`ufunc.at`. Beyond sums it needs the indices, to take repeated ones in turns."""
+    """`ufunc.at`. Only sums can do without the contents of the indices."""
     if not is_value(a):
-        ufunc.at(a, _known(ufunc, key), *map(untracked, b))
+        ufunc.at(a, _concrete_key(ufunc, key), *map(untracked, b))
     elif ufunc in (np.add, np.subtract):
         v = weak_operand(b[0])
         views.assign(a, key, v if ufunc is np.add else -v, add=True)
     else:
-        _in_turns(ufunc, a, key, b)
+        _at_in_rounds(ufunc, a, key, b)
 
 
-def _known(ufunc: np.ufunc, key: Data) -> tuple[Data, ...]:
-    return tuple(contents(e, f"{ufunc.__name__}.at") if is_value(e) else e for e in entries_of(key))
+def _concrete_key(ufunc: np.ufunc, key: Data) -> tuple[Data, ...]:
+    return tuple(concrete(e, f"{ufunc.__name__}.at") if is_value(e) else e for e in entries_of(key))
 
 
-def _in_turns(ufunc: np.ufunc, a: Data, key: Data, b: Args) -> None:
-    places = np.arange(a.size).reshape(a.shape)[_known(ufunc, key)]
+def _at_in_rounds(ufunc: np.ufunc, a: Data, key: Data, b: Args) -> None:
+    """`ufunc.at` in vectorised rounds: round `r` applies the `r`th occurrence of each index."""
+    places = np.arange(a.size).reshape(a.shape)[_concrete_key(ufunc, key)]
     operands = [np.ravel(np.broadcast_to(operand(x), places.shape)) for x in b]
     places, result = places.ravel(), a.flatten()
     order = np.argsort(places, kind="stable")
-    turns = np.arange(order.size) - np.searchsorted(places[order], places[order])
-    by_turn = order[np.argsort(turns, kind="stable")]
-    for chosen in np.split(by_turn, np.cumsum(np.bincount(turns))[:-1]):
+    rounds = np.arange(order.size) - np.searchsorted(places[order], places[order])
+    by_round = order[np.argsort(rounds, kind="stable")]
+    for chosen in np.split(by_round, np.cumsum(np.bincount(rounds))[:-1]):
         result[places[chosen]] = ufunc(result[places[chosen]], *(x[chosen] for x in operands))
     a[...] = result.reshape(a.shape)
 
 
-def _refuse(name: str, options: dict[str, Data]) -> None:
+def _refuse_options(name: str, options: dict[str, Data]) -> None:
     if options:
         keywords = ", ".join(options)
-        raise UnsupportedError(f"{name} on algrad's values does not take {keywords}", WAY_OUT)
+        raise UnsupportedError(
+            f"{name} on algrad's values does not take {keywords}", DEFAULT_ADVICE
+        )
 
 
 METHODS: dict[str, Callable[..., Data]] = {

@@ -16,6 +16,7 @@ from algrad.numpy.reductions import finite_shift
 from algrad.numpy.registry import UFUNCS, Function
 from algrad.shapes.constraints import at_most
 
+# Each of these implements the ufunc that has its name.
 _OPERATIONS: list[Operation] = [
     *(arithmetic.ADD, arithmetic.SUBTRACT, arithmetic.NEGATIVE),
     *(arithmetic.RECIPROCAL, arithmetic.FLOOR_DIVIDE, arithmetic.REMAINDER, MATMUL),
@@ -80,7 +81,7 @@ def _heaviside(x: Data, at_zero: Data) -> Data:
 
 def _logaddexp2(a: Data, b: Data) -> Data:
     a, b = _in_result_dtype(np.logaddexp2, a, b)
-    # Changing the base rounds, and the gap between two huge numbers must not suffer from it.
+    # Shift before changing the base, whose rounding would spoil the gap between two huge numbers.
     top = finite_shift(np.maximum(a, b))
     return np.logaddexp((a - top) * math.log(2), (b - top) * math.log(2)) / math.log(2) + top
 

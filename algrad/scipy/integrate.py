@@ -6,9 +6,9 @@ import numpy as np
 import scipy.integrate
 
 from algrad.algebra.arraytype import Data
-from algrad.numpy.operands import only, operand
+from algrad.numpy.operands import operand, require_option
 from algrad.numpy.registry import implements
-from algrad.scipy.refusals import borrowed
+from algrad.scipy.refusals import fallback_getattr
 
 __all__ = ["cumulative_trapezoid", "trapezoid"]
 
@@ -24,7 +24,7 @@ def cumulative_trapezoid(
     y: Data, x: Data = None, dx: Data = 1.0, axis: int = -1, initial: int | None = None
 ) -> Data:
     """The running integral of samples, by the trapezoidal rule."""
-    only("scipy.integrate.cumulative_trapezoid", "initial", initial, None, 0)
+    require_option("scipy.integrate.cumulative_trapezoid", "initial", initial, None, 0)
     y = np.moveaxis(operand(y), axis, -1)
     if x is not None:
         x = operand(x)
@@ -34,7 +34,7 @@ def cumulative_trapezoid(
     return np.moveaxis(running, -1, axis)
 
 
-__getattr__ = borrowed(
+__getattr__ = fallback_getattr(
     scipy.integrate,
     "scipy.integrate",
     "Use a fixed rule in array code: np.trapezoid or Gauss-Legendre weights for an integral,\n  "

@@ -2,9 +2,9 @@
 
 import scipy.optimize
 
-from algrad.scipy.refusals import borrowed
+from algrad.scipy.refusals import fallback_getattr
 
-__getattr__ = borrowed(
+__getattr__ = fallback_getattr(
     scipy.optimize,
     "scipy.optimize",
     "Solve with ag.stop_gradient(parameters), then take one Newton step in ordinary array code: "

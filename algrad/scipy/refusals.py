@@ -1,4 +1,4 @@
-"""The rest of SciPy: it works on ordinary arrays, and says so where a derivative would be lost."""
+"""The fallback to SciPy, which works on plain arrays and raises where a derivative is lost."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value
 from algrad.backends.plain import RUNNING
 from algrad.errors import UnsupportedError, UsageError
-from algrad.numpy.registry import WAY_OUT, Function
+from algrad.numpy.registry import DEFAULT_ADVICE, Function
 
 
-def borrowed(source: object, title: str, advice: str = WAY_OUT) -> Callable[[str], Data]:
+def fallback_getattr(
+    source: object, title: str, advice: str = DEFAULT_ADVICE
+) -> Callable[[str], Data]:
     """A `__getattr__` that finds names in one of SciPy's modules or objects, called `title`."""
 
     def find(name: str) -> Data:
@@ -37,7 +39,9 @@ def borrowed(source: object, title: str, advice: str = WAY_OUT) -> Callable[[str
 
 def _refusing(function: Function, refusal: Callable[[], Exception]) -> Function:
     def guarded(x: Data) -> Data:
-        return _giving_arrays(x, refusal) if inspect.isroutine(x) or type(x) is partial else x
+        return (
+            _refuse_tracked_results(x, refusal) if inspect.isroutine(x) or type(x) is partial else x
+        )
 
     @wraps(function)
     def call(*args: Data, **options: Data) -> Data:
@@ -48,17 +52,17 @@ def _refusing(function: Function, refusal: Callable[[], Exception]) -> Function:
         except (TypeError, ValueError) as error:
             # SciPy and NumPy sometimes raise an error of their own from ours.
             for cause in (error, error.__cause__):
-                if isinstance(cause, UsageError) and _asked_by_scipy(cause):
+                if isinstance(cause, UsageError) and _raised_in_scipy(cause):
                     raise refusal() from None
             raise
 
     return call
 
 
-def _giving_arrays(callback: Function, refusal: Callable[[], Exception]) -> Function:
-    """The user's function, made to refuse before SciPy gets a tracked value from it.
+def _refuse_tracked_results(callback: Function, refusal: Callable[[], Exception]) -> Function:
+    """Wrap the user's function, so that it raises rather than return a tracked value to SciPy.
 
-    Some solvers would hide the error, and others give the derivative of their iterations.
+    Otherwise some solvers would swallow the error, and others be differentiated step by step.
     """
 
     @wraps(callback)
@@ -74,8 +78,8 @@ def _giving_arrays(callback: Function, refusal: Callable[[], Exception]) -> Func
     return call
 
 
-def _asked_by_scipy(error: UsageError) -> bool:
-    """Whether the user's line at fault is outside the call, and not in a function given to it."""
+def _raised_in_scipy(error: UsageError) -> bool:
+    """Whether SciPy's own code caused `error`, and not a callback that the user gave it."""
     frame, location = error.__traceback__, error.location
     while frame and location:
         if frame.tb_frame.f_code is location.code:

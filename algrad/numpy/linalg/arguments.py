@@ -1,35 +1,35 @@
-"""What the functions of linear algebra ask of their arguments."""
+"""Helpers that convert and check the arguments of the linear algebra functions."""
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations.linalg.matrices import lapack_dtype, rows_and_columns
 from algrad.backends.batch import Batch
-from algrad.numpy.operands import cast, layers, operand, owner
+from algrad.numpy.operands import algebra_stack, cast, operand, owner
 
 
-def floating(*xs: Data) -> list[Data]:
-    """The arguments as operands, in the dtype in which LAPACK's result comes."""
+def as_lapack_dtype(*xs: Data) -> list[Data]:
+    """The arguments as operands, in the dtype that LAPACK would return."""
     arrays = [operand(x) for x in xs]
     dtype = lapack_dtype(*arrays)
     return [cast(x, dtype) for x in arrays]
 
 
-def matrix(a: Data, name: str) -> Data:
+def as_matrix(a: Data, name: str) -> Data:
     """`a` as a floating matrix, or a stack of them."""
-    (a,) = floating(a)
+    (a,) = as_lapack_dtype(a)
     rows_and_columns(a, name)
     return a
 
 
-def hermitian_of(a: Data) -> Data:
+def conjugate_transpose(a: Data) -> Data:
     """The conjugate transpose."""
     g = owner(a)
     return g.conj(g.matrix_transpose(a))
 
 
-def solved(op: Operation, a: Data, b: Data, *more: Data) -> Data:
+def bind_solver(op: Operation, a: Data, b: Data, *more: Data) -> Data:
     """`op(a, b, *more)` for an operation on two matrices, where `b` may be one vector."""
-    a, b = floating(a, b)
+    a, b = as_lapack_dtype(a, b)
     g = owner(a, b)
     if b.ndim != 1:
         return g.bind(op, a, b, *more)
@@ -39,4 +39,4 @@ def solved(op: Operation, a: Data, b: Data, *more: Data) -> Data:
 
 def has_contents(x: Data) -> bool:
     """Whether Python may branch on `x`, which `jit`, `vmap` and dry runs do not allow."""
-    return not any(g.is_abstract or isinstance(g, Batch) for g in layers(x))
+    return not any(g.is_abstract or isinstance(g, Batch) for g in algebra_stack(x))

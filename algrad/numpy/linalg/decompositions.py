@@ -18,8 +18,8 @@ from algrad.algebra.operations.linalg.svd import Svd
 from algrad.backends.forward import Forward
 from algrad.backends.graph.record import Graph
 from algrad.errors import ArgumentError
-from algrad.numpy.linalg.arguments import has_contents, hermitian_of, matrix
-from algrad.numpy.operands import filled, only, owner
+from algrad.numpy.linalg.arguments import as_matrix, conjugate_transpose, has_contents
+from algrad.numpy.operands import full_constant, owner, require_option
 from algrad.numpy.registry import implements
 from algrad.shapes.constraints import smaller
 
@@ -48,22 +48,22 @@ class SVDResult(NamedTuple):
 @implements(np.linalg.cholesky)
 def cholesky(a: Data, /, *, upper: bool = False) -> Data:
     """The triangular factor of a positive definite matrix, from that triangle of it alone."""
-    a = matrix(a, "cholesky")
-    return hermitian_of(CHOLESKY(hermitian_of(a))) if upper else CHOLESKY(a)
+    a = as_matrix(a, "cholesky")
+    return conjugate_transpose(CHOLESKY(conjugate_transpose(a))) if upper else CHOLESKY(a)
 
 
 @implements(np.linalg.qr)
 def qr(a: Data, mode: str = "reduced") -> Data:
     """Orthonormal columns and an upper triangle. The derivative needs full rank."""
-    only("numpy.linalg.qr", "mode", mode, "reduced", "complete", "r")
-    a = matrix(a, "qr")
+    require_option("numpy.linalg.qr", "mode", mode, "reduced", "complete", "r")
+    a = as_matrix(a, "qr")
     g, (m, n) = owner(a), a.shape[-2:]
     if smaller(m, n) == m != n:  # the leading square of a wide matrix decides q
         q, r = Qr()(a[..., :m])
-        r = g.concat([r, hermitian_of(q) @ a[..., m:]], -1)
+        r = g.concat([r, conjugate_transpose(q) @ a[..., m:]], -1)
     elif mode == "complete" and m != n:
         q, r, rest = Qr(complete=True)(a)
-        zeros = filled((*a.shape[:-2], rest.shape[-1], n), 0, a.dtype, a)
+        zeros = full_constant((*a.shape[:-2], rest.shape[-1], n), 0, a.dtype, a)
         q, r = _completed(q, rest), g.concat([r, zeros], -2)
     else:
         q, r = Qr()(a)
@@ -76,17 +76,18 @@ def _completed(basis: Data, rest: Data) -> Data:
     return owner(basis).concat([basis, COMPLEMENT(basis, rest)], -1)
 
 
-def _modes(a: Data) -> Iterator[Literal["reverse", "forward"]]:
-    """How `a` is being differentiated, from the first derivative on."""
+def _derivative_modes(a: Data) -> Iterator[Literal["reverse", "forward"]]:
+    """The mode of each derivative that is being taken of `a`, starting with the first."""
     while is_value(a):
         if isinstance(refreshed(a).algebra, Graph | Forward) and a.link is not None:
             yield "reverse" if isinstance(a.algebra, Graph) else "forward"
         a = a.payload
 
 
-def _values(kind: type[Eigh | Svd], a: Data) -> Data:
-    # A backward pass or a second derivative uses the vectors, and a tie must know that.
-    modes = list(_modes(a))
+def _spectrum(kind: type[Eigh | Svd], a: Data) -> Data:
+    # A backward pass or a second derivative needs the vectors, and the rule for tied values
+    # depends on the mode.
+    modes = list(_derivative_modes(a))
     return kind(vectors=modes not in ([], ["forward"]), mode=next(iter(modes), None))(a)[0]
 
 
@@ -99,15 +100,15 @@ def _is_upper(uplo: str) -> bool:
 @implements(np.linalg.eigh)
 def eigh(a: Data, UPLO: str = "L") -> EighResult:
     """The ascending eigenvalues and the eigenvectors of a Hermitian matrix, from one triangle."""
-    a = matrix(a, "eigh")
-    return EighResult(*Eigh(upper=_is_upper(UPLO), mode=next(_modes(a), None))(a))
+    a = as_matrix(a, "eigh")
+    return EighResult(*Eigh(upper=_is_upper(UPLO), mode=next(_derivative_modes(a), None))(a))
 
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Data, UPLO: str = "L") -> Data:
     """The ascending eigenvalues of a Hermitian matrix, from one triangle."""
-    a = matrix(a, "eigvalsh")
-    return _values(Eigh, hermitian_of(a) if _is_upper(UPLO) else a)
+    a = as_matrix(a, "eigvalsh")
+    return _spectrum(Eigh, conjugate_transpose(a) if _is_upper(UPLO) else a)
 
 
 @implements(np.linalg.eig)
@@ -116,7 +117,7 @@ def eig(a: Data) -> EigResult:
 
     As in NumPy before 2.5 they are real if they can be, unless a transform hides the contents.
     """
-    a = matrix(a, "eig")
+    a = as_matrix(a, "eig")
     w, v = EIG(a)
     may_be_real = a.dtype.kind != "c" and np.lib.NumpyVersion(np.__version__) < "2.5.0"
     if may_be_real and has_contents(w) and not np.any(np.imag(w) != 0):
@@ -135,26 +136,26 @@ def svd(
     a: Data, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Data:
     """`U`, the descending singular values `S`, and `Vh`."""
-    a = matrix(a, "svd")
+    a = as_matrix(a, "svd")
     if hermitian:
         return _hermitian_svd(a) if compute_uv else svdvals(mirrored(owner(a), a))
     if not compute_uv:
         return svdvals(a)
     full = bool(full_matrices) and a.shape[-2] != a.shape[-1]
-    s, u, v, *rest = Svd(full=full, mode=next(_modes(a), None))(a)
+    s, u, v, *rest = Svd(full=full, mode=next(_derivative_modes(a), None))(a)
     if full:
         u, v = map(_completed, (u, v), rest)
-    return SVDResult(u, s, hermitian_of(v))
+    return SVDResult(u, s, conjugate_transpose(v))
 
 
 def _hermitian_svd(a: Data) -> SVDResult:
     w, v = eigh(a)
     order = np.argsort(abs(w))[..., ::-1]
     w, u = np.take_along_axis(w, order, -1), np.take_along_axis(v, order[..., None, :], -1)
-    return SVDResult(u, abs(w), hermitian_of(np.where(w[..., None, :] < 0, -u, u)))
+    return SVDResult(u, abs(w), conjugate_transpose(np.where(w[..., None, :] < 0, -u, u)))
 
 
 @implements(np.linalg.svdvals)
 def svdvals(x: Data, /) -> Data:
     """The singular values, in descending order."""
-    return _values(Svd, matrix(x, "svdvals"))
+    return _spectrum(Svd, as_matrix(x, "svdvals"))

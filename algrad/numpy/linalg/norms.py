@@ -9,7 +9,7 @@ from algrad.algebra.operations.linalg.norm import Norm
 from algrad.algebra.operations.linalg.solving import Inv
 from algrad.algebra.roots import mark_as_root
 from algrad.errors import ArgumentError, ShapeError
-from algrad.numpy.linalg.arguments import matrix
+from algrad.numpy.linalg.arguments import as_matrix
 from algrad.numpy.linalg.decompositions import svd, svdvals
 from algrad.numpy.operands import cast, inexact, operand, owner
 from algrad.numpy.registry import implements
@@ -17,7 +17,9 @@ from algrad.shapes.constraints import larger
 
 
 @implements(np.linalg.norm)
-def norm(x: Data, ord: Data = None, axis: Axes = None, keepdims: bool = False) -> Data:
+def norm(
+    x: Data, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False
+) -> Data:
     """A norm of vectors or of matrices. At zero its gradient is zero, and its square is smooth."""
     x = inexact(x)
     axes = normal_axes(axis, x.ndim)
@@ -28,18 +30,20 @@ def norm(x: Data, ord: Data = None, axis: Axes = None, keepdims: bool = False) -
             f"a norm of order {ord} is over one axis or two, not {len(axes)}",
             "Name them with axis=, or use np.linalg.vector_norm.",
         )
-    return (_of_vectors if len(axes) == 1 else _of_matrices)(x, ord, axes, keepdims)
+    return (_vector_norm if len(axes) == 1 else _matrix_norm)(x, ord, axes, keepdims)
 
 
 @implements(np.linalg.vector_norm)
-def vector_norm(x: Data, /, *, axis: Axes = None, keepdims: bool = False, ord: Data = 2) -> Data:
+def vector_norm(
+    x: Data, /, *, axis: Axes = None, keepdims: bool = False, ord: float | str | None = 2
+) -> Data:
     """A norm of the elements along the given axes, or all."""
     x = inexact(x)
-    return _of_vectors(x, ord, normal_axes(axis, x.ndim), keepdims)
+    return _vector_norm(x, ord, normal_axes(axis, x.ndim), keepdims)
 
 
 @implements(np.linalg.matrix_norm)
-def matrix_norm(x: Data, /, *, keepdims: bool = False, ord: Data = "fro") -> Data:
+def matrix_norm(x: Data, /, *, keepdims: bool = False, ord: float | str | None = "fro") -> Data:
     """A norm of each matrix in a stack."""
     return norm(x, ord, (-2, -1), keepdims)
 
@@ -54,7 +58,7 @@ def _largest(x: Data, axis: Axes, keepdims: bool) -> Data:
     return (np.sum if x.size == 0 else np.max)(x, axis, keepdims=keepdims)
 
 
-def _of_vectors(x: Data, ord: Data, axes: tuple[int, ...], keepdims: bool) -> Data:
+def _vector_norm(x: Data, ord: float | str | None, axes: tuple[int, ...], keepdims: bool) -> Data:
     if isinstance(ord, str):
         raise ArgumentError(f"vectors have no norm of order {ord!r}")
     if ord is None or ord == 2:
@@ -73,14 +77,14 @@ def _of_vectors(x: Data, ord: Data, axes: tuple[int, ...], keepdims: bool) -> Da
     return y * g.reshape(scale, y.shape)
 
 
-def _of_matrices(x: Data, ord: Data, axes: tuple[int, ...], keepdims: bool) -> Data:
+def _matrix_norm(x: Data, ord: float | str | None, axes: tuple[int, ...], keepdims: bool) -> Data:
     if ord in ("fro", "f"):
         return _euclidean(x, axes, keepdims)
     g, stack = owner(x), np.moveaxis(x, axes, (-2, -1))
     if ord == "nuc":
         s = svdvals(stack)
         # A singular value that is zero but for rounding is at its kink.
-        y = g.sum(g.where(s > _noise(stack, s), s, g.stop_gradient(s)), -1)
+        y = g.sum(g.where(s > _rank_tolerance(stack, s), s, g.stop_gradient(s)), -1)
     elif ord in (2, -2, 1, -1, np.inf, -np.inf):
         sizes = svdvals(stack) if abs(ord) == 2 else g.sum(abs(stack), -2 if abs(ord) == 1 else -1)
         y = _largest(sizes, -1, False) if ord > 0 else g.min(sizes, -1)
@@ -89,7 +93,7 @@ def _of_matrices(x: Data, ord: Data, axes: tuple[int, ...], keepdims: bool) -> D
     return g.reshape(y, Norm(axes).kept_shape(x)) if keepdims else y
 
 
-def _noise(a: Data, s: Data) -> Data:
+def _rank_tolerance(a: Data, s: Data) -> Data:
     """The size below which a singular value of `a` is rounding error."""
     return _largest(s, -1, True) * (larger(*a.shape[-2:]) * float(np.finfo(s.dtype).eps))
 
@@ -105,13 +109,13 @@ def matrix_rank(A: Data, tol: Data = None, hermitian: bool = False, *, rtol: Dat
     s = svd(owner(a).stop_gradient(a), compute_uv=False, hermitian=hermitian)
     if rtol is not None:
         tol = operand(rtol) * _largest(s, -1, False)
-    return np.sum(s > (_noise(a, s) if tol is None else operand(tol)[..., None]), -1)
+    return np.sum(s > (_rank_tolerance(a, s) if tol is None else operand(tol)[..., None]), -1)
 
 
 @implements(np.linalg.cond)
 def cond(x: Data, p: Data = None) -> Data:
     """The condition number in the norm of order `p`; infinite for a singular matrix."""
-    x = matrix(x, "cond")
+    x = as_matrix(x, "cond")
     with np.errstate(all="ignore"):
         if p is None or p in (2, -2):
             s = svdvals(x)

@@ -11,9 +11,9 @@ import numpy as np
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operations.linalg.matrices import MatrixShapeError, side
 from algrad.errors import ArgumentError, ShapeError
-from algrad.numpy.einsum import typical
+from algrad.numpy.einsum import estimated_size
 from algrad.numpy.linalg.solving import inv
-from algrad.numpy.operands import cast, operand, owner, positions
+from algrad.numpy.operands import DTypeArg, cast, iota, operand, owner
 from algrad.numpy.registry import implements
 from algrad.shapes.constraints import unify
 
@@ -24,7 +24,7 @@ def matrix_power(a: Data, n: int) -> Data:
     a, n = operand(a), operator.index(n)
     size = side(a, "matrix_power")
     if n == 0:
-        steps = positions(size, a)
+        steps = iota(size, a)
         identity = owner(a).broadcast_to(cast(steps[:, None] == steps, a.dtype), a.shape)
         return np.zeros_like(a) + identity
     y = base = a if n > 0 else inv(a)
@@ -44,7 +44,7 @@ def multi_dot(arrays: Sequence[Data]) -> Data:
     if any(x.ndim != 2 for x in xs[1:-1]) or {xs[0].ndim, xs[-1].ndim} - {1, 2}:
         raise MatrixShapeError(f"multi_dot needs matrices, not shapes {[x.shape for x in xs]}")
     inner = [x.shape[0] for x in xs[1:]]
-    sizes = [typical(n) for n in ((1, *xs[0].shape)[-2], *inner, (*xs[-1].shape, 1)[1])]
+    sizes = [estimated_size(n) for n in ((1, *xs[0].shape)[-2], *inner, (*xs[-1].shape, 1)[1])]
 
     @cache
     def best(start: int, stop: int) -> tuple[int, int]:
@@ -111,6 +111,6 @@ def diagonal(x: Data, /, *, offset: int = 0) -> Data:
 
 
 @implements(np.linalg.trace)
-def trace(x: Data, /, *, offset: int = 0, dtype: Data = None) -> Data:
+def trace(x: Data, /, *, offset: int = 0, dtype: DTypeArg = None) -> Data:
     """The sum along a diagonal of each matrix in a stack."""
     return np.trace(operand(x), offset, -2, -1, dtype)

@@ -19,7 +19,13 @@ from algrad.algebra.operations.linalg.determinants import DET, SLOGDET
 from algrad.algebra.operations.linalg.matrices import MatrixShapeError, mirrored
 from algrad.algebra.operations.linalg.solving import INV, SOLVE, Pinv
 from algrad.errors import ArgumentError
-from algrad.numpy.linalg.arguments import floating, has_contents, hermitian_of, matrix, solved
+from algrad.numpy.linalg.arguments import (
+    as_lapack_dtype,
+    as_matrix,
+    bind_solver,
+    conjugate_transpose,
+    has_contents,
+)
 from algrad.numpy.linalg.decompositions import svd, svdvals
 from algrad.numpy.operands import cast, operand, owner
 from algrad.numpy.registry import implements
@@ -36,29 +42,29 @@ class SlogdetResult(NamedTuple):
 @implements(np.linalg.solve)
 def solve(a: Data, b: Data) -> Data:
     """The `x` for which `a @ x == b`."""
-    a, b = floating(a, b)
+    a, b = as_lapack_dtype(a, b)
     if repays_a_factor(a):
-        return solved(SolveWithFactor(), a, b, DEFINITE_FACTOR(a))
-    return solved(SOLVE, a, b)
+        return bind_solver(SolveWithFactor(), a, b, DEFINITE_FACTOR(a))
+    return bind_solver(SOLVE, a, b)
 
 
 @implements(np.linalg.inv)
 def inv(a: Data) -> Data:
     """The inverse."""
-    (a,) = floating(a)
+    (a,) = as_lapack_dtype(a)
     return InvWithFactor()(a, DEFINITE_FACTOR(a)) if repays_a_factor(a) else INV(a)
 
 
 @implements(np.linalg.det)
 def det(a: Data) -> Data:
     """The determinant. Its derivatives are right at singular matrices too."""
-    return DET(*floating(a))
+    return DET(*as_lapack_dtype(a))
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Data) -> SlogdetResult:
     """The sign of the determinant, and the logarithm of its absolute value."""
-    (a,) = floating(a)
+    (a,) = as_lapack_dtype(a)
     if repays_a_factor(a):
         return SlogdetResult(*SlogdetWithFactor()(a, DEFINITE_FACTOR(a)))
     return SlogdetResult(*SLOGDET(a))
@@ -67,7 +73,7 @@ def slogdet(a: Data) -> SlogdetResult:
 @implements(np.linalg.tensorsolve)
 def tensorsolve(a: Data, b: Data, axes: Sequence[int] | None = None) -> Data:
     """The `x` for which `tensordot(a, x, x.ndim) == b`, once `axes` are moved to the end."""
-    a, b = floating(a, b)
+    a, b = as_lapack_dtype(a, b)
     g, last = owner(a, b), normal_axes(axes or (), a.ndim)
     a = g.permute_dims(a, [*(i for i in range(a.ndim) if i not in last), *last])
     shape = a.shape[b.ndim :]
@@ -91,7 +97,7 @@ def pinv(a: Data, rcond: Data = None, hermitian: bool = False, *, rtol: Data = _
     """The pseudo-inverse. Its derivative is that among matrices of the same rank."""
     if rcond is not None and rtol is not _ABSENT:
         raise ArgumentError("pinv takes rcond or rtol, not both")
-    a = matrix(a, "pinv")
+    a = as_matrix(a, "pinv")
     a = mirrored(owner(a), a) if hermitian else a
     if rtol is None:
         return _pseudo_inverse(a, None)
@@ -102,34 +108,34 @@ def _pseudo_inverse(a: Data, cutoff: Data) -> Data:
     eps = np.finfo(a.dtype).eps
     if cutoff is None or (isinstance(cutoff, int | float | np.floating) and cutoff < 1e4 * eps):
         return Pinv(None if cutoff is None else float(cutoff))(a)
-    # What such a cutoff drops is more than rounding error, and moves what is kept.
+    # A large cutoff drops real singular values, which `Pinv`'s derivative assumes to be zero.
     u, s, vh = svd(a, full_matrices=False)
     kept = s > operand(cutoff)[..., None] * s[..., :1]
     inverses = np.where(kept, 1 / np.where(kept, s, 1), 0)
-    return (hermitian_of(vh) * inverses[..., None, :]) @ hermitian_of(u)
+    return (conjugate_transpose(vh) * inverses[..., None, :]) @ conjugate_transpose(u)
 
 
 @implements(np.linalg.lstsq)
 def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Data, Data, Data, Data]:
     """The least-squares solution of least norm, its squared residuals, the rank and `svdvals(a)`.
 
-    NumPy leaves the residuals empty if the rank is short. A transform that hides the rank, such
+    NumPy leaves the residuals empty if `a` is rank deficient. A transform that hides the rank, such
     as `jit`, gives them for any tall matrix.
     """
-    a, b = floating(a, b)
+    a, b = as_lapack_dtype(a, b)
     if a.ndim != 2 or b.ndim not in (1, 2):
         raise MatrixShapeError(
             f"lstsq needs one matrix and one vector or matrix, not shapes {a.shape} and {b.shape}",
             "For a stack of problems, use ag.vmap.",
         )
     (m, n), eps = a.shape, float(np.finfo(a.dtype).eps)
-    complaint = "lstsq needs as many rows on each side, but {a} is not {b}"
-    unify(m, b.shape[0], complaint, MatrixShapeError)
+    message = "lstsq needs as many rows on each side, but {a} is not {b}"
+    unify(m, b.shape[0], message, MatrixShapeError)
     rcond = eps if rcond is not None and rcond < 0 else rcond
     x, s = _pseudo_inverse(a, rcond) @ b, svdvals(a)
     cutoff = eps * larger(m, n) if rcond is None else rcond
     rank = cast(np.sum(s > cutoff * s[:1]), np.int32)
     if smaller(m, n) == m or (has_contents(rank) and rank < n):
         return x, np.empty(0, s.dtype), rank, s
-    misfit = a @ x - b
-    return x, np.sum(abs(misfit if b.ndim == 2 else misfit[:, None]) ** 2, 0), rank, s
+    residual = a @ x - b
+    return x, np.sum(abs(residual if b.ndim == 2 else residual[:, None]) ** 2, 0), rank, s

@@ -43,7 +43,7 @@ from algrad.scipy.linalg.solving import (
     solve_triangular,
 )
 from algrad.scipy.linalg.structured import block_diag, circulant, toeplitz
-from algrad.scipy.refusals import borrowed
+from algrad.scipy.refusals import fallback_getattr
 
 __all__ = [
     "block_diag",
@@ -76,4 +76,4 @@ __all__ = [
     "toeplitz",
 ]
 
-__getattr__ = borrowed(scipy.linalg, "scipy.linalg")
+__getattr__ = fallback_getattr(scipy.linalg, "scipy.linalg")

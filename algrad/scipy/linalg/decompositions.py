@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.linalg
 
-from algrad.algebra.arraytype import Data
+from algrad.algebra.arraytype import Axes, Data
 from algrad.algebra.operations.linalg.matrices import mirrored
 from algrad.algebra.operations.linalg.solving import SolveTriangular
 from algrad.numpy import linalg as la
-from algrad.numpy.linalg.arguments import hermitian_of, matrix, solved
-from algrad.numpy.operands import cast, only, operand, owner
+from algrad.numpy.linalg.arguments import as_matrix, bind_solver, conjugate_transpose
+from algrad.numpy.operands import cast, operand, owner, require_option
 from algrad.numpy.registry import implements
-from algrad.scipy.linalg.solving import checked
+from algrad.scipy.linalg.solving import finite_operand
 
 
 @implements(scipy.linalg.norm)
 def norm(
-    a: Data, ord: Data = None, axis: Data = None, keepdims: bool = False, check_finite: bool = True
+    a: Data,
+    ord: float | str | None = None,
+    axis: Axes = None,
+    keepdims: bool = False,
+    check_finite: bool = True,
 ) -> Data:
     """As `numpy.linalg.norm`."""
-    return la.norm(checked(a, check_finite), ord, axis, keepdims)
+    return la.norm(finite_operand(a, check_finite), ord, axis, keepdims)
 
 
 @implements(scipy.linalg.qr)
@@ -28,8 +34,8 @@ def qr(
     a: Data, *, overwrite_a: bool = False, mode: str = "full", check_finite: bool = True
 ) -> Data:
     """Orthonormal columns and an upper triangle. The derivative needs full rank."""
-    only("scipy.linalg.qr", "mode", mode, "full", "economic", "r")
-    q, r = la.qr(checked(a, check_finite), "reduced" if mode == "economic" else "complete")
+    require_option("scipy.linalg.qr", "mode", mode, "full", "economic", "r")
+    q, r = la.qr(finite_operand(a, check_finite), "reduced" if mode == "economic" else "complete")
     return (r,) if mode == "r" else (q, r)
 
 
@@ -42,23 +48,25 @@ def svd(
     check_finite: bool = True,
 ) -> Data:
     """As `numpy.linalg.svd`."""
-    return la.svd(checked(a, check_finite), full_matrices, compute_uv)
+    return la.svd(finite_operand(a, check_finite), full_matrices, compute_uv)
 
 
 @implements(scipy.linalg.svdvals)
 def svdvals(a: Data, overwrite_a: bool = False, check_finite: bool = True) -> Data:
     """The singular values, in descending order."""
-    return la.svdvals(checked(a, check_finite))
+    return la.svdvals(finite_operand(a, check_finite))
 
 
 @implements(scipy.linalg.polar)
 def polar(a: Data, side: str = "right") -> tuple[Data, Data]:
     """A unitary factor, and a positive semidefinite one that goes on the given `side` of it."""
-    only("scipy.linalg.polar", "side", side, "right", "left")
+    require_option("scipy.linalg.polar", "side", side, "right", "left")
     a = operand(a)
     u, _, vh = la.svd(a, full_matrices=False)
     unitary = u @ vh
-    return unitary, hermitian_of(unitary) @ a if side == "right" else a @ hermitian_of(unitary)
+    return unitary, conjugate_transpose(
+        unitary
+    ) @ a if side == "right" else a @ conjugate_transpose(unitary)
 
 
 @implements(scipy.linalg.eigh)
@@ -71,21 +79,25 @@ def eigh(
     overwrite_a: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
-    subset_by_index: Data = None,
+    subset_by_index: Sequence[int] | None = None,
 ) -> Data:
     """The solutions of `a @ v == w * (b @ v)`. A vector's sign may differ from SciPy's."""
-    a = matrix(checked(a, check_finite), "eigh")
-    a = a if lower else hermitian_of(a)
+    a = as_matrix(finite_operand(a, check_finite), "eigh")
+    a = a if lower else conjugate_transpose(a)
     first, last = (0, None) if subset_by_index is None else subset_by_index
     chosen = ..., slice(first, None if last is None else last + 1)
     if b is not None:  # in the basis where b is the identity
-        low = la.cholesky(checked(b if lower else hermitian_of(operand(b)), check_finite))
-        half = solved(SolveTriangular(), low, mirrored(owner(a), a))
-        a = solved(SolveTriangular(), low, hermitian_of(half))
+        low = la.cholesky(
+            finite_operand(b if lower else conjugate_transpose(operand(b)), check_finite)
+        )
+        half = bind_solver(SolveTriangular(), low, mirrored(owner(a), a))
+        a = bind_solver(SolveTriangular(), low, conjugate_transpose(half))
     if eigvals_only:
         return la.eigvalsh(a)[chosen]
     w, v = (x[chosen] for x in la.eigh(a))
-    return w, v if b is None else solved(SolveTriangular(lower=False), hermitian_of(low), v)
+    return w, v if b is None else bind_solver(
+        SolveTriangular(lower=False), conjugate_transpose(low), v
+    )
 
 
 @implements(scipy.linalg.eigvalsh)
@@ -97,7 +109,7 @@ def eigvalsh(a: Data, b: Data = None, **options: Data) -> Data:
 @implements(scipy.linalg.eig)
 def eig(a: Data, *, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Data, Data]:
     """The eigenvalues, always complex, and the eigenvectors of a square matrix."""
-    w, v = la.eig(checked(a, check_finite))
+    w, v = la.eig(finite_operand(a, check_finite))
     return cast(w, np.result_type(w.dtype, 1j)), v
 
 

@@ -8,7 +8,7 @@ import scipy.linalg
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations.linalg.functions import EXPM, LOGM, SOLVE_SYLVESTER, SQRTM
-from algrad.numpy.linalg.arguments import floating, has_contents, hermitian_of
+from algrad.numpy.linalg.arguments import as_lapack_dtype, conjugate_transpose, has_contents
 from algrad.numpy.operands import cast, operand
 from algrad.numpy.registry import implements
 
@@ -16,11 +16,11 @@ from algrad.numpy.registry import implements
 @implements(scipy.linalg.expm)
 def expm(A: Data) -> Data:
     """The matrix exponential."""
-    return EXPM(*floating(A))
+    return EXPM(*as_lapack_dtype(A))
 
 
 def _on_principal_branch(op: Operation, a: Data) -> Data:
-    (a,) = floating(a)
+    (a,) = as_lapack_dtype(a)
     y = op(a)
     if a.dtype.kind == "f" and has_contents(y) and np.any(np.isnan(y)):
         return op(cast(a, np.result_type(a.dtype, 1j)))
@@ -42,10 +42,10 @@ def logm(A: Data) -> Data:
 @implements(scipy.linalg.solve_sylvester)
 def solve_sylvester(a: Data, b: Data, q: Data) -> Data:
     """The `x` for which `a @ x + x @ b == q`."""
-    return SOLVE_SYLVESTER(*floating(a, b, q))
+    return SOLVE_SYLVESTER(*as_lapack_dtype(a, b, q))
 
 
 @implements(scipy.linalg.solve_continuous_lyapunov)
 def solve_continuous_lyapunov(a: Data, q: Data) -> Data:
     """The `x` for which `a @ x + x @ a.H == q`."""
-    return solve_sylvester(a, hermitian_of(operand(a)), q)
+    return solve_sylvester(a, conjugate_transpose(operand(a)), q)

@@ -11,13 +11,19 @@ from algrad.algebra.operations.linalg.matrices import mirrored, triangle
 from algrad.algebra.operations.linalg.solving import SolveTriangular
 from algrad.errors import ArgumentError
 from algrad.numpy import linalg as la
-from algrad.numpy.linalg.arguments import floating, has_contents, hermitian_of, matrix, solved
-from algrad.numpy.operands import cast, only, operand, owner
+from algrad.numpy.linalg.arguments import (
+    as_lapack_dtype,
+    as_matrix,
+    bind_solver,
+    conjugate_transpose,
+    has_contents,
+)
+from algrad.numpy.operands import cast, operand, owner, require_option
 from algrad.numpy.registry import implements
 
 
-def checked(x: Data, check_finite: bool) -> Data:
-    """`x` as an operand, once it has passed SciPy's `check_finite`."""
+def finite_operand(x: Data, check_finite: bool) -> Data:
+    """`x` as an operand. With `check_finite`, raise if it is known to hold inf or NaN."""
     x = operand(x)
     if check_finite and has_contents(x) and not np.all(np.isfinite(x)):
         raise ArgumentError("array must not contain infs or NaNs", "Or pass check_finite=False.")
@@ -35,11 +41,14 @@ def solve_triangular(
     check_finite: bool = True,
 ) -> Data:
     """The `x` for which `a @ x == b`, from one triangle of `a`; `trans` transposes that first."""
-    only("scipy.linalg.solve_triangular", "trans", trans, 0, 1, 2, "N", "T", "C")
-    a, b = matrix(checked(a, check_finite), "solve_triangular"), checked(b, check_finite)
+    require_option("scipy.linalg.solve_triangular", "trans", trans, 0, 1, 2, "N", "T", "C")
+    a, b = (
+        as_matrix(finite_operand(a, check_finite), "solve_triangular"),
+        finite_operand(b, check_finite),
+    )
     if trans not in (0, "N"):
-        a, lower = hermitian_of(a) if trans in (2, "C") else a.mT, not lower
-    return solved(SolveTriangular(bool(lower), bool(unit_diagonal)), a, b)
+        a, lower = conjugate_transpose(a) if trans in (2, "C") else a.mT, not lower
+    return bind_solver(SolveTriangular(bool(lower), bool(unit_diagonal)), a, b)
 
 
 @implements(scipy.linalg.cholesky)
@@ -47,7 +56,7 @@ def cholesky(
     a: Data, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Data:
     """The triangular factor of a positive definite matrix, from that triangle of it alone."""
-    return la.cholesky(checked(a, check_finite), upper=not lower)
+    return la.cholesky(finite_operand(a, check_finite), upper=not lower)
 
 
 @implements(scipy.linalg.cho_factor)
@@ -63,10 +72,10 @@ def cho_solve(
     c_and_lower: tuple[Data, bool], b: Data, overwrite_b: bool = False, check_finite: bool = True
 ) -> Data:
     """The `x` for which `a @ x == b`, given `cho_factor(a)`."""
-    c, b = checked(c_and_lower[0], check_finite), checked(b, check_finite)
-    low = c if c_and_lower[1] else hermitian_of(c)
-    half = solved(SolveTriangular(), low, b if b.ndim != 1 else b[:, None])
-    x = solved(SolveTriangular(lower=False), hermitian_of(low), half)
+    c, b = finite_operand(c_and_lower[0], check_finite), finite_operand(b, check_finite)
+    low = c if c_and_lower[1] else conjugate_transpose(c)
+    half = bind_solver(SolveTriangular(), low, b if b.ndim != 1 else b[:, None])
+    x = bind_solver(SolveTriangular(lower=False), conjugate_transpose(low), half)
     return x if b.ndim != 1 else x[..., 0]
 
 
@@ -86,8 +95,8 @@ def solve(
     symmetric, hermitian = ("sym", "symmetric"), ("her", "hermitian")
     triangular = ("lower triangular", "upper triangular")
     kinds = general + definite + symmetric + hermitian + triangular
-    only("scipy.linalg.solve", "assume_a", assume_a, *kinds)
-    a, b = matrix(checked(a, check_finite), "solve"), checked(b, check_finite)
+    require_option("scipy.linalg.solve", "assume_a", assume_a, *kinds)
+    a, b = as_matrix(finite_operand(a, check_finite), "solve"), finite_operand(b, check_finite)
     g = owner(a)
     if assume_a in triangular:
         return solve_triangular(
@@ -97,7 +106,7 @@ def solve(
         factor = la.cholesky(a, upper=not lower)
         return cho_solve((g.conj(factor) if transposed else factor, lower), b, check_finite=False)
     if assume_a in hermitian:
-        a = mirrored(g, a if lower else hermitian_of(a))
+        a = mirrored(g, a if lower else conjugate_transpose(a))
     elif assume_a in symmetric:
         a = triangle(g, a, lower) + triangle(g, a, lower, strict=True).mT
     return la.solve(a.mT if transposed else a, b)
@@ -106,7 +115,7 @@ def solve(
 @implements(scipy.linalg.lu_factor)
 def lu_factor(a: Data, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Data, Data]:
     """The argument for `lu_solve`, of a square matrix."""
-    packed, swaps = LU(*floating(checked(a, check_finite)))
+    packed, swaps = LU(*as_lapack_dtype(finite_operand(a, check_finite)))
     return packed, swaps
 
 
@@ -119,7 +128,7 @@ def lu_solve(
     check_finite: bool = True,
 ) -> Data:
     """The `x` for which `a @ x == b`, given `lu_factor(a)`; `trans` transposes `a` first."""
-    packed, b = floating(lu_and_piv[0], checked(b, check_finite))
+    packed, b = as_lapack_dtype(lu_and_piv[0], finite_operand(b, check_finite))
     swap, x = PERMUTATION(operand(lu_and_piv[1])), b if b.ndim != 1 else b[:, None]
     x = x if trans else swap @ x
     for lower in (False, True) if trans else (True, False):
@@ -138,7 +147,7 @@ def lstsq(
     check_finite: bool = True,
 ) -> tuple[Data, Data, Data, Data]:
     """As `numpy.linalg.lstsq`, but the residual for a vector is a scalar."""
-    a, b = checked(a, check_finite), checked(b, check_finite)
+    a, b = finite_operand(a, check_finite), finite_operand(b, check_finite)
     x, residuals, rank, s = la.lstsq(a, b, -1 if cond is None else cond)
     return x, residuals[0] if b.ndim == 1 and residuals.size else residuals, cast(rank, int), s
 
@@ -146,17 +155,17 @@ def lstsq(
 @implements(scipy.linalg.pinv)
 def pinv(a: Data, *, rtol: float | None = None, check_finite: bool = True) -> Data:
     """The pseudo-inverse. Its derivative is that among matrices of the same rank."""
-    return la.pinv(checked(a, check_finite), rtol=rtol)
+    return la.pinv(finite_operand(a, check_finite), rtol=rtol)
 
 
 @implements(scipy.linalg.inv)
 def inv(a: Data, overwrite_a: bool = False, check_finite: bool = True) -> Data:
     """The inverse."""
-    return la.inv(checked(a, check_finite))
+    return la.inv(finite_operand(a, check_finite))
 
 
 @implements(scipy.linalg.det)
 def det(a: Data, overwrite_a: bool = False, check_finite: bool = True) -> Data:
     """The determinant, in double precision."""
-    y = la.det(checked(a, check_finite))
+    y = la.det(finite_operand(a, check_finite))
     return cast(y, np.promote_types(y.dtype, float))

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from algrad.algebra.arraytype import Data, broadcast_shapes, result_dtype
-from algrad.numpy.operands import filled, operand, owner, positions
+from algrad.numpy.operands import full_constant, iota, operand, owner
 from algrad.numpy.registry import implements
 
 
@@ -19,7 +19,9 @@ def block_diag(*arrs: Data) -> Data:
     rows, before, width = [], 0, sum(x.shape[-1] for x in blocks)
     for x in blocks:
         height, after = x.shape[-2], width - before - x.shape[-1]
-        left, right = (filled((*stack, height, n), 0, dtype, *blocks) for n in (before, after))
+        left, right = (
+            full_constant((*stack, height, n), 0, dtype, *blocks) for n in (before, after)
+        )
         rows.append(g.concat([left, g.broadcast_to(x, (*stack, *x.shape[-2:])), right], -1))
         before += x.shape[-1]
     return g.concat(rows, -2)
@@ -32,9 +34,7 @@ def toeplitz(c: Data, r: Data = None) -> Data:
     r = np.conj(c) if r is None else np.atleast_1d(operand(r))
     g, m, n = owner(c, r), c.shape[-1], r.shape[-1]
     entries = g.concat([c[..., ::-1], r[..., 1:]], -1)
-    return g.getitem(
-        entries, (..., positions(n, entries) + (m - 1 - positions(m, entries))[:, None])
-    )
+    return g.getitem(entries, (..., iota(n, entries) + (m - 1 - iota(m, entries))[:, None]))
 
 
 @implements(scipy.linalg.circulant)

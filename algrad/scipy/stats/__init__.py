@@ -7,7 +7,7 @@
 
 import scipy.stats
 
-from algrad.scipy.refusals import borrowed
+from algrad.scipy.refusals import fallback_getattr
 from algrad.scipy.stats import continuous, discrete, multivariate
 
 __all__ = [
@@ -76,4 +76,4 @@ multivariate_t = multivariate.MultivariateT("multivariate_t")
 dirichlet = multivariate.Dirichlet("dirichlet")
 multinomial = multivariate.Multinomial("multinomial")
 
-__getattr__ = borrowed(scipy.stats, "scipy.stats")
+__getattr__ = fallback_getattr(scipy.stats, "scipy.stats")

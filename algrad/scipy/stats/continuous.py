@@ -14,44 +14,44 @@ from algrad.scipy.stats.families import Continuous, Positive, Symmetric
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
-def _log_bell(z: Data) -> Data:
+def _normal_logpdf(z: Data) -> Data:
     return -0.5 * z**2 - _LOG_ROOT_TWO_PI
 
 
 class Normal(Symmetric):
     def _log_density(self, z: Data) -> Data:
-        return _log_bell(z)
+        return _normal_logpdf(z)
 
-    def _below(self, z: Data) -> Data:
+    def _cdf(self, z: Data) -> Data:
         return special.ndtr(z)
 
-    def _log_below(self, z: Data) -> Data:
+    def _logcdf(self, z: Data) -> Data:
         return special.log_ndtr(z)
 
-    def _quantile(self, q: Data) -> Data:
+    def _ppf(self, q: Data) -> Data:
         return special.ndtri(q)
 
 
 class LogNormal(Positive):
     def _log_density(self, z: Data, s: Data) -> Data:
-        return np.where(z == 0, -np.inf, _log_bell(np.log(z) / s) - np.log(s * z))
+        return np.where(z == 0, -np.inf, _normal_logpdf(np.log(z) / s) - np.log(s * z))
 
-    def _below(self, z: Data, s: Data) -> Data:
+    def _cdf(self, z: Data, s: Data) -> Data:
         return special.ndtr(np.log(z) / s)
 
-    def _above(self, z: Data, s: Data) -> Data:
+    def _sf(self, z: Data, s: Data) -> Data:
         return special.ndtr(-np.log(z) / s)
 
-    def _log_below(self, z: Data, s: Data) -> Data:
+    def _logcdf(self, z: Data, s: Data) -> Data:
         return special.log_ndtr(np.log(z) / s)
 
-    def _log_above(self, z: Data, s: Data) -> Data:
+    def _logsf(self, z: Data, s: Data) -> Data:
         return special.log_ndtr(-np.log(z) / s)
 
 
 class HalfNormal(Positive):
     def _log_density(self, z: Data) -> Data:
-        return _log_bell(z) + math.log(2)
+        return _normal_logpdf(z) + math.log(2)
 
 
 class SkewNormal(Continuous):
@@ -59,7 +59,7 @@ class SkewNormal(Continuous):
         return np.isfinite(a)
 
     def _log_density(self, z: Data, a: Data) -> Data:
-        return _log_bell(z) + special.log_ndtr(a * z) + math.log(2)
+        return _normal_logpdf(z) + special.log_ndtr(a * z) + math.log(2)
 
 
 class TruncatedNormal(Continuous):
@@ -72,16 +72,16 @@ class TruncatedNormal(Continuous):
     def _log_density(self, z: Data, a: Data, b: Data) -> Data:
         # The mass between the ends is a difference of two tails, best taken where they are small.
         low, high = map(special.log_ndtr, (np.where(a > 0, -b, a), np.where(a > 0, -a, b)))
-        return _log_bell(z) - high - np.log(-np.expm1(low - high))
+        return _normal_logpdf(z) - high - np.log(-np.expm1(low - high))
 
 
 class StudentT(Symmetric):
     def _log_density(self, z: Data, df: Data) -> Data:
         kernel = -(df + 1) / 2 * np.log1p(z**2 / df)
         y = kernel - np.log(df) / 2 - special.betaln(df / 2, 0.5)
-        return np.where(df == np.inf, _log_bell(z), y)
+        return np.where(df == np.inf, _normal_logpdf(z), y)
 
-    def _below(self, z: Data, df: Data) -> Data:
+    def _cdf(self, z: Data, df: Data) -> Data:
         return special.stdtr(df, z)
 
 
@@ -89,7 +89,7 @@ class Cauchy(Symmetric):
     def _log_density(self, z: Data) -> Data:
         return -2 * np.log(np.hypot(1, z)) - math.log(math.pi)
 
-    def _below(self, z: Data) -> Data:
+    def _cdf(self, z: Data) -> Data:
         return np.arctan2(1, -z) / math.pi
 
 
@@ -102,7 +102,7 @@ class Laplace(Symmetric):
     def _log_density(self, z: Data) -> Data:
         return -abs(z) - math.log(2)
 
-    def _below(self, z: Data) -> Data:
+    def _cdf(self, z: Data) -> Data:
         return np.where(z > 0, 1 - np.exp(-z) / 2, np.exp(z) / 2)
 
 
@@ -110,13 +110,13 @@ class Logistic(Symmetric):
     def _log_density(self, z: Data) -> Data:
         return special.log_expit(z) + special.log_expit(-z)
 
-    def _below(self, z: Data) -> Data:
+    def _cdf(self, z: Data) -> Data:
         return special.expit(z)
 
-    def _log_below(self, z: Data) -> Data:
+    def _logcdf(self, z: Data) -> Data:
         return special.log_expit(z)
 
-    def _quantile(self, q: Data) -> Data:
+    def _ppf(self, q: Data) -> Data:
         return special.logit(q)
 
 
@@ -124,10 +124,10 @@ class Gumbel(Continuous):
     def _log_density(self, z: Data) -> Data:
         return -z - np.exp(-z)
 
-    def _below(self, z: Data) -> Data:
+    def _cdf(self, z: Data) -> Data:
         return np.exp(-np.exp(-z))
 
-    def _above(self, z: Data) -> Data:
+    def _sf(self, z: Data) -> Data:
         return -np.expm1(-np.exp(-z))
 
 
@@ -149,34 +149,34 @@ class Uniform(Continuous):
     def _log_density(self, z: Data) -> Data:
         return np.where(np.isnan(z), np.nan, np.zeros_like(z))
 
-    def _below(self, z: Data) -> Data:
+    def _cdf(self, z: Data) -> Data:
         return z
 
-    def _above(self, z: Data) -> Data:
+    def _sf(self, z: Data) -> Data:
         return 1 - z
 
-    def _quantile(self, q: Data) -> Data:
+    def _ppf(self, q: Data) -> Data:
         return q
 
 
 class Lifetime(Positive):
-    """One that is described by the logarithm of its survival function."""
+    """A distribution that is defined by the logarithm of its survival function."""
 
-    def _below(self, z: Data, *shapes: Data) -> Data:
-        return -np.expm1(self._log_above(z, *shapes))
+    def _cdf(self, z: Data, *shapes: Data) -> Data:
+        return -np.expm1(self._logsf(z, *shapes))
 
-    def _above(self, z: Data, *shapes: Data) -> Data:
-        return np.exp(self._log_above(z, *shapes))
+    def _sf(self, z: Data, *shapes: Data) -> Data:
+        return np.exp(self._logsf(z, *shapes))
 
 
 class Exponential(Lifetime):
     def _log_density(self, z: Data) -> Data:
         return -z
 
-    def _log_above(self, z: Data) -> Data:
+    def _logsf(self, z: Data) -> Data:
         return -z
 
-    def _quantile(self, q: Data) -> Data:
+    def _ppf(self, q: Data) -> Data:
         return -np.log1p(-q)
 
 
@@ -184,7 +184,7 @@ class Weibull(Lifetime):
     def _log_density(self, z: Data, c: Data) -> Data:
         return np.log(c) + special.xlogy(c - 1, z) - z**c
 
-    def _log_above(self, z: Data, c: Data) -> Data:
+    def _logsf(self, z: Data, c: Data) -> Data:
         return -(z**c)
 
 
@@ -195,7 +195,7 @@ class Pareto(Lifetime):
     def _log_density(self, z: Data, b: Data) -> Data:
         return np.log(b) - (b + 1) * np.log(z)
 
-    def _log_above(self, z: Data, b: Data) -> Data:
+    def _logsf(self, z: Data, b: Data) -> Data:
         return -b * np.log(z)
 
 
@@ -203,10 +203,10 @@ class Gamma(Positive):
     def _log_density(self, z: Data, a: Data) -> Data:
         return special.xlogy(a - 1, z) - z - special.gammaln(a)
 
-    def _below(self, z: Data, a: Data) -> Data:
+    def _cdf(self, z: Data, a: Data) -> Data:
         return special.gammainc(a, z)
 
-    def _above(self, z: Data, a: Data) -> Data:
+    def _sf(self, z: Data, a: Data) -> Data:
         return special.gammaincc(a, z)
 
 
@@ -214,11 +214,11 @@ class ChiSquared(Gamma):
     def _log_density(self, z: Data, df: Data) -> Data:
         return super()._log_density(z / 2, df / 2) - math.log(2)
 
-    def _below(self, z: Data, df: Data) -> Data:
-        return super()._below(z / 2, df / 2)
+    def _cdf(self, z: Data, df: Data) -> Data:
+        return super()._cdf(z / 2, df / 2)
 
-    def _above(self, z: Data, df: Data) -> Data:
-        return super()._above(z / 2, df / 2)
+    def _sf(self, z: Data, df: Data) -> Data:
+        return super()._sf(z / 2, df / 2)
 
 
 class InverseGamma(Positive):
@@ -233,8 +233,8 @@ class Beta(Continuous):
     def _log_density(self, z: Data, a: Data, b: Data) -> Data:
         return special.xlogy(a - 1, z) + special.xlog1py(b - 1, -z) - special.betaln(a, b)
 
-    def _below(self, z: Data, a: Data, b: Data) -> Data:
+    def _cdf(self, z: Data, a: Data, b: Data) -> Data:
         return special.betainc(a, b, z)
 
-    def _above(self, z: Data, a: Data, b: Data) -> Data:
+    def _sf(self, z: Data, a: Data, b: Data) -> Data:
         return special.betainc(b, a, 1 - z)

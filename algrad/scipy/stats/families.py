@@ -13,8 +13,8 @@ import scipy.stats
 from algrad.algebra.arraytype import Data
 from algrad.errors import UnsupportedError
 from algrad.numpy.operands import cast, operand
-from algrad.numpy.registry import WAY_OUT, involves_algrad
-from algrad.scipy.refusals import borrowed
+from algrad.numpy.registry import DEFAULT_ADVICE, involves_algrad
+from algrad.scipy.refusals import fallback_getattr
 
 
 def on_values(method: Callable[..., Data]) -> Callable[..., Data]:
@@ -30,13 +30,13 @@ def on_values(method: Callable[..., Data]) -> Callable[..., Data]:
     return call
 
 
-def double(x: Data) -> Data:
+def as_float64(x: Data) -> Data:
     """SciPy's distributions compute in double precision."""
     return cast(operand(x), float)
 
 
-def unless(excluded: Data, fill: float, y: Data) -> Data:
-    """`y`, with `fill` where `excluded` holds. That is often known to be nowhere."""
+def fill_where(excluded: Data, fill: float, y: Data) -> Data:
+    """`y`, with `fill` where `excluded` holds. A plain all-false mask costs nothing."""
     if isinstance(excluded, bool | np.bool_ | np.ndarray) and not np.any(excluded):
         return y
     return np.where(excluded, fill, y)[()]
@@ -51,7 +51,7 @@ class Distribution:
     def __getattr__(self, name: str) -> Data:
         if name.startswith("_"):
             raise AttributeError(name)
-        return borrowed(self._original, self._name)(name)
+        return fallback_getattr(self._original, self._name)(name)
 
     def __call__(self, *args: Data, **options: Data) -> Frozen:
         """The distribution with its parameters fixed."""
@@ -75,7 +75,7 @@ class Frozen:
             return lambda x: getattr(family, name)(x, *args, **options)
         if involves_algrad((*args, *options.values())):
             raise UnsupportedError(
-                f"{family._name}(...).{name} does not take algrad's values", WAY_OUT
+                f"{family._name}(...).{name} does not take algrad's values", DEFAULT_ADVICE
             )
         return getattr(family._original(*args, **options), name)
 
@@ -83,19 +83,21 @@ class Frozen:
 class Univariate(Distribution):
     """Subclasses describe the standard variable `z`, given the shape parameters."""
 
-    _placing: ClassVar[dict[str, float]]
+    _loc_and_scale: ClassVar[dict[str, float]]
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
         shapes = (self._original.shapes or "").replace(",", " ").split()
         parameter = partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
-        placing = [parameter(name, default=default) for name, default in self._placing.items()]
+        placing = [
+            parameter(name, default=default) for name, default in self._loc_and_scale.items()
+        ]
         self._signature = inspect.Signature([*map(parameter, shapes), *placing])
 
     def _parameters(self, args: Data, options: dict[str, Data]) -> list[Data]:
         bound = self._signature.bind(*args, **options)
         bound.apply_defaults()
-        return [double(x) for x in bound.arguments.values()]
+        return [as_float64(x) for x in bound.arguments.values()]
 
     def _is_valid(self, *shapes: Data) -> Data:
         valid: Data = np.True_
@@ -106,7 +108,7 @@ class Univariate(Distribution):
     def _support(self, *shapes: Data) -> tuple[Data, Data]:
         return None, None
 
-    def _beyond(self, z: Data, shapes: Data) -> tuple[Data, Data]:
+    def _outside_support(self, z: Data, shapes: Data) -> tuple[Data, Data]:
         """Whether `z` is below the support, and whether above."""
         low, high = self._support(*shapes)
         return False if low is None else z < low, False if high is None else z > high
@@ -116,23 +118,23 @@ class Univariate(Distribution):
 
 
 class Continuous(Univariate):
-    _placing: ClassVar[dict[str, float]] = {"loc": 0.0, "scale": 1.0}
+    _loc_and_scale: ClassVar[dict[str, float]] = {"loc": 0.0, "scale": 1.0}
 
-    def _evaluated(
+    def _evaluate(
         self, standard: Callable[..., Data], outside: tuple[float, float], x: Data, given: Data
     ) -> Data:
         *shapes, loc, scale = given
-        z = (double(x) - loc) / scale
+        z = (as_float64(x) - loc) / scale
         y = standard(z, *shapes)
-        for beyond, fill in zip(self._beyond(z, shapes), outside):
-            y = unless(beyond, fill, y)
-        return unless(~(self._is_valid(*shapes) & (scale > 0)), np.nan, y)
+        for beyond, fill in zip(self._outside_support(z, shapes), outside):
+            y = fill_where(beyond, fill, y)
+        return fill_where(~(self._is_valid(*shapes) & (scale > 0)), np.nan, y)
 
     @on_values
     def logpdf(self, x: Data, *args: Data, **options: Data) -> Data:
         """The logarithm of the density."""
         given = self._parameters(args, options)
-        return self._evaluated(self._log_density, (-np.inf, -np.inf), x, given) - np.log(given[-1])
+        return self._evaluate(self._log_density, (-np.inf, -np.inf), x, given) - np.log(given[-1])
 
     @on_values
     def pdf(self, x: Data, *args: Data, **options: Data) -> Data:
@@ -142,61 +144,61 @@ class Continuous(Univariate):
     @on_values
     def cdf(self, x: Data, *args: Data, **options: Data) -> Data:
         """The probability of at most `x`."""
-        return self._evaluated(self._below, (0, 1), x, self._parameters(args, options))
+        return self._evaluate(self._cdf, (0, 1), x, self._parameters(args, options))
 
     @on_values
     def sf(self, x: Data, *args: Data, **options: Data) -> Data:
         """The probability of more than `x`."""
-        return self._evaluated(self._above, (1, 0), x, self._parameters(args, options))
+        return self._evaluate(self._sf, (1, 0), x, self._parameters(args, options))
 
     @on_values
     def logcdf(self, x: Data, *args: Data, **options: Data) -> Data:
         """The logarithm of `cdf`."""
-        return self._evaluated(self._log_below, (-np.inf, 0), x, self._parameters(args, options))
+        return self._evaluate(self._logcdf, (-np.inf, 0), x, self._parameters(args, options))
 
     @on_values
     def logsf(self, x: Data, *args: Data, **options: Data) -> Data:
         """The logarithm of `sf`: the log likelihood of an observation censored at `x`."""
-        return self._evaluated(self._log_above, (0, -np.inf), x, self._parameters(args, options))
+        return self._evaluate(self._logsf, (0, -np.inf), x, self._parameters(args, options))
 
     @on_values
     def ppf(self, q: Data, *args: Data, **options: Data) -> Data:
         """The inverse of `cdf`."""
-        (*shapes, loc, scale), q = self._parameters(args, options), double(q)
+        (*shapes, loc, scale), q = self._parameters(args, options), as_float64(q)
         valid = self._is_valid(*shapes) & (scale > 0) & (q >= 0) & (q <= 1)
-        return unless(~valid, np.nan, loc + scale * self._quantile(q, *shapes))
+        return fill_where(~valid, np.nan, loc + scale * self._ppf(q, *shapes))
 
-    def _below(self, z: Data, *shapes: Data) -> Data:
-        raise self._lacks("distribution function")
+    def _cdf(self, z: Data, *shapes: Data) -> Data:
+        raise self._unsupported("distribution function")
 
-    def _above(self, z: Data, *shapes: Data) -> Data:
-        raise self._lacks("distribution function")
+    def _sf(self, z: Data, *shapes: Data) -> Data:
+        raise self._unsupported("distribution function")
 
-    def _log_below(self, z: Data, *shapes: Data) -> Data:
-        return _log_of(self._below(z, *shapes), self._above(z, *shapes))
+    def _logcdf(self, z: Data, *shapes: Data) -> Data:
+        return _log_probability(self._cdf(z, *shapes), self._sf(z, *shapes))
 
-    def _log_above(self, z: Data, *shapes: Data) -> Data:
-        return _log_of(self._above(z, *shapes), self._below(z, *shapes))
+    def _logsf(self, z: Data, *shapes: Data) -> Data:
+        return _log_probability(self._sf(z, *shapes), self._cdf(z, *shapes))
 
-    def _quantile(self, q: Data, *shapes: Data) -> Data:
-        raise self._lacks("quantile function")
+    def _ppf(self, q: Data, *shapes: Data) -> Data:
+        raise self._unsupported("quantile function")
 
-    def _lacks(self, what: str) -> Exception:
+    def _unsupported(self, what: str) -> Exception:
         return UnsupportedError(
-            f"the {what} of {self._name} does not take algrad's values", WAY_OUT
+            f"the {what} of {self._name} does not take algrad's values", DEFAULT_ADVICE
         )
 
 
-def _log_of(p: Data, complement: Data) -> Data:
+def _log_probability(p: Data, complement: Data) -> Data:
     return np.where(p < 0.5, np.log(p), np.log1p(-complement))
 
 
 class Symmetric(Continuous):
-    def _above(self, z: Data, *shapes: Data) -> Data:
-        return self._below(-z, *shapes)
+    def _sf(self, z: Data, *shapes: Data) -> Data:
+        return self._cdf(-z, *shapes)
 
-    def _log_above(self, z: Data, *shapes: Data) -> Data:
-        return self._log_below(-z, *shapes)
+    def _logsf(self, z: Data, *shapes: Data) -> Data:
+        return self._logcdf(-z, *shapes)
 
 
 class Positive(Continuous):
@@ -205,7 +207,7 @@ class Positive(Continuous):
 
 
 class Discrete(Univariate):
-    _placing: ClassVar[dict[str, float]] = {"loc": 0.0}
+    _loc_and_scale: ClassVar[dict[str, float]] = {"loc": 0.0}
 
     def _support(self, *shapes: Data) -> tuple[Data, Data]:
         return 0, None
@@ -214,10 +216,10 @@ class Discrete(Univariate):
     def logpmf(self, k: Data, *args: Data, **options: Data) -> Data:
         """The logarithm of the probability of `k`."""
         *shapes, loc = self._parameters(args, options)
-        k = double(k) - loc
-        below, above = self._beyond(k, shapes)
-        y = unless((np.floor(k) < k) | below | above, -np.inf, self._log_density(k, *shapes))
-        return unless(~self._is_valid(*shapes), np.nan, y)
+        k = as_float64(k) - loc
+        below, above = self._outside_support(k, shapes)
+        y = fill_where((np.floor(k) < k) | below | above, -np.inf, self._log_density(k, *shapes))
+        return fill_where(~self._is_valid(*shapes), np.nan, y)
 
     @on_values
     def pmf(self, k: Data, *args: Data, **options: Data) -> Data:

@@ -9,28 +9,28 @@ from algrad.algebra.operations.linalg.matrices import side
 from algrad.algebra.operations.linalg.solving import SolveTriangular
 from algrad.errors import ShapeError
 from algrad.numpy.linalg import cholesky
-from algrad.numpy.operands import only, owner
+from algrad.numpy.operands import owner, require_option
 from algrad.scipy.special import gammaln, xlogy
-from algrad.scipy.stats.families import Distribution, double, on_values, unless
+from algrad.scipy.stats.families import Distribution, as_float64, fill_where, on_values
 from algrad.shapes.constraints import unify
 from algrad.shapes.sizes import Dim
 
 
-def _standardised(x: Data, centre: Data, spread: Data) -> tuple[Data, Data, Dim]:
+def _mahalanobis(x: Data, centre: Data, spread: Data) -> tuple[Data, Data, Dim]:
     """Each point's squared Mahalanobis distance, half the log determinant, and the dimension.
 
-    As in SciPy, `spread` may be a variance, a vector of them, or a matrix read from below.
+    As in SciPy, `spread` may be a variance, a vector of them, or a matrix's lower triangle.
     """
-    x, spread = double(x), double(spread)
+    x, spread = as_float64(x), as_float64(spread)
     if spread.ndim > 2 or np.ndim(centre) > 1:
         raise ShapeError(
             "the mean must be one vector, and the covariance one matrix", "Use ag.vmap."
         )
-    d = (spread.shape or (1,))[0] if centre is None else np.size(centre := double(centre))
+    d = (spread.shape or (1,))[0] if centre is None else np.size(centre := as_float64(centre))
     if x.ndim == 0 or (x.ndim == 1 and d == 1):
         x = x[..., None]
-    complaint = "the points, the mean and the covariance need one dimension, but {a} is not {b}"
-    d = unify(x.shape[-1], d, complaint)
+    message = "the points, the mean and the covariance need one dimension, but {a} is not {b}"
+    d = unify(x.shape[-1], d, message)
     x = x if centre is None else x - centre
     shape = [n for n in x.shape[:-1] if n != 1]
     if spread.ndim < 2:
@@ -40,7 +40,7 @@ def _standardised(x: Data, centre: Data, spread: Data) -> tuple[Data, Data, Dim]
             np.sum(logs) if spread.size == d else d * np.sum(logs),
             d,
         )
-    unify(side(spread, "a covariance"), d, complaint)
+    unify(side(spread, "a covariance"), d, message)
     low, points = cholesky(spread), np.reshape(x, (count(shape), d)).T
     distances = np.sum(owner(low, x).bind(SolveTriangular(), low, points) ** 2, 0)
     return np.reshape(distances, shape), np.sum(np.log(np.diagonal(low))), d
@@ -59,8 +59,8 @@ class MultivariateNormal(OfVectors):
         self, x: Data, mean: Data = None, cov: Data = 1, allow_singular: bool = False
     ) -> Data:
         """The logarithm of the density, at points along the last axis."""
-        only(self._name, "allow_singular", allow_singular, False)
-        distances, log_scale, d = _standardised(x, mean, cov)
+        require_option(self._name, "allow_singular", allow_singular, False)
+        distances, log_scale, d = _mahalanobis(x, mean, cov)
         return -(distances + d * math.log(2 * math.pi)) / 2 - log_scale
 
 
@@ -68,7 +68,7 @@ class MultivariateT(OfVectors):
     @on_values
     def logpdf(self, x: Data, loc: Data = None, shape: Data = 1, df: Data = 1) -> Data:
         """The logarithm of the density, at points along the last axis."""
-        (distances, log_scale, d), df = _standardised(x, loc, shape), double(df)
+        (distances, log_scale, d), df = _mahalanobis(x, loc, shape), as_float64(df)
         constant = gammaln((df + d) / 2) - gammaln(df / 2) - d / 2 * np.log(df * math.pi)
         return constant - log_scale - (df + d) / 2 * np.log1p(distances / df)
 
@@ -77,24 +77,24 @@ class Dirichlet(OfVectors):
     @on_values
     def logpdf(self, x: Data, alpha: Data) -> Data:
         """The logarithm of the density, at points along the first axis; NaN off the simplex."""
-        x, alpha = np.moveaxis(double(x), 0, -1), double(alpha)
+        x, alpha = np.moveaxis(as_float64(x), 0, -1), as_float64(alpha)
         if x.shape[-1] + 1 == alpha.shape[0]:
             x = np.concatenate([x, 1 - np.sum(x, -1, keepdims=True)], -1)
         unify(
             x.shape[-1], alpha.shape[0], "a point needs an entry for each alpha, but {a} is not {b}"
         )
         y = np.sum(xlogy(alpha - 1, x) - gammaln(alpha), -1) + gammaln(np.sum(alpha))
-        return unless((abs(np.sum(x, -1) - 1) > 1e-9) | np.any(alpha <= 0), np.nan, y)
+        return fill_where((abs(np.sum(x, -1) - 1) > 1e-9) | np.any(alpha <= 0), np.nan, y)
 
 
 class Multinomial(Distribution):
     @on_values
     def logpmf(self, x: Data, n: Data, p: Data) -> Data:
         """The log probability of counts along the last axis; NaN unless `p` sums to 1."""
-        x, n, p = double(x), double(n), double(p)
+        x, n, p = as_float64(x), as_float64(n), as_float64(p)
         y = gammaln(n + 1) + np.sum(xlogy(x, p) - gammaln(x + 1), -1)
-        y = unless(np.any((x < 0) | (np.floor(x) < x), -1) | (np.sum(x, -1) != n), -np.inf, y)
-        return unless((abs(np.sum(p, -1) - 1) > 1e-6) | np.any(p < 0, -1), np.nan, y)
+        y = fill_where(np.any((x < 0) | (np.floor(x) < x), -1) | (np.sum(x, -1) != n), -np.inf, y)
+        return fill_where((abs(np.sum(p, -1) - 1) > 1e-6) | np.any(p < 0, -1), np.nan, y)
 
     @on_values
     def pmf(self, x: Data, n: Data, p: Data) -> Data:
