@@ -12,11 +12,22 @@ from sympy.logic.boolalg import Boolean, BooleanAtom
 from algrad.algebra.arraytype import BOOL, COMPLEX, ArrayType, Data, count, type_of
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args, Call, Operation, infer_types
+from algrad.algebra.operations import (
+    arithmetic,
+    comparison,
+    conversion,
+    indexing,
+    layout,
+    products,
+    reductions,
+)
 from algrad.algebra.operations.conversion import CONJ, REAL
+from algrad.algebra.operations.linalg import determinants, solving
+from algrad.algebra.operations.linalg.factors import Cholesky
 from algrad.backends.eval import NUMPY
 from algrad.errors import ArgumentError, NeedsDataError, UsageError
-from algrad.symbolic.formal import Formal
-from algrad.symbolic.forms import FORMS, TESTS, Form, piecewise_forms, truncated
+from algrad.symbolic.formal import Formal, Rules
+from algrad.symbolic.forms import FORMS, TESTS, Form, Forms, piecewise_forms, truncated
 from algrad.symbolic.numbers import Expr, exact
 from algrad.symbolic.pieces import piecewise
 
@@ -59,21 +70,21 @@ def _where(condition: Expr, a: Expr, b: Expr) -> Expr:
     return sp.Piecewise((_number(a), _truth(condition)), *rest)
 
 
-_ON_TRUTHS: dict[str, Form] = {
-    "logical_and": lambda a, b: sp.And(_truth(a), _truth(b)),
-    "logical_or": lambda a, b: sp.Or(_truth(a), _truth(b)),
-    "logical_not": lambda x: sp.Not(_truth(x)),
-    "where": _where,
+_ON_TRUTHS: Forms = {
+    comparison.LogicalAnd: lambda a, b: sp.And(_truth(a), _truth(b)),
+    comparison.LogicalOr: lambda a, b: sp.Or(_truth(a), _truth(b)),
+    comparison.LogicalNot: lambda x: sp.Not(_truth(x)),
+    comparison.Where: _where,
 }
-_ON_NUMBERS: dict[str, Form] = {
-    "less": sp.Lt,
-    "less_equal": sp.Le,
-    "greater": sp.Gt,
-    "greater_equal": sp.Ge,
-    "equal": sp.Eq,
-    "not_equal": sp.Ne,
-    "chain": _chain,
-    "chain_divide": lambda a, b: _chain(a, 1 / b),
+_ON_NUMBERS: Forms = {
+    comparison.Less: sp.Lt,
+    comparison.LessEqual: sp.Le,
+    comparison.Greater: sp.Gt,
+    comparison.GreaterEqual: sp.Ge,
+    comparison.Equal: sp.Eq,
+    comparison.NotEqual: sp.Ne,
+    arithmetic.Chain: _chain,
+    arithmetic.ChainDivide: lambda a, b: _chain(a, 1 / b),
 }
 
 
@@ -105,9 +116,7 @@ class Symbolic(_SympyContainers):
     sin(x)*cos(x)/2
     """
 
-    _forms: ClassVar[dict[str, Form]] = (
-        FORMS | piecewise_forms(piecewise) | TESTS | _ON_TRUTHS | _ON_NUMBERS
-    )
+    _forms: ClassVar[Forms] = FORMS | piecewise_forms(piecewise) | TESTS | _ON_TRUTHS | _ON_NUMBERS
     _title = "the algebra Symbolic"
 
     def __init__(self) -> None:
@@ -144,7 +153,7 @@ class Symbolic(_SympyContainers):
         args = tuple(self.constant(x) if isinstance(x, _CONTAINERS) else x for x in args)
         y, types = super().apply(op, *args), [self.type_of(x) for x in args]
         if type(y) is tuple or not (
-            op.name == "astype" or any(of.dtype.kind == "c" for of in types)
+            type(op) is conversion.Astype or any(of.dtype.kind == "c" for of in types)
         ):
             return y
         is_lost = op.infer(*types).dtype.kind == "c" != self.type_of(y).dtype.kind
@@ -193,10 +202,10 @@ class Symbolic(_SympyContainers):
             )
         return _unwrapped(y)
 
-    def _map(self, name: str, form: Form, args: Args, result: ArrayType) -> Data:
+    def _map(self, kind: type[Operation], form: Form, args: Args, result: ArrayType) -> Data:
         _check_size(result.shape)
         arrays = np.broadcast_arrays(*map(self._elements, args))
-        convert: Callable[[Expr], Expr] = (lambda x: x) if name in _ON_TRUTHS else _number
+        convert: Callable[[Expr], Expr] = (lambda x: x) if kind in _ON_TRUTHS else _number
         ys = [sp.sympify(form(*map(convert, xs))) for xs in zip(*(x.flat for x in arrays))]
         return self._result(_array(ys, result.shape))
 
@@ -204,47 +213,42 @@ class Symbolic(_SympyContainers):
         x = self._elements(x)
         return _array([_number(e) for e in x.flat], x.shape)
 
-    def _apply_astype(self, op: Data, x: Data) -> Data:
+    def _apply_astype(self, op: conversion.Astype, x: Data) -> Data:
         of = ArrayType(self.type_of(x).shape, op.dtype)
         if op.dtype.kind == "b":
             return self.not_equal(x, 0)
-        y = self._map(op.name, truncated if op.dtype.kind in "iu" else (lambda e: e), [x], of)
+        y = self._map(type(op), truncated if op.dtype.kind in "iu" else (lambda e: e), [x], of)
         if op.dtype.kind in "iu" and all(e.is_Integer for e in np.ravel(y)):
             return np.asarray(y).astype(op.dtype)[()]
         return y
 
-    def _moved(self, op: Operation, *args: Data, arrays: int | None = None) -> Data:
+    def _by_numpy(self, op: Operation, *args: Data, arrays: int | None = None) -> Data:
         """An operation that NumPy can do on objects. Arguments past `arrays` are indices."""
         indices = args[len(args) if arrays is None else arrays :]
         if not all(map(_is_integral, indices)):
             raise NeedsDataError("an index depends on symbols", "Choose with np.where instead.")
         _check_size(infer_types(op, [self.type_of(x) for x in args]).shape)
-        convert = self._numbers if op.name in ("sum", "matmul") else self._elements
+        convert = self._numbers if type(op) in (reductions.Sum, products.Matmul) else self._elements
         return self._result(op.evaluate(np, *map(convert, args[:arrays]), *indices))
-
-    _apply_reshape = _apply_permute = _apply_broadcast = _apply_concat = _moved
-    _apply_slice = _apply_update = _apply_sum = _moved
 
     def _apply_matmul(self, op: Operation, a: Data, b: Data) -> Data:
         terms = infer_types(op, [self.type_of(a), self.type_of(b)]).size * np.shape(a)[-1]
         _check_size((terms // 10,))
-        return self._moved(op, a, b)
+        return self._by_numpy(op, a, b)
 
     def _apply_gather(self, op: Operation, *args: Data) -> Data:
-        return self._moved(op, *args, arrays=1)
+        return self._by_numpy(op, *args, arrays=1)
 
     def _apply_scatter(self, op: Operation, *args: Data) -> Data:
-        return self._moved(op, *args, arrays=2)
+        return self._by_numpy(op, *args, arrays=2)
 
-    def _apply_max(self, op: Data, x: Data) -> Data:
+    def _apply_extreme(self, op: reductions.Extreme, x: Data) -> Data:
         infer_types(op, [self.type_of(x)])
-        pick = np.frompyfunc(sp.Max if op.name == "max" else sp.Min, 2, 1)
+        pick = np.frompyfunc(sp.Max if type(op) is reductions.Max else sp.Min, 2, 1)
         y = self._numbers(x)
         for axis in reversed(op.axes):
             y = pick.reduce(y, axis, keepdims=op.keepdims)
         return self._result(y)
-
-    _apply_min = _apply_max
 
     def _on_matrices(self, op: Operation, a: Data, function: Callable[[Expr], Expr]) -> Data:
         shape, a = infer_types(op, [self.type_of(a)]).shape, self._numbers(a)
@@ -278,6 +282,23 @@ class Symbolic(_SympyContainers):
             return (matrix.lower_triangular() + lower.T).cholesky(hermitian=False)
 
         return self._on_matrices(op, a, factor)
+
+    _rules: ClassVar[Rules] = {
+        **Formal._rules,
+        **dict.fromkeys(
+            (layout.Reshape, layout.Permute, layout.Broadcast, layout.Concat), _by_numpy
+        ),
+        **dict.fromkeys((indexing.Slice, indexing.Update, reductions.Sum), _by_numpy),
+        **dict.fromkeys((reductions.Max, reductions.Min), _apply_extreme),
+        conversion.Astype: _apply_astype,
+        indexing.Gather: _apply_gather,
+        indexing.Scatter: _apply_scatter,
+        products.Matmul: _apply_matmul,
+        determinants.Det: _apply_det,
+        determinants.Cofactors: _apply_cofactors,
+        solving.Inv: _apply_inv,
+        Cholesky: _apply_cholesky,
+    }
 
 
 def _determinant(matrix: Expr) -> Expr:

@@ -1,4 +1,4 @@
-"""What the two algebras of SymPy expressions share: finding the meaning of an operation."""
+"""The base class of the two algebras of SymPy expressions, with the rules that they share."""
 
 from __future__ import annotations
 
@@ -10,65 +10,78 @@ import numpy as np
 import sympy as sp
 from sympy.utilities.lambdify import implemented_function
 
-from algrad.algebra import hooks
 from algrad.algebra.arraytype import ArrayType, Data
 from algrad.algebra.operation import Args, Elementwise, Operation, infer_types
+from algrad.algebra.operations import (
+    comparison,
+    digits,
+    reductions,
+)
+from algrad.algebra.operations.linalg import determinants, solving
 from algrad.algebra.operations.linalg.determinants import DET
 from algrad.algebra.operations.linalg.solving import INV
-from algrad.algebra.protocols import Algebra
-from algrad.backends.lifted import Lifted
-from algrad.backends.plain import Running
+from algrad.backends.lifted import LiftingAlgebra
+from algrad.control.branch import Cond
 from algrad.errors import AlgradError, UnsupportedError
-from algrad.symbolic.forms import FORMS, ON_TRUTH_VALUES, Form
+from algrad.symbolic.forms import ON_TRUTH_VALUES, Form, Forms
+
+Rules = dict[type[Operation], Callable[..., Data]]
+
+# These depend on the bits of a number, which a symbol does not have.
+_ON_BITS = (
+    *(comparison.BitwiseAnd, comparison.BitwiseOr, comparison.BitwiseXor, comparison.BitwiseInvert),
+    *(digits.BitwiseCount, digits.Gcd, digits.Lcm, digits.Nextafter, digits.Spacing),
+)
 
 
-class Formal(Algebra):
-    """Applies an operation through `_forms`, a method named after it, or simpler operations."""
+class Formal(LiftingAlgebra):
+    """An algebra of SymPy expressions, whose own rules are in two tables.
 
-    _forms: ClassVar[dict[str, Form]] = FORMS
-    _title: ClassVar[str]
+    `_forms` has the expression for one element of each elementwise operation. `_rules` has the
+    method for each operation on whole arrays.
+    """
 
-    def apply(self, op: Operation, *args: Data) -> Data:
-        if not type(op).__module__.startswith("algrad."):
-            return self._users(op, args)
-        if isinstance(op, Elementwise):
+    _forms: ClassVar[Forms]
+    _title: ClassVar[str]  # what errors call this algebra
+
+    def apply_own_rule(self, op: Operation, args: Args) -> Data:
+        kind = type(op)
+        if kind in self._forms or kind in ON_TRUTH_VALUES:
             result = infer_types(op, [self.type_of(x) for x in args])
-            name = ON_TRUTH_VALUES.get(op.name, op.name) if result.dtype.kind == "b" else op.name
-            if form := self._forms.get(name):
+            kind = ON_TRUTH_VALUES.get(kind, kind) if result.dtype.kind == "b" else kind
+            if form := self._forms.get(kind):
                 parameters = astuple(op) if is_dataclass(op) else ()
-                return self._map(name, lambda *xs: form(*xs, *parameters), args, result)
-        if method := getattr(self, f"_apply_{op.name}", None):
-            return method(op, *args)
-        if (y := self._on_values(op.expand, args)) is NotImplemented:
-            raise self._lacks(op, "It has no closed form; work with numbers there.")
-        return y
+                return self._map(kind, lambda *xs: form(*xs, *parameters), args, result)
+        rule = self._rules.get(kind)
+        return rule(self, op, *args) if rule else NotImplemented
 
-    def _map(self, name: str, form: Form, args: Args, result: ArrayType) -> Data:
-        """The form applied to each element, with broadcasting."""
+    def apply_expansion(self, op: Operation, args: Args) -> Data:
+        return super().apply_expansion(op, [self.constant(x) for x in args])
+
+    def apply_evaluation(self, op: Operation, args: Args) -> Data:
+        """An elementwise operation whose `evaluate` needs numbers becomes a function by name."""
+        try:
+            y = super().apply_evaluation(op, [self.constant(x) for x in args])
+        except AlgradError:  # it branches on its arguments, or calls what has no formula
+            y = NotImplemented
+        if y is not NotImplemented or not isinstance(op, Elementwise):
+            return y
+        result = infer_types(op, [self.type_of(x) for x in args])
+        return self._map(type(op), _function_by_name(op), args, result)
+
+    def refusal_of(self, op: Operation) -> Exception:
+        return UnsupportedError(
+            f"{self._title} has no operation {op.name}",
+            "It has no closed form; work with numbers there. "
+            f"Give {type(op).__name__} the method expand if you know one.",
+        )
+
+    def _map(self, kind: type[Operation], form: Form, args: Args, result: ArrayType) -> Data:
+        """Apply `form` to each element, with broadcasting."""
         raise NotImplementedError
 
-    def _lacks(self, op: Operation, advice: str) -> UnsupportedError:
-        return UnsupportedError(f"{self._title} has no operation {op.name}", advice)
-
-    def _on_values(self, rule: Callable[..., Data], args: Args) -> Data:
-        """A rule that takes an algebra first, run on values that have operators and dtypes."""
-        layer = Lifted(self)
-        with Running(layer, closes=False):
-            y = rule(layer, *(layer.wrap(self.constant(x)) for x in args))
-        data = layer.unwrap(y if isinstance(y, tuple) else [y])[0]
-        return tuple(data) if isinstance(y, tuple) else data[0]
-
-    def _users(self, op: Operation, args: Args) -> Data:
-        """A user's operation: its `expand`, or its `evaluate` on values, or a function by name."""
-        if (y := self._on_values(op.expand, args)) is not NotImplemented:
-            return y
-        try:
-            return self._on_values(lambda _, *xs: op.evaluate(hooks.array_namespace(), *xs), args)
-        except (AlgradError, TypeError) as error:
-            if not isinstance(op, Elementwise):
-                raise self._lacks(op, f"Give {type(op).__name__} the method expand.") from error
-        result = infer_types(op, [self.type_of(x) for x in args])
-        return self._map(op.name, _function_by_name(op), args, result)
+    def _refuse(self, op: Operation, *args: Data) -> Data:
+        raise self.refusal_of(op)
 
     def _apply_signbit(self, op: Operation, x: Data) -> Data:
         return self.less(x, 0)
@@ -103,18 +116,29 @@ class Formal(Algebra):
 
         return times_inverse(directions)
 
-    def _apply_cond(self, op: Data, test: Data, *args: Data) -> Data:
+    def _apply_cond(self, op: Cond, test: Data, *args: Data) -> Data:
         if isinstance(test, bool | np.bool_):
-            return self._on_values(op.expand, (test, *args))
+            return self.apply_expansion(op, (test, *args))
         n = len(op.if_true.inputs)
         pairs = zip(op.if_true.run(self, *args[:n]), op.if_false.run(self, *args[n:]))
         return tuple(self.where(test, a, b) for a, b in pairs)
 
-    def _apply_any(self, op: Data, x: Data) -> Data:
+    def _apply_any(self, op: reductions.Any, x: Data) -> Data:
         return self.greater(self.sum(self.where(x, 1, 0), op.axes, op.keepdims), 0)
 
-    def _apply_all(self, op: Data, x: Data) -> Data:
+    def _apply_all(self, op: reductions.All, x: Data) -> Data:
         return self.equal(self.sum(self.where(x, 0, 1), op.axes, op.keepdims), 0)
+
+    _rules: ClassVar[Rules] = {
+        **dict.fromkeys(_ON_BITS, _refuse),
+        digits.Signbit: _apply_signbit,
+        solving.Solve: _apply_solve,
+        determinants.Slogdet: _apply_slogdet,
+        determinants.Cofactors: _apply_cofactors,
+        Cond: _apply_cond,
+        reductions.Any: _apply_any,
+        reductions.All: _apply_all,
+    }
 
 
 def _function_by_name(op: Operation) -> Callable[..., Data]:

@@ -1,4 +1,4 @@
-"""Each elementwise operation as a SymPy expression, by the operation's name.
+"""Each elementwise operation as a SymPy expression, by the operation's class.
 
 One that is missing here is written in terms of these by its own `expand`.
 """
@@ -11,9 +11,20 @@ from functools import partial
 
 import sympy as sp
 
+from algrad.algebra.operation import Operation
+from algrad.algebra.operations import (
+    analytic,
+    arithmetic,
+    comparison,
+    conversion,
+    digits,
+    elementary,
+)
+from algrad.algebra.operations.special import bessel, error_function, gamma, information, integrals
 from algrad.symbolic.numbers import Expr
 
 Form = Callable[..., Expr]
+Forms = dict[type[Operation], Form]
 
 _HALF = sp.S.Half
 
@@ -39,7 +50,7 @@ def _student(df: Expr, t: Expr) -> Expr:
     return _HALF + sp.sign(t) * sp.betainc_regularized(_HALF, df / 2, 0, t**2 / (df + t**2)) / 2
 
 
-def piecewise_forms(choose: Form) -> dict[str, Form]:
+def piecewise_forms(choose: Form) -> Forms:
     """`choose(z, below, at, above)` is one of three values, by the sign of `z`."""
 
     def unless_zero(x: Expr, value: Expr, at_zero: Expr) -> Expr:
@@ -48,114 +59,122 @@ def piecewise_forms(choose: Form) -> dict[str, Form]:
     zero, one = sp.S.Zero, sp.S.One
     return {
         # At a tie, to the even neighbour.
-        "rint": lambda x: sp.floor(x + _HALF) - unless_zero(sp.Mod(x, 2) - _HALF, zero, one),
-        "exponent": lambda x: unless_zero(x, sp.floor(sp.log(sp.Abs(x), 2)) + 1, zero),
-        "sinc": partial(_sinc, choose),
-        "exprel": lambda x: unless_zero(x, (sp.exp(x) - 1) / x, one),
-        "entr": lambda x: choose(x, -sp.oo, zero, -x * sp.log(x)),
-        "rel_entr": lambda a, b: choose(a, sp.oo, zero, a * sp.log(a / b)),
-        "kl_div": lambda a, b: choose(a, sp.oo, b, a * sp.log(a / b) - a + b),
+        digits.Rint: lambda x: sp.floor(x + _HALF) - unless_zero(sp.Mod(x, 2) - _HALF, zero, one),
+        digits.Exponent: lambda x: unless_zero(x, sp.floor(sp.log(sp.Abs(x), 2)) + 1, zero),
+        elementary.Sinc: partial(_sinc, choose),
+        integrals.Exprel: lambda x: unless_zero(x, (sp.exp(x) - 1) / x, one),
+        information.Entr: lambda x: choose(x, -sp.oo, zero, -x * sp.log(x)),
+        information.RelEntr: lambda a, b: choose(a, sp.oo, zero, a * sp.log(a / b)),
+        information.KlDiv: lambda a, b: choose(a, sp.oo, b, a * sp.log(a / b) - a + b),
     }
 
 
 # Forms take the operation's parameters after its arguments.
-FORMS: dict[str, Form] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "negative": operator.neg,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "square": lambda x: x**2,
-    "one_minus_square": lambda x: 1 - x**2,
-    "pow": _power,
-    "floor_divide": lambda a, b: sp.floor(a / b),
-    "remainder": sp.Mod,
-    "fmod": lambda a, b: a - b * truncated(a / b),
-    "real": sp.re,
-    "imag": sp.im,
-    "conj": sp.conjugate,
-    "exp": sp.exp,
-    "log": sp.log,
-    "sqrt": sp.sqrt,
-    "cbrt": lambda x: sp.sign(x) * sp.cbrt(sp.Abs(x)),
-    "sin": sp.sin,
-    "cos": sp.cos,
-    "tan": sp.tan,
-    "sinh": sp.sinh,
-    "cosh": sp.cosh,
-    "tanh": sp.tanh,
-    "arcsin": sp.asin,
-    "arccos": sp.acos,
-    "arctan": sp.atan,
-    "arctan2": sp.atan2,
-    "arcsinh": sp.asinh,
-    "arccosh": sp.acosh,
-    "arctanh": sp.atanh,
-    "maximum": sp.Max,
-    "minimum": sp.Min,
-    "abs": sp.Abs,
-    "sign": sp.sign,
-    "floor": sp.floor,
-    "ceil": sp.ceiling,
-    "trunc": truncated,
-    "ldexp": lambda x, k: x * 2**k,
-    "left_shift": lambda x, k: x * 2**k,
-    "right_shift": lambda x, k: sp.floor(x / 2**k),
+FORMS: Forms = {
+    arithmetic.Add: operator.add,
+    arithmetic.Subtract: operator.sub,
+    arithmetic.Negative: operator.neg,
+    arithmetic.Multiply: operator.mul,
+    arithmetic.Divide: operator.truediv,
+    arithmetic.Square: lambda x: x**2,
+    elementary.OneMinusSquare: lambda x: 1 - x**2,
+    arithmetic.Pow: _power,
+    arithmetic.FloorDivide: lambda a, b: sp.floor(a / b),
+    arithmetic.Remainder: sp.Mod,
+    digits.Fmod: lambda a, b: a - b * truncated(a / b),
+    conversion.Real: sp.re,
+    conversion.Imag: sp.im,
+    conversion.Conj: sp.conjugate,
+    analytic.Exp: sp.exp,
+    analytic.Log: sp.log,
+    analytic.Sqrt: sp.sqrt,
+    elementary.Cbrt: lambda x: sp.sign(x) * sp.cbrt(sp.Abs(x)),
+    analytic.Sin: sp.sin,
+    analytic.Cos: sp.cos,
+    elementary.Tan: sp.tan,
+    analytic.Sinh: sp.sinh,
+    analytic.Cosh: sp.cosh,
+    analytic.Tanh: sp.tanh,
+    elementary.Arcsin: sp.asin,
+    elementary.Arccos: sp.acos,
+    elementary.Arctan: sp.atan,
+    elementary.Arctan2: sp.atan2,
+    elementary.Arcsinh: sp.asinh,
+    elementary.Arccosh: sp.acosh,
+    elementary.Arctanh: sp.atanh,
+    comparison.Maximum: sp.Max,
+    comparison.Minimum: sp.Min,
+    comparison.Abs: sp.Abs,
+    comparison.Sign: sp.sign,
+    comparison.Floor: sp.floor,
+    digits.Ceil: sp.ceiling,
+    digits.Trunc: truncated,
+    digits.Ldexp: lambda x, k: x * 2**k,
+    digits.LeftShift: lambda x, k: x * 2**k,
+    digits.RightShift: lambda x, k: sp.floor(x / 2**k),
     # Those of scipy.special.
-    "erf": sp.erf,
-    "erfc": sp.erfc,
-    "erfcx": lambda x: sp.exp(x**2) * sp.erfc(x),
-    "erfinv": sp.erfinv,
-    "erfcinv": lambda x: sp.erfinv(1 - x),
-    "dawsn": lambda x: sp.sqrt(sp.pi) / 2 * sp.exp(-(x**2)) * sp.erfi(x),
-    "ndtri": lambda p: sp.sqrt(2) * sp.erfinv(2 * p - 1),
-    "gamma": sp.gamma,
-    "rgamma": lambda x: 1 / sp.gamma(x),
-    "gammaln": lambda x: sp.log(sp.Abs(sp.gamma(x))),
-    "loggamma": sp.loggamma,
-    "gammasgn": lambda x: sp.sign(sp.gamma(x)),
-    "digamma": lambda x: sp.polygamma(0, x),
-    "zeta": sp.zeta,
-    "beta": sp.beta,
-    "gammainc": lambda a, x: sp.lowergamma(a, x) / sp.gamma(a),
-    "gammaincc": lambda a, x: sp.uppergamma(a, x) / sp.gamma(a),
-    "betainc": lambda a, b, x: sp.betainc_regularized(a, b, 0, x),
-    "stdtr": _student,
-    "exp1": sp.E1,
-    "expi": sp.Ei,
-    "hyp1f1": lambda a, b, x: sp.hyper([a], [b], x),
-    "hyp2f1": lambda a, b, c, x: sp.hyper([a, b], [c], x),
-    "ellipk": sp.elliptic_k,
-    "ellipe": sp.elliptic_e,
-    "lambertw": lambda z, k=0, *_: sp.LambertW(z, k),
-    "jv": sp.besselj,
-    "yv": sp.bessely,
-    "iv": sp.besseli,
-    "kv": sp.besselk,
-    "ive": lambda v, x: sp.besseli(v, x) * sp.exp(-sp.Abs(x)),
-    "kve": lambda v, x: sp.besselk(v, x) * sp.exp(x),
+    error_function.Erf: sp.erf,
+    error_function.Erfc: sp.erfc,
+    error_function.Erfcx: lambda x: sp.exp(x**2) * sp.erfc(x),
+    error_function.Erfinv: sp.erfinv,
+    error_function.Erfcinv: lambda x: sp.erfinv(1 - x),
+    error_function.Dawsn: lambda x: sp.sqrt(sp.pi) / 2 * sp.exp(-(x**2)) * sp.erfi(x),
+    error_function.Ndtri: lambda p: sp.sqrt(2) * sp.erfinv(2 * p - 1),
+    gamma.Gamma: sp.gamma,
+    gamma.Rgamma: lambda x: 1 / sp.gamma(x),
+    gamma.Gammaln: lambda x: sp.log(sp.Abs(sp.gamma(x))),
+    gamma.Loggamma: sp.loggamma,
+    gamma.Gammasgn: lambda x: sp.sign(sp.gamma(x)),
+    gamma.Digamma: lambda x: sp.polygamma(0, x),
+    gamma.Zeta: sp.zeta,
+    gamma.Beta: sp.beta,
+    gamma.Gammainc: lambda a, x: sp.lowergamma(a, x) / sp.gamma(a),
+    gamma.Gammaincc: lambda a, x: sp.uppergamma(a, x) / sp.gamma(a),
+    gamma.Betainc: lambda a, b, x: sp.betainc_regularized(a, b, 0, x),
+    gamma.Stdtr: _student,
+    integrals.Exp1: sp.E1,
+    integrals.Expi: sp.Ei,
+    integrals.Hyp1f1: lambda a, b, x: sp.hyper([a], [b], x),
+    integrals.Hyp2f1: lambda a, b, c, x: sp.hyper([a, b], [c], x),
+    integrals.Ellipk: sp.elliptic_k,
+    integrals.Ellipe: sp.elliptic_e,
+    integrals.Lambertw: lambda z, k=0, *_: sp.LambertW(z, k),
+    bessel.Jv: sp.besselj,
+    bessel.Yv: sp.bessely,
+    bessel.Iv: sp.besseli,
+    bessel.Kv: sp.besselk,
+    bessel.Ive: lambda v, x: sp.besseli(v, x) * sp.exp(-sp.Abs(x)),
+    bessel.Kve: lambda v, x: sp.besselk(v, x) * sp.exp(x),
+}
+_BESSEL_BY_ORDER = {
+    bessel.Jv: (bessel.J0, bessel.J1),
+    bessel.Yv: (bessel.Y0, bessel.Y1),
+    bessel.Iv: (bessel.I0, bessel.I1),
+    bessel.Kv: (bessel.K0, bessel.K1),
+    bessel.Ive: (bessel.I0e, bessel.I1e),
+    bessel.Kve: (bessel.K0e, bessel.K1e),
 }
 FORMS |= {
-    f"{letter}{order}{scaled}": partial(FORMS[f"{letter}v{scaled}"], order)
-    for letter, scaled in zip("jyikik", ("", "", "", "", "e", "e"))
-    for order in (0, 1)
+    kind: partial(FORMS[general], order)
+    for general, kinds in _BESSEL_BY_ORDER.items()
+    for order, kind in enumerate(kinds)
 }
 
 # What a test of each element gives: a symbol stands for a finite number.
-TESTS: dict[str, Callable[[Expr], bool]] = {
-    "isnan": lambda x: x is sp.nan,
-    "isinf": lambda x: bool(x.is_number and x.is_infinite),
-    "isfinite": lambda x: not (x is sp.nan or (x.is_number and x.is_infinite)),
+TESTS: Forms = {
+    comparison.Isnan: lambda x: x is sp.nan,
+    comparison.Isinf: lambda x: bool(x.is_number and x.is_infinite),
+    comparison.Isfinite: lambda x: not (x is sp.nan or (x.is_number and x.is_infinite)),
 }
 
 # On truth values, NumPy's arithmetic and bitwise operations are these.
-ON_TRUTH_VALUES = {
-    "add": "logical_or",
-    "maximum": "logical_or",
-    "bitwise_or": "logical_or",
-    "multiply": "logical_and",
-    "minimum": "logical_and",
-    "bitwise_and": "logical_and",
-    "bitwise_xor": "not_equal",
-    "bitwise_invert": "logical_not",
+ON_TRUTH_VALUES: dict[type[Operation], type[Operation]] = {
+    arithmetic.Add: comparison.LogicalOr,
+    comparison.Maximum: comparison.LogicalOr,
+    comparison.BitwiseOr: comparison.LogicalOr,
+    arithmetic.Multiply: comparison.LogicalAnd,
+    comparison.Minimum: comparison.LogicalAnd,
+    comparison.BitwiseAnd: comparison.LogicalAnd,
+    comparison.BitwiseXor: comparison.NotEqual,
+    comparison.BitwiseInvert: comparison.LogicalNot,
 }

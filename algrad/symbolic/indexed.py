@@ -11,6 +11,17 @@ import sympy as sp
 from algrad.algebra.arraytype import ArrayType, Data, type_of
 from algrad.algebra.indices import selected_shape
 from algrad.algebra.operation import Args, Operation
+from algrad.algebra.operations import (
+    accumulations,
+    analytic,
+    arithmetic,
+    conversion,
+    indexing,
+    layout,
+    products,
+    reductions,
+)
+from algrad.algebra.operations.linalg import determinants, solving
 from algrad.errors import ArgumentError, UnsupportedError
 from algrad.shapes.sizes import Shape
 from algrad.symbolic import steps
@@ -24,8 +35,8 @@ from algrad.symbolic.entries import (
     index,
     indices,
 )
-from algrad.symbolic.formal import Formal
-from algrad.symbolic.forms import FORMS, TESTS, Form, piecewise_forms, truncated
+from algrad.symbolic.formal import Formal, Rules
+from algrad.symbolic.forms import FORMS, TESTS, Form, Forms, piecewise_forms, truncated
 from algrad.symbolic.numbers import Expr, exact
 from algrad.symbolic.shifts import exponential, is_idle_share, logarithm
 from algrad.symbolic.shorten import shortest
@@ -33,7 +44,16 @@ from algrad.symbolic.tensors import Tensor, axes, gathered, regrouped, sliced
 
 MOST_OPERATIONS, LARGEST_CONSTANT = 2000, 100
 _MOST_DISTINCT_PARTS, _MOST_PARTS = 30, 150  # of an expression that is not yet a node
-_ARITHMETIC = {"add", "subtract", "negative", "multiply", "divide", "square", *steps.LOGIC}
+_ARITHMETIC = {
+    *(arithmetic.Add, arithmetic.Subtract, arithmetic.Negative),
+    *(arithmetic.Multiply, arithmetic.Divide, arithmetic.Square, *steps.LOGIC),
+}
+_ROLES: dict[type[Operation], str] = {
+    reductions.Sum: "sum",
+    reductions.Max: "max",
+    reductions.Min: "min",
+    accumulations.Prod: "prod",
+}
 _SPARE = 64  # index numbers from here on name no axis
 
 
@@ -47,13 +67,13 @@ def too_long() -> ArgumentError:
 class Indexed(Formal):
     """Its values are `Tensor`s."""
 
-    _forms: ClassVar[dict[str, Form]] = {
+    _forms: ClassVar[Forms] = {
         **FORMS,
         **piecewise_forms(steps.step),
         **steps.LOGIC,
-        **{name: lambda x, test=test: sp.Integer(test(x)) for name, test in TESTS.items()},
-        "exp": exponential,
-        "log": logarithm,
+        **{kind: lambda x, test=test: sp.Integer(test(x)) for kind, test in TESTS.items()},
+        analytic.Exp: exponential,
+        analytic.Log: logarithm,
     }
     _title = "a formula"
 
@@ -128,16 +148,16 @@ class Indexed(Formal):
             entry = self.nodes.define("group", entry)
         return Tensor(entry, of.shape, of.dtype)
 
-    def _map(self, name: str, form: Form, args: Args, result: ArrayType) -> Data:
+    def _map(self, kind: type[Operation], form: Form, args: Args, result: ArrayType) -> Data:
         at = axes(result.shape)
-        if name == "chain_divide" and is_idle_share(self.nodes, *(x.at(at) for x in args)):
+        if kind is arithmetic.ChainDivide and is_idle_share(self.nodes, *(x.at(at) for x in args)):
             return Tensor(sp.S.Zero, result.shape, result.dtype)
-        for x in args if name not in _ARITHMETIC else ():
+        for x in args if kind not in _ARITHMETIC else ():
             if _nesting(x.entry) > 1:  # in place, so that later uses share the node
                 x.entry = self.nodes.define("group", x.entry)
         return self._tensor(form(*(x.at(at) for x in args)), result)
 
-    def _apply_astype(self, op: Data, x: Tensor) -> Tensor:
+    def _apply_astype(self, op: conversion.Astype, x: Tensor) -> Tensor:
         if op.dtype.kind == "b":
             return self.not_equal(x, 0)
         entry = truncated(x.entry) if op.dtype.kind in "iu" and x.dtype.kind == "f" else x.entry
@@ -149,15 +169,15 @@ class Indexed(Formal):
 
     # Layout.
 
-    def _apply_broadcast(self, op: Data, x: Tensor) -> Tensor:
+    def _apply_broadcast(self, op: layout.Broadcast, x: Tensor) -> Tensor:
         return Tensor(x.at(axes(op.shape)), op.shape, x.dtype)
 
-    def _apply_permute(self, op: Data, x: Tensor) -> Tensor:
+    def _apply_permute(self, op: layout.Permute, x: Tensor) -> Tensor:
         of = op.infer(type_of(x))
         at = axes(of.shape)
         return Tensor(x.at([at[k] for k in op.inverse.axes]), of.shape, x.dtype)
 
-    def _apply_reshape(self, op: Data, x: Tensor) -> Tensor:
+    def _apply_reshape(self, op: layout.Reshape, x: Tensor) -> Tensor:
         at, positions = axes(op.shape), [sp.S.Zero] * len(x.shape)
         for sources, targets in regrouped(x.shape, op.shape):
             whole = Pack([at[k] for k in targets], [at[k].size for k in targets])
@@ -165,11 +185,11 @@ class Indexed(Formal):
                 positions[k] = Part(whole, [exact(x.shape[j]) for j in sources], place)
         return Tensor(x.at(positions), op.shape, x.dtype)
 
-    def _apply_slice(self, op: Data, x: Tensor) -> Tensor:
+    def _apply_slice(self, op: indexing.Slice, x: Tensor) -> Tensor:
         shape = selected_shape(op.index)
         return Tensor(self.nodes.picked(x.at(sliced(op.index, axes(shape)))), shape, x.dtype)
 
-    def _apply_gather(self, op: Data, x: Tensor, *keys: Tensor) -> Tensor:
+    def _apply_gather(self, op: indexing.Gather, x: Tensor, *keys: Tensor) -> Tensor:
         of = op.infer(*map(type_of, (x, *keys)))
         return self._tensor(x.at(gathered(op.axis, x, keys, axes(of.shape))), of)
 
@@ -188,11 +208,11 @@ class Indexed(Formal):
         kept = x.entry * (1 - hits) if x.entry.is_real else steps.where(hits, sp.S.Zero, x.entry)
         return self._tensor(kept + new, type_of(x))
 
-    def _apply_update(self, op: Data, x: Tensor, v: Tensor) -> Tensor:
+    def _apply_update(self, op: indexing.Update, x: Tensor, v: Tensor) -> Tensor:
         over = axes(selected_shape(op.index), _SPARE)
         return self._written(op, x, v, over, sliced(op.index, over))
 
-    def _apply_scatter(self, op: Data, x: Tensor, v: Tensor, *keys: Tensor) -> Tensor:
+    def _apply_scatter(self, op: indexing.Scatter, x: Tensor, v: Tensor, *keys: Tensor) -> Tensor:
         middle = self.add_all(keys).shape
         over = axes((*x.shape[: op.axis], *middle, *x.shape[op.axis + len(keys) :]), _SPARE)
         positions = gathered(op.axis, x, keys, over)
@@ -206,7 +226,7 @@ class Indexed(Formal):
         hits = self._placed(sp.S.One, over, positions, x.shape)
         return self._tensor(steps.where(hits, value, x.entry), type_of(x))
 
-    def _apply_concat(self, op: Data, *xs: Tensor) -> Tensor:
+    def _apply_concat(self, op: layout.Concat, *xs: Tensor) -> Tensor:
         of, start, terms = op.infer(*map(type_of, xs)), sp.S.Zero, []
         for x in xs:
             over = axes(x.shape, _SPARE)
@@ -217,21 +237,19 @@ class Indexed(Formal):
 
     # Reductions and products.
 
-    def _apply_sum(self, op: Data, x: Tensor) -> Tensor:
-        of = op.infer(type_of(x))
-        if op.name in ("max", "min") and type(x.entry) is not Entry:
+    def _apply_reduction(self, op: reductions.Reduction, x: Tensor) -> Tensor:
+        of, role = op.infer(type_of(x)), _ROLES[type(op)]
+        if role in ("max", "min") and type(x.entry) is not Entry:
             x.entry = self.nodes.define("group", x.entry)  # so that x == max(x) survives rounding
         spare, at = axes(x.shape, _SPARE), axes(of.shape)
         kept = iter([i for k, i in enumerate(at) if not (op.keepdims and k in op.axes)])
         entry = x.at([i if k in op.axes else next(kept) for k, i in enumerate(spare)])
         over = [spare[k] for k in op.axes if type(spare[k]) is Index]
-        if op.name == "sum":
+        if role == "sum":
             return self._tensor(self.nodes.sum(entry, over), of)
         for i in reversed(over):
-            entry = self.nodes.define(op.name, entry, [i])
+            entry = self.nodes.define(role, entry, [i])
         return Tensor(entry, of.shape, of.dtype)
-
-    _apply_max = _apply_min = _apply_prod = _apply_sum
 
     def _apply_cumsum(self, op: Operation, x: Tensor) -> Tensor:
         *stack, i = axes(x.shape)
@@ -257,10 +275,8 @@ class Indexed(Formal):
         column = [stack.pop()] if len(b.shape) > 1 else []
         row = [stack.pop()] if len(a.shape) > 1 else []
         left, right = a.at([*stack, *row, k]), b.at([*stack, k, *column])
-        term = left * right if op.name == "matmul" else steps.chain(left, right)
+        term = left * right if type(op) is products.Matmul else steps.chain(left, right)
         return self._tensor(self.nodes.sum(term, [k]), of)
-
-    _apply_chain_matmul = _apply_matmul
 
     def _apply_det(self, op: Operation, a: Tensor) -> Tensor:
         of = op.infer(type_of(a))
@@ -275,6 +291,26 @@ class Indexed(Formal):
         if a.shape[-1] == 1:
             return self._tensor(1 / a.entry, of)
         return self._tensor(self.nodes.inverse(shortest(a.entry), *at[-2:]), of)
+
+    _rules: ClassVar[Rules] = {
+        **Formal._rules,
+        **dict.fromkeys(_ROLES, _apply_reduction),
+        **dict.fromkeys((products.Matmul, products.ChainMatmul), _apply_matmul),
+        conversion.Astype: _apply_astype,
+        layout.Arange: _apply_arange,
+        layout.Broadcast: _apply_broadcast,
+        layout.Permute: _apply_permute,
+        layout.Reshape: _apply_reshape,
+        layout.Concat: _apply_concat,
+        indexing.Slice: _apply_slice,
+        indexing.Gather: _apply_gather,
+        indexing.Update: _apply_update,
+        indexing.Scatter: _apply_scatter,
+        accumulations.Cumsum: _apply_cumsum,
+        accumulations.Cumprod: _apply_cumprod,
+        determinants.Det: _apply_det,
+        solving.Inv: _apply_inv,
+    }
 
 
 def _nesting(x: Expr) -> int:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 
 import sympy as sp
 
+from algrad.algebra.operations import (
+    arithmetic,
+    comparison,
+)
 from algrad.symbolic.entries import Delta, Entry, Index, indices
+from algrad.symbolic.forms import Forms
 from algrad.symbolic.numbers import Expr
 
 _ZERO, _ONE = sp.S.Zero, sp.S.One
@@ -147,18 +151,17 @@ def _masks(term: Expr) -> list[Expr]:
 
 
 # In a formula a truth value is the number 0 or 1.
-LOGIC: dict[str, Callable[..., Expr]] = {
-    "less": lambda a, b: step(difference(a, b), 1, 0, 0),
-    "less_equal": lambda a, b: step(difference(a, b), 1, 1, 0),
-    "greater": lambda a, b: step(difference(a, b), 0, 0, 1),
-    "greater_equal": lambda a, b: step(difference(a, b), 0, 1, 1),
-    "equal": equal,
-    "not_equal": lambda a, b: where(equal(a, b), _ZERO, _ONE),
-    "logical_and": lambda a, b: where(a, where(b, _ONE, _ZERO), _ZERO),
-    "logical_or": lambda a, b: where(a, _ONE, where(b, _ONE, _ZERO)),
-    "logical_xor": lambda a, b: where(a, where(b, _ZERO, _ONE), where(b, _ONE, _ZERO)),
-    "logical_not": lambda x: where(x, _ZERO, _ONE),
-    "where": where,
-    "chain": chain,
-    "chain_divide": lambda a, b: chain(a, 1 / b),
+LOGIC: Forms = {
+    comparison.Less: lambda a, b: step(difference(a, b), 1, 0, 0),
+    comparison.LessEqual: lambda a, b: step(difference(a, b), 1, 1, 0),
+    comparison.Greater: lambda a, b: step(difference(a, b), 0, 0, 1),
+    comparison.GreaterEqual: lambda a, b: step(difference(a, b), 0, 1, 1),
+    comparison.Equal: equal,
+    comparison.NotEqual: lambda a, b: where(equal(a, b), _ZERO, _ONE),
+    comparison.LogicalAnd: lambda a, b: where(a, where(b, _ONE, _ZERO), _ZERO),
+    comparison.LogicalOr: lambda a, b: where(a, _ONE, where(b, _ONE, _ZERO)),
+    comparison.LogicalNot: lambda x: where(x, _ZERO, _ONE),
+    comparison.Where: where,
+    arithmetic.Chain: chain,
+    arithmetic.ChainDivide: lambda a, b: chain(a, 1 / b),
 }

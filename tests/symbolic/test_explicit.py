@@ -198,3 +198,13 @@ def test_what_is_too_large_is_refused():
         ag.grad(lambda t: np.linalg.det(t * np.eye(7)))(x)
     with pytest.raises(UsageError, match="named sizes"):
         ag.grad(np.sum)(sp.MatrixSymbol("A", x, x))
+
+
+@pytest.mark.parametrize("module", [__name__, "algrad.algebra.operations.analytic"])
+def test_an_operation_means_the_same_wherever_it_is_defined(module):
+    softplus, opaque = (
+        type(kind.__name__, (kind,), {"__module__": module})() for kind in (Softplus, Exp)
+    )
+    assert ag.Symbolic().bind(softplus, x) == sp.log(1 + sp.exp(x))
+    assert ag.formula(lambda x: softplus(x), "") == sp.log(1 + sp.exp(x))
+    assert sp.lambdify(x, ag.formula(lambda x: opaque(x), ""))(1.0) == pytest.approx(2 * np.e)
