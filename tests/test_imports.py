@@ -13,7 +13,7 @@ import algrad
 
 ROOT = Path(algrad.__file__).parent
 LAYERS = [
-    ["errors"],
+    ["errors", "atomic"],
     ["shapes"],
     ["algebra"],
     ["backends"],

@@ -73,16 +73,24 @@ def on_values(g: Algebra, function: Callable[..., Data], args: Args) -> Data:
     return tuple(data) if isinstance(y, tuple) else data[0]
 
 
+def _key(g: Algebra, op: Operation) -> Hashable:
+    return id(g), op if isinstance(op, Hashable) else id(op)
+
+
+def is_evaluating(g: Algebra, op: Operation) -> bool:
+    """Whether `op` has reached `g` from its own `evaluate`, and so is a primitive."""
+    return _key(g, op) in _EVALUATING.get()
+
+
 def evaluate_on_values(g: Algebra, op: Operation, args: Args) -> Data:
     """Run `op.evaluate` with `algrad.numpy` as its library, or give NotImplemented if it cannot.
 
     A primitive such as `exp` evaluates by calling itself, which would go on for ever. An
     evaluation that calls C code needs real arrays, and raises when it converts a value.
     """
-    key = id(g), op if isinstance(op, Hashable) else id(op)
-    if key in _EVALUATING.get():
+    if is_evaluating(g, op):
         return NotImplemented
-    token = _EVALUATING.set(_EVALUATING.get() | {key})
+    token = _EVALUATING.set(_EVALUATING.get() | {_key(g, op)})
     try:
         return on_values(g, lambda _, *xs: op.evaluate(hooks.array_namespace(), *xs), args)
     except (TypeError, AttributeError) as error:

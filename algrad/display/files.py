@@ -4,6 +4,7 @@ import os
 from importlib.resources import files
 from pathlib import Path
 
+from algrad.atomic import replacing
 from algrad.errors import ArgumentError
 
 
@@ -13,8 +14,6 @@ def asset(name: str) -> str:
 
 def save_text(path: str | os.PathLike[str], text: str, suffix: str) -> None:
     """Write the whole of `text`, or leave what was at `path` as it was."""
-    from algrad.nn.atomic import replacing  # here, so that drawing does not load all of nn
-
     path = Path(path)
     if path.suffix.lower() != suffix:
         raise ArgumentError(

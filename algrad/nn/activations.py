@@ -1,4 +1,4 @@
-"""Functions to put between layers. NumPy's own, such as `np.tanh`, serve as they are."""
+"""Functions to put between layers. NumPy's own, such as `np.tanh`, can be used directly."""
 
 import math
 
@@ -54,13 +54,13 @@ def softmax(x: Data, axis: Axes = -1) -> Data:
     >>> softmax(np.array([1000.0, 1000.0]))
     array([0.5, 0.5])
     """
-    weights = np.exp(below_maximum(x, axis))
+    weights = np.exp(minus_maximum(x, axis))
     return weights / np.sum(weights, axis=axis, keepdims=True)
 
 
 def log_softmax(x: Data, axis: Axes = -1) -> Data:
     """The logarithm of `softmax`, finite where that underflows."""
-    shifted = below_maximum(x, axis)
+    shifted = minus_maximum(x, axis)
     return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
 
 
@@ -69,6 +69,6 @@ def flatten(x: Data) -> Data:
     return x.reshape(*shape_of(x)[:1], count(shape_of(x)[1:]))
 
 
-def below_maximum(x: Data, axis: Axes) -> Data:
-    # The shift cancels, so it needs no derivative.
+def minus_maximum(x: Data, axis: Axes) -> Data:
+    """`x` shifted so that `exp` cannot overflow. The shift cancels, so it needs no derivative."""
     return x - owner(x).stop_gradient(np.max(x, axis=axis, keepdims=True))

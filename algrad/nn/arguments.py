@@ -1,4 +1,4 @@
-"""What layers and optimisers demand of their arguments, with errors that say so."""
+"""Checks on the arguments of layers and optimisers."""
 
 import math
 import operator
@@ -30,7 +30,7 @@ def pair(name: str, sizes: Pair, least: int = 1) -> tuple[int, int]:
 
 
 def in_range(name: str, x: Data, below: float = math.inf) -> Data:
-    """`x`, which must lie from 0 up to but not at `below`. A number comes back as a weak float."""
+    """`x`, which must satisfy `0 <= x < below`. A plain number comes back as a Python float."""
     if not isinstance(x, Real):
         if getattr(x, "shape", None) != ():
             raise ArgumentError(f"{name} must be a number, not {x!r}")
@@ -42,7 +42,7 @@ def in_range(name: str, x: Data, below: float = math.inf) -> Data:
 
 
 def check_axes(layer: object, x: Data, **sizes: Dim | None) -> None:
-    """Demand that the last axes of `x` are the named ones, with the sizes that are not None."""
+    """Check that `x` ends in the named axes, with the given sizes. None stands for any size."""
     who, shape = type(layer).__name__, shape_of(x)
     if not hasattr(x, "shape") or len(shape) < len(sizes):
         found = type_of(x) if hasattr(x, "shape") else f"a {type(x).__name__}"

@@ -1,4 +1,4 @@
-"""Attention: each position takes a weighted mean of what the others offer."""
+"""Multi-head scaled dot-product attention."""
 
 import math
 
@@ -17,8 +17,8 @@ from algrad.nn.layer import Layer
 class MultiHeadAttention(Layer):
     """Attention from `x` to `memory`, or to itself. Both have the axes [... time size].
 
-    `mask` broadcasts to [... queries keys], and is True where a query may look. With `causal`, no
-    query looks past its own position. One that may look nowhere attends to zeros.
+    `mask` broadcasts to [... queries keys], and is True where a query may attend to a key. With
+    `causal`, no query attends to a later position. A query with no allowed key attends to zeros.
 
     >>> attend = MultiHeadAttention(8, 2, causal=True, rng=np.random.default_rng(0))
     >>> attend(np.ones((3, 5, 8))).shape
@@ -42,11 +42,11 @@ class MultiHeadAttention(Layer):
         mixed = np.swapaxes(self._weights(scores, mask) @ values, -3, -2)
         return self.out_proj(mixed.reshape(*shape_of(mixed)[:-2], shape_of(x)[-1]))
 
-    def _project(self, x: Data, third: int) -> Data:
-        """Queries, keys or values, with the axes [... head time feature]."""
+    def _project(self, x: Data, part: int) -> Data:
+        """Queries, keys or values (`part` 0, 1 or 2), with the axes [... head time feature]."""
         size = self.in_proj_weight.shape[1]
         check_axes(self, x, time=None, features=size)
-        rows = slice(third * size, (third + 1) * size)
+        rows = slice(part * size, (part + 1) * size)
         y = affine(x, self.in_proj_weight[rows], self.in_proj_bias[rows])
         return np.swapaxes(y.reshape(*shape_of(x)[:-1], self.heads, size // self.heads), -3, -2)
 

@@ -1,4 +1,4 @@
-"""Layers made of other layers. Any function of one argument can stand as a layer."""
+"""Layers made of other layers. Any function of one argument can be used as a layer."""
 
 from collections.abc import Callable
 from typing import Self
@@ -11,6 +11,8 @@ from algrad.nn.training import Training, call
 
 
 class Combinator(Layer):
+    """A layer that holds a sequence of layers, which can be indexed and sliced."""
+
     _unnamed = "layers"
 
     def __init__(self, *layers: Callable[..., Data]) -> None:
@@ -34,7 +36,7 @@ class Combinator(Layer):
 
 
 class Sequential(Combinator):
-    """Each layer in turn: gad's `then`, and with a plain function its `map`.
+    """Applies each layer in turn. In gad this is `then`, or `map` for a plain function.
 
     >>> Sequential(abs, lambda x: x + 1)(-2)
     3
@@ -47,7 +49,7 @@ class Sequential(Combinator):
 
 
 class Residual(Sequential):
-    """The input plus what the layers, in turn, make of it.
+    """A skip connection: the input plus the result of applying the layers in turn.
 
     >>> Residual(lambda x: 10 * x)(2)
     22
@@ -58,7 +60,7 @@ class Residual(Sequential):
 
 
 class Parallel(Combinator):
-    """Layers side by side, from a tuple of inputs to a tuple of outputs: gad's `and`.
+    """Layers side by side, from a tuple of inputs to a tuple of outputs. In gad this is `and`.
 
     >>> Parallel(abs, str)((-1, 2))
     (1, '2')
@@ -85,7 +87,7 @@ class Fork(Combinator):
 
 
 class Using(Layer):
-    """The layer `function(x, *weights)`, whose weights are trained: gad's `using`.
+    """The layer `function(x, *weights)`, whose weights are trained. In gad this is `using`.
 
     >>> import numpy as np
     >>> Using(np.multiply, np.array([2.0, 3.0]))(10)

@@ -1,4 +1,4 @@
-"""Layers that are one matrix."""
+"""Fully connected and embedding layers."""
 
 import numpy as np
 
@@ -35,7 +35,9 @@ class Linear(Layer):
 
 
 class Embedding(Layer):
-    """A table with a row for each token, from integers [...] to [... size]. Rows start normal.
+    """A table with a row for each token, from integers [...] to [... size].
+
+    The entries are initialised from the standard normal distribution.
 
     >>> Embedding(50, 8, rng=np.random.default_rng(0))(np.array([[3, 1, 4]])).shape
     (1, 3, 8)

@@ -1,4 +1,4 @@
-"""The usual rules of gradient descent, with PyTorch's formulas and defaults."""
+"""The usual variants of gradient descent, with PyTorch's formulas and defaults."""
 
 from dataclasses import KW_ONLY, dataclass
 
@@ -58,7 +58,7 @@ class Adagrad(Optimiser):
 
     def direction(self, gradient: Data, step: Data, /, *memories: Data) -> tuple[Data, ...]:
         square = memories[0] + _squared(gradient)
-        return _over_root(gradient, square, self.eps), square
+        return _divide_by_root(gradient, square, self.eps), square
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,12 @@ class RMSprop(Optimiser):
 
     def direction(self, gradient: Data, step: Data, /, *memories: Data) -> tuple[Data, ...]:
         square = self.alpha * memories[0] + (1 - self.alpha) * _squared(gradient)
-        return _over_root(gradient, square, self.eps), square
+        return _divide_by_root(gradient, square, self.eps), square
 
 
 @dataclass(frozen=True)
 class Adam(Optimiser):
-    """RMSprop on a moving average of the gradients, corrected for having started from zero.
+    """RMSprop on a moving average of the gradients, with both averages corrected for bias.
 
     >>> adam, w = Adam(0.1), np.zeros(2)
     >>> adam.step(w, np.array([0.5, -900.0]), adam.init(w))[0]
@@ -111,7 +111,7 @@ class Adam(Optimiser):
         mean = beta1 * mean + (1 - beta1) * gradient
         square = beta2 * square + (1 - beta2) * _squared(gradient)
         gain1, gain2 = (scalar_like(gradient, 1 / (1 - beta**step)) for beta in self.betas)
-        return _over_root(gain1 * mean, gain2 * square, self.eps), mean, square
+        return _divide_by_root(gain1 * mean, gain2 * square, self.eps), mean, square
 
 
 @dataclass(frozen=True)
@@ -128,6 +128,6 @@ def _squared(x: Data) -> Data:
     return abs(x) ** 2 if dtype_of(x).kind == "c" else x * x
 
 
-def _over_root(x: Data, square: Data, eps: float) -> Data:
+def _divide_by_root(x: Data, square: Data, eps: float) -> Data:
     # In half precision the usual eps would round to 0, and a gradient of 0 give NaN.
     return x / (owner(square).sqrt(square) + max(eps, float(np.finfo(dtype_of(x)).tiny)))

@@ -1,4 +1,4 @@
-"""What `fit` checks before it trains, and how it explains a run that stopped being finite."""
+"""What `fit` checks before it trains, and how it explains a loss or weight that is not finite."""
 
 from collections.abc import Callable, Sequence
 from typing import NoReturn, TypeAlias
@@ -17,7 +17,7 @@ from algrad.nn.weights import flatten_until, parameters
 
 Loss: TypeAlias = Callable[..., Data]
 
-_NOT_TRAINING = (
+_TRAINING_NOT_PASSED = (
     "a Dropout or BatchNorm was not told that this is training. Write "
     "`def loss(model, x, y, training=None)` and pass it on: `model(x, training)`. To keep such a "
     "layer in evaluation, wrap it in nn.Frozen."
@@ -48,14 +48,14 @@ def dry_run(
         error = ShapeError(
             "\n".join(["the dry run before training failed", *found("error")]), advice
         )
-        error.location = None  # each finding has its own
+        error.location = None  # each finding has its own location
         raise error
     training = passes[-1] if report.complete else None
-    forgot = training is not None and training._uses < _count_modal(model)
-    return found("warning") + [_NOT_TRAINING] * forgot
+    forgot = training is not None and training._uses < _count_training_layers(model)
+    return found("warning") + [_TRAINING_NOT_PASSED] * forgot
 
 
-def _count_modal(model: Tree) -> int:
+def _count_training_layers(model: Tree) -> int:
     """How many layers behave differently in training."""
     nodes, _ = flatten_until(model, lambda node: isinstance(node, Dropout | BatchNorm | Frozen))
     return sum(isinstance(node, Dropout | BatchNorm) for node in nodes)
@@ -67,11 +67,11 @@ def check_finite(model: Tree, event: str) -> None:
 
 
 def explain_loss(loss: Loss, model: Tree, batch: Sequence[Data], event: str) -> NoReturn:
-    """Raise the most telling error for a loss that is not finite."""
+    """Raise the most specific error for a loss that is not finite."""
     if broken := _non_finite(dict(enumerate(batch)), "array {}"):
         raise NonFiniteError(f"{event}: {broken} of the batch is not finite", "Clean the data.")
     check_finite(model, event)
-    with np.errstate(all="ignore"):  # uncompiled, a loss can say what is wrong with its input
+    with np.errstate(all="ignore"):  # run uncompiled, the loss may raise a clearer error itself
         call(loss, model, *batch, training=Training(np.random.default_rng(0)))
     raise NonFiniteError(event, "Lower the learning rate, set clip_norm, or scale the data.")
 

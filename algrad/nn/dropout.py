@@ -1,4 +1,4 @@
-"""Training with a random part of the units switched off."""
+"""The dropout layer."""
 
 import numpy as np
 

@@ -14,8 +14,8 @@ from safetensors.numpy import save_file
 
 from algrad.algebra.arraytype import WEAK_TYPES, Data, shape_of
 from algrad.algebra.trees import Tree, flatten, is_numeric
+from algrad.atomic import replacing
 from algrad.errors import ArgumentError, UsageError
-from algrad.nn.atomic import replacing
 from algrad.nn.weights import (
     by_name,
     contents,

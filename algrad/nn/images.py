@@ -16,7 +16,7 @@ from algrad.shapes.constraints import at_most
 
 
 class Conv2d(Layer):
-    """A sliding linear layer (a cross-correlation, as is usual). The border is padded with zeros.
+    """A 2-D convolution (a cross-correlation, as is usual). The border is padded with zeros.
 
     >>> conv = Conv2d(3, 16, 3, padding=1, stride=2, rng=np.random.default_rng(0))
     >>> conv(np.ones((5, 3, 8, 8))).shape
@@ -45,15 +45,17 @@ class Conv2d(Layer):
     def __call__(self, x: Data) -> Data:
         n_out, n_in, height, width = self.weight.shape
         check_axes(self, x, channels=n_in, height=None, width=None)
-        # With the channels last, each pixel's window is a row, and the layer is one product.
+        # With the channels last, each window is a row of one matrix product (im2col).
         pixels = _padded(np.moveaxis(x, -3, -1), self.padding, 0)
-        rows = np.concatenate(_shifts(pixels, (height, width), self.stride, self.dilation), axis=-1)
+        rows = np.concatenate(
+            _window_slices(pixels, (height, width), self.stride, self.dilation), axis=-1
+        )
         weight = np.moveaxis(self.weight, 1, -1).reshape(n_out, -1)
         return np.moveaxis(affine(rows, weight, self.bias), -1, -3)
 
 
 class Pool2d(Layer):
-    _border: ClassVar[float]
+    _padding_value: ClassVar[float]
 
     def __init__(self, size: Pair, *, stride: Pair | None = None, padding: Pair = 0) -> None:
         self.size = pair("size", size)
@@ -63,16 +65,16 @@ class Pool2d(Layer):
             raise ArgumentError(f"padding {padding} is more than half of the window {size}")
 
     def _windows(self, x: Data) -> Data:
-        """The axes [... height row width column channels]: a window spans rows and columns."""
+        """The windows of `x`, with axes [... height window_row width window_column channels]."""
         check_axes(self, x, channels=None, height=None, width=None)
-        pixels = _padded(np.moveaxis(x, -3, -1), self.padding, self._border)
+        pixels = _padded(np.moveaxis(x, -3, -1), self.padding, self._padding_value)
         *leading, height, width, channels = shape_of(pixels)
         rows, columns = self.size
         if self.stride == self.size:  # the windows tile the image, so a reshape finds them
-            down, across = _places(height, rows, rows), _places(width, columns, columns)
+            down, across = _output_size(height, rows, rows), _output_size(width, columns, columns)
             tiled = pixels[..., : down * rows, : across * columns, :]
             return tiled.reshape(*leading, down, rows, across, columns, channels)
-        return np.stack(_shifts(pixels, self.size, self.stride), axis=-2)[..., None, :, :, :]
+        return np.stack(_window_slices(pixels, self.size, self.stride), axis=-2)[..., None, :, :, :]
 
 
 class MaxPool2d(Pool2d):
@@ -82,7 +84,7 @@ class MaxPool2d(Pool2d):
     array([[[5., 7.]]])
     """
 
-    _border = -math.inf
+    _padding_value = -math.inf
 
     def __call__(self, x: Data) -> Data:
         return np.moveaxis(np.max(self._windows(x), axis=(-4, -2)), -1, -3)
@@ -95,7 +97,7 @@ class AvgPool2d(Pool2d):
     array([[[2.5, 4.5]]])
     """
 
-    _border = 0
+    _padding_value = 0
 
     def __call__(self, x: Data) -> Data:
         return np.moveaxis(np.mean(self._windows(x), axis=(-4, -2)), -1, -3)
@@ -110,20 +112,20 @@ def _padded(pixels: Data, padding: tuple[int, int], fill: float) -> Data:
     return g.setitem(canvas, np.s_[..., top : top + height, left : left + width, :], pixels)
 
 
-def _places(length: Data, window: int, stride: int) -> Data:
-    """At how many places a window fits along an axis."""
+def _output_size(length: Data, window: int, stride: int) -> Data:
+    """The number of positions at which a window fits along an axis."""
     at_most(window, length, "a window that spans {a} pixels does not fit in an image of {b}")
     return (length - window) // stride + 1
 
 
-def _shifts(
+def _window_slices(
     pixels: Data, size: tuple[int, int], stride: tuple[int, int], dilation: tuple[int, int] = (1, 1)
 ) -> list[Data]:
     """For each cell of the window, the pixels that pass under it as the window slides."""
 
     def along(axis: int) -> list[slice]:
         span, step = (size[axis] - 1) * dilation[axis] + 1, stride[axis]
-        travel = (_places(shape_of(pixels)[axis - 3], span, step) - 1) * step
+        travel = (_output_size(shape_of(pixels)[axis - 3], span, step) - 1) * step
         return [slice(i, i + travel + 1, step) for i in range(0, span, dilation[axis])]
 
     return [pixels[..., rows, columns, :] for rows in along(0) for columns in along(1)]

@@ -1,4 +1,4 @@
-"""Random starting weights, at a scale that lets signals and gradients through a deep network.
+"""Random initial weights, scaled so that signals and gradients neither vanish nor explode.
 
 A weight has the axes (outputs, inputs, *kernel).
 """

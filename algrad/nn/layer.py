@@ -42,7 +42,7 @@ class Layer:
     array([1., 8.])
     """
 
-    _unnamed: ClassVar[str] = ""  # an attribute that the names of weights leave out
+    _unnamed: ClassVar[str] = ""  # an attribute whose name is left out of the keys of weights
 
     if TYPE_CHECKING:
         __call__: Callable[..., Data]
@@ -61,11 +61,11 @@ class Layer:
 
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
-        vars(self)["_layout"] = _survey(self)
+        vars(self)["_layout"] = _layout_of(self)
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
-        vars(self)["_layout"] = _survey(self)
+        vars(self)["_layout"] = _layout_of(self)
 
     @classmethod
     def _unflatten(cls, layout: Layout, branches: Iterable[Tree]) -> Self:
@@ -79,17 +79,17 @@ class Layer:
         parts: list[str] = []
         for name, value in (*zip(names, branches), *layout.settings):
             if name == self._unnamed:
-                parts += map(_brief, value if type(value) is tuple else [value])
+                parts += map(_short_repr, value if type(value) is tuple else [value])
             else:
-                parts.append(f"{name}={_brief(value)}")
-        return f"{type(self).__name__}({_listed(parts)})"
+                parts.append(f"{name}={_short_repr(value)}")
+        return f"{type(self).__name__}({_joined(parts)})"
 
     def _repr_html_(self) -> str:
         return hooks.html(self)
 
 
 def _on_any_device(call: Callable[..., Data]) -> Callable[..., Data]:
-    """A layer is written in NumPy, which another library's arrays answer only as values."""
+    """Wrap other libraries' arrays in values for the call, so that NumPy's functions take them."""
     lifted = lifting(call)
 
     @wraps(call)
@@ -102,12 +102,12 @@ def _on_any_device(call: Callable[..., Data]) -> Callable[..., Data]:
 
 def _flatten(layer: Layer) -> tuple[list[Tree], Layout, tuple[str, ...]]:
     attributes = vars(layer)
-    layout = attributes.get("_layout") or _survey(layer)  # a frozen dataclass skips __setattr__
+    layout = attributes.get("_layout") or _layout_of(layer)  # a frozen dataclass skips __setattr__
     return [attributes[name] for name in layout.branches], layout, layout.branches
 
 
-def _survey(layer: Layer) -> Layout:
-    # A branch stays one whatever it holds later, so that a gradient has its model's structure.
+def _layout_of(layer: Layer) -> Layout:
+    # An attribute stays a branch whatever it holds later, so a gradient has its model's structure.
     attributes = dict(vars(layer))
     known = attributes.pop("_layout", Layout()).branches
     branches = tuple(name for name, x in attributes.items() if name in known or not _is_setting(x))
@@ -121,18 +121,18 @@ def _is_setting(x: object) -> bool:
     return is_function or isinstance(x, Number | str | np.generic | np.dtype | None)
 
 
-def _brief(x: Tree) -> str:
+def _short_repr(x: Tree) -> str:
     if type(x) in (tuple, list) and not _is_setting(x):
-        return f"[{_listed(list(map(_brief, x)))}]"
+        return f"[{_joined(list(map(_short_repr, x)))}]"
     if type(x) is dict:
-        return f"{{{_listed([f'{key!r}: {_brief(item)}' for key, item in x.items()])}}}"
+        return f"{{{_joined([f'{key!r}: {_short_repr(item)}' for key, item in x.items()])}}}"
     if (is_numeric(x) and not isinstance(x, Number)) or kind_of(x) is DEVICE:
         return repr(type_of(x))
     return getattr(x, "__name__", None) or repr(x)
 
 
-def _listed(parts: list[str]) -> str:
-    """On one line if they fit, and otherwise on one each."""
+def _joined(parts: list[str]) -> str:
+    """The parts on one line if they fit, and otherwise each on its own line."""
     line = ", ".join(parts)
     if len(line) <= 72 and "\n" not in line:
         return line
@@ -140,7 +140,7 @@ def _listed(parts: list[str]) -> str:
 
 
 class Frozen(Layer):
-    """A layer or array that optimisers leave alone. Called, it is `value` out of training.
+    """A layer or array that optimisers leave alone. Calling it runs `value` in evaluation mode.
 
     >>> import algrad as ag, numpy as np
     >>> model = {"fixed": Frozen(np.ones(1)), "free": np.ones(1)}

@@ -61,7 +61,7 @@ def fit(
     >>> round(float(fitted.model), 3), len(fitted.history["loss"])
     (3.0, 9)
     """
-    _check_roles(loss, optimiser)
+    _check_arguments(loss, optimiser)
     epochs, size = whole_number("epochs", epochs, least=0), whole_number("batch_size", batch_size)
     data, rng = _arrays(data, "data"), generator(rng)
     held_out = () if validation is None else _arrays(validation, "validation")
@@ -81,10 +81,10 @@ def fit(
         for epoch in range(epochs):
             total, seen, title = 0.0, 0, f"epoch {epoch + 1}/{epochs}"
             for i, batch in enumerate(batches(*data, size=size, rng=rng, drop_last=drop_last), 1):
-                value, *following = step(model, state, rng, *batch)
+                value, *updated = step(model, state, rng, *batch)
                 if not math.isfinite(value):
                     explain_loss(loss, model, batch, f"the loss is {value} at {title}, batch {i}")
-                (model, state), rows = following, batch[0].shape[0]
+                (model, state), rows = updated, batch[0].shape[0]
                 total, seen = total + float(value) * rows, seen + rows
                 show(epoch * per_epoch + i, f"{title}  loss {total / seen:.4g}")
             history["loss"].append(total / seen)
@@ -105,7 +105,7 @@ def _step(
     rng: np.random.Generator,
     *batch: Data,
 ) -> tuple[Data, Tree, State]:
-    """`trained` is False at a leaf that stands for a Tensor which requires no gradient."""
+    """One step of training. `trained` has a flag for each leaf: whether it is to be updated."""
 
     def objective(model: Tree) -> tuple[Data, Tree]:
         training = Training(rng)
@@ -118,7 +118,7 @@ def _step(
     return value, *optimiser.step(model, grads, state)
 
 
-def _check_roles(loss: Loss, optimiser: Optimiser) -> None:
+def _check_arguments(loss: Loss, optimiser: Optimiser) -> None:
     if getattr(loss, "__module__", None) == losses.__name__:
         raise UsageError(
             "the loss that fit takes is a function of the model and a batch",

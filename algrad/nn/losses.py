@@ -1,4 +1,4 @@
-"""How wrong predictions are. `reduction` is "mean", "sum", or "none" for each example's own loss.
+"""Loss functions. `reduction` is "mean", "sum", or "none" for each example's own loss.
 
 Predictions and targets never broadcast: [n 1] against [n] would compare every pair.
 """
@@ -13,7 +13,7 @@ from algrad.algebra.dispatch import is_value
 from algrad.backends.foreign import lifting
 from algrad.backends.plain import owner
 from algrad.errors import ArgumentError, ShapeError
-from algrad.nn.activations import below_maximum, log_softmax, softplus
+from algrad.nn.activations import log_softmax, minus_maximum, softplus
 from algrad.shapes.constraints import unify
 from algrad.shapes.sizes import Shape
 
@@ -27,14 +27,16 @@ def squared_error(predictions: Data, targets: Data, reduction: Reduction = "mean
     >>> float(squared_error(np.array([1.0, 2.0]), np.array([0.0, 5.0])))
     5.0
     """
-    error = np.subtract(*_matching("squared_error", predictions, targets))
+    error = np.subtract(*_as_matching_arrays("squared_error", predictions, targets))
     return _reduced(np.square(abs(error) if dtype_of(error).kind == "c" else error), reduction)
 
 
 @lifting
 def absolute_error(predictions: Data, targets: Data, reduction: Reduction = "mean") -> Data:
-    """The size of each difference."""
-    return _reduced(abs(np.subtract(*_matching("absolute_error", predictions, targets))), reduction)
+    """The absolute value of each difference."""
+    return _reduced(
+        abs(np.subtract(*_as_matching_arrays("absolute_error", predictions, targets))), reduction
+    )
 
 
 @lifting
@@ -44,7 +46,7 @@ def binary_cross_entropy(logits: Data, targets: Data, reduction: Reduction = "me
     >>> float(binary_cross_entropy(np.array([-1000.0]), np.array([True])))
     1000.0
     """
-    logits, targets = _matching("binary_cross_entropy", logits, targets)
+    logits, targets = _as_matching_arrays("binary_cross_entropy", logits, targets)
     g = owner(logits, targets)
     if not is_value(is_outside := (targets < 0) | (targets > 1)):
         for target in np.extract(is_outside, owner(targets).stop_gradient(targets)):
@@ -68,13 +70,13 @@ def cross_entropy(logits: Data, targets: Data, reduction: Reduction = "mean") ->
     if not shape_of(logits):
         raise ShapeError("cross_entropy needs logits with an axis of classes, not a scalar")
     if dtype_of(targets).kind in "iu" and len(shape_of(targets)) != len(shape_of(logits)):
-        return _reduced(_surprise(logits, targets), reduction)
+        return _reduced(_negative_log_likelihood(logits, targets), reduction)
     advice = "Give class numbers as integers without the last axis, or probabilities with it."
-    _, weights = _matching("cross_entropy", logits, targets, advice)
+    _, weights = _as_matching_arrays("cross_entropy", logits, targets, advice)
     return _reduced(-np.sum(g.chain(weights, log_softmax(logits)), axis=-1), reduction)
 
 
-def _surprise(logits: Data, labels: Data) -> Data:
+def _negative_log_likelihood(logits: Data, labels: Data) -> Data:
     """Minus the logarithm of the probability that `softmax(logits)` gives to each label."""
     g, (*leading, classes) = owner(logits, labels), shape_of(logits)
     _check_shape("cross_entropy", logits, labels, tuple(leading))
@@ -82,15 +84,17 @@ def _surprise(logits: Data, labels: Data) -> Data:
     if not is_value(is_class) and isinstance(classes, int):
         for label in np.extract(np.logical_not(is_class), labels):
             raise ArgumentError(f"the classes are 0 to {classes - 1}, but a label is {label}")
-    shifted = below_maximum(logits, -1)
+    shifted = minus_maximum(logits, -1)
     is_label = g.expand_dims(labels, -1) == g.arange(classes)
     total = np.log(np.sum(np.exp(shifted), axis=-1))
-    # A factor, since a NaN that was added or chosen would not reach the gradient.
+    # A bad label multiplies by NaN, since a NaN that was added would not reach the gradient.
     validity = g.astype(np.where(is_class, 1, math.nan), dtype_of(total))
     return validity * total - np.sum(np.where(is_label, shifted, 0), axis=-1)
 
 
-def _matching(name: str, predictions: Data, targets: Data, advice: str = "") -> tuple[Data, Data]:
+def _as_matching_arrays(
+    name: str, predictions: Data, targets: Data, advice: str = ""
+) -> tuple[Data, Data]:
     """Both as arrays, which must have one shape, with `targets` as floating numbers."""
     g = owner(targets)
     predictions, targets = owner(predictions).asarray(predictions), g.asarray(targets)

@@ -35,8 +35,8 @@ class LayerNorm(Layer):
 class BatchNorm(Layer):
     """Normalises each channel of [batch channels ...], over all the other axes.
 
-    In training it uses the batch's statistics, and records running ones that have moved towards
-    them by the fraction `momentum`. Otherwise it uses the running ones. See `Training`.
+    In training it uses the batch's statistics, and moves the running statistics towards them by
+    the fraction `momentum`. Otherwise it uses the running statistics. See `Training`.
     """
 
     def __init__(self, channels: int, *, momentum: float = 0.1, eps: float = 1e-5) -> None:
@@ -64,14 +64,14 @@ class BatchNorm(Layer):
     def _record(self, training: Training, mean: Data, variance: Data, n: Data) -> None:
         at_most(2, n, "BatchNorm needs {a} values in each channel to train, but has {b}")
 
-        def moved(running: Frozen, seen: Data) -> Frozen:
+        def moving_average(running: Frozen, seen: Data) -> Frozen:
             seen, old = contents(seen).reshape(-1), running.value
             new = old + self.momentum * (owner(seen).stop_gradient(seen) - old)
             return Frozen(owner(new).astype(new, dtype_of(old)))
 
         successor = copy.copy(training.latest(self))
-        successor.running_mean = moved(successor.running_mean, mean)
-        successor.running_var = moved(successor.running_var, variance * n / (n - 1))
+        successor.running_mean = moving_average(successor.running_mean, mean)
+        successor.running_var = moving_average(successor.running_var, variance * n / (n - 1))
         training.record(self, successor)
 
 

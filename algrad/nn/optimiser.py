@@ -57,7 +57,7 @@ class Optimiser:
     _decouples_decay: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        if not callable(self.lr) or isinstance(self.lr, Layer):  # as in PyTorch's Adam(model)
+        if not callable(self.lr) or isinstance(self.lr, Layer):  # catches PyTorch's Adam(model)
             in_range("lr", self.lr)
         in_range("weight_decay", self.weight_decay)
         for name in ("clip_norm", "clip_value"):
@@ -65,9 +65,9 @@ class Optimiser:
                 raise ArgumentError(f"{name} must be positive or None, not {limit}")
 
     def direction(self, gradient: Data, step: Data, /, *memories: Data) -> tuple[Data, ...]:
-        """What to subtract from one parameter, before `lr`, and then its new memories.
+        """A tuple of the direction for one parameter, and then its new memories.
 
-        `step` counts from 1.
+        The optimiser subtracts `lr` times the direction. `step` counts from 1.
         """
         raise NotImplementedError
 
@@ -97,23 +97,25 @@ class Optimiser:
         None, which means each one's `grad`; the new Tensors have none yet.
         """
         leaves, structure = flatten_trainable(model)
-        memories = self._recalled(structure, state)
+        memories = self._memories_in(structure, state)
         gradients = self._clipped(_gradients(leaves, structure, grads))
         lr, step = rate_at(self.lr, state["step"]), state["step"] + 1
         tied: dict[int, Tensor] = {}
         for i, gradient in gradients.items():
-            old, remembered = leaves[i], [memory[i] for memory in memories]
-            for x in remembered:
+            old, its_memories = leaves[i], [memory[i] for memory in memories]
+            for x in its_memories:
                 _check_like(old, x, "the state", structure, i)
-            new, *remembered = self._moved(contents(old), gradient, remembered, lr, step)
+            new, *its_memories = self._update_one(contents(old), gradient, its_memories, lr, step)
             is_tensor = isinstance(old, Tensor)
             leaves[i] = tied.setdefault(id(old), in_style_of(old, new)) if is_tensor else new
-            for memory, x in zip(memories, remembered, strict=True):
+            for memory, x in zip(memories, its_memories, strict=True):
                 memory[i] = x
         kept = {name: structure.unflatten(memory) for name, memory in zip(self.memories, memories)}
         return structure.unflatten(leaves), {"step": step, **kept}
 
-    def _moved(self, x: Data, gradient: Data, memories: list[Data], lr: Data, step: Data) -> Data:
+    def _update_one(
+        self, x: Data, gradient: Data, memories: list[Data], lr: Data, step: Data
+    ) -> Data:
         if self.weight_decay and not self._decouples_decay:
             gradient = gradient + self.weight_decay * x
         direction, *memories = self.direction(gradient, step, *memories)
@@ -132,17 +134,17 @@ class Optimiser:
             gradients = {i: scalar_like(x, scale) * x for i, x in gradients.items()}
         return gradients
 
-    def _recalled(self, structure: Structure, state: State) -> list[list[Data]]:
+    def _memories_in(self, structure: Structure, state: State) -> list[list[Data]]:
         if not isinstance(state, dict) or state.keys() != {"step", *self.memories}:
             raise ArgumentError(
                 f"this is not the state of {type(self).__name__}",
                 "Start with state = optimiser.init(model), and call step(model, grads, state).",
             )
-        return [_along_model(structure, state[name], "the state") for name in self.memories]
+        return [_leaves_like_model(structure, state[name], "the state") for name in self.memories]
 
 
 def scalar_like(x: Data, scalar: Data) -> Data:
-    """`scalar` in a form that leaves the precision of `x` as it is."""
+    """`scalar` in a form that does not promote the dtype of `x` when multiplied by it."""
     return scalar.astype(np.finfo(dtype_of(x)).dtype) if is_value(scalar) else float(scalar)
 
 
@@ -151,10 +153,10 @@ def _zeros(x: Data) -> Data:
     return g.copy(g.full(shape_of(x), 0, dtype_of(x)))
 
 
-def _along_model(structure: Structure, tree: Tree, what: str) -> list[Data]:
+def _leaves_like_model(structure: Structure, tree: Tree, what: str) -> list[Data]:
     try:
         return leaves_like(structure, tree, what)
-    except ArgumentError as error:  # whose text would spell out the whole model
+    except ArgumentError as error:  # its message would print the whole model
         raise ArgumentError(
             f"{what} must have the structure of the model, and this {type(tree).__name__} has not",
             f"{textwrap.shorten(error.advice, 200)}\n  "
@@ -172,7 +174,7 @@ def _gradients(leaves: list[Data], structure: Structure, grads: Tree) -> dict[in
                 "Pass those from ag.grad, or with Tensors call loss.backward() first.",
             )
     else:
-        found = _along_model(structure, grads, "the gradients")
+        found = _leaves_like_model(structure, grads, "the gradients")
     places = [i for i, x in enumerate(found) if x is not None and is_parameter(leaves[i])]
     for i in places:
         _check_like(leaves[i], found[i], "the gradient", structure, i)

@@ -35,15 +35,15 @@ class Recurrent(Layer):
     def run(self, x: Data, state: Tree = None) -> tuple[Data, Tree]:
         """The outputs and the last state, starting from `state` or else from zeros."""
         check_axes(self, x, time=None, features=self.weight_ih.shape[1])
-        # The inputs' share of the gates does not wait for the state, so it is one large product.
-        drives = affine(np.moveaxis(x, -2, 0), self.weight_ih, self.bias_ih)
+        # The inputs' term of the gates does not depend on the state, so it is one large product.
+        projected = affine(np.moveaxis(x, -2, 0), self.weight_ih, self.bias_ih)
         shape = (*shape_of(x)[:-2], self.weight_hh.shape[1])
-        start = self._start(owner(drives).full(shape, 0, dtype_of(drives)))
-        state = start if state is None else self._spread(state, start)
-        state, outputs = scan(self._step, state, drives)
+        start = self._zero_state(owner(projected).full(shape, 0, dtype_of(projected)))
+        state = start if state is None else self._broadcast_state(state, start)
+        state, outputs = scan(self._step, state, projected)
         return np.moveaxis(outputs, 0, -2), state
 
-    def _spread(self, state: Tree, zeros: Tree) -> Tree:
+    def _broadcast_state(self, state: Tree, zeros: Tree) -> Tree:
         """The given state for every sequence of the batch, in the precision of the outputs."""
         (parts, given), (blanks, wanted) = flatten(state), flatten(zeros)
         if given.num_leaves != wanted.num_leaves:
@@ -58,10 +58,10 @@ class Recurrent(Layer):
         n = self.weight_hh.shape[1]
         return [x[..., i * n : (i + 1) * n] for i in range(self._n_gates)]
 
-    def _start(self, zeros: Data) -> Tree:
+    def _zero_state(self, zeros: Data) -> Tree:
         return zeros
 
-    def _step(self, state: Tree, drive: Data) -> tuple[Tree, Data]:
+    def _step(self, state: Tree, projected: Data) -> tuple[Tree, Data]:
         raise NotImplementedError
 
 
@@ -75,14 +75,16 @@ class LSTM(Recurrent):
 
     _n_gates = 4
 
-    def _start(self, zeros: Data) -> Tree:
+    def _zero_state(self, zeros: Data) -> Tree:
         return zeros, zeros
 
-    def _step(self, state: Tree, drive: Data) -> tuple[Tree, Data]:
+    def _step(self, state: Tree, projected: Data) -> tuple[Tree, Data]:
         h, c = state
-        admit, keep, candidate, show = self._gates(drive + affine(h, self.weight_hh, self.bias_hh))
-        c = sigmoid(keep) * c + sigmoid(admit) * np.tanh(candidate)
-        h = sigmoid(show) * np.tanh(c)
+        input_, forget, candidate, output = self._gates(
+            projected + affine(h, self.weight_hh, self.bias_hh)
+        )
+        c = sigmoid(forget) * c + sigmoid(input_) * np.tanh(candidate)
+        h = sigmoid(output) * np.tanh(c)
         return (h, c), h
 
 
@@ -95,8 +97,8 @@ class GRU(Recurrent):
 
     _n_gates = 3
 
-    def _step(self, state: Tree, drive: Data) -> tuple[Tree, Data]:
-        reset_x, keep_x, candidate_x = self._gates(drive)
+    def _step(self, state: Tree, projected: Data) -> tuple[Tree, Data]:
+        reset_x, keep_x, candidate_x = self._gates(projected)
         reset_h, keep_h, candidate_h = self._gates(affine(state, self.weight_hh, self.bias_hh))
         keep = sigmoid(keep_x + keep_h)
         candidate = np.tanh(candidate_x + sigmoid(reset_x + reset_h) * candidate_h)

@@ -35,7 +35,7 @@ def exponential_decay(lr: float, factor: float, every: int = 1) -> Schedule:
 
 
 def warmup(lr: float | Schedule, steps: int) -> Schedule:
-    """A straight rise over `steps`, and then `lr` from its own beginning.
+    """A linear rise over `steps`, and then `lr`. A schedule given as `lr` starts only then.
 
     >>> [float(warmup(1.0, 4)(step)) for step in range(5)]
     [0.25, 0.5, 0.75, 1.0, 1.0]
@@ -48,7 +48,7 @@ def rate_at(lr: float | Schedule, step: Data) -> Data:
     return lr(step) if callable(lr) else lr
 
 
-# Functions of the module rather than closures, so that an optimiser can be pickled.
+# These are top-level functions and not closures, so that an optimiser can be pickled.
 
 
 def _cosine(final: float, drop: float, steps: int, step: Data) -> Data:

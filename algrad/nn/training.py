@@ -92,7 +92,7 @@ def _copy_of_training(_: object, rngs: tuple[np.random.Generator | None]) -> Tra
     return training
 
 
-# As a tree it shows its generator to jit, which would otherwise freeze the first draw.
+# It is a tree so that jit sees its generator, and does not compile in the first draw.
 optree.register_pytree_node(
     Training,  # type: ignore[arg-type]
     lambda training: ((training._rng,), None),  # type: ignore[attr-defined]

@@ -61,7 +61,7 @@ def as_tensors(model: Tree) -> Tree:
 
 
 def flatten_trainable(model: Tree) -> tuple[list[Data], Structure]:
-    """The leaves of a model, among which all that is `Frozen` counts as one."""
+    """The leaves and structure of a model, where each `Frozen` subtree counts as one leaf."""
     return flatten_until(model, lambda node: isinstance(node, Frozen))
 
 
@@ -86,7 +86,7 @@ def contents(x: Data) -> Data:
 
 
 def in_style_of(old: Data, new: Data) -> Data:
-    """`new` as a fresh Tensor, if `old` is one."""
+    """`new`, wrapped in a fresh Tensor if `old` is a Tensor."""
     return tensor(new, requires_grad=old.requires_grad) if isinstance(old, Tensor) else new
 
 
@@ -113,7 +113,7 @@ def by_name(named: list[tuple[str, Data]]) -> dict[str, Data]:
 
 
 def refuse_hidden_weights(name: str, leaf: object) -> None:
-    """An object that is not a tree would keep its arrays from training and saving, in silence."""
+    """Raise if `leaf` holds arrays but is not a tree, since they would not be trained or saved."""
     if is_numeric(leaf) or isinstance(leaf, Frozen | type):
         return
     inside, _ = flatten(list(getattr(leaf, "__dict__", {}).values()))

@@ -1,4 +1,4 @@
-"""The interpreter for arrays of a library other than NumPy. It keeps NumPy's rules for dtypes."""
+"""The interpreter for arrays of a library other than NumPy. It follows NumPy's type promotion."""
 
 from __future__ import annotations
 
@@ -20,30 +20,42 @@ from algrad.algebra.arraytype import (
 )
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args, Call, Operation, infer_types
-from algrad.algebra.protocols import Algebra
-from algrad.backends.devices import elements, linalg, moves, sequences
+from algrad.algebra.operations import comparison, indexing, layout, ordering, reductions
+from algrad.algebra.operations.conversion import Astype
+from algrad.algebra.operations.fourier import Rfft
+from algrad.algebra.operations.linalg.eig import Eig
+from algrad.backends.devices import elementwise, linalg, sequences
+from algrad.backends.devices.elementwise import evaluated
+from algrad.backends.devices.indexing import RULES as INDEXING_RULES
 from algrad.backends.eval import NUMPY
-from algrad.backends.lifted import on_values
+from algrad.backends.expansions import NEEDS_NUMPY
+from algrad.backends.lifted import LiftingAlgebra
 from algrad.errors import UnsupportedError, UsageError
 
-_FORMS = elements.FORMS | moves.FORMS | sequences.FORMS | linalg.FORMS
+_RULES = elementwise.RULES | INDEXING_RULES | sequences.RULES | linalg.RULES
 
-# Most operations take every argument in one dtype. These take the given ones as they come.
-_UNCONVERTED = {
-    "gather": slice(None),
-    "scatter": slice(2, None),
-    "last_write": slice(None),
-    "where": slice(1),
-    **dict.fromkeys(("astype", "nonzero", "any", "all", "eig"), slice(None)),
+# Most operations promote all their arguments to one dtype. These leave the given ones as they are.
+_UNPROMOTED: dict[type[Operation], slice] = {
+    comparison.Where: slice(1),
+    indexing.Scatter: slice(2, None),
+    **dict.fromkeys((indexing.Gather, indexing.LastWrite, indexing.Nonzero), slice(None)),
+    **dict.fromkeys((Astype, reductions.Any, reductions.All, Eig), slice(None)),
 }
-# The standard has no arithmetic or order on booleans, and so only these keep them.
-_ON_BOOLEANS = """logical_and logical_or logical_not bitwise_and bitwise_or bitwise_xor
-    bitwise_invert equal not_equal where reshape permute broadcast concat slice update""".split()  # noqa: SIM905
-_TO_POSITIONS = "argmax", "argmin", "argsort", "searchsorted"
+_LOGICAL = {comparison.LogicalAnd, comparison.LogicalOr, comparison.LogicalNot}
+# The standard has no arithmetic or order on booleans, so other operations get them as integers.
+_ON_BOOLEANS = {
+    *(comparison.BitwiseAnd, comparison.BitwiseOr, comparison.BitwiseXor, comparison.BitwiseInvert),
+    *(comparison.Equal, comparison.NotEqual, comparison.Where, indexing.Slice, indexing.Update),
+    *(layout.Reshape, layout.Permute, layout.Broadcast, layout.Concat),
+}
+_GIVE_INDICES = {reductions.Argmax, reductions.Argmin, ordering.Argsort, ordering.Searchsorted}
 
 
-class Device(Algebra):
-    """What `Eval(xp)` is for any `xp` but NumPy. New arrays go where the last one seen was."""
+class Device(LiftingAlgebra):
+    """The algebra behind `Eval(xp)` for any library but NumPy.
+
+    It makes new arrays on the device of the last array that it saw.
+    """
 
     def __init__(self, xp: Namespace, device: Data = None) -> None:
         self.xp = array_api_compat.array_namespace(xp.asarray(False, device=device))
@@ -60,7 +72,7 @@ class Device(Algebra):
         x = self.asarray(x)
         if is_value(x) or type(x) in WEAK_TYPES:
             return x
-        self._follow([x])
+        self._track_device([x])
         return self.converted(x) if _is_on_host(x) else self.copy(x)
 
     def copy(self, x: Data) -> Data:
@@ -69,7 +81,7 @@ class Device(Algebra):
         return self.xp.asarray(x, copy=True)
 
     def export_result(self, data: Data, inputs: Sequence[Data]) -> Data:
-        """A copy, since `data` may be a broadcast view, or stand for two results."""
+        """A copy, since `data` may be a broadcast view, or be returned as two results."""
         return self.converted(data) if _is_on_host(data) else self.copy(data)
 
     def converted(self, x: Data, dtype: DType | None = None) -> Data:
@@ -87,7 +99,8 @@ class Device(Algebra):
             raise UnsupportedError(f"{self._library} has no dtype {dtype}")
         return getattr(self.xp, dtype.name)
 
-    def _follow(self, args: Args) -> None:
+    def _track_device(self, args: Args) -> None:
+        """Make new arrays where `args` are, which must all be on one device."""
         devices = [array_api_compat.device(x) for x in args if not _is_on_host(x)]
         for device in devices[1:]:
             if device != devices[0]:
@@ -98,63 +111,68 @@ class Device(Algebra):
         self.device = devices[0] if devices else self.device
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        self._follow(args)
-        if isinstance(op, Call):
+        self._track_device(args)
+        if isinstance(op, Call):  # its functions are given the library's own arrays
             return op.expand(self, *args)
-        if not type(op).__module__.startswith("algrad."):
-            return self._user_operation(op, args)
+        if type(op) in _RULES or isinstance(op, NEEDS_NUMPY):
+            return self._apply_promoted(op, args)
+        # Nothing says which arguments may be promoted, so they keep their dtypes.
+        if all(type(x) in WEAK_TYPES for x in args):
+            return NUMPY.apply(op, *args)
+        return super().apply(op, *(x if type(x) in WEAK_TYPES else self.converted(x) for x in args))
+
+    def _apply_promoted(self, op: Operation, args: Args) -> Data:
+        """Apply `op` with NumPy's dtypes for its arguments and results."""
         of = infer_types(op, [type_of(x) for x in args])
         if type(of) is not tuple and of.weak:
             return NUMPY.apply(op, *args)
         types = of if type(of) is tuple else (of,)
-        y = _FORMS.get(op.name, Device.expanded)(self, op, *self._operands(op, args, types))
+        y = super().apply(op, *self._promoted(type(op), args, types))
         if type(of) is tuple:
             return tuple(self.converted(part, t.dtype) for part, t in zip(y, types))
         return self.converted(y, of.dtype)
 
-    def _operands(self, op: Operation, args: Args, results: Sequence[ArrayType]) -> Args:
+    def _promoted(self, kind: type[Operation], args: Args, results: Sequence[ArrayType]) -> Args:
         """The arguments on the device, in the dtype in which NumPy would compute."""
-        kept = range(len(args))[_UNCONVERTED.get(op.name, slice(0))]
+        kept = range(len(args))[_UNPROMOTED.get(kind, slice(0))]
         common = [x for i, x in enumerate(args) if i not in kept]
-        positional = op.name in (*_TO_POSITIONS, "rfft")
-        dtype = result_dtype(*common, *([] if positional else results)) if common else BOOL
-        if op.name.startswith("logical_"):
+        if kind in _LOGICAL or not common:
             dtype = BOOL
-        elif op.name == "rfft":
+        elif kind is Rfft:
             dtype = np.finfo(results[0].dtype).dtype
-        elif dtype == BOOL and op.name not in _ON_BOOLEANS:
-            dtype = np.dtype(np.int32)
+        else:
+            dtype = result_dtype(*common, *([] if kind in _GIVE_INDICES else results))
+            if dtype == BOOL and kind not in _ON_BOOLEANS:
+                dtype = np.dtype(np.int32)
         return [self.converted(x, None if i in kept else dtype) for i, x in enumerate(args)]
 
-    def expanded(self, op: Operation, *args: Data) -> Data:
-        y = op.expand(self, *args)
-        if y is NotImplemented:
-            raise self.lacks(op)
-        return y
+    def apply_own_rule(self, op: Operation, args: Args) -> Data:
+        """By the rule in the tables, or else by `op.evaluate` with this library as `xp`."""
+        if type(op) in _RULES:
+            return _RULES[type(op)](self, op, *args)
+        if isinstance(op, NEEDS_NUMPY):
+            return NotImplemented
+        return _unless_on_host(evaluated(self, op, *args))
 
-    def lacks(self, op: Operation) -> Exception:
+    def apply_evaluation(self, op: Operation, args: Args) -> Data:
+        if isinstance(op, NEEDS_NUMPY):
+            return NotImplemented
+        return _unless_on_host(super().apply_evaluation(op, args))
+
+    def refusal_of(self, op: Operation) -> Exception:
         return UnsupportedError(
             f"the algebra {self!r} has no operation {op.name}",
             "Write it with functions of the Array API, or move the arrays to NumPy yourself.",
         )
 
-    def _user_operation(self, op: Operation, args: Args) -> Data:
-        args = [x if type(x) in WEAK_TYPES else self.converted(x) for x in args]
-        if all(map(_is_on_host, args)):
-            return NUMPY.apply(op, *args)
-        try:
-            y = op.evaluate(self.xp, *args)
-        except AttributeError as error:
-            if error.obj is not self.xp:
-                raise
-            y = on_values(self, op.expand, args)
-        if y is NotImplemented or any(map(_is_on_host, y if isinstance(y, tuple) else [y])):
-            raise self.lacks(op)
-        return y
-
 
 def _is_on_host(x: Data) -> bool:
     return isinstance(x, np.ndarray | np.generic | int | float | complex)
+
+
+def _unless_on_host(y: Data) -> Data:
+    """`y`, or NotImplemented if any part of it was computed off the device."""
+    return NotImplemented if any(map(_is_on_host, y if isinstance(y, tuple) else [y])) else y
 
 
 def device_algebra(arrays: Sequence[Data]) -> Device:
@@ -169,5 +187,5 @@ def device_algebra(arrays: Sequence[Data]) -> Device:
             "Convert them before the call.",
         ) from None
     g = Device(xp, array_api_compat.device(arrays[0]))
-    g._follow(arrays)
+    g._track_device(arrays)
     return g

@@ -10,7 +10,9 @@ from sympy import QQ
 from sympy.polys.matrices import DomainMatrix
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.operation import Args
+from algrad.algebra.operation import Args, Operation
+from algrad.algebra.operations.linalg.determinants import Cofactors, Det
+from algrad.algebra.operations.linalg.solving import Inv, Pinv, Solve
 from algrad.backends.exact.numbers import Number, simplest
 from algrad.shapes.sizes import Shape
 
@@ -26,22 +28,22 @@ def _cofactors(a: Data) -> Data:
     return (a.inv() * det if det else a.adjugate()).transpose()  # `adjugate` is n times slower
 
 
-_FUNCTIONS: dict[str, Callable[..., Data]] = {
-    "det": lambda a: a.det(),
-    "inv": lambda a: _invertible(a).inv(),
-    "solve": lambda a, b: _invertible(a).lu_solve(b),
-    "pinv": lambda a: a.to_Matrix().pinv().to_DM(QQ),
-    "cofactors": _cofactors,
+_FUNCTIONS: dict[type[Operation], Callable[..., Data]] = {
+    Det: lambda a: a.det(),
+    Inv: lambda a: _invertible(a).inv(),
+    Solve: lambda a, b: _invertible(a).lu_solve(b),
+    Pinv: lambda a: a.to_Matrix().pinv().to_DM(QQ),
+    Cofactors: _cofactors,
 }
 
 
-def on_each_matrix(name: str, stacks: Args, shape: Shape) -> Data:
-    """The named operation on stacks of matrices, whose result has the given shape."""
+def on_each_matrix(op: Operation, stacks: Args, shape: Shape) -> Data:
+    """The operation on stacks of matrices, whose result has the given shape."""
     leading = np.broadcast_shapes(*(x.shape[:-2] for x in stacks))
     stacks = [np.broadcast_to(x, leading + x.shape[-2:]) for x in stacks]
     y = np.empty(shape, object)
     for place in np.ndindex(leading) if y.size else ():
-        found = _FUNCTIONS[name](*(_matrix(x[place]) for x in stacks))
+        found = _FUNCTIONS[type(op)](*(_matrix(x[place]) for x in stacks))
         is_matrix = isinstance(found, DomainMatrix)
         y[place] = np.frompyfunc(_number, 1, 1)(found.to_list()) if is_matrix else _number(found)
     return y

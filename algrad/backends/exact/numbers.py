@@ -12,6 +12,15 @@ from typing import TypeAlias
 
 import numpy as np
 
+from algrad.algebra.operation import Operation
+from algrad.algebra.operations import (
+    analytic,
+    arithmetic,
+    comparison,
+    conversion,
+    digits,
+    elementary,
+)
 from algrad.errors import UnsupportedError
 
 Number: TypeAlias = int | Fraction
@@ -21,7 +30,7 @@ LONGEST_POWER = 10**7  # bits
 
 
 class InexactError(UnsupportedError, ArithmeticError):
-    """What was asked for is no integer or fraction."""
+    """The result is not an integer or a fraction."""
 
 
 def number(x: object) -> Number:
@@ -30,16 +39,17 @@ def number(x: object) -> Number:
         return int(x)
     if isinstance(x, Rational):
         return x if type(x) is Fraction else Fraction(int(x.numerator), int(x.denominator))
-    if isinstance(x, float | np.floating) and (meant := _meant_by(float(str(x)))) is not None:
-        return simplest(meant)
+    intended = _intended_fraction(float(str(x))) if isinstance(x, float | np.floating) else None
+    if intended is not None:
+        return simplest(intended)
     raise InexactError(
         f"the algebra Exact computes with integers and fractions, and {x!r} is not plainly one",
         "Write a constant as Fraction(p, q). Fraction(x) is the exact binary value of a float.",
     )
 
 
-def _meant_by(x: float) -> Fraction | None:
-    """The short decimal, binary or common fraction that a float is written for, if any."""
+def _intended_fraction(x: float) -> Fraction | None:
+    """The short decimal, binary fraction or simple quotient that rounds to `x`, if there is one."""
     if not math.isfinite(x):
         return None
     if len(Decimal(repr(x)).normalize().as_tuple().digits) <= _MOST_DIGITS:
@@ -52,6 +62,7 @@ def _meant_by(x: float) -> Fraction | None:
 
 
 def simplest(x: Fraction) -> Number:
+    """`x`, as an `int` if it is whole."""
     return x.numerator if x.denominator == 1 else x
 
 
@@ -71,12 +82,12 @@ def power(a: Number, b: Number) -> Number:
 def _root(x: Number, degree: int) -> Number:
     if x < 0:
         raise ArithmeticError("it is not real")
-    p, q = _whole_root(x.numerator, degree), _whole_root(x.denominator, degree)
+    p, q = _integer_root(x.numerator, degree), _integer_root(x.denominator, degree)
     return p if type(x) is int else Fraction(p, q)
 
 
-def _whole_root(n: int, degree: int) -> int:
-    """By Newton's method, from above."""
+def _integer_root(n: int, degree: int) -> int:
+    """The integer root of `n`, by Newton's method from above. Raises if there is none."""
     if n < 2:
         return n
     if degree < n.bit_length():
@@ -97,7 +108,7 @@ def _logarithm(x: Number, base: int) -> int:
 
 
 def _only_at(point: int, y: Number) -> Callable[[Number], Number]:
-    """A transcendental function, which is rational at one rational point."""
+    """A transcendental function whose only rational value at a rational point is `y`."""
 
     def function(x: Number) -> Number:
         if x != point:
@@ -111,53 +122,57 @@ def _sign(x: Number) -> int:
     return (x > 0) - (x < 0)
 
 
-_ZERO_AT_ZERO = "expm1 log1p sin tan sinh tanh arcsin arctan arcsinh arctanh"
+_ZERO_AT_ZERO = (
+    *(analytic.Expm1, analytic.Log1p, analytic.Sin, elementary.Tan, analytic.Sinh, analytic.Tanh),
+    *(elementary.Arcsin, elementary.Arctan, elementary.Arcsinh, elementary.Arctanh),
+)
 
-FUNCTIONS: dict[str, Callable[..., Number]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "negative": operator.neg,
-    "multiply": operator.mul,
-    "divide": divide,
-    "chain_divide": lambda a, b: divide(a, b) if a else a,
-    "floor_divide": operator.floordiv,
-    "remainder": operator.mod,
-    "fmod": lambda a, b: _sign(a) * (abs(a) % abs(b)),
-    "pow": power,
-    "sqrt": lambda x: _root(x, 2),
-    "cbrt": lambda x: _sign(x) * _root(abs(x), 3),
-    "log2": lambda x: _logarithm(x, 2),
-    "log10": lambda x: _logarithm(x, 10),
-    "ldexp": lambda x, n: x * power(2, n),
-    "abs": abs,
-    "sign": _sign,
-    "signbit": lambda x: x < 0,
-    "maximum": max,
-    "minimum": min,
-    "floor": math.floor,
-    "rint": round,
-    "real": operator.pos,
-    "conj": operator.pos,
-    "imag": lambda x: 0,
-    "where": lambda condition, a, b: a if condition else b,
-    "logical_and": lambda a, b: bool(a and b),
-    "logical_or": lambda a, b: bool(a or b),
-    "logical_not": operator.not_,
-    "isnan": lambda x: False,
-    "isinf": lambda x: False,
-    "isfinite": lambda x: True,
-    "sigmoid": _only_at(0, Fraction(1, 2)),
-    **dict.fromkeys(_ZERO_AT_ZERO.split(), _only_at(0, 0)),
-    **dict.fromkeys(("exp", "cos", "cosh"), _only_at(0, 1)),
-    **dict.fromkeys(("log", "arccos", "arccosh"), _only_at(1, 0)),
+FUNCTIONS: dict[type[Operation], Callable[..., Number]] = {
+    arithmetic.Add: operator.add,
+    arithmetic.Subtract: operator.sub,
+    arithmetic.Negative: operator.neg,
+    arithmetic.Multiply: operator.mul,
+    arithmetic.Chain: operator.mul,
+    arithmetic.Divide: divide,
+    arithmetic.ChainDivide: lambda a, b: divide(a, b) if a else a,
+    arithmetic.FloorDivide: operator.floordiv,
+    arithmetic.Remainder: operator.mod,
+    digits.Fmod: lambda a, b: _sign(a) * (abs(a) % abs(b)),
+    arithmetic.Pow: power,
+    analytic.Sqrt: lambda x: _root(x, 2),
+    elementary.Cbrt: lambda x: _sign(x) * _root(abs(x), 3),
+    elementary.Log2: lambda x: _logarithm(x, 2),
+    elementary.Log10: lambda x: _logarithm(x, 10),
+    digits.Ldexp: lambda x, n: x * power(2, n),
+    comparison.Abs: abs,
+    comparison.Sign: _sign,
+    digits.Signbit: lambda x: x < 0,
+    comparison.Maximum: max,
+    comparison.Minimum: min,
+    comparison.Floor: math.floor,
+    digits.Rint: round,
+    conversion.Real: operator.pos,
+    conversion.Conj: operator.pos,
+    conversion.Imag: lambda x: 0,
+    comparison.Where: lambda condition, a, b: a if condition else b,
+    comparison.LogicalAnd: lambda a, b: bool(a and b),
+    comparison.LogicalOr: lambda a, b: bool(a or b),
+    comparison.LogicalNot: operator.not_,
+    comparison.Isnan: lambda x: False,
+    comparison.Isinf: lambda x: False,
+    comparison.Isfinite: lambda x: True,
+    analytic.Sigmoid: _only_at(0, Fraction(1, 2)),
+    **dict.fromkeys(_ZERO_AT_ZERO, _only_at(0, 0)),
+    **dict.fromkeys((analytic.Exp, analytic.Cos, analytic.Cosh), _only_at(0, 1)),
+    **dict.fromkeys((analytic.Log, elementary.Arccos, elementary.Arccosh), _only_at(1, 0)),
 }
 
-# These may meet an infinity, as in `x < np.inf`.
-COMPARISONS: dict[str, Callable[..., Number]] = {
-    "less": operator.lt,
-    "less_equal": operator.le,
-    "greater": operator.gt,
-    "greater_equal": operator.ge,
-    "equal": operator.eq,
-    "not_equal": operator.ne,
+# Unlike the functions above, these may be given an infinity, as in `x < np.inf`.
+COMPARISONS: dict[type[Operation], Callable[..., Number]] = {
+    comparison.Less: operator.lt,
+    comparison.LessEqual: operator.le,
+    comparison.Greater: operator.gt,
+    comparison.GreaterEqual: operator.ge,
+    comparison.Equal: operator.eq,
+    comparison.NotEqual: operator.ne,
 }

@@ -34,7 +34,7 @@ class Pad(Operation):
     shape: Shape
 
     def evaluate(self, xp: Namespace, x: Data) -> Data:
-        y = xp.full(self.shape, -0.0, x.dtype)
+        y = xp.full(self.shape, -0.0, dtype=x.dtype, device=x.device)
         y[numpy_key(self.index)] = x
         return y
 

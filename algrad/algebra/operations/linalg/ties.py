@@ -25,6 +25,11 @@ def tolerance(x: Data) -> float:
     return float(float(np.finfo(lapack_dtype(x)).eps) ** 0.75)
 
 
+def rounding_error(w: Data) -> float:
+    """The error to expect in each of the eigenvalues `w`, as a fraction of the largest."""
+    return float(max(4 * np.finfo(lapack_dtype(w)).eps, 256 * np.finfo(float).eps))
+
+
 def clusters(w: Data, relative: bool = False) -> Iterator[tuple[tuple[int, ...], slice]]:
     """Each tie, as a place in the stack and a range of `w`.
 
@@ -32,8 +37,7 @@ def clusters(w: Data, relative: bool = False) -> Iterator[tuple[tuple[int, ...],
     """
     limit = tolerance(w) * np.abs(w[..., 1:])
     if not relative:
-        rounding = max(4 * np.finfo(w.dtype).eps, 256 * np.finfo(float).eps)
-        limit = np.maximum(limit, rounding * np.abs(w).max(-1, keepdims=True, initial=0))
+        limit = np.maximum(limit, rounding_error(w) * np.abs(w).max(-1, keepdims=True, initial=0))
     close = np.abs(np.diff(w)) <= limit
     for place in map(tuple, np.argwhere(close.any(-1))):
         edges = np.flatnonzero(np.diff(close[place], prepend=False, append=False))

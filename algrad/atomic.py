@@ -1,4 +1,4 @@
-"""Replacing a file so that a crash or a full disk leaves the old one whole."""
+"""Replaces a file atomically, so that a crash or a full disk leaves the old one whole."""
 
 import errno
 import os
@@ -11,8 +11,8 @@ from pathlib import Path
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which becomes `path` if the block ends well, and is removed if not."""
-    target = path.resolve()  # through a link, as `open` would write
+    """A temporary path to write to. It is renamed to `path`, or removed if the block raises."""
+    target = path.resolve()  # follow a symbolic link, as `open` would
     if target.exists() and not target.is_file():
         raise FileExistsError(errno.EEXIST, "Not a regular file", str(path))
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -28,7 +28,7 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
-    if os.name == "posix":  # the new name is on the disk only once its folder is
+    if os.name == "posix":  # the rename is durable only once the folder is synced
         _flush(target.parent, os.O_RDONLY)
 
 

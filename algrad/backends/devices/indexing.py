@@ -1,4 +1,4 @@
-"""Reading and writing parts of an array, with no more indexing than the standard promises."""
+"""Rules for layout, and for reading and writing parts of an array with the Array API's indexing."""
 
 from __future__ import annotations
 
@@ -8,16 +8,17 @@ from algrad.algebra.arraytype import INT, Data, count, shape_of
 from algrad.algebra.indices import Basic, Span, selected_shape
 from algrad.algebra.operation import Args
 from algrad.algebra.operations.accumulations import RECURRENCE
-from algrad.algebra.operations.indexing import Gather, LastWrite, Scatter, Slice, Update
-from algrad.backends.devices.elements import Form, evaluated
+from algrad.algebra.operations.indexing import Gather, LastWrite, Nonzero, Scatter, Slice, Update
+from algrad.algebra.operations.layout import Arange, Broadcast, Concat, Permute, Reshape
+from algrad.backends.devices.elementwise import Rules, evaluated
 from algrad.shapes.sizes import Shape
 
 if TYPE_CHECKING:
     from algrad.backends.devices.algebra import Device
 
 
-def _forwards(index: Basic) -> tuple[tuple[Data, ...], tuple[int, ...]]:
-    """A key that keeps each axis and steps forwards, as PyTorch must, and the axes to flip."""
+def _forward_key(index: Basic) -> tuple[tuple[Data, ...], tuple[int, ...]]:
+    """A key that keeps every axis and has no negative step (PyTorch has none), and axes to flip."""
     key, backwards = [], []
     for axis, entry in enumerate(entry for entry in index if entry is not None):
         start, step, length = entry if isinstance(entry, Span) else (entry, 1, 1)
@@ -33,37 +34,37 @@ def _flipped(g: Device, x: Data, axes: tuple[int, ...]) -> Data:
 
 
 def _slice(g: Device, op: Slice, x: Data) -> Data:
-    key, backwards = _forwards(op.index)
+    key, backwards = _forward_key(op.index)
     return g.xp.reshape(_flipped(g, x[key], backwards), selected_shape(op.index))
 
 
 def _update(g: Device, op: Update, x: Data, v: Data) -> Data:
-    key, backwards = _forwards(op.index)
+    key, backwards = _forward_key(op.index)
     v = g.xp.reshape(g.xp.broadcast_to(v, selected_shape(op.index)), shape_of(x[key]))
     y, v = g.copy(x), _flipped(g, v, backwards)
     y[key] = g.add(x[key], v) if op.add else v
     return y
 
 
-def _places(g: Device, sizes: Shape, indices: Args) -> Data:
-    """Indices into several axes as positions, none negative, in one that joins them."""
+def _flat_indices(g: Device, sizes: Shape, indices: Args) -> Data:
+    """Indices into several axes as indices into their flattening, like `np.ravel_multi_index`."""
     places = 0
     for n, index in zip(sizes, indices):
-        # Taking leaves it to the library to refuse an index that is out of range.
+        # `take` makes a negative index positive, and refuses one that is out of range.
         taken = g.xp.take(g.arange(n), g.flat(g.converted(index, INT)))
         places = g.add(g.multiply(places, n), g.reshape(taken, shape_of(index)))
     return places
 
 
 def _split(x: Data, axis: int, indices: Args) -> tuple[Shape, Shape, Shape]:
-    """The sizes before the indexed axes, of them, and after them."""
+    """The shape of `x` in three parts: before the indexed axes, those axes, and after them."""
     shape, stop = shape_of(x), axis + len(indices)
     return shape[:axis], shape[axis:stop], shape[stop:]
 
 
 def _gather(g: Device, op: Gather, x: Data, *indices: Data) -> Data:
     before, sizes, after = _split(x, op.axis, indices)
-    places = _places(g, sizes, indices) if len(indices) > 1 else g.converted(indices[0], INT)
+    places = _flat_indices(g, sizes, indices) if len(indices) > 1 else g.converted(indices[0], INT)
     rows = g.reshape(x, (*before, count(sizes), *after))
     taken = g.xp.take(rows, g.flat(places), axis=op.axis)
     return g.reshape(taken, (*before, *shape_of(places), *after))
@@ -71,52 +72,60 @@ def _gather(g: Device, op: Gather, x: Data, *indices: Data) -> Data:
 
 def _scatter(g: Device, op: Scatter, x: Data, v: Data, *indices: Data) -> Data:
     before, sizes, after = _split(x, op.axis, indices)
-    places = _places(g, sizes, indices)
+    places = _flat_indices(g, sizes, indices)
     if not count(shape_of(places)):
         return x
 
-    def by_place(array: Data, middle: Shape) -> Data:
+    def indexed_last(array: Data, middle: Shape) -> Data:
         array = g.broadcast_to(array, (*before, *middle, *after))
         return g.moveaxis(g.reshape(array, (*before, count(middle), *after)), op.axis, -1)
 
-    y = _written(g, by_place(x, sizes), by_place(v, shape_of(places)), g.flat(places), op.add)
+    y = _scatter_by_sorting(
+        g,
+        indexed_last(x, sizes),
+        indexed_last(v, shape_of(places)),
+        g.flat(places),
+        op.add,
+    )
     return g.reshape(g.moveaxis(y, -1, op.axis), shape_of(x))
 
 
-def _written(g: Device, x: Data, v: Data, places: Data, add: bool) -> Data:
-    """The standard cannot assign through an index array, so each element fetches what is due to it.
+def _scatter_by_sorting(g: Device, x: Data, v: Data, places: Data, add: bool) -> Data:
+    """A scatter along the last axis, done as a gather: the standard cannot assign by index array.
 
-    Sorted by place, the writes to one element stand together, and the last holds the outcome.
+    Once sorted by index, the writes to one element are adjacent, and the last holds the outcome.
     """
     xp, targets = g.xp, g.arange(shape_of(x)[-1])
     order = xp.argsort(places, stable=True)
     places, v = xp.take(places, order), xp.take(v, order, axis=v.ndim - 1)
     if add:
-        v = sums_of_runs(g, places, v)
+        v = segmented_cumsum(g, places, v)
     last = g.maximum(g.subtract(xp.searchsorted(places, targets, side="right"), 1), 0)
-    due = xp.take(v, last, axis=v.ndim - 1)
-    return g.where(g.equal(xp.take(places, last), targets), g.add(x, due) if add else due, x)
+    written = xp.take(v, last, axis=v.ndim - 1)
+    return g.where(
+        g.equal(xp.take(places, last), targets), g.add(x, written) if add else written, x
+    )
 
 
-def sums_of_runs(g: Device, keys: Data, v: Data) -> Data:
-    """Running sums along the last axis, which start afresh wherever the key changes."""
+def segmented_cumsum(g: Device, keys: Data, v: Data) -> Data:
+    """Running sums along the last axis that restart wherever the key changes."""
     continues = g.equal(keys, g.xp.roll(keys, 1, axis=-1))
     return g.bind(RECURRENCE, g.broadcast_to(continues, shape_of(v)), v)
 
 
 def _last_write(g: Device, op: LastWrite, *indices: Data) -> Data:
-    places = _places(g, op.sizes, indices)
+    places = _flat_indices(g, op.sizes, indices)
     turns = g.reshape(g.arange(count(shape_of(places))), shape_of(places))
     winners = g.bind(Scatter(0), g.full((count(op.sizes),), 0, INT), turns, places)
     return g.equal(g.bind(Gather(0), winners, places), turns)
 
 
-FORMS: dict[str, Form] = {
-    **dict.fromkeys(("reshape", "permute", "broadcast", "concat", "nonzero"), evaluated),
-    "arange": lambda g, op: g.xp.arange(op.length, dtype=g.xp.int64, device=g.device),
-    "slice": _slice,
-    "update": _update,
-    "gather": _gather,
-    "scatter": _scatter,
-    "last_write": _last_write,
+RULES: Rules = {
+    **dict.fromkeys((Reshape, Permute, Broadcast, Concat, Nonzero), evaluated),
+    Arange: lambda g, op: g.xp.arange(op.length, dtype=g.xp.int64, device=g.device),
+    Slice: _slice,
+    Update: _update,
+    Gather: _gather,
+    Scatter: _scatter,
+    LastWrite: _last_write,
 }
