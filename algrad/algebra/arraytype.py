@@ -3,16 +3,30 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from algrad.algebra import hooks
 from algrad.errors import ShapeError, UsageError
 from algrad.shapes.constraints import broadcast_size, unify
+from algrad.shapes.quantities import Scalar
 from algrad.shapes.sizes import Dim, Shape
 
-# Each algebra chooses what its values are: ndarrays, Fractions, intervals, formulas.
+# V is the type of an algebra's values: ndarrays, Fractions, intervals, formulas. A rule must work
+# for every V, so it can only pass values to the algebra's methods.
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    V = TypeVar("V", default=Any)  # so that a bare `Algebra` means `Algebra[Any]`
+else:
+    from typing import TypeVar
+
+    V = TypeVar("V")
+
+# An argument of an algebra's method: a value, a Python or NumPy constant, or a named size.
+Operand: TypeAlias = V | complex | np.generic | np.ndarray | Scalar
+# An array or number whose type is known only at run time, such as an argument of `evaluate`.
 Data: TypeAlias = Any
 # A module with the Array API's functions, such as `numpy`.
 Namespace: TypeAlias = Any
@@ -68,12 +82,12 @@ WEAK_TYPES: dict[type, ArrayType] = {
 }
 
 
-def shape_of(x: Data) -> Shape:
+def shape_of(x: object) -> Shape:
     """The shape of any algebra's value; one that has no `shape` is a scalar."""
     return tuple(getattr(x, "shape", ()))
 
 
-def dtype_of(x: Data) -> DType:
+def dtype_of(x: object) -> DType:
     """The NumPy dtype of any algebra's value; numbers of other kinds count as float64."""
     dtype: object = getattr(x, "dtype", None)
     if dtype is FLOAT:
@@ -82,36 +96,38 @@ def dtype_of(x: Data) -> DType:
         if dtype.kind not in "biufcO":
             raise UsageError(f"algrad computes with numbers, not with arrays of {dtype}")
         return FLOAT if dtype.kind == "O" else dtype if dtype.isnative else dtype.newbyteorder()
-    if dtype is not None:  # of another array library, which prints as "torch.float32"
+    if dtype is not None:  # another array library's dtype, which prints like "torch.float32"
         return np.dtype(str(dtype).rpartition(".")[2])
     return WEAK_TYPES[type(x)].dtype if type(x) in WEAK_TYPES else FLOAT
 
 
-def is_weak(x: Data) -> bool:
+def is_weak(x: object) -> bool:
+    """Whether `x` is, or stands for, a Python scalar. See `ArrayType`."""
     return type(x) in WEAK_TYPES or getattr(x, "weak", False) is True
 
 
-def type_of(x: Data) -> ArrayType:
+def type_of(x: object) -> ArrayType:
     """The type of any algebra's value."""
     return WEAK_TYPES.get(type(x)) or ArrayType(shape_of(x), dtype_of(x), is_weak(x))
 
 
-def is_inexact(x: Data) -> bool:
+def is_inexact(x: object) -> bool:
     """Whether `x` is floating or complex, and so can have a derivative."""
     return getattr(x, "dtype", None) is FLOAT or dtype_of(x).kind in "fc"
 
 
 def sample(of: ArrayType) -> Data:
-    """A tiny stand-in that NumPy promotes as it would a value of this type."""
+    """A one-element array or a Python scalar that NumPy promotes like a value of this type."""
     return of.dtype.type(1).item() if of.weak else np.ones(1, of.dtype)
 
 
-def result_dtype(*xs: Data) -> DType:
+def result_dtype(*xs: object) -> DType:
     """NumPy 2's common dtype of values or types."""
     return np.result_type(*(sample(type_of(x)) for x in xs))
 
 
 def count(shape: Iterable[Dim]) -> Dim:
+    """The number of elements in an array of this shape."""
     return math.prod(shape)
 
 
@@ -119,10 +135,10 @@ def broadcast_shapes(*shapes: Shape, name: str = "broadcasting") -> Shape:
     result = shapes[0]
     for shape in shapes[1:]:
         if shape and shape != result:
-            complaint = f"{name} needs sizes that are equal or 1, but {{a}} is not {{b}}"
+            message = f"{name} needs sizes that are equal or 1, but {{a}} is not {{b}}"
             rank = max(len(shape), len(result))
             pairs = zip(padded(result, rank), padded(shape, rank))
-            result = tuple(broadcast_size(a, b, complaint) for a, b in pairs)
+            result = tuple(broadcast_size(a, b, message) for a, b in pairs)
     return result
 
 

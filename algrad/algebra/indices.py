@@ -28,6 +28,7 @@ _BOUNDS = frozenset({int, type(None)})
 
 
 def whole(shape: Shape) -> Basic:
+    """The index that selects every element."""
     return tuple(Span(0, 1, n) for n in shape)
 
 
@@ -39,6 +40,7 @@ def selected_shape(index: Basic) -> Shape:
 
 @lru_cache(maxsize=1024)
 def numpy_key(index: Basic) -> tuple[Data, ...]:
+    """The index as a tuple that an ndarray takes."""
     key: list[Data] = []
     for entry in index:
         if type(entry) is Span:
@@ -56,7 +58,7 @@ def is_basic(entry: object) -> bool:
     return isinstance(entry, np.integer | Size)
 
 
-def literal_key(key: Data, shape: Shape) -> tuple[Data, ...] | None:
+def literal_key(key: object, shape: Shape) -> tuple[Data, ...] | None:
     """A basic index in a hashable form, if it and the shape hold only Python's integers."""
     literal = []
     for entry in key if type(key) is tuple else (key,):
@@ -77,7 +79,7 @@ def basic_index(entries: Sequence[Data], shape: Shape) -> Basic:
     """The normal form of slices, integers, None and an ellipsis."""
     index: list[Span | Dim | None] = []
     axis = 0
-    for entry in spelled_out(entries, len(shape)):
+    for entry in with_full_slices(entries, len(shape)):
         if entry is None:
             index.append(None)
         elif entry is not ...:
@@ -89,16 +91,18 @@ def basic_index(entries: Sequence[Data], shape: Shape) -> Basic:
 
 
 def position(entry: Data, n: Dim, axis: int) -> Dim:
+    """An integer index on an axis of size `n`, checked and made non-negative."""
     i: Dim = entry if isinstance(entry, Size) else operator.index(entry)
     if type(i) is int and type(n) is int and -n <= i < n:
         return i % n
-    complaint = f"index {i} is out of range for axis {axis}, of size {{b}}"
+    message = f"index {i} is out of range for axis {axis}, of size {{b}}"
     negative = is_negative(i)
-    at_most(-i if negative else i + 1, n, complaint, error=IndexShapeError)
+    at_most(-i if negative else i + 1, n, message, error=IndexShapeError)
     return i + n if negative else i
 
 
-def axes_taken(entry: Data) -> int:
+def axes_taken(entry: object) -> int:
+    """How many axes of the array one entry of an index consumes."""
     if entry is None or entry is ...:
         return 0
     if is_basic(entry):
@@ -106,7 +110,7 @@ def axes_taken(entry: Data) -> int:
     return len(shape_of(entry)) if dtype_of(entry).kind == "b" else 1
 
 
-def spelled_out(entries: Sequence[Data], ndim: int) -> Sequence[Data]:
+def with_full_slices(entries: Sequence[Data], ndim: int) -> Sequence[Data]:
     """The entries with a full slice for each axis that they leave out.
 
     An ellipsis stays, taking no axis, since it still keeps index arrays apart.

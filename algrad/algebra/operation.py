@@ -1,10 +1,10 @@
-"""The contract of a primitive operation, and the families that share most of it."""
+"""The base class of primitive operations, and the subclasses that derive most of its rules."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from algrad.algebra.arraytype import (
     ArrayType,
     Data,
     Namespace,
+    Operand,
+    V,
     broadcast_shapes,
     padded,
     sample,
@@ -23,10 +25,14 @@ from algrad.errors import AlgradError, ShapeError, UnsupportedError
 from algrad.shapes.sizes import Dim
 
 if TYPE_CHECKING:
+    from algrad.algebra.operations.indexing import Patch
     from algrad.algebra.protocols import Algebra
 
-Args: TypeAlias = Sequence[Data]
-Flags: TypeAlias = Sequence[Any]  # each true or false
+Args: TypeAlias = Sequence[V]
+# One for each argument, where None stands for zero.
+Tangents: TypeAlias = Sequence[V | None]
+Cotangents: TypeAlias = Sequence[V | None]
+Flags: TypeAlias = Sequence[object]  # one for each argument; only its truth counts
 Reads: TypeAlias = Sequence[Sequence[int]] | None
 Pullback: TypeAlias = Callable[[Data], Args]
 
@@ -63,6 +69,10 @@ class Operation:
     derivative reads. The backward pass keeps only the shape and dtype of the rest. None keeps all.
     """
 
+    # These methods are annotated with `Data` wherever subclasses differ: in the number of
+    # arguments, in having one result or a tuple, and in whether a tangent can be None (the only
+    # argument's never is). Each subclass narrows them to what is true of it.
+
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
@@ -75,7 +85,7 @@ class Operation:
         return f"{type(self).__name__}()"
 
     def evaluate(self, xp: Namespace, *args: Data, **_: Data) -> Data:
-        """The result, or a tuple of results, on arrays of the library `xp`, which stay as is."""
+        """The result, or a tuple of results, on arrays of the library `xp`. Never mutates them."""
         raise missing_rule(self, "an evaluation", "evaluate")
 
     def infer(self, *types: Data, **_: Data) -> Data:
@@ -88,31 +98,31 @@ class Operation:
             y = self.evaluate(np, *ones)
         return tuple(map(type_of, y)) if isinstance(y, tuple) else type_of(y)
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        """A cotangent for each argument; None stands for zero, and will do where not `wanted`.
+    def vjp(self, g: Algebra[V], cotangent: Data, args: Args[V], y: Data, wanted: Flags) -> Args:
+        """A cotangent for each argument. None stands for zero, and may be given if not `wanted`.
 
         With several results, `cotangent` is a tuple, with None for each that was not used. The
         rule is the plain transpose of `jvp`, with no complex conjugation.
         """
         return NotImplemented  # type: ignore[no-any-return]
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args, args: Args[V], y: Data) -> Data:
         """The result's tangent from the arguments', where None stands for zero."""
         return NotImplemented
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
-        """The results for a batch, on the first axis of each `batched` argument and of the result.
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> Data:
+        """The rule for `vmap`: axis 0 of each `batched` argument, and of the result, is the batch.
 
-        By default, a loop.
+        By default, it loops over the batch.
         """
         size = batch_size(args, batched)
-        ys = [
+        ys: list[Data] = [
             g.bind(self, *(g.getitem(x, i) if flag else x for x, flag in zip(args, batched)))
             for i in range(size)
         ]
         return tuple(map(g.stack, zip(*ys))) if ys and isinstance(ys[0], tuple) else g.stack(ys)
 
-    def expand(self, g: Algebra, *args: Data, **_: Data) -> Data:
+    def expand(self, g: Algebra[V], *args: Data, **_: Data) -> Data:
         """The same result from simpler operations, for an algebra that lacks this one."""
         return NotImplemented
 
@@ -136,7 +146,7 @@ def infer_types(op: Operation, types: Sequence[ArrayType]) -> Data:
 
 
 def positions_read(op: Operation, wanted: Flags) -> Sequence[int] | None:
-    """What the derivatives for the `wanted` arguments read together, or None for everything."""
+    """The union of `op.reads` over the `wanted` arguments, or None for everything."""
     if op.reads is None:
         return None
     if len(op.reads) == 1:
@@ -178,19 +188,19 @@ class Elementwise(Operation):
         """By default, the function of `xp` that has the operation's name."""
         return getattr(xp, self.name)(*args)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> Operand[V]:
         """The derivative at `x`, where the result was `y`."""
         raise missing_rule(self, "derivative", "slope")
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> Operand[V]:
         """The derivative with respect to argument `i`."""
         return self.slope(g, args[0], y)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
-        """`t` times the derivative for argument `i`; override it to spare the multiplication."""
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V | None:
+        """`t` times the derivative for argument `i`; override it to avoid the multiplication."""
         return g.chain(t, self.partial(g, i, args, y))
 
-    def infer(self, *types: Data, **_: Data) -> Data:
+    def infer(self, *types: Data, **_: Data) -> ArrayType:
         # The dtype is whatever NumPy gives, so Check cannot disagree with Eval.
         key = (type(self), *[(t.dtype, t.weak) for t in types])
         if (found := _PROMOTIONS.get(key)) is None:
@@ -201,7 +211,7 @@ class Elementwise(Operation):
         shape = broadcast_shapes(*[t.shape for t in types], name=self.name)
         return ArrayType(shape, found.dtype, found.weak and not shape)
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         if len(wanted) == 1:  # the two commonest cases are spelled out, for speed
             return (self.push(g, 0, cotangent, args, y),)
         if len(wanted) == 2:
@@ -211,12 +221,12 @@ class Elementwise(Operation):
             )
         return [self.push(g, i, cotangent, args, y) if w else None for i, w in enumerate(wanted)]
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
-        terms = [self.push(g, i, t, args, y) for i, t in enumerate(tangents) if t is not None]
-        terms = [term for term in terms if term is not None]
+    def jvp(self, g: Algebra[V], tangents: Tangents[V], args: Args[V], y: V) -> V | None:
+        pushed = [self.push(g, i, t, args, y) for i, t in enumerate(tangents) if t is not None]
+        terms = [term for term in pushed if term is not None]
         return g.add_all(terms) if terms else None
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         return g.bind(self, *aligned(g, args, batched))
 
 
@@ -225,14 +235,16 @@ class Linear(Operation):
 
     reads: ClassVar[Reads] = ()
 
-    def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
-        """The adjoint applied to `cotangent`; of `x`, only the shape and dtype are there."""
+    def transpose(self, g: Algebra[V], cotangent: V, x: V) -> V | Patch[V]:
+        """The adjoint applied to `cotangent`. Only the shape and dtype of `x` may be read."""
         raise missing_rule(self, "derivative", "transpose")
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(
+        self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags
+    ) -> Sequence[V | Patch[V] | None]:
         return (self.transpose(g, cotangent, args[0]),)
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Tangents[V], args: Args[V], y: V) -> V:
         return g.bind(self, *(or_zeros(g, t, x) for t, x in zip(tangents, args)))
 
 
@@ -245,44 +257,50 @@ class Call(Operation):
     # False where the functions have not been traced, so that only running them gives the types.
     has_type_rule: ClassVar[bool] = True
 
-    def staged(self, args: Args) -> tuple[Operation, Args]:
+    def staged(self, args: Args[V]) -> tuple[Operation, Args[V]]:
         """The operation and arguments to keep in a program, with every function traced."""
         return self, args
 
-    def linearize(self, g: Algebra, args: Args, wanted: Flags) -> tuple[Args, Pullback]:
+    def linearize(self, g: Algebra[V], args: Args[V], wanted: Flags) -> tuple[Args[V], Pullback]:
+        """The results, and the function from their cotangents to those of the arguments."""
         raise NotImplementedError
 
-    def push_forward(self, g: Algebra, args: Args, tangents: Args) -> tuple[Args, Args]:
+    def push_forward(
+        self, g: Algebra[V], args: Args[V], tangents: Tangents[V]
+    ) -> tuple[Args[V], Args]:
         """The results and their tangents, in one run."""
         raise NotImplementedError
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(
+        self, g: Algebra[V], cotangent: Tangents[V], args: Args[V], y: Args[V], wanted: Flags
+    ) -> Args:
         return self.linearize(g, args, wanted)[1](cotangent)
 
 
-def or_zeros(g: Algebra, t: Data, like: Data) -> Data:
-    """A tangent or cotangent as an array, even where None stood for it."""
+def or_zeros(g: Algebra[V], t: V | None, like: V) -> V:
+    """The tangent or cotangent `t`, or zeros of the type of `like` if it is None."""
     if t is not None:
         return t
     of = g.type_of(like)
     return g.full(of.shape, 0, of.dtype)
 
 
-def batch_size(args: Args, batched: Flags) -> Dim:
+def batch_size(args: Sequence[object], batched: Flags) -> Dim:
+    """The size of the first axis of the `batched` arguments."""
     return next(shape_of(x)[0] for x, flag in zip(args, batched) if flag)
 
 
-def aligned(g: Algebra, args: Args, batched: Flags) -> list[Data]:
-    """Batched arguments with unit axes after the first, so that broadcasting keeps it apart."""
-    rank = max(len(shape_of(x)) - flag for x, flag in zip(args, batched))
+def aligned(g: Algebra[V], args: Args[V], batched: Flags) -> list[V]:
+    """The arguments, with axes of size 1 inserted after each batch axis so that those line up."""
+    rank = max(len(shape_of(x)) - bool(flag) for x, flag in zip(args, batched))
     return [
         g.reshape(x, (shape_of(x)[0], *padded(shape_of(x)[1:], rank))) if flag else x
         for x, flag in zip(args, batched)
     ]
 
 
-def all_batched(g: Algebra, args: Args, batched: Flags) -> list[Data]:
-    """The arguments, with the batch axis given to those that lack it."""
+def all_batched(g: Algebra[V], args: Args[V], batched: Flags) -> list[V]:
+    """The arguments, with those that have no batch axis broadcast along one."""
     size = batch_size(args, batched)
     return [
         x if flag else g.broadcast_to(x, (size, *shape_of(x))) for x, flag in zip(args, batched)

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, check_broadcasts, dtype_of, shape_of
-from algrad.algebra.dispatch import is_value
+from algrad.algebra.arraytype import Data, V, check_broadcasts, dtype_of, shape_of
+from algrad.algebra.dispatch import Handle
 from algrad.algebra.indices import (
     Basic,
     basic_index,
     is_basic,
     position,
     selected_shape,
-    spelled_out,
     whole,
+    with_full_slices,
 )
 from algrad.algebra.operations.indexing import NONZERO, Gather, Scatter, Slice, Update
 from algrad.algebra.operations.layout import Permute
@@ -35,7 +35,7 @@ class IndexPlan(NamedTuple):
     axis: int
     indices: list[Data]
 
-    def source(self, g: Algebra, x: Data) -> Data:
+    def source(self, g: Algebra[V], x: V) -> V:
         x = x if self.region is None else g.bind(Slice(self.region), x)
         return x if self.order is None else g.bind(self.order, x)
 
@@ -44,7 +44,8 @@ def entries_of(key: Data) -> tuple[Data, ...]:
     return key if isinstance(key, tuple) else (key,)
 
 
-def read(g: Algebra, x: Data, key: Data) -> Data:
+def read(g: Algebra[V], x: V, key: Data) -> V:
+    """`x[key]`."""
     entries = entries_of(key)
     if all(map(is_basic, entries)):
         return g.bind(Slice(basic_index(entries, shape_of(x))), x)
@@ -52,7 +53,7 @@ def read(g: Algebra, x: Data, key: Data) -> Data:
     return g.bind(Gather(plan.axis), plan.source(g, x), *plan.indices)
 
 
-def write(g: Algebra, x: Data, key: Data, v: Data, add: bool = False, reuse: bool = False) -> Data:
+def write(g: Algebra[V], x: V, key: Data, v: Data, add: bool = False, reuse: bool = False) -> V:
     """`x` after `x[key] = v`, or after `np.add.at`; with `reuse`, in `x`'s own buffer."""
     entries = entries_of(key)
     if all(map(is_basic, entries)):
@@ -71,7 +72,7 @@ def write(g: Algebra, x: Data, key: Data, v: Data, add: bool = False, reuse: boo
     return y if plan.region is None else g.bind(Update(plan.region), x, y)
 
 
-def assignable(g: Algebra, v: Data, x: Data, rank: int | None = None) -> Data:
+def assignable(g: Algebra[V], v: V, x: V, rank: int | None = None) -> V:
     """`v` in `x`'s dtype, and without the surplus leading 1s that NumPy's assignment forgives."""
     v = g.asarray(v)
     if dtype_of(v).kind == "c" and dtype_of(x).kind not in "cb":
@@ -84,7 +85,8 @@ def assignable(g: Algebra, v: Data, x: Data, rank: int | None = None) -> Data:
         shape = shape[1:]
     if len(shape) != len(shape_of(v)):
         v = g.reshape(v, shape)
-    return v if dtype_of(v) == dtype_of(x) and is_value(v) else g.astype(v, dtype_of(x))
+    ready = dtype_of(v) == dtype_of(x) and isinstance(v, Handle)
+    return v if ready else g.astype(v, dtype_of(x))
 
 
 def _entry(g: Algebra, entry: Data) -> Data:
@@ -98,18 +100,18 @@ def _entry(g: Algebra, entry: Data) -> Data:
     return entry
 
 
-def _is_mask(entry: Data) -> bool:
+def _is_mask(entry: object) -> bool:
     return not is_basic(entry) and dtype_of(entry).kind == "b"
 
 
-def _check_mask(mask: Data, sizes: Shape) -> None:
-    complaint = "a boolean index must match the axes that it covers, but {a} is not {b}"
+def _check_mask(mask: object, sizes: Shape) -> None:
+    message = "a boolean index must match the axes that it covers, but {a} is not {b}"
     for m, n in zip(shape_of(mask), sizes):
-        unify(m, n, complaint, error=IndexShapeError)
+        unify(m, n, message, error=IndexShapeError)
 
 
-def _write_by_mask(g: Algebra, x: Data, entries: list[Data], v: Data) -> Data:
-    """`x[mask] = v` as a `where`, which needs no contents, if every hit gets the same `v`."""
+def _write_by_mask(g: Algebra[V], x: V, entries: list[Data], v: V) -> V | None:
+    """`x[mask] = v` as a `where`, which needs no contents, if all selected places get one `v`."""
     masks = [entry for entry in entries if _is_mask(entry)]
     others = [entry for entry in entries if not _is_mask(entry)]
     if len(masks) != 1 or not all(
@@ -117,8 +119,8 @@ def _write_by_mask(g: Algebra, x: Data, entries: list[Data], v: Data) -> Data:
     ):
         return None
     shape, mask = shape_of(x), masks[0]
-    spelled = [entry for entry in spelled_out(entries, len(shape)) if entry is not ...]
-    first = next(axis for axis, entry in enumerate(spelled) if entry is mask)
+    explicit = [entry for entry in with_full_slices(entries, len(shape)) if entry is not ...]
+    first = next(axis for axis, entry in enumerate(explicit) if entry is mask)
     after = shape[first + len(shape_of(mask)) :]
     if len(shape_of(v)) > len(after):
         return None
@@ -131,7 +133,7 @@ def _plan(g: Algebra, entries: list[Data], shape: Shape) -> IndexPlan:
     basic: list[Data] = []  # an entry for each axis of the region
     indices: dict[int, Data] = {}  # by axis of the region
     places = []
-    for place, entry in enumerate(spelled_out(entries, len(shape))):
+    for place, entry in enumerate(with_full_slices(entries, len(shape))):
         axis = sum(e is not None for e in basic)
         if entry is ...:
             continue
@@ -142,9 +144,11 @@ def _plan(g: Algebra, entries: list[Data], shape: Shape) -> IndexPlan:
         if _is_mask(entry):
             _check_mask(entry, shape[axis:])
             mask = entry if shape_of(entry) else entry.reshape(1)
-            # The hits of a constant mask are known even where `g` has no contents.
-            for hits in np.nonzero(mask) if type(mask) is np.ndarray else g.bind(NONZERO, mask):
-                indices[len(basic)] = hits
+            # A constant mask's true positions are known even if `g`'s values have no contents.
+            for positions in (
+                np.nonzero(mask) if type(mask) is np.ndarray else g.bind(NONZERO, mask)
+            ):
+                indices[len(basic)] = positions
                 basic.append(slice(None) if shape_of(entry) else None)
         else:
             indices[len(basic)] = _in_range(entry, shape, axis)

@@ -15,12 +15,22 @@ from algrad.algebra.arraytype import (
     ArrayType,
     Data,
     Namespace,
+    V,
     count,
     dtype_of,
     result_dtype,
     shape_of,
 )
-from algrad.algebra.operation import RESULT, Args, Flags, Operation, all_batched, or_zeros
+from algrad.algebra.operation import (
+    RESULT,
+    Args,
+    Cotangents,
+    Flags,
+    Operation,
+    Tangents,
+    all_batched,
+    or_zeros,
+)
 from algrad.algebra.operations.analytic import GAP
 from algrad.algebra.operations.arithmetic import CHAIN
 from algrad.algebra.operations.reductions import Reduction
@@ -31,17 +41,18 @@ if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
 
-def backwards(g: Algebra, x: Data) -> Data:
+def backwards(g: Algebra[V], x: V) -> V:
+    """`x` reversed along its last axis."""
     return g.getitem(x, (..., slice(None, None, -1)))
 
 
-def _delayed(g: Algebra, x: Data, first: int) -> Data:
-    """Each element's predecessor; `first` stands before them all."""
+def _shifted(g: Algebra[V], x: V, first: int) -> V:
+    """`x` shifted one place along its last axis, with `first` shifted in."""
     start = g.full((*shape_of(x)[:-1], 1), first, dtype_of(x))
     return g.getitem(g.concat([start, x], -1), (..., slice(None, -1)))
 
 
-def _columns(g: Algebra, x: Data) -> list[Data]:
+def _columns(g: Algebra[V], x: V) -> list[V]:
     return [g.getitem(x, (..., i)) for i in range(shape_of(x)[-1])]
 
 
@@ -53,13 +64,13 @@ def check_alike(name: str, first: Shape, *others: Shape) -> None:
 
 
 class AlongLastAxis(Operation):
-    """Its arguments and its result all have one shape, and each row stands alone."""
+    """An operation on each row separately. Its arguments and its result all have one shape."""
 
     def infer(self, *types: ArrayType) -> ArrayType:
         check_alike(self.name, *(of.shape for of in types))
         return ArrayType(types[0].shape, result_dtype(*types))
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         return g.bind(self, *all_batched(g, args, batched))
 
 
@@ -80,22 +91,22 @@ class Recurrence(AlongLastAxis):
             y[even] += CHAIN.evaluate(xp, a[even], y[before_even])
         return y
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Tangents[V], args: Args[V], y: V) -> V:
         driven = or_zeros(g, tangents[1], y)
         if tangents[0] is not None:
-            driven = g.add(driven, g.chain(tangents[0], _delayed(g, y, 0)))
+            driven = g.add(driven, g.chain(tangents[0], _shifted(g, y, 0)))
         return g.bind(self, args[0], driven)
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         total = self.backward(g, args[0], cotangent)
-        return g.chain(total, _delayed(g, y, 0)) if wanted[0] else None, total
+        return g.chain(total, _shifted(g, y, 0)) if wanted[0] else None, total
 
-    def backward(self, g: Algebra, a: Data, b: Data) -> Data:
+    def backward(self, g: Algebra[V], a: V, b: V) -> V:
         """The transpose in `b`: `y[i] = a[i + 1] * y[i + 1] + b[i]`."""
-        return backwards(g, g.bind(self, _delayed(g, backwards(g, a), 0), backwards(g, b)))
+        return backwards(g, g.bind(self, _shifted(g, backwards(g, a), 0), backwards(g, b)))
 
-    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
-        ys: list[Data] = []
+    def expand(self, g: Algebra[V], a: V, b: V) -> V:
+        ys: list[V] = []
         for carry, term in zip(_columns(g, a), _columns(g, b)):
             ys.append(g.add(g.chain(carry, ys[-1]), term) if ys else term)
         return g.stack(ys, -1) if ys else b
@@ -113,19 +124,19 @@ class Accumulation(AlongLastAxis):
         (x,) = types
         return ArrayType(x.shape, self.evaluate(np, np.ones(1, x.dtype)).dtype)
 
-    def slopes(self, g: Algebra, x: Data, y: Data) -> tuple[Data, Data]:
+    def slopes(self, g: Algebra[V], x: V, y: V) -> tuple[V, V]:
         """The derivatives of `y[i]` with respect to `y[i - 1]` and to `x[i]`."""
         raise NotImplementedError
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: V) -> V:
         carry, own = self.slopes(g, args[0], y)
         return g.bind(RECURRENCE, carry, g.chain(tangents[0], own))
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         carry, own = self.slopes(g, args[0], y)
         return (g.chain(RECURRENCE.backward(g, carry, cotangent), own),)
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         ys = list(accumulate(_columns(g, x), getattr(g, self.ufunc.__name__)))
         return g.stack(ys, -1) if ys else x
 
@@ -137,10 +148,10 @@ class Cumsum(Accumulation):
     def evaluate(self, xp: Namespace, x: Data) -> Data:
         return super().evaluate(xp, x) if xp is np else xp.cumulative_sum(x, axis=-1)
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: V) -> V:
         return g.bind(self, *tangents)
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         return (backwards(g, g.bind(self, backwards(g, cotangent))),)
 
 
@@ -150,8 +161,8 @@ class Cumprod(Accumulation):
     def evaluate(self, xp: Namespace, x: Data) -> Data:
         return super().evaluate(xp, x) if xp is np else xp.cumulative_prod(x, axis=-1)
 
-    def slopes(self, g: Algebra, x: Data, y: Data) -> tuple[Data, Data]:
-        return x, _delayed(g, y, 1)
+    def slopes(self, g: Algebra[V], x: V, y: V) -> tuple[V, V]:
+        return x, _shifted(g, y, 1)
 
 
 class Cummax(Accumulation):
@@ -159,9 +170,9 @@ class Cummax(Accumulation):
 
     ufunc: ClassVar[np.ufunc] = np.maximum
 
-    def slopes(self, g: Algebra, x: Data, y: Data) -> tuple[Data, Data]:
-        stands, ties = (g.astype(g.equal(y, z), dtype_of(y)) for z in (_delayed(g, y, 0), x))
-        own = g.divide(ties, g.bind(RECURRENCE, stands, ties))
+    def slopes(self, g: Algebra[V], x: V, y: V) -> tuple[V, V]:
+        unchanged, ties = (g.astype(g.equal(y, z), dtype_of(y)) for z in (_shifted(g, y, 0), x))
+        own = g.divide(ties, g.bind(RECURRENCE, unchanged, ties))
         return g.subtract(1, own), own
 
 
@@ -172,8 +183,8 @@ class Cummin(Cummax):
 class Cumlogaddexp(Accumulation):
     ufunc = np.logaddexp
 
-    def slopes(self, g: Algebra, x: Data, y: Data) -> tuple[Data, Data]:
-        lead = g.bind(GAP, x, _delayed(g, y, 0))
+    def slopes(self, g: Algebra[V], x: V, y: V) -> tuple[V, V]:
+        lead = g.bind(GAP, x, _shifted(g, y, 0))
         lead = g.setitem(lead, (..., slice(1)), np.inf)
         return g.sigmoid(g.negative(lead)), g.sigmoid(lead)
 
@@ -182,29 +193,31 @@ class Prod(Reduction):
     ufunc = np.multiply
     reads = ((0,),)
 
-    def as_rows(self, g: Algebra, x: Data) -> tuple[Data, list[int]]:
-        """`x` with the reduced axes made into one last axis, and the order that took."""
+    def as_rows(self, g: Algebra[V], x: V) -> tuple[V, list[int]]:
+        """`x` with the reduced axes made into one last axis, and the permutation that was used."""
         shape = shape_of(x)
         kept = [axis for axis in range(len(shape)) if axis not in self.axes]
         order = [*kept, *self.axes]
         target = (*(shape[axis] for axis in kept), count(shape[axis] for axis in self.axes))
         return g.reshape(g.permute_dims(x, order), target), order
 
-    def _others(self, g: Algebra, x: Data) -> Data:
+    def _product_of_others(self, g: Algebra[V], x: V) -> V:
         """For each element, the product of those before it and those after it."""
         rows, order = self.as_rows(g, x)
-        before = g.bind(CUMPROD, _delayed(g, rows, 1))
-        after = backwards(g, g.bind(CUMPROD, _delayed(g, backwards(g, rows), 1)))
+        before = g.bind(CUMPROD, _shifted(g, rows, 1))
+        after = backwards(g, g.bind(CUMPROD, _shifted(g, backwards(g, rows), 1)))
         others = g.reshape(g.chain(before, after), [shape_of(x)[axis] for axis in order])
         return g.permute_dims(others, [order.index(axis) for axis in range(len(order))])
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
-        return g.sum(g.chain(tangents[0], self._others(g, args[0])), self.axes, self.keepdims)
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: V) -> V:
+        return g.sum(
+            g.chain(tangents[0], self._product_of_others(g, args[0])), self.axes, self.keepdims
+        )
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        return (g.chain(self.restored(g, cotangent, args[0]), self._others(g, args[0])),)
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
+        return (g.chain(self.restored(g, cotangent, args[0]), self._product_of_others(g, args[0])),)
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         rows = self.as_rows(g, x)[0]
         y = g.full(shape_of(rows)[:-1], 1, dtype_of(x))
         for column in _columns(g, rows):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
@@ -12,16 +12,17 @@ from algrad.algebra.arraytype import (
     WEAK_TYPES,
     Data,
     Namespace,
+    V,
     dtype_of,
     shape_of,
 )
-from algrad.algebra.operation import RESULT, Args, Elementwise, Flags
+from algrad.algebra.operation import RESULT, Args, Cotangents, Elementwise, Flags
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
-# The commonest of these write out their `vjp`, which their family would derive, for speed.
-# Python's operators are the fastest way to NumPy's scalars, and keep Python's own scalars weak.
+# For speed, the commonest of these write out the `vjp` that `Elementwise` would derive. They
+# evaluate with Python's operators, which are fastest on NumPy's scalars and keep Python's weak.
 
 
 class Add(Elementwise):
@@ -30,10 +31,10 @@ class Add(Elementwise):
     def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
         return a + b
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return t
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         return cotangent, cotangent
 
 
@@ -43,10 +44,10 @@ class Subtract(Elementwise):
     def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
         return a - b
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.negative(t) if i else t
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         return cotangent, _negated(g, cotangent, args[1]) if wanted[1] else None
 
 
@@ -56,10 +57,10 @@ class Negative(Elementwise):
     def evaluate(self, xp: Namespace, x: Data) -> Data:
         return -x
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.negative(t)
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.multiply(-1, x)
 
 
@@ -69,10 +70,10 @@ class Multiply(Elementwise):
     def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
         return a * b
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         return args[1 - i]
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         return (
             g.chain(cotangent, args[1]) if wanted[0] else None,
             g.chain(cotangent, args[0]) if wanted[1] else None,
@@ -87,12 +88,12 @@ class Divide(Elementwise):
             return np.divide(a, b).item()  # an infinity, not ZeroDivisionError
         return a / b
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         # The textbook's b**2 overflows long before the derivative does.
         quotient = g.chain_divide(t, args[1])
         return g.negative(g.chain(quotient, y)) if i else quotient
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         quotient = g.chain_divide(cotangent, args[1])
         return quotient, _negated(g, g.chain(quotient, y), args[1]) if wanted[1] else None
 
@@ -102,11 +103,11 @@ class Chain(Multiply):
 
     def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
         y = a * b
-        if _is_ordinary(b) or not may_hold_nan(xp, y):
+        if _is_finite_nonzero_number(b) or not may_hold_nan(xp, y):
             return y
         return _zero_where(xp, (a == 0) | (b == 0), y)
 
-    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, b: V) -> V:
         return g.multiply(a, b)
 
 
@@ -115,11 +116,11 @@ class ChainDivide(Divide):
 
     def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
         y = super().evaluate(xp, a, b)
-        if _is_ordinary(b) or not may_hold_nan(xp, y):
+        if _is_finite_nonzero_number(b) or not may_hold_nan(xp, y):
             return y
         return _zero_where(xp, (a == 0) | (abs(b) == math.inf), y)
 
-    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, b: V) -> V:
         return g.divide(a, b)
 
 
@@ -129,20 +130,20 @@ class Square(Elementwise):
     def evaluate(self, xp: Namespace, x: Data) -> Data:
         return x * x
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.multiply(2, x)
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.multiply(x, x)
 
 
 class Reciprocal(Elementwise):
     reads = ((RESULT,),)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.negative(g.chain(g.chain(t, y), y))
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.divide(1, x)
 
 
@@ -154,12 +155,12 @@ class Pow(Elementwise):
             return np.power(a, b).item()  # NaN for a negative base, not a complex number
         return a**b
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V | complex:
         # `chain` gives x**0 the slope 0 at x = 0, and 0**p the slope 0 in p.
         a, b = args
         if i == 1:
             return g.chain(y, g.log(g.astype(a, dtype_of(y))))
-        if type(b) in WEAK_TYPES:
+        if _is_python_number(b):
             # Where b - 1 would round, it is left to the algebra, which may have more digits.
             return b and g.chain(g.pow(a, b - 1 if b - 1 + 1 == b else g.subtract(b, 1)), b)
         b = g.astype(b, dtype_of(y))
@@ -173,11 +174,11 @@ class FloorDivide(Elementwise):
 class Remainder(Elementwise):
     reads = (), (0, 1)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.negative(g.chain(t, g.bind(FLOOR_DIVIDE, *args))) if i else t
 
 
-def _negated(g: Algebra, cotangent: Data, x: Data) -> Data:
+def _negated(g: Algebra[V], cotangent: V, x: V) -> V:
     """Minus the cotangent of `x`, summed first: there are then fewer elements to negate."""
     if getattr(cotangent, "shape", ()) != getattr(x, "shape", ()):
         cotangent = g.unbroadcast(cotangent, shape_of(x))
@@ -185,7 +186,7 @@ def _negated(g: Algebra, cotangent: Data, x: Data) -> Data:
 
 
 def may_hold_nan(xp: Namespace, y: Data) -> bool:
-    """A quick look. Asking another device would wait for it, so there the answer is yes."""
+    """A cheap test for NaN. On another device it would have to synchronise, so it says yes."""
     if xp is not np:
         return True
     if type(y) is np.ndarray:
@@ -221,7 +222,11 @@ def with_zero_winning(
     return xp.where(has_term(a != a, b != 0) | has_term(a != 0, b != b), y, total)
 
 
-def _is_ordinary(x: Data) -> bool:
+def _is_python_number(x: object) -> TypeGuard[complex]:
+    return type(x) in WEAK_TYPES
+
+
+def _is_finite_nonzero_number(x: Data) -> bool:
     return type(x) in (int, float) and 0 < abs(x) < math.inf
 
 

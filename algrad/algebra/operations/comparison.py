@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from algrad.algebra.arraytype import Data, Namespace
+from algrad.algebra.arraytype import Data, Namespace, V
 from algrad.algebra.operation import RESULT, Args, Elementwise
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Stepwise(Elementwise):
-    """Constant between its jumps, so that nothing flows back through it."""
+    """A piecewise constant function, whose derivative is zero."""
 
     differentiable = False
 
@@ -71,7 +71,7 @@ class Floor(Stepwise): ...
 class Where(Elementwise):
     reads = (), (0,), (0,)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V | None:
         if i == 0:
             return None
         return g.where(args[0], t, 0) if i == 1 else g.where(args[0], 0, t)
@@ -80,24 +80,25 @@ class Where(Elementwise):
 class Maximum(Elementwise):
     reads = (0, 1), (0, 1)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return _share(g, t, loses=g.less(args[i], args[1 - i]), ties=g.equal(*args))
 
-    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, b: V) -> V:
         return g.where(g.less(a, b), b, a)
 
 
 class Minimum(Elementwise):
     reads = (0, 1), (0, 1)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return _share(g, t, loses=g.less(args[1 - i], args[i]), ties=g.equal(*args))
 
-    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, b: V) -> V:
         return g.where(g.less(b, a), b, a)
 
 
-def _share(g: Algebra, t: Data, loses: Data, ties: Data) -> Data:
+def _share(g: Algebra[V], t: V, loses: V, ties: V) -> V:
+    """One argument's share of `t`: none where it loses, and half where the two tie."""
     return g.where(loses, 0, g.where(ties, g.divide(t, 2), t))
 
 
@@ -107,10 +108,10 @@ class Relu(Elementwise):
     def evaluate(self, xp: Namespace, x: Data) -> Data:
         return xp.maximum(x, 0)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.where(g.less_equal(y, 0), 0, t)
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.maximum(x, 0)
 
 
@@ -120,7 +121,7 @@ class Abs(Elementwise):
     def evaluate(self, xp: Namespace, x: Data) -> Data:
         return abs(x)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.conj(g.sign(x))
 
 

@@ -1,4 +1,4 @@
-"""Changes of dtype, the parts of a complex number, and values cut off from their history."""
+"""Changes of dtype, the parts of a complex number, and `stop_gradient`."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, DType, Namespace
+from algrad.algebra.arraytype import ArrayType, Data, DType, Namespace, V
 from algrad.algebra.operation import Args, Elementwise
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
-# Both modes fit what a rule returns to the dtype that is due, and keep the real part where that is
+# Both modes cast what a rule returns to the expected dtype, keeping the real part if that dtype is
 # real. So a real function of a complex argument has a complex slope s, meaning dy = Re(s dz).
 
 
@@ -32,34 +32,34 @@ class Astype(Elementwise):
     def infer(self, x: ArrayType) -> ArrayType:
         return ArrayType(x.shape, self.dtype)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return t
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         """An algebra with one kind of number has no precisions to change between."""
         if self.dtype.kind != "f":
-            return NotImplemented
+            return NotImplemented  # type: ignore[no-any-return]
         return g.where(x, 1, 0) if g.type_of(x).dtype.kind == "b" else g.constant(x)
 
 
 class Real(Elementwise):
     reads = ()
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return t
 
 
 class Imag(Elementwise):
     reads = ()
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> complex:
         return -1j
 
 
 class Conj(Elementwise):
     reads = ()
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.conj(t)
 
 
@@ -69,7 +69,7 @@ class StopGradient(Elementwise):
     def evaluate(self, xp: Namespace, x: Data) -> Data:
         return x
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return x
 
 

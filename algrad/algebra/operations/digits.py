@@ -1,10 +1,10 @@
-"""Operations on how a number is written: rounding, signs, exponents and bits."""
+"""Operations on the representation of numbers: rounding, signs, exponents and bits."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from algrad.algebra.arraytype import Data, Namespace
+from algrad.algebra.arraytype import Data, Namespace, V
 from algrad.algebra.operation import RESULT, Args, Elementwise
 from algrad.algebra.operations.comparison import FLOOR, Stepwise
 
@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 
 
 class Ceil(Stepwise):
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.negative(g.bind(FLOOR, g.negative(x)))
 
 
 class Trunc(Stepwise):
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.where(g.less(x, 0), g.bind(CEIL, x), g.bind(FLOOR, x))
 
 
@@ -56,21 +56,21 @@ class Exponent(Stepwise):
 class Ldexp(Elementwise):
     reads = (1,), ()
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.bind(self, t, args[1])
 
 
 class Nextafter(Elementwise):
     reads = ()
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V | None:
         return None if i else t
 
 
 class Fmod(Elementwise):
     reads = (), (0, 1, RESULT)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         if i == 0:
             return t
         # trunc(a / b) can be one too many, as for 1 / 0.1.

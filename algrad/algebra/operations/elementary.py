@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, Namespace, dtype_of
+from algrad.algebra.arraytype import Data, Namespace, V, dtype_of
 from algrad.algebra.operation import RESULT, Args, Elementwise
 from algrad.algebra.operations.analytic import FINITE
 from algrad.algebra.operations.arithmetic import CHAIN_DIVIDE
@@ -23,46 +23,46 @@ if TYPE_CHECKING:
 class Tan(Elementwise):
     reads = ((RESULT,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.add(1, g.square(y))
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.divide(g.sin(x), g.cos(x))
 
 
 class OneMinusSquare(Elementwise):
-    """As written, it loses digits near 1; as (1 - x) * (1 + x), its slope does near 0."""
+    """`1 - x**2`. That form loses digits near 1, and the slope of (1 - x) * (1 + x) does near 0."""
 
     reads = ((0,),)
 
     def evaluate(self, xp: Namespace, x: Data) -> Data:
         return (1 - x) * (1 + x)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.multiply(-2, x)
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.multiply(g.subtract(1, x), g.add(1, x))
 
 
 class Arcsin(Elementwise):
     reads = ((0,),)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.chain_divide(t, g.sqrt(g.bind(ONE_MINUS_SQUARE, *args)))
 
 
 class Arccos(Elementwise):
     reads = ((0,),)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.negative(ARCSIN.push(g, i, t, args, y))
 
 
 class Arctan(Elementwise):
     reads = ((0,),)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.chain(t, g.bind(LORENTZIAN, *args))
 
 
@@ -74,17 +74,17 @@ class Lorentzian(Elementwise):
     def evaluate(self, xp: Namespace, x: Data) -> Data:
         return 1 / (1 + x * x)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.multiply(g.chain(x, y), g.multiply(-2, y))
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.divide(1, g.add(1, g.square(x)))
 
 
 class Arcsinh(Elementwise):
     reads = ((0,),)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         (x,) = args
         if dtype_of(x).kind == "c":  # two roots, since the square may overflow
             ix = g.multiply(1j, x)
@@ -95,8 +95,8 @@ class Arcsinh(Elementwise):
 class Arccosh(Elementwise):
     reads = ((0,),)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
-        # Two roots, for the range, and for the right branch in the complex plane.
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
+        # Two square roots avoid overflow, and give the right branch in the complex plane.
         (x,) = args
         return g.chain_divide(t, g.multiply(g.sqrt(g.subtract(x, 1)), g.sqrt(g.add(x, 1))))
 
@@ -104,7 +104,7 @@ class Arccosh(Elementwise):
 class Arctanh(Elementwise):
     reads = ((0,),)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.chain_divide(t, g.bind(ONE_MINUS_SQUARE, *args))
 
 
@@ -113,10 +113,10 @@ class Hypot(Elementwise):
 
     reads = (0, 1), (0, 1)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         return g.bind(DIRECTION, args[i], args[1 - i])
 
-    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, b: V) -> V:
         return g.sqrt(g.add(g.square(a), g.square(b)))
 
 
@@ -129,18 +129,18 @@ class Direction(Elementwise):
         with np.errstate(invalid="ignore"):
             return CHAIN_DIVIDE.evaluate(xp, a, xp.hypot(a, b))
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         sine = g.bind(self, *args[::-1])
         return g.multiply(g.divide(sine, g.bind(HYPOT, *args)), g.negative(y) if i else sine)
 
-    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, b: V) -> V:
         return g.chain_divide(a, g.bind(HYPOT, a, b))
 
 
 class Arctan2(Elementwise):
     reads = (0, 1), (0, 1)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         radius = g.bind(HYPOT, *args)
         slope = g.chain_divide(g.chain_divide(args[1 - i], radius), radius)
         return g.negative(slope) if i else slope
@@ -149,37 +149,37 @@ class Arctan2(Elementwise):
 class Exp2(Elementwise):
     reads = ((RESULT,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.multiply(y, math.log(2))
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.pow(2, x)
 
 
 class Log2(Elementwise):
     reads = ((0,),)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.chain_divide(g.divide(t, math.log(2)), g.bind(FINITE, args[0]))
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.divide(g.log(x), math.log(2))
 
 
 class Log10(Elementwise):
     reads = ((0,),)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.chain_divide(g.divide(t, math.log(10)), g.bind(FINITE, args[0]))
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.divide(g.log(x), math.log(10))
 
 
 class Cbrt(Elementwise):
     reads = ((RESULT,),)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.chain_divide(t, g.multiply(3, g.square(y)))
 
 
@@ -201,7 +201,7 @@ class Sinc(Elementwise):
         return y * math.pi**self.order
 
     def _series(self, u: Data) -> Data:
-        """Of sin(u) / u, which is the integral of cos(u s) for s from 0 to 1."""
+        """The derivative's Taylor series, from sin(u) / u = the integral of cos(u s) on [0, 1]."""
         total, power = 0 * u, 1
         for k in range(20 + 2 * self.order):
             if (k + self.order) % 2 == 0:
@@ -210,7 +210,7 @@ class Sinc(Elementwise):
         return total
 
     def _closed_form(self, xp: Namespace, u: Data) -> Data:
-        """From differentiating u f(u) = sin(u) again and again."""
+        """The derivative by the recurrence that differentiating u f(u) = sin(u) gives."""
         sine, cosine = xp.sin(u), xp.cos(u)
         y = sine / u
         for k in range(1, self.order + 1):
@@ -218,7 +218,7 @@ class Sinc(Elementwise):
             y = (sine - k * y) / u
         return y
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.bind(Sinc(self.order + 1), x)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, dtype_of
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, V, dtype_of
 from algrad.algebra.operation import Args, Flags, Linear
 from algrad.shapes.constraints import unify
 from algrad.shapes.sizes import Dim
@@ -21,16 +21,16 @@ OPPOSITE = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 @dataclass(unsafe_hash=True)
 class Fft(Linear):
-    """Of a signal with `n` points. Its matrix is symmetric, so it is its own transpose."""
+    """The DFT of `n` points. Its matrix is symmetric, so it is its own transpose."""
 
     n: Dim
     norm: str = "backward"
 
     def lengths(self) -> tuple[Dim, Dim]:
-        """Of the argument and of the result."""
+        """The lengths of the argument and of the result."""
         return self.n, self.n
 
-    def _check_length(self, x: Data) -> None:
+    def _check_length(self, x: ArrayType) -> None:
         unify(x.shape[-1], self.lengths()[0], f"{self.name} needs {{b}} points, not {{a}}")
 
     def evaluate(self, xp: Namespace, x: Data) -> Data:
@@ -44,10 +44,10 @@ class Fft(Linear):
             (*x.shape[:-1], given), getattr(np.fft, self.name)(np.ones(2, x.dtype)).dtype
         )
 
-    def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
+    def transpose(self, g: Algebra[V], cotangent: V, x: V) -> V:
         return g.bind(self, cotangent)
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         return g.bind(self, *args)
 
 
@@ -58,7 +58,7 @@ class Rfft(Fft):
     def lengths(self) -> tuple[Dim, Dim]:
         return self.n, self.n // 2 + 1
 
-    def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
+    def transpose(self, g: Algebra[V], cotangent: V, x: V) -> V:
         halved = g.divide(g.conj(cotangent), _multiplicities(g, self.n, cotangent))
         return g.bind(Irfft(self.n, OPPOSITE[self.norm]), halved)
 
@@ -67,12 +67,12 @@ class Irfft(Fft):
     def lengths(self) -> tuple[Dim, Dim]:
         return self.n // 2 + 1, self.n
 
-    def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
+    def transpose(self, g: Algebra[V], cotangent: V, x: V) -> V:
         spectrum = g.conj(g.bind(Rfft(self.n, OPPOSITE[self.norm]), cotangent))
         return g.multiply(spectrum, _multiplicities(g, self.n, cotangent))
 
 
-def _multiplicities(g: Algebra, n: Dim, like: Data) -> Data:
+def _multiplicities(g: Algebra[V], n: Dim, like: V) -> V:
     """How many frequencies of the whole spectrum each one of its first half stands for."""
     twice = g.multiply(g.arange(n // 2 + 1), 2)
     alone = g.logical_or(g.equal(twice, 0), g.equal(twice, n))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from algrad.algebra.arraytype import (
     ArrayType,
     Data,
     Namespace,
+    Operand,
+    V,
     broadcast_shapes,
     check_broadcasts,
     count,
@@ -27,6 +29,7 @@ from algrad.algebra.operation import (
     Flags,
     Linear,
     Operation,
+    Tangents,
     aligned,
     all_batched,
     batch_size,
@@ -34,7 +37,7 @@ from algrad.algebra.operation import (
 )
 from algrad.errors import IndexShapeError, NeedsDataError
 from algrad.shapes.constraints import at_most, unknown_length
-from algrad.shapes.sizes import Shape
+from algrad.shapes.sizes import Dim, Shape
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -64,7 +67,7 @@ class Write(Operation):
         """Change the ndarray `y`."""
         raise NotImplementedError
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Tangents[V], args: Args[V], y: V) -> V | None:
         if self.add and tangents[1] is None:
             return tangents[0]
         x, v = (or_zeros(g, t, like) for t, like in zip(tangents[:2], args))
@@ -72,15 +75,16 @@ class Write(Operation):
 
 
 @dataclass(slots=True)
-class Patch:
-    """A cotangent given as a write that the sweep makes, in place if it can.
+class Patch(Generic[V]):
+    """A sparse cotangent: the write `op(target, *args)`, which the sweep makes in place if it can.
 
-    With no `target`, the write adds to the sum so far. A loop over n items then costs O(n).
+    With no `target`, it adds to the cotangent accumulated so far, so that the gradient of a loop
+    over n elements costs O(n).
     """
 
     op: Write
-    args: Args
-    target: Data = None
+    args: Sequence[Operand[V]]
+    target: V | None = None
 
 
 @dataclass(unsafe_hash=True)
@@ -97,10 +101,10 @@ class Slice(Linear):
     def infer(self, x: ArrayType) -> ArrayType:
         return ArrayType(selected_shape(self.index), x.dtype)
 
-    def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
+    def transpose(self, g: Algebra[V], cotangent: V, x: V) -> Patch[V]:
         return Patch(Update(self.index, add=True), (cotangent,))
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         return g.bind(Slice((Span(0, 1, shape_of(args[0])[0]), *self.index), self.copy), *args)
 
 
@@ -121,13 +125,15 @@ class Update(Write):
         check_broadcasts(v.shape, selected_shape(self.index), "assignment")
         return ArrayType(x.shape, x.dtype)
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(
+        self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags
+    ) -> Sequence[V | Patch[V] | None]:
         part = g.bind(Slice(self.index, copy=True), cotangent) if wanted[1] else None
         if self.add:
             return cotangent, part
         return Patch(Update(self.index), (dtype_of(y).type(0),), cotangent), part
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         x, v = all_batched(g, args, batched)
         size, *rest = shape_of(v)
         v = g.reshape(v, (size, *padded(tuple(rest), len(selected_shape(self.index)))))
@@ -142,21 +148,23 @@ class Gather(Operation):
     reads = (range(1, _MOST_ARGUMENTS),)
 
     def evaluate(self, xp: Namespace, x: Data, *indices: Data) -> Data:
-        if len(indices) == 1 and 0 not in x.shape:  # of an empty array, take checks no index
+        if len(indices) == 1 and 0 not in x.shape:  # `take` does not check an empty array's indices
             return xp.take(x, indices[0], axis=self.axis)
         return x[(slice(None),) * self.axis + indices]
 
     def infer(self, x: ArrayType, *indices: ArrayType) -> ArrayType:
         return ArrayType(gathered_shape(x.shape, self.axis, indices), x.dtype)
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: V) -> V:
         return g.bind(self, tangents[0], *args[1:])
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        patch = Patch(Scatter(self.axis, add=True), (cotangent, *args[1:]))
+    def vjp(
+        self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags
+    ) -> Sequence[V | Patch[V] | None]:
+        patch: Patch[V] = Patch(Scatter(self.axis, add=True), (cotangent, *args[1:]))
         return patch, *[None] * len(args[1:])
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         x, *indices = args
         if not any(batched[1:]):
             return g.bind(Gather(self.axis + 1), x, *indices)
@@ -169,7 +177,7 @@ class Gather(Operation):
 
 @dataclass(unsafe_hash=True)
 class Scatter(Write):
-    """A write through the indices of a `Gather`. Among sets of one element, the last wins."""
+    """A write through the indices of a `Gather`. If an index repeats, the last set wins."""
 
     axis: int
     reads = (range(2, _MOST_ARGUMENTS),) * 2
@@ -185,12 +193,14 @@ class Scatter(Write):
         check_broadcasts(v.shape, gathered_shape(x.shape, self.axis, indices), "assignment")
         return ArrayType(x.shape, x.dtype)
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(
+        self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags
+    ) -> Sequence[V | Patch[V] | None]:
         indices = args[2:]
         part = g.bind(Gather(self.axis), cotangent, *indices) if wanted[1] else None
         if self.add:
             return cotangent, part, *[None] * len(indices)
-        if wanted[1] and any(map(shape_of, indices)):
+        if part is not None and any(map(shape_of, indices)):
             stop = self.axis + len(indices)
             last = g.bind(LastWrite(shape_of(y)[self.axis : stop]), *indices)
             part = g.where(
@@ -199,10 +209,10 @@ class Scatter(Write):
         cleared = Patch(Scatter(self.axis), (dtype_of(y).type(0), *indices), cotangent)
         return cleared, part, *[None] * len(indices)
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         x, v = all_batched(g, args, batched)[:2]
         size, indices = shape_of(x)[0], args[2:]
-        index_rank = max(len(shape_of(i)) - flag for i, flag in zip(indices, batched[2:]))
+        index_rank = max(len(shape_of(i)) - bool(flag) for i, flag in zip(indices, batched[2:]))
         rank = len(shape_of(x)) - 1 - len(indices) + index_rank
         v = g.reshape(v, (size, *padded(shape_of(v)[1:], rank)))
         if not any(batched[2:]):
@@ -215,7 +225,7 @@ class Scatter(Write):
 
 @dataclass(unsafe_hash=True)
 class LastWrite(Operation):
-    """Which indices into axes of the given `sizes` no later index repeats."""
+    """For each index into axes of the given `sizes`, whether it is the last of its duplicates."""
 
     sizes: Shape
     differentiable = False
@@ -229,7 +239,7 @@ class LastWrite(Operation):
     def infer(self, *indices: ArrayType) -> ArrayType:
         return ArrayType(broadcast_shapes(*(i.shape for i in indices)), BOOL)
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         size = batch_size(args, batched)
         indices = aligned(g, args, batched)
         return g.bind(
@@ -248,7 +258,7 @@ class Nonzero(Operation):
     def infer(self, x: ArrayType) -> tuple[ArrayType, ...]:
         return (ArrayType((unknown_length(count(x.shape)),), INT),) * x.ndim
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         raise self.refusal("vmap")
 
     def refusal(self, transform: str) -> Exception:
@@ -267,7 +277,7 @@ def gathered_shape(shape: Shape, axis: int, indices: Sequence[ArrayType]) -> Sha
     return (*shape[:axis], *middle, *shape[axis + len(indices) :])
 
 
-def _positions_in_batch(g: Algebra, indices: Args, size: Data) -> Data:
+def _positions_in_batch(g: Algebra[V], indices: Args[V], size: Dim) -> V:
     rank = max(len(shape_of(i)) for i in indices)
     return g.reshape(g.arange(size), (size, *[1] * (rank - 1)))
 

@@ -12,13 +12,21 @@ from algrad.algebra.arraytype import (
     ArrayType,
     Data,
     Namespace,
+    V,
     check_broadcasts,
     padded,
     result_dtype,
     shape_of,
 )
 from algrad.algebra.indices import Span, whole
-from algrad.algebra.operation import Args, Flags, Linear, Operation, all_batched
+from algrad.algebra.operation import (
+    Args,
+    Cotangents,
+    Flags,
+    Linear,
+    Operation,
+    all_batched,
+)
 from algrad.algebra.operations.indexing import Slice
 from algrad.errors import ShapeError
 from algrad.shapes.constraints import unify
@@ -37,14 +45,14 @@ class Reshape(Linear):
 
     def infer(self, x: ArrayType) -> ArrayType:
         wanted = ArrayType(self.shape, x.dtype)
-        complaint = f"reshape to {wanted} must keep every element, but {{a}} is not {{b}}"
-        unify(x.size, wanted.size, complaint)
+        message = f"reshape to {wanted} must keep every element, but {{a}} is not {{b}}"
+        unify(x.size, wanted.size, message)
         return wanted
 
-    def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
+    def transpose(self, g: Algebra[V], cotangent: V, x: V) -> V:
         return g.bind(Reshape(shape_of(x)), cotangent)
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         return g.bind(Reshape((shape_of(args[0])[0], *self.shape)), *args)
 
 
@@ -64,10 +72,10 @@ class Permute(Linear):
             raise ShapeError(f"a transpose must name all {x.ndim} axes, but it names {self.axes}")
         return ArrayType(tuple(x.shape[axis] for axis in self.axes), x.dtype)
 
-    def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
+    def transpose(self, g: Algebra[V], cotangent: V, x: V) -> V:
         return g.bind(self.inverse, cotangent)
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         return g.bind(Permute((0, *(axis + 1 for axis in self.axes))), *args)
 
 
@@ -83,10 +91,10 @@ class Broadcast(Linear):
         check_broadcasts(x.shape, self.shape, f"broadcasting to {wanted}")
         return wanted
 
-    def transpose(self, g: Algebra, cotangent: Data, x: Data) -> Data:
+    def transpose(self, g: Algebra[V], cotangent: V, x: V) -> V:
         return g.unbroadcast(cotangent, shape_of(x))
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         size, *rest = shape_of(args[0])
         x = g.reshape(args[0], (size, *padded(tuple(rest), len(self.shape))))
         return g.bind(Broadcast((size, *self.shape)), x)
@@ -105,16 +113,16 @@ class Concat(Linear):
             if x.ndim != len(shape):
                 raise ShapeError(f"joining needs equal ranks, but {x.ndim} is not {len(shape)}")
             for axis, n in enumerate(x.shape):
-                complaint = (
+                message = (
                     f"joining along axis {self.axis} needs equal sizes on axis {axis}, "
                     "but {a} is not {b}"
                 )
                 joined = axis == self.axis
-                shape[axis] = shape[axis] + n if joined else unify(shape[axis], n, complaint)
+                shape[axis] = shape[axis] + n if joined else unify(shape[axis], n, message)
         return ArrayType(tuple(shape), result_dtype(*xs))
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        parts = self.parts(*[x.shape for x in args])
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
+        parts = self.parts(*map(shape_of, args))
         return [g.bind(part, cotangent) if flag else None for part, flag in zip(parts, wanted)]
 
     def parts(self, *shapes: Shape) -> list[Slice]:
@@ -127,7 +135,7 @@ class Concat(Linear):
             start += shape[self.axis]
         return parts
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         return g.bind(Concat(self.axis + 1), *all_batched(g, args, batched))
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import INT, ArrayType, Data, Namespace, shape_of
-from algrad.algebra.operation import Args, Flags, Operation, all_batched
+from algrad.algebra.arraytype import INT, ArrayType, Data, Namespace, V, shape_of
+from algrad.algebra.operation import Args, Cotangents, Flags, Operation, Tangents, all_batched
 from algrad.algebra.operations.accumulations import AlongLastAxis, check_alike
 
 if TYPE_CHECKING:
@@ -23,16 +23,16 @@ class Sort(AlongLastAxis):
     def evaluate(self, xp: Namespace, x: Data) -> Data:
         return xp.sort(x, axis=-1)
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: V) -> V:
         return g.bind(SortLike(), tangents[0], *args)
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         return (g.bind(SortLike(undo=True), cotangent, *args),)
 
 
 @dataclass(unsafe_hash=True)
 class SortLike(AlongLastAxis):
-    """Moves `t` as sorting moves `keys`, or back, and averages it wherever keys are equal."""
+    """Permutes `t` as sorting permutes `keys` (or inversely), and averages it over equal keys."""
 
     undo: bool = False
     reads = (1,), ()
@@ -50,10 +50,10 @@ class SortLike(AlongLastAxis):
     def infer(self, *types: ArrayType) -> ArrayType:
         return ArrayType(super().infer(*types).shape, types[0].dtype)
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Tangents[V], args: Args[V], y: V) -> V | None:
         return None if tangents[0] is None else g.bind(self, tangents[0], args[1])
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         return g.bind(SortLike(not self.undo), cotangent, args[1]) if wanted[0] else None, None
 
 
@@ -70,7 +70,7 @@ def _averaged(t: Data, ordered: Data) -> Data:
 
 
 class Argsort(AlongLastAxis):
-    """Equal elements keep their order."""
+    """A stable argsort: equal elements keep their order."""
 
     differentiable = False
 
@@ -83,7 +83,7 @@ class Argsort(AlongLastAxis):
 
 @dataclass(unsafe_hash=True)
 class Searchsorted(Operation):
-    """Where `v` belongs in each sorted row. The axes before that row also lead `v`'s."""
+    """Where `v` belongs in each sorted row. The leading axes of `rows` are also those of `v`."""
 
     side: str
     differentiable = False
@@ -97,7 +97,7 @@ class Searchsorted(Operation):
     def infer(self, rows: ArrayType, v: ArrayType) -> ArrayType:
         return ArrayType(v.shape, INT)
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         if not batched[0] and len(shape_of(args[0])) == 1:
             return g.bind(self, *args)
         return g.bind(self, *all_batched(g, args, batched))

@@ -8,12 +8,13 @@ from algrad.algebra.arraytype import (
     ArrayType,
     Data,
     Namespace,
+    V,
     broadcast_shapes,
     count,
     result_dtype,
     shape_of,
 )
-from algrad.algebra.operation import Args, Flags, Operation, aligned
+from algrad.algebra.operation import Args, Cotangents, Flags, Operation, Tangents, aligned
 from algrad.algebra.operations.arithmetic import may_hold_nan, with_zero_winning
 from algrad.errors import ShapeError
 from algrad.shapes.constraints import unify
@@ -41,22 +42,22 @@ class Matmul(Operation):
         columns = b.shape[-1:] if b.ndim > 1 else ()
         return ArrayType((*stack, *a.shape[-2:-1], *columns), result_dtype(a, b))
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Tangents[V], args: Args[V], y: V) -> V:
         pairs = (tangents[0], args[1]), (args[0], tangents[1])
         return g.add_all(
             [g.chain_matmul(a, b) for a, b in pairs if a is not None and b is not None]
         )
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         a, b = args
         return (
-            _pull_left(g, cotangent, a, b) if wanted[0] else None,
-            _pull_right(g, cotangent, a, b) if wanted[1] else None,
+            _left_cotangent(g, cotangent, a, b) if wanted[0] else None,
+            _right_cotangent(g, cotangent, a, b) if wanted[1] else None,
         )
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         a, b = args
-        a_rank, b_rank = (len(shape_of(x)) - flag for x, flag in zip(args, batched))
+        a_rank, b_rank = (len(shape_of(x)) - bool(flag) for x, flag in zip(args, batched))
         if not batched[1] and b_rank <= 2:
             return g.bind(self, a, b)
         if not batched[0] and a_rank <= 2 and b_rank == 1:
@@ -75,11 +76,11 @@ class ChainMatmul(Matmul):
         y = super().evaluate(xp, a, b)
         return with_zero_winning(xp, xp.matmul, a, b, y) if may_hold_nan(xp, y) else y
 
-    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, b: V) -> V:
         return g.matmul(a, b)
 
 
-def _pull_left(g: Algebra, cotangent: Data, a: Data, b: Data) -> Data:
+def _left_cotangent(g: Algebra[V], cotangent: V, a: V, b: V) -> V:
     """The cotangent of `a`; the sweep sums it over the axes that were broadcast."""
     a_rank, b_rank = len(shape_of(a)), len(shape_of(b))
     if b_rank == 1:
@@ -91,7 +92,7 @@ def _pull_left(g: Algebra, cotangent: Data, a: Data, b: Data) -> Data:
     return g.chain_matmul(cotangent, g.matrix_transpose(b))
 
 
-def _pull_right(g: Algebra, cotangent: Data, a: Data, b: Data) -> Data:
+def _right_cotangent(g: Algebra[V], cotangent: V, a: V, b: V) -> V:
     a_shape, b_shape = shape_of(a), shape_of(b)
     if len(a_shape) == 1:
         if len(b_shape) == 1:

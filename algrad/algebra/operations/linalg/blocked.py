@@ -14,7 +14,7 @@ BLOCK = 64
 
 @cache
 def _lower(n: int) -> Data:
-    """A mask: on a block, `np.tril` takes longer to make one than to apply it."""
+    """The lower-triangle mask, cached because `np.tril` spends most of its time making it."""
     return np.tri(n, dtype=bool)
 
 

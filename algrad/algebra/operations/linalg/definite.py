@@ -1,4 +1,4 @@
-"""A quicker way with large matrices that turn out to be symmetric and positive definite.
+"""A fast path for large matrices that turn out to be symmetric and positive definite.
 
 NumPy cannot keep an LU factorisation, so `solve`, `slogdet` and the derivative of each would all
 make their own. These variants take a Cholesky factor as one more argument, and share it. The
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, shape_of
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, V, shape_of
 from algrad.algebra.operation import RESULT, Args, Flags, all_batched
 from algrad.algebra.operations.linalg import blocked
 from algrad.algebra.operations.linalg.determinants import SLOGDET, Slogdet
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 
 def repays_a_factor(a: Data) -> bool:
+    """Whether `a` is large enough for a shared Cholesky factor to save time."""
     shape = shape_of(a)
     large = len(shape) == 2 and type(shape[0]) is int and shape[0] == shape[1] > 2 * blocked.BLOCK
     return large and a.dtype == np.float64
@@ -44,7 +45,7 @@ class DefiniteFactor(Stacked):
     def infer(self, a: ArrayType) -> ArrayType:
         return a
 
-    def expand(self, g: Algebra, a: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V) -> V:
         return g.multiply(a, 0)
 
 
@@ -52,14 +53,14 @@ def _is_usable(xp: Namespace, a: Data, low: Data) -> bool:
     if not (xp is np and a.size and a.shape == low.shape and a.dtype == low.dtype == float):
         return False
     pivots = np.diagonal(low, 0, -2, -1)
-    # Whether a matrix is singular but for rounding is for NumPy to say.
+    # Leave nearly singular matrices to NumPy, so that it decides which of them raise.
     return bool(np.all(pivots > 1e-7 * pivots.max(-1, keepdims=True)))
 
 
 class WithFactor(Stacked):
-    """Its first argument is the matrix, and its last the factor."""
+    """An operation whose first argument is the matrix, and whose last is its Cholesky factor."""
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V | Args[V]:
         if batched[-1]:
             args, batched = all_batched(g, args, batched), [True] * len(args)
         return super().batch(g, args, batched)
@@ -74,7 +75,7 @@ class SolveWithFactor(WithFactor, Solve):
             return super().solution(xp, a, b)
         return blocked.substitute(low.mT, blocked.substitute(low, b, lower=True), lower=False)
 
-    def expand(self, g: Algebra, a: Data, b: Data, low: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, b: V, low: V) -> V:
         return g.bind(Solve(chain=self.chain), a, b)
 
 
@@ -83,7 +84,7 @@ class InvWithFactor(WithFactor, Inv):
         usable = _is_usable(xp, a, *factor)
         return blocked.inverse_from_cholesky(*factor) if usable else super().evaluate(xp, a)
 
-    def expand(self, g: Algebra, a: Data, low: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, low: V) -> V:
         return g.bind(Inv(chain=self.chain), a)
 
 
@@ -96,7 +97,7 @@ class SlogdetWithFactor(WithFactor, Slogdet):
         logs = 2 * np.log(np.diagonal(factor[0], 0, -2, -1)).sum(-1)
         return np.ones_like(logs)[()], logs
 
-    def expand(self, g: Algebra, a: Data, low: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, low: V) -> V | Args[V]:
         return g.bind(SLOGDET, a)
 
 

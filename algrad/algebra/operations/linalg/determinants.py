@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, dtype_of
-from algrad.algebra.operation import Args, Flags
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, V, dtype_of
+from algrad.algebra.operation import Args, Cotangents, Flags, Tangents
 from algrad.algebra.operations.linalg.matrices import (
     Stacked,
     lapack_dtype,
@@ -33,10 +33,10 @@ class Det(Stacked):
         side(a, self.name)
         return ArrayType(a.shape[:-2], lapack_dtype(a))
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: V) -> V:
         return g.sum(g.chain(tangents[0], g.bind(COFACTORS, *args)), (-2, -1))
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         # The textbook's det(a) * inv(a).T is 0 times infinity where `a` is singular.
         return (g.chain(per_matrix(g, cotangent), g.bind(COFACTORS, *args)),)
 
@@ -54,21 +54,23 @@ class Slogdet(Stacked):
         dtype = lapack_dtype(a)
         return ArrayType(a.shape[:-2], dtype), ArrayType(a.shape[:-2], real_dtype(dtype))
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: Args[V]) -> Tangents[V]:
         change = g.sum(g.chain(tangents[0], self.slope(g, *args)), (-2, -1))
         if dtype_of(change).kind != "c":
             return None, change
         return g.chain(g.multiply(1j, g.imag(change)), y[0]), change
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(
+        self, g: Algebra[V], cotangent: Cotangents[V], args: Args[V], y: Args[V], wanted: Flags
+    ) -> Cotangents[V]:
         for_sign, weight = cotangent
         if for_sign is not None and dtype_of(for_sign).kind == "c":
-            turn = g.multiply(1j, g.imag(g.chain(for_sign, y[0])))
-            weight = turn if weight is None else g.add(weight, turn)
+            phase = g.multiply(1j, g.imag(g.chain(for_sign, y[0])))
+            weight = phase if weight is None else g.add(weight, phase)
         for_a = None if weight is None else g.chain(per_matrix(g, weight), self.slope(g, *args))
         return (for_a, None)[: len(args)]
 
-    def slope(self, g: Algebra, *args: Data) -> Data:
+    def slope(self, g: Algebra[V], *args: V) -> V:
         return g.matrix_transpose(g.bind(self.inverse, *args))
 
 
@@ -81,7 +83,7 @@ class Cofactors(Stacked):
     def evaluate(self, xp: Namespace, a: Data, *directions: Data) -> Data:
         dtype = self.infer(a, *directions).dtype
         with np.errstate(all="ignore"):
-            y = _differentiated(np.asarray(a, lapack_dtype(a)), *map(np.asarray, directions))
+            y = _cofactor_derivative(np.asarray(a, lapack_dtype(a)), *map(np.asarray, directions))
         for direction in directions:
             y = zero_wins(y, direction)
         return xp.asarray(y.astype(dtype, copy=False))
@@ -89,24 +91,27 @@ class Cofactors(Stacked):
     def infer(self, *types: ArrayType) -> ArrayType:
         return ArrayType(square_stack(self.name, *types), lapack_dtype(*types))
 
-    def _along(self, g: Algebra, i: int, t: Data, args: Args) -> Data:
+    def _derivative_along(self, g: Algebra[V], i: int, t: V, args: Args[V]) -> V:
         return g.bind(self, *(x for j, x in enumerate(args) if j == 0 or j != i), t)
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Tangents[V], args: Args[V], y: V) -> V:
         return g.add_all(
-            self._along(g, i, t, args) for i, t in enumerate(tangents) if t is not None
+            self._derivative_along(g, i, t, args) for i, t in enumerate(tangents) if t is not None
         )
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        return [self._along(g, i, cotangent, args) if w else None for i, w in enumerate(wanted)]
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
+        return [
+            self._derivative_along(g, i, cotangent, args) if w else None
+            for i, w in enumerate(wanted)
+        ]
 
-    def expand(self, g: Algebra, a: Data, *directions: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, *directions: V) -> V:
         if directions:
-            return NotImplemented
+            return NotImplemented  # type: ignore[no-any-return]
         return g.multiply(per_matrix(g, g.bind(DET, a)), SLOGDET.slope(g, a))
 
 
-def _differentiated(a: Data, *directions: Data) -> Data:
+def _cofactor_derivative(a: Data, *directions: Data) -> Data:
     n = a.shape[-1]
     if n <= len(directions):  # the cofactors have degree n - 1
         return np.zeros(np.broadcast_shapes(a.shape, *(t.shape for t in directions)), a.dtype)
@@ -116,7 +121,7 @@ def _differentiated(a: Data, *directions: Data) -> Data:
     total: Data = 0
     for row in np.eye(n, dtype=bool)[:, :, None]:
         others = (np.where(row, 0, t) for t in directions[1:])
-        total += np.where(row, 0, _differentiated(np.where(row, directions[0], a), *others))
+        total += np.where(row, 0, _cofactor_derivative(np.where(row, directions[0], a), *others))
     return total
 
 
@@ -133,10 +138,10 @@ def _by_inverse(a: Data, t: Data = None) -> Data:
 
 
 def _by_singular_values(a: Data, t: Data) -> Data:
-    """Rotated to a diagonal matrix, each cofactor is a product that leaves some entries out."""
+    """By the SVD, in whose bases each cofactor is a product of all singular values but a few."""
     finite = np.isfinite(a).all((-2, -1), keepdims=True)
     a = np.where(finite, a, 0).astype(np.result_type(a, float))
-    # Small singular values are accurate only beside the largest, so even the scales out first.
+    # Small singular values are accurate only beside the largest, so equilibrate the matrix first.
     rows = _scale(a, -1)
     columns = _scale(a / rows, -2)
     u, s, vh = np.linalg.svd(a / rows / columns)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace
-from algrad.algebra.operation import Args, Flags
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, V, dtype_of, shape_of
+from algrad.algebra.operation import Args, Cotangents, Flags, Tangents
 from algrad.algebra.operations.linalg.matrices import (
     Stacked,
     as_column,
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Eig(Stacked):
-    """`(w, v)`, always complex, where NumPy's dtype depends on the contents."""
+    """`(w, v)`, always complex. NumPy's own dtype would depend on the contents."""
 
     def evaluate(self, xp: Namespace, a: Data) -> Data:
         dtype = np.result_type(lapack_dtype(a), 1j)
@@ -36,45 +36,49 @@ class Eig(Stacked):
         shape, dtype = (*a.shape[:-2], side(a, self.name)), np.result_type(lapack_dtype(a), 1j)
         return ArrayType(shape, dtype), ArrayType((*shape, shape[-1]), dtype)
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
-        (w, v), at = y, _Eigenbasis(g, args[0], *y)
-        change = g.chain_matmul(at.inverse, g.chain_matmul(tangents[0], v))
-        unknown = g.sum(g.chain(change, nan_where(g, at.tied, w)), -2)
-        dw = g.add_all([diagonal(g, change), unknown, g.sum(nan_where(g, at.defective, w), -2)])
-        dv = g.chain_matmul(v, g.chain_divide(change, at.gaps))
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: Args[V]) -> Tangents[V]:
+        (w, v), basis = y, _Eigenbasis(g, args[0], *y)
+        change = g.chain_matmul(basis.inverse, g.chain_matmul(tangents[0], v))
+        unknown = g.sum(g.chain(change, nan_where(g, basis.tied, w)), -2)
+        dw = g.add_all([diagonal(g, change), unknown, g.sum(nan_where(g, basis.defective, w), -2)])
+        dv = g.chain_matmul(v, g.chain_divide(change, basis.gaps))
         # LAPACK keeps each vector's length 1, and its largest entry real.
         longer = g.real(g.sum(g.chain(dv, g.conj(v)), -2, keepdims=True))
-        turned = g.imag(g.sum(g.chain(dv, at.anchors()), -2, keepdims=True))
-        return dw, g.subtract(dv, g.chain(g.add(longer, g.multiply(1j, turned)), v))
+        phase = g.imag(g.sum(g.chain(dv, basis.real_reciprocals()), -2, keepdims=True))
+        return dw, g.subtract(dv, g.chain(g.add(longer, g.multiply(1j, phase)), v))
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        (for_w, for_v), (w, v), at = cotangent, y, _Eigenbasis(g, args[0], *y)
+    def vjp(
+        self, g: Algebra[V], cotangent: Cotangents[V], args: Args[V], y: Args[V], wanted: Flags
+    ) -> Cotangents[V]:
+        (for_w, for_v), (w, v), basis = cotangent, y, _Eigenbasis(g, args[0], *y)
         flip, terms = g.matrix_transpose, []
-        unknown = at.defective
+        unknown = basis.defective
         if for_w is not None:
             row = as_row(g, for_w)
             terms.append(g.where(on_diagonal(g, v), row, 0))
             # At a tie, only a function of the values alone that treats them alike is smooth.
             spread = g.abs(g.subtract(row, as_column(g, for_w)))
             uneven = for_v is not None or g.greater(spread, g.multiply(tolerance(w), g.abs(row)))
-            unknown = g.logical_or(unknown, g.logical_and(at.tied, uneven))
+            unknown = g.logical_or(unknown, g.logical_and(basis.tied, uneven))
         if for_v is not None:
             used = g.not_equal(g.sum(g.abs(for_v), -2, keepdims=True), 0)
-            unknown = g.logical_or(unknown, g.logical_and(at.tied, used))
+            unknown = g.logical_or(unknown, g.logical_and(basis.tied, used))
             along = g.sum(g.chain(for_v, v), -2, keepdims=True)
             for_v = g.subtract(for_v, g.chain(g.real(along), g.conj(v)))
-            for_v = g.subtract(for_v, g.chain(g.multiply(1j, g.imag(along)), at.anchors()))
-            terms.append(g.chain_divide(g.chain_matmul(flip(v), for_v), at.gaps))
+            for_v = g.subtract(
+                for_v, g.chain(g.multiply(1j, g.imag(along)), basis.real_reciprocals())
+            )
+            terms.append(g.chain_divide(g.chain_matmul(flip(v), for_v), basis.gaps))
         inner = g.add_all([*terms, nan_where(g, unknown, w)])
-        return (g.chain_matmul(flip(at.inverse), g.chain_matmul(inner, flip(v))),)
+        return (g.chain_matmul(flip(basis.inverse), g.chain_matmul(inner, flip(v))),)
 
 
-class _Eigenbasis:
-    """What both rules need. Two eigenvalues tie where rounding could have made them one."""
+class _Eigenbasis(Generic[V]):
+    """What `jvp` and `vjp` share. Two eigenvalues tie if their gap is within rounding."""
 
-    def __init__(self, g: Algebra, a: Data, w: Data, v: Data) -> None:
+    def __init__(self, g: Algebra[V], a: V, w: V, v: V) -> None:
         self.g, self.v, self.inverse = g, v, g.bind(Inv(chain=True), v)
-        last = len(v.shape) - 1
+        last = len(shape_of(v)) - 1
         sensitivity = g.bind(Norm((last,), keepdims=True), g.stop_gradient(self.inverse))
         sensitivity = g.minimum(sensitivity, g.matrix_transpose(sensitivity))
         size = g.bind(Norm((last - 1, last), keepdims=True), g.stop_gradient(a))
@@ -85,11 +89,11 @@ class _Eigenbasis:
         self.defective = g.logical_and(self.tied, parallel)
         self.gaps = g.where(itself, np.inf, g.where(self.tied, np.nan, gaps))
 
-    def anchors(self) -> Data:
+    def real_reciprocals(self) -> V:
         """1 / v at the real entry of each column that is the largest, and 0 elsewhere."""
         g, v = self.g, self.v
         sizes = g.where(g.equal(g.imag(v), 0), g.abs(v), 0)
-        largest = g.astype(g.equal(sizes, g.max(sizes, -2, keepdims=True)), sizes.dtype)
+        largest = g.astype(g.equal(sizes, g.max(sizes, -2, keepdims=True)), dtype_of(sizes))
         return g.chain_divide(g.divide(largest, g.sum(largest, -2, keepdims=True)), v)
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, dtype_of
-from algrad.algebra.operation import Args, Flags
-from algrad.algebra.operations.linalg.bases import gauge_cotangent, gauge_turn
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, V, dtype_of
+from algrad.algebra.operation import Args, Cotangents, Flags, Tangents
+from algrad.algebra.operations.linalg.bases import gauge_cotangent, gauge_phase
 from algrad.algebra.operations.linalg.matrices import (
     adjoint,
     folded,
@@ -21,8 +21,8 @@ from algrad.algebra.operations.linalg.matrices import (
 from algrad.algebra.operations.linalg.spectra import (
     Recompose,
     Spectral,
-    between,
-    turning_of,
+    triple_product,
+    vector_rotation,
 )
 from algrad.algebra.operations.linalg.ties import (
     ShareTies,
@@ -39,7 +39,7 @@ class Eigh(Spectral):
 
     upper: bool = False
 
-    def _as_lower(self, g: Algebra, x: Data) -> Data:
+    def _as_lower(self, g: Algebra[V], x: V) -> V:
         return adjoint(g, x) if self.upper else x
 
     @property
@@ -60,18 +60,20 @@ class Eigh(Spectral):
         types = ArrayType(shape, real_dtype(dtype)), ArrayType((*shape, shape[-1]), dtype)
         return types[: 1 + self.vectors]
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: Args[V]) -> Tangents[V]:
         w, v = self._with_vectors(g, args[0], y)
-        change = between(g, adjoint(g, v), mirrored(g, self._as_lower(g, tangents[0])), v)
+        change = triple_product(g, adjoint(g, v), mirrored(g, self._as_lower(g, tangents[0])), v)
         dw = self._values_tangent(g, w, change, descending=False)
         if not self.vectors:
             return (dw,)
-        dv = g.chain_matmul(v, turning_of(g, w, change))
+        dv = g.chain_matmul(v, vector_rotation(g, w, change))
         if dtype_of(v).kind == "c":
-            dv = g.add(dv, g.chain(gauge_turn(g, v, dv, self._real_row), v))
+            dv = g.add(dv, g.chain(gauge_phase(g, v, dv, self._real_row), v))
         return dw, dv
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(
+        self, g: Algebra[V], cotangent: Cotangents[V], args: Args[V], y: Args[V], wanted: Flags
+    ) -> Cotangents[V]:
         w, v = self._with_vectors(g, args[0], y)
         for_w, for_v, terms = cotangent[0], cotangent[1] if self.vectors else None, []
         if for_w is not None:
@@ -82,6 +84,6 @@ class Eigh(Spectral):
             for_v = g.conj(for_v)
             if dtype_of(v).kind == "c":
                 for_v = g.add(for_v, gauge_cotangent(g, v, [(v, for_v)], self._real_row))
-            inner = self._pull_turning(g, w, for_w, g.chain_matmul(adjoint(g, v), for_v))
-            terms.append(between(g, v, inner, adjoint(g, v)))
+            inner = self._rotation_cotangent(g, w, for_w, g.chain_matmul(adjoint(g, v), for_v))
+            terms.append(triple_product(g, v, inner, adjoint(g, v)))
         return (g.conj(self._as_lower(g, folded(g, g.add_all(terms)))),)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace
-from algrad.algebra.operation import RESULT, Args, Flags, or_zeros
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, V
+from algrad.algebra.operation import RESULT, Args, Cotangents, Flags, Tangents, or_zeros
 from algrad.algebra.operations.linalg import blocked
 from algrad.algebra.operations.linalg.matrices import (
     Stacked,
@@ -30,12 +30,12 @@ if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
 
-def _divide_left(g: Algebra, a: Data, b: Data, lower: bool) -> Data:
+def _divide_left(g: Algebra[V], a: V, b: V, lower: bool) -> V:
     """`inv(a) @ b`."""
     return g.bind(SolveTriangular(lower, chain=True), a, b)
 
 
-def _divide_right(g: Algebra, b: Data, a: Data, lower: bool) -> Data:
+def _divide_right(g: Algebra[V], b: V, a: V, lower: bool) -> V:
     """`b @ inv(a)`."""
     flip = g.matrix_transpose
     return flip(_divide_left(g, flip(a), flip(b), not lower))
@@ -52,15 +52,15 @@ class Cholesky(Stacked):
     def infer(self, a: ArrayType) -> ArrayType:
         return ArrayType(square_stack(self.name, a), lapack_dtype(a))
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: V) -> V:
         return g.chain_matmul(y, half_lower(g, _whitened(g, y, tangents[0])))
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         return (g.bind(CHOLESKY_PULLBACK, g.conj(y), cotangent),)
 
 
 class CholeskyPullback(Stacked):
-    """The closed form in `expand`, as one operation for the sake of a faster evaluation."""
+    """The VJP of `Cholesky`. `expand` gives its closed form, and `evaluate` is faster."""
 
     def evaluate(self, xp: Namespace, low: Data, cotangent: Data) -> Data:
         self.infer(low, cotangent)
@@ -72,10 +72,10 @@ class CholeskyPullback(Stacked):
     def infer(self, low: ArrayType, cotangent: ArrayType) -> ArrayType:
         return ArrayType(square_stack(self.name, low, cotangent), lapack_dtype(low, cotangent))
 
-    def expand(self, g: Algebra, low: Data, cotangent: Data) -> Data:
+    def expand(self, g: Algebra[V], low: V, cotangent: V) -> V:
         return folded(g, _sandwiched(g, low, low, cotangent))
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Tangents[V], args: Args[V], y: V) -> V:
         (low, cotangent), terms = args, []
         if tangents[0] is not None:
             t = triangle(g, tangents[0])
@@ -85,7 +85,7 @@ class CholeskyPullback(Stacked):
             terms.append(g.bind(self, low, tangents[1]))
         return g.add_all(terms)
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         low, first = map(g.conj, args)
         white = _whitened(g, low, cotangent)
         half = half_lower(g, white)
@@ -95,18 +95,18 @@ class CholeskyPullback(Stacked):
         return triangle(g, for_low), g.chain_matmul(triangle(g, low), half)
 
 
-def _whitened(g: Algebra, low: Data, t: Data) -> Data:
+def _whitened(g: Algebra[V], low: V, t: V) -> V:
     """`inv(low) @ mirrored(t) @ inv(low).H`."""
     left = _divide_left(g, low, mirrored(g, t), lower=True)
     return _divide_left(g, low, adjoint(g, left), lower=True)
 
 
-def _middle(g: Algebra, factor: Data, cotangent: Data) -> Data:
+def _middle(g: Algebra[V], factor: V, cotangent: V) -> V:
     product = g.chain_matmul(adjoint(g, triangle(g, factor)), cotangent)
     return hermitian_part(g, half_lower(g, product))
 
 
-def _sandwiched(g: Algebra, low: Data, factor: Data, cotangent: Data) -> Data:
+def _sandwiched(g: Algebra[V], low: V, factor: V, cotangent: V) -> V:
     left = _divide_left(g, adjoint(g, low), _middle(g, factor, cotangent), lower=False)
     return _divide_right(g, left, low, lower=True)
 
@@ -133,7 +133,7 @@ class Qr(Stacked):
         shapes = [(m, k), (k, n), (m, m - k)][: 2 + self.complete]
         return tuple(ArrayType((*a.shape[:-2], *shape), lapack_dtype(a)) for shape in shapes)
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: Args[V]) -> Tangents[V]:
         q, r = y[:2]
         moved = _divide_right(g, tangents[0], r, lower=False)
         # Split this into a skew part, which turns q, and an upper one with a real diagonal.
@@ -141,7 +141,9 @@ class Qr(Stacked):
         dq, dr = g.subtract(moved, g.chain_matmul(q, upper)), g.chain_matmul(upper, r)
         return (dq, dr, None)[: len(y)]
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(
+        self, g: Algebra[V], cotangent: Cotangents[V], args: Args[V], y: Args[V], wanted: Flags
+    ) -> Cotangents[V]:
         q, r = map(g.conj, y[:2])
         for_q, for_r = (or_zeros(g, c, x) for c, x in zip(cotangent, (q, r)))
         gap = g.subtract(g.chain_matmul(r, adjoint(g, for_r)), g.chain_matmul(adjoint(g, for_q), q))

@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, broadcast_shapes, shape_of
-from algrad.algebra.operation import RESULT, Args, Flags
+from algrad.algebra.arraytype import (
+    ArrayType,
+    Data,
+    Namespace,
+    V,
+    broadcast_shapes,
+    shape_of,
+)
+from algrad.algebra.operation import RESULT, Args, Cotangents, Flags, Tangents
 from algrad.algebra.operations.linalg.matrices import (
     Stacked,
     lapack_dtype,
@@ -44,7 +51,7 @@ class InScipy(Stacked):
 
 
 class MatrixFunction(InScipy):
-    """Of `[[a, t], [0, a]]`, any such function has its derivative along `t` in the corner.
+    """Its derivative at `a` along `t` is the upper right block of its value at `[[a, t], [0, a]]`.
 
     That needs no eigenvectors, and so holds where eigenvalues coincide.
     """
@@ -54,7 +61,7 @@ class MatrixFunction(InScipy):
     def infer(self, a: ArrayType) -> ArrayType:
         return ArrayType(square_stack(self.name, a), lapack_dtype(a))
 
-    def _along(self, g: Algebra, a: Data, t: Data) -> Data:
+    def _derivative_along(self, g: Algebra[V], a: V, t: V) -> V:
         # A direction much larger or smaller than the matrix would cost one of them its digits.
         scale, n = g.divide(_size(g, t), _size(g, a)), shape_of(a)[-1]
         zeros = g.full(shape_of(a), 0, g.type_of(a).dtype)
@@ -62,14 +69,15 @@ class MatrixFunction(InScipy):
         corner = g.getitem(g.bind(self, block), (..., slice(n), slice(n, None)))
         return g.multiply(corner, scale)
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
-        return self._along(g, args[0], tangents[0])
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: V) -> V:
+        return self._derivative_along(g, args[0], tangents[0])
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-        return (self._along(g, g.matrix_transpose(args[0]), cotangent),)
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
+        return (self._derivative_along(g, g.matrix_transpose(args[0]), cotangent),)
 
 
-def _size(g: Algebra, x: Data) -> Data:
+def _size(g: Algebra[V], x: V) -> V:
+    """The Frobenius norm as a constant, or 1 where that is 0."""
     rank = len(shape_of(x))
     size = g.bind(Norm((rank - 2, rank - 1), keepdims=True), g.stop_gradient(x))
     return g.where(g.greater(size, 0), size, 1)
@@ -84,10 +92,10 @@ class Logm(MatrixFunction): ...
 class Sqrtm(MatrixFunction):
     reads = ((RESULT,),)
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: V) -> V:
         return g.bind(SOLVE_SYLVESTER, y, y, tangents[0])
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         return (self.jvp(g, [cotangent], args, g.matrix_transpose(y)),)
 
 
@@ -97,14 +105,14 @@ class SolveSylvester(InScipy):
     reads = (0, 1, RESULT), (0, 1, RESULT), (0, 1)
 
     def infer(self, a: ArrayType, b: ArrayType, q: ArrayType) -> ArrayType:
-        complaint = "a @ x + x @ b needs the shape of q, but {a} is not {b}"
+        message = "a @ x + x @ b needs the shape of q, but {a} is not {b}"
         sizes = zip((side(a, self.name), side(b, self.name)), rows_and_columns(q, self.name))
         stack = broadcast_shapes(a.shape[:-2], b.shape[:-2], q.shape[:-2])
         return ArrayType(
-            (*stack, *(unify(*pair, complaint) for pair in sizes)), lapack_dtype(a, b, q)
+            (*stack, *(unify(*pair, message) for pair in sizes)), lapack_dtype(a, b, q)
         )
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Tangents[V], args: Args[V], y: V) -> V:
         da, db, dq = tangents
         pairs = [
             (left, right)
@@ -114,7 +122,7 @@ class SolveSylvester(InScipy):
         terms = [g.negative(g.chain_matmul(*pair)) for pair in pairs]
         return g.bind(self, *args[:2], g.add_all(terms if dq is None else [*terms, dq]))
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         for_q = g.bind(self, *map(g.matrix_transpose, args[:2]), cotangent)
         return (
             g.negative(g.chain_matmul(for_q, g.matrix_transpose(y))) if wanted[0] else None,

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import BOOL, ArrayType, Data, Namespace, dtype_of
-from algrad.algebra.operation import RESULT, Args, Flags, Operation
+from algrad.algebra.arraytype import BOOL, ArrayType, Data, Namespace, V, dtype_of
+from algrad.algebra.operation import RESULT, Args, Flags, Operation, Tangents
 from algrad.algebra.operations.linalg.matrices import (
     Stacked,
     lapack_dtype,
@@ -40,7 +40,7 @@ class Lu(Stacked):
         shape = square_stack(self.name, a)
         return ArrayType(shape, lapack_dtype(a)), ArrayType(shape[:-1], np.dtype(np.int32))
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: Args[V]) -> Tangents[V]:
         (packed, swaps), flip = y, g.matrix_transpose
         swapped = g.chain_matmul(
             g.astype(g.bind(PERMUTATION, swaps), dtype_of(packed)), tangents[0]
@@ -72,7 +72,7 @@ class Permutation(Operation):
     def infer(self, swaps: ArrayType) -> ArrayType:
         return ArrayType((*swaps.shape, swaps.shape[-1]), BOOL)
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         return g.bind(self, *args)
 
 

@@ -1,4 +1,4 @@
-"""The Euclidean norm, whose sum of squares may leave the range of floats though it does not."""
+"""The Euclidean norm, rescaled where the sum of squares would overflow or underflow."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, DType, Namespace, dtype_of
-from algrad.algebra.operation import RESULT, Args, Flags
+from algrad.algebra.arraytype import Data, DType, Namespace, V, dtype_of
+from algrad.algebra.operation import RESULT, Args, Cotangents, Flags
 from algrad.algebra.operations.linalg.matrices import real_dtype
 from algrad.algebra.operations.reductions import Reduction, Sum
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Norm(Reduction):
-    """Of floating or complex numbers. Its slope at 0 is 0."""
+    """The norm of floating or complex numbers. Its slope at 0 is 0."""
 
     reads = ((0, RESULT),)
 
@@ -30,32 +30,32 @@ class Norm(Reduction):
             if safe < y < np.inf:
                 return y
         with np.errstate(over="ignore", under="ignore"):
-            y = self._plainly(x)
+            y = self._unscaled(x)
             if np.all((safe < y) & (y < np.inf)):
                 return y
             scale = np.max(np.abs(x), self.axes, keepdims=True, initial=0)
             scale = np.where((scale > 0) & (scale < np.inf), scale, 1)
-            return self._plainly(np.abs(x) / scale) * scale.reshape(y.shape)
+            return self._unscaled(np.abs(x) / scale) * scale.reshape(y.shape)
 
-    def _plainly(self, x: Data) -> Data:
+    def _unscaled(self, x: Data) -> Data:
         return np.sqrt((np.conj(x) * x).real.sum(self.axes, keepdims=self.keepdims))
 
     def result_dtype(self, dtype: DType) -> DType:
         return real_dtype(dtype)
 
-    def square(self, g: Algebra, x: Data) -> Data:
+    def square(self, g: Algebra[V], x: V) -> V:
         squares = g.square(g.abs(x)) if dtype_of(x).kind == "c" else g.square(x)
         return g.bind(Sum(self.axes, self.keepdims), squares)
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.sqrt(self.square(g, x))
 
-    def _slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def _slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.chain_divide(g.conj(x), self.restored(g, y, x))
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: V) -> V:
         terms = g.chain(tangents[0], self._slope(g, args[0], y))
         return g.bind(Sum(self.axes, self.keepdims), terms)
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         return (g.chain(self.restored(g, cotangent, args[0]), self._slope(g, args[0], y)),)

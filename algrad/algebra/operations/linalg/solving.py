@@ -7,8 +7,15 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, broadcast_shapes, shape_of
-from algrad.algebra.operation import RESULT, Args, Flags, Reads
+from algrad.algebra.arraytype import (
+    ArrayType,
+    Data,
+    Namespace,
+    V,
+    broadcast_shapes,
+    shape_of,
+)
+from algrad.algebra.operation import RESULT, Args, Cotangents, Flags, Reads, Tangents, or_zeros
 from algrad.algebra.operations.linalg import blocked
 from algrad.algebra.operations.linalg.matrices import (
     Stacked,
@@ -52,8 +59,8 @@ class Solve(Stacked):
 
     def infer(self, a: ArrayType, b: ArrayType, *_: ArrayType) -> ArrayType:
         rows, columns = rows_and_columns(b, self.name)
-        complaint = f"{self.name} needs as many rows on each side, but {{a}} is not {{b}}"
-        n = unify(side(a, self.name), rows, complaint)
+        message = f"{self.name} needs as many rows on each side, but {{a}} is not {{b}}"
+        n = unify(side(a, self.name), rows, message)
         stack = broadcast_shapes(a.shape[:-2], b.shape[:-2], name=f"{self.name} over leading axes")
         return ArrayType((*stack, n, columns), lapack_dtype(a, b))
 
@@ -61,18 +68,18 @@ class Solve(Stacked):
         """The operation for a rule that solves with the transpose."""
         return replace(self, chain=True)
 
-    def part_read(self, g: Algebra, a: Data) -> Data:
+    def part_read(self, g: Algebra[V], a: V) -> V:
         """`a` with zeros where the operation does not look."""
         return a
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Tangents[V], args: Args[V], y: V) -> V:
         da, db = tangents[:2]
         if da is not None:
             moved = g.chain_matmul(self.part_read(g, da), y)
             db = g.negative(moved) if db is None else g.subtract(db, moved)
-        return g.bind(replace(self, chain=True), args[0], db, *args[2:])
+        return g.bind(replace(self, chain=True), args[0], or_zeros(g, db, y), *args[2:])
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         for_b = g.bind(self.transposed(), g.matrix_transpose(args[0]), cotangent, *args[2:])
         outer = g.chain if shape_of(cotangent)[-1] == 1 else g.chain_matmul
         for_a = (
@@ -82,7 +89,7 @@ class Solve(Stacked):
         )
         return (for_a, for_b, None)[: len(args)]
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V | Args[V]:
         if batched[0]:
             return super().batch(g, args, batched)
         # More columns share one factorisation.
@@ -110,10 +117,10 @@ class SolveTriangular(Solve):
     def transposed(self) -> Solve:
         return replace(self, lower=not self.lower, chain=True)
 
-    def part_read(self, g: Algebra, a: Data) -> Data:
+    def part_read(self, g: Algebra[V], a: V) -> V:
         return triangle(g, a, self.lower, strict=self.unit)
 
-    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, b: V) -> V:
         return g.bind(
             SOLVE, g.where(on_diagonal(g, a), 1 if self.unit else a, self.part_read(g, a)), b
         )
@@ -131,10 +138,10 @@ class Inv(Stacked):
     def infer(self, a: ArrayType, *_: ArrayType) -> ArrayType:
         return ArrayType(square_stack(self.name, a), lapack_dtype(a))
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: V) -> V:
         return g.negative(g.chain_matmul(g.chain_matmul(y, tangents[0]), y))
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         return (self.jvp(g, [cotangent], args, g.matrix_transpose(y)), None)[: len(args)]
 
 
@@ -162,14 +169,14 @@ class Pinv(Stacked):
         rows, columns = rows_and_columns(a, self.name)
         return ArrayType((*a.shape[:-2], columns, rows), lapack_dtype(a))
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: V) -> V:
         return _pinv_tangent(g, args[0], y, tangents[0])
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         return (_pinv_tangent(g, g.matrix_transpose(args[0]), g.matrix_transpose(y), cotangent),)
 
 
-def _pinv_tangent(g: Algebra, a: Data, p: Data, t: Data) -> Data:
+def _pinv_tangent(g: Algebra[V], a: V, p: V, t: V) -> V:
     """Golub and Pereyra's formula, bracketed so that no square of the longer side appears."""
     rows, columns = shape_of(a)[-2:]
     if type(rows) is type(columns) is int and rows < columns:

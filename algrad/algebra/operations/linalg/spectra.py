@@ -7,8 +7,16 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, dtype_of, result_dtype
-from algrad.algebra.operation import Args, Flags, Operation, all_batched, or_zeros
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, V, dtype_of, result_dtype
+from algrad.algebra.operation import (
+    Args,
+    Cotangents,
+    Flags,
+    Operation,
+    Tangents,
+    all_batched,
+    or_zeros,
+)
 from algrad.algebra.operations.linalg.bases import outside
 from algrad.algebra.operations.linalg.matrices import (
     Stacked,
@@ -36,7 +44,7 @@ if TYPE_CHECKING:
 
 @dataclass(unsafe_hash=True)
 class Spectral(Stacked):
-    """Its results are a tuple, with the values first."""
+    """The base of `Eigh` and `Svd`. Its results are a tuple, with the values first."""
 
     vectors: bool = True
     # The mode of the first derivative, if that is known. For either, the basis of each tie is put
@@ -44,17 +52,21 @@ class Spectral(Stacked):
     mode: Literal["reverse", "forward"] | None = None
 
     @property
-    def _hides_use(self) -> bool:
-        """Whether a vector may be used unseen. Its infinite tangent could then meet a zero and
-        vanish, so the value that goes with it gets NaN for a tangent too.
+    def _vectors_may_be_used(self) -> bool:
+        """Whether the caller may use the vectors without this rule knowing.
+
+        A tied vector's infinite tangent could then meet a zero and vanish, so the tied value gets
+        a NaN tangent too.
         """
         return self.vectors and self.mode != "reverse"
 
-    def _with_vectors(self, g: Algebra, a: Data, y: Data) -> Data:
-        return y if self.vectors else g.bind(replace(self, vectors=True, mode="reverse"), a)
+    def _with_vectors(self, g: Algebra[V], a: V, y: Args[V]) -> Args[V]:
+        if self.vectors:
+            return y
+        return g.bind(replace(self, vectors=True, mode="reverse"), a)  # type: ignore[return-value]
 
-    def _values_tangent(self, g: Algebra, w: Data, change: Data, descending: bool) -> Data:
-        if self._hides_use:
+    def _values_tangent(self, g: Algebra[V], w: V, change: V, descending: bool) -> V:
+        if self._vectors_may_be_used:
             unknown = g.chain(change, nan_where(g, g.bind(TIED, w), w))
             return g.add(diagonal(g, change), g.sum(unknown, -2))
         if self.mode == "forward":
@@ -63,31 +75,31 @@ class Spectral(Stacked):
         turn = g.bind(Untie(descending), w, change)
         return g.sum(g.chain(g.conj(turn), g.chain_matmul(change, turn)), -2)
 
-    def _pull_turning(self, g: Algebra, w: Data, for_w: Data, turning: Data) -> Data:
+    def _rotation_cotangent(self, g: Algebra[V], w: V, for_w: V | None, rotation: V) -> V:
         """The gradient in the eigenbasis, off the diagonal; its Hermitian part counts."""
         tied, gaps = _gaps(g, w)
         across = AcrossTies(trusted=self.mode is not None or for_w is None)
-        inside = g.bind(across, w, or_zeros(g, for_w, w), turning)
-        return g.where(tied, inside, g.chain_divide(turning, gaps))
+        inside = g.bind(across, w, or_zeros(g, for_w, w), rotation)
+        return g.where(tied, inside, g.chain_divide(rotation, gaps))
 
 
-def _gaps(g: Algebra, w: Data) -> tuple[Data, Data]:
+def _gaps(g: Algebra[V], w: V) -> tuple[V, V]:
     """Which pairs tie, and `w[j] - w[i]`, made infinite on the diagonal and in ties."""
     tied, gaps = g.bind(TIED, w), g.subtract(as_row(g, w), as_column(g, w))
     return tied, g.where(g.logical_or(tied, on_diagonal(g, gaps)), np.inf, gaps)
 
 
-def turning_of(g: Algebra, w: Data, change: Data) -> Data:
-    """How the vectors turn into one another, for a Hermitian change in their own basis."""
+def vector_rotation(g: Algebra[V], w: V, change: V) -> V:
+    """How the vectors rotate into one another, for a Hermitian change in their own basis."""
     tied, gaps = _gaps(g, w)
     return g.chain_divide(change, g.where(tied, np.nan, gaps))
 
 
-def between(g: Algebra, left: Data, x: Data, right: Data) -> Data:
+def triple_product(g: Algebra[V], left: V, x: V, right: V) -> V:
     return g.chain_matmul(g.chain_matmul(left, x), right)
 
 
-def pair_sums(g: Algebra, s: Data) -> Data:
+def pair_sums(g: Algebra[V], s: V) -> V:
     return g.add(as_row(g, s), as_column(g, s))
 
 
@@ -114,17 +126,17 @@ class Recompose(Operation):
         )
         return ArrayType(a.shape, result_dtype(u, v, c))
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         return g.bind(self, *all_batched(g, args, batched))
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         _, _, u, v, c = args
         left = g.chain_matmul(cotangent, g.conj(v))
         right = g.chain_matmul(adjoint(g, cotangent), g.conj(u))
         for_u, for_v = g.chain(left, as_row(g, c)), g.chain(right, as_row(g, c))
         return None, None, for_u, for_v, g.sum(g.chain(left, u), -2)
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Tangents[V], args: Args[V], y: V) -> V:
         (a, s, u, v, c), dc = args, as_row(g, or_zeros(g, tangents[4], args[4]))
         t = or_zeros(g, tangents[0], a)
         t = mirrored(g, t) if self.hermitian else t
@@ -139,9 +151,9 @@ class Recompose(Operation):
         turn = g.bind(Untie(descending=not self.hermitian), s, even)
         inner = g.add(g.chain(even, slopes), g.chain_matmul(g.chain(turn, dc), adjoint(g, turn)))
         if self.hermitian:
-            return between(g, u, inner, adjoint(g, v))
+            return triple_product(g, u, inner, adjoint(g, v))
         odd = g.chain(g.subtract(change, even), g.divide(pair_sums(g, c), pair_sums(g, s)))
-        terms = [between(g, u, g.add(inner, odd), adjoint(g, v))]
+        terms = [triple_product(g, u, g.add(inner, odd), adjoint(g, v))]
         ratios = as_row(g, g.divide(c, s))
         if (beyond := outside(g, u, moved)) is not None:
             terms.append(g.chain_matmul(g.chain(beyond, ratios), adjoint(g, v)))

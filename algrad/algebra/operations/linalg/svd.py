@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, dtype_of, shape_of
-from algrad.algebra.operation import Args, Flags, or_zeros
-from algrad.algebra.operations.linalg.bases import gauge_cotangent, gauge_turn, outside
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, V, dtype_of, shape_of
+from algrad.algebra.operation import Args, Cotangents, Flags, Tangents, or_zeros
+from algrad.algebra.operations.linalg.bases import gauge_cotangent, gauge_phase, outside
 from algrad.algebra.operations.linalg.matrices import (
     adjoint,
     as_column,
@@ -23,7 +23,7 @@ from algrad.algebra.operations.linalg.spectra import (
     Recompose,
     Spectral,
     pair_sums,
-    turning_of,
+    vector_rotation,
 )
 from algrad.algebra.operations.linalg.ties import (
     ShareTies,
@@ -65,7 +65,7 @@ class Svd(Spectral):
         s = ArrayType((*stack, k), real_dtype(dtype))
         return s, *(ArrayType((*stack, *shape), dtype) for shape in bases)
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: Args[V]) -> Tangents[V]:
         (t,), (s, u, v, *rest) = tangents, self._with_vectors(g, args[0], y)
         moved = g.chain_matmul(t, v)
         change = g.chain_matmul(adjoint(g, u), moved)
@@ -73,64 +73,71 @@ class Svd(Spectral):
         ds = self._values_tangent(g, s, even, descending=True)
         if not self.vectors:
             return (ds,)
-        together = turning_of(g, s, even)
+        together = vector_rotation(g, s, even)
         apart = g.chain_divide(g.subtract(change, even), pair_sums(g, s))
-        du = _spread(g, u, g.add(together, apart), moved, s)
-        dv = _spread(g, v, g.subtract(together, apart), g.chain_matmul(adjoint(g, t), u), s)
+        du = _basis_change(g, u, g.add(together, apart), moved, s)
+        dv = _basis_change(g, v, g.subtract(together, apart), g.chain_matmul(adjoint(g, t), u), s)
         if dtype_of(u).kind == "c":
-            turn = gauge_turn(g, u, du) if _is_wide(t) else gauge_turn(g, v, dv)
+            turn = gauge_phase(g, u, du) if _is_wide(t) else gauge_phase(g, v, dv)
             du, dv = g.add(du, g.chain(turn, u)), g.add(dv, g.chain(turn, v))
-        if self._hides_use and _needs_positive_values(t):
+        if self._vectors_may_be_used and _needs_positive_values(t):
             ds = g.add(ds, nan_where(g, g.equal(s, 0), s))
         return ds, du, dv, *[None] * len(rest)
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(
+        self, g: Algebra[V], cotangent: Cotangents[V], args: Args[V], y: Args[V], wanted: Flags
+    ) -> Cotangents[V]:
         (a,), (s, u, v, *_) = args, self._with_vectors(g, args[0], y)
-        for_s, turns, terms = cotangent[0], any(c is not None for c in cotangent[1:3]), []
+        for_s, uses_vectors, terms = cotangent[0], any(c is not None for c in cotangent[1:3]), []
         if for_s is not None:
-            shared = for_s if turns else g.bind(ShareTies(singular=True), s, for_s)
+            shared = for_s if uses_vectors else g.bind(ShareTies(singular=True), s, for_s)
             terms.append(g.bind(Recompose(hermitian=False), a, s, u, v, shared))
-        if turns:
+        if uses_vectors:
             for_u, for_v = (g.conj(or_zeros(g, c, x)) for c, x in zip(cotangent[1:], (u, v)))
             if dtype_of(a).kind == "c":
                 extra = gauge_cotangent(g, u if _is_wide(a) else v, [(u, for_u), (v, for_v)])
-                for_u, for_v = (for_u + extra, for_v) if _is_wide(a) else (for_u, for_v + extra)
-            terms.append(self._pull_vectors(g, s, u, v, for_s, for_u, for_v))
+                if _is_wide(a):
+                    for_u = g.add(for_u, extra)
+                else:
+                    for_v = g.add(for_v, extra)
+            terms.append(self._vectors_cotangent(g, s, u, v, for_s, for_u, for_v))
             if for_s is not None:
-                terms.append(_lost_at_zero(g, a, s, for_s))
+                terms.append(_nan_at_zero(g, a, s, for_s))
         return (g.conj(g.add_all(terms)) if terms else None,)
 
-    def _pull_vectors(
-        self, g: Algebra, s: Data, u: Data, v: Data, for_s: Data, for_u: Data, for_v: Data
-    ) -> Data:
+    def _vectors_cotangent(
+        self, g: Algebra[V], s: V, u: V, v: V, for_s: V | None, for_u: V, for_v: V
+    ) -> V:
         left, right = g.chain_matmul(adjoint(g, u), for_u), g.chain_matmul(adjoint(g, v), for_v)
-        together = hermitian_part(g, self._pull_turning(g, s, for_s, g.add(left, right)))
+        together = hermitian_part(g, self._rotation_cotangent(g, s, for_s, g.add(left, right)))
         apart = g.subtract(left, right)
         apart = g.chain_divide(g.subtract(apart, hermitian_part(g, apart)), pair_sums(g, s))
-        gradient = g.chain_matmul(_spread(g, u, g.add(together, apart), for_u, s), adjoint(g, v))
+        gradient = g.chain_matmul(
+            _basis_change(g, u, g.add(together, apart), for_u, s), adjoint(g, v)
+        )
         if (beyond := outside(g, v, for_v)) is None:
             return gradient
         return g.add(gradient, g.chain_matmul(u, adjoint(g, g.chain_divide(beyond, as_row(g, s)))))
 
 
-def _is_wide(a: Data) -> bool:
+def _is_wide(a: object) -> bool:
     m, n = shape_of(a)[-2:]
     return smaller(m, n) != n
 
 
-def _needs_positive_values(a: Data) -> bool:
+def _needs_positive_values(a: object) -> bool:
     """Whether a single singular value of zero leaves its vectors undetermined."""
     return shape_of(a)[-2] != shape_of(a)[-1] or dtype_of(a).kind == "c"
 
 
-def _lost_at_zero(g: Algebra, a: Data, s: Data, for_s: Data) -> Data:
+def _nan_at_zero(g: Algebra[V], a: V, s: V, for_s: V) -> V:
     """NaN where a function uses a zero singular value with its vectors, whose share is 0 / 0."""
     if not _needs_positive_values(a):
-        return 0
+        return 0  # type: ignore[return-value]  # only ever added to a value
     return as_column(g, g.sum(g.chain(for_s, nan_where(g, g.equal(s, 0), s)), -1, keepdims=True))
 
 
-def _spread(g: Algebra, basis: Data, inside: Data, x: Data, s: Data) -> Data:
+def _basis_change(g: Algebra[V], basis: V, inside: V, x: V, s: V) -> V:
     """`basis @ inside`, plus the part of `x / s` that the basis does not span."""
     y, beyond = g.chain_matmul(basis, inside), outside(g, basis, x)
     return y if beyond is None else g.add(y, g.chain_divide(beyond, as_row(g, s)))

@@ -1,4 +1,4 @@
-"""What can be said of derivatives where eigenvalues or singular values coincide.
+"""Derivatives where eigenvalues or singular values coincide, which is called a tie.
 
 Inside a tie any orthonormal basis will do, and the textbook's 1 / (w[j] - w[i]) is infinite. These
 operations find what is still determined, and give NaN for the rest. Their `w` is sorted.
@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from algrad.algebra.arraytype import BOOL, ArrayType, Data, Namespace, dtype_of
-from algrad.algebra.operation import Args, Flags, Operation, all_batched
+from algrad.algebra.arraytype import BOOL, ArrayType, Data, Namespace, V, dtype_of
+from algrad.algebra.operation import Args, Cotangents, Flags, Operation, Tangents, all_batched
 from algrad.algebra.operations.linalg.matrices import as_row, check_shapes, lapack_dtype
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
 
-def tolerance(x: Data) -> float:
+def tolerance(x: object) -> float:
     """The relative gap below which rounding would swamp a divided difference."""
     return float(float(np.finfo(lapack_dtype(x)).eps) ** 0.75)
 
@@ -33,7 +33,8 @@ def rounding_error(w: Data) -> float:
 def clusters(w: Data, relative: bool = False) -> Iterator[tuple[tuple[int, ...], slice]]:
     """Each tie, as a place in the stack and a range of `w`.
 
-    A gap is small beside its own two values, or unless `relative`, is the largest one's rounding.
+    Two values tie if their gap is small relative to them or, unless `relative`, if it is within
+    the rounding error of the largest value.
     """
     limit = tolerance(w) * np.abs(w[..., 1:])
     if not relative:
@@ -46,9 +47,9 @@ def clusters(w: Data, relative: bool = False) -> Iterator[tuple[tuple[int, ...],
 
 
 def in_general_position(w: Data, *bases: Data, real_row: int = 0) -> None:
-    """Turn the columns of each tie by a fixed arbitrary rotation, in place.
+    """Rotate the columns of each tie by a fixed arbitrary rotation, in place.
 
-    What holds along these axes then holds along all, but for a coincidence of probability zero.
+    With probability 1, a property that holds in this basis then holds in every basis of the tie.
     """
     for place, tie in clusters(w, relative=True):
         turn = np.linalg.qr(_arbitrary(bases[0], *[tie.stop - tie.start] * 2)).Q
@@ -72,7 +73,7 @@ def _arbitrary(like: Data, rows: int, columns: int) -> Data:
 
 
 class OnSpectrum(Operation):
-    """Its first argument is `w`, and all have the same leading axes. It computes in NumPy."""
+    """An operation on `w` and on arrays with the same leading axes. It computes in NumPy."""
 
     # For each further argument, whether it holds matrices and not vectors.
     matrices: ClassVar[tuple[bool, ...]] = ()
@@ -89,7 +90,7 @@ class OnSpectrum(Operation):
         check_shapes(self.name, *zip(types, shapes))
         return ArrayType(shapes[-1], lapack_dtype(types[-1]))
 
-    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         return g.bind(self, *all_batched(g, args, batched))
 
 
@@ -125,10 +126,10 @@ class ShareTies(OnSpectrum):
             shared[place][tie] = shared[place][tie].mean()
         return shared * (w != 0) if self.singular else shared
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Tangents[V], args: Args[V], y: V) -> V | None:
         return tangents[1]
 
-    def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         return None, cotangent
 
 
@@ -164,10 +165,10 @@ class AcrossTies(OnSpectrum):
     matrices = False, True
 
     def compute(self, w: Data, *args: Data) -> Data:
-        for_w, turning = args
-        y, slack = np.zeros_like(turning), np.finfo(w.dtype).eps ** 0.5
+        for_w, rotation = args
+        y, slack = np.zeros_like(rotation), np.finfo(w.dtype).eps ** 0.5
         for place, tie in clusters(w):
-            block, noise = turning[place][tie, tie], slack * np.abs(turning[place][:, tie]).max()
+            block, noise = rotation[place][tie, tie], slack * np.abs(rotation[place][:, tie]).max()
             invariant = np.abs(block - block.conj().T).max() <= noise
             inside = _ratio(for_w[place][tie], block.diagonal().real, slack) * block
             y[place][tie, tie] = inside if invariant else np.nan
@@ -175,13 +176,13 @@ class AcrossTies(OnSpectrum):
             y[place][tie, tie] = np.nan
         return y
 
-    def jvp(self, g: Algebra, tangents: Args, args: Args, y: Data) -> Data:
+    def jvp(self, g: Algebra[V], tangents: Tangents[V], args: Args[V], y: V) -> V:
         """A further derivative is unknown, unless nothing that goes into the entry changes."""
-        dw, for_w, turning = tangents
+        dw, for_w, rotation = tangents
         terms = [
             None if dw is None else g.chain(as_row(g, dw), y),
             None if for_w is None else as_row(g, for_w),
-            turning,
+            rotation,
         ]
         total = g.add_all(term for term in terms if term is not None)
         return g.chain(total, nan_where(g, g.bind(TIED, args[0]), y))
@@ -199,7 +200,7 @@ def _ratio(target: Data, source: Data, slack: float) -> float:
     return 0.0 if np.ptp(target) <= allowed else np.nan
 
 
-def nan_where(g: Algebra, condition: Data, like: Data) -> Data:
+def nan_where(g: Algebra[V], condition: V, like: V) -> V:
     """NaN where `condition` holds and 0 elsewhere: a factor that only a zero survives."""
     return g.where(condition, g.full((), np.nan, dtype_of(like)), 0)
 

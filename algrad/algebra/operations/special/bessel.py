@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from algrad.algebra.arraytype import Data, dtype_of
-from algrad.algebra.operation import RESULT, Args
+from algrad.algebra.arraytype import Operand, V, dtype_of
+from algrad.algebra.operation import RESULT
 from algrad.algebra.operations.special.family import Special
 
 if TYPE_CHECKING:
@@ -13,15 +14,15 @@ if TYPE_CHECKING:
 
 
 class Bessel(Special):
-    """Of any order: the slope is `below` and `above` times those neighbours, halved."""
+    """A Bessel function f(v, x), whose slope is (below * f(v - 1, x) + above * f(v + 1, x)) / 2."""
 
     below: ClassVar[int] = 1
     above: ClassVar[int] = -1
     reads = (), (0, 1, RESULT)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Sequence[Operand[V]], y: V) -> V:
         if i == 0:
-            raise self._fixed("order")
+            raise self._no_derivative_in("order")
         order, x = args
         lower, upper = (g.bind(self, g.add(order, step), x) for step in (-1.0, 1.0))
         return g.add(g.multiply(self.below / 2, lower), g.multiply(self.above / 2, upper))
@@ -44,16 +45,16 @@ class Kv(Bessel):
 class Ive(Iv):
     """`iv(v, x) * exp(-abs(x))`, of a real `x`."""
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Sequence[Operand[V]], y: V) -> V:
         if dtype_of(y).kind == "c":
-            raise self._fixed("argument where that is complex")
+            raise self._no_derivative_in("argument where that is complex")
         return g.subtract(super().partial(g, i, args, y), g.multiply(g.sign(args[1]), y))
 
 
 class Kve(Kv):
     """`kv(v, x) * exp(x)`."""
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Sequence[Operand[V]], y: V) -> V:
         return g.add(super().partial(g, i, args, y), y)
 
 
@@ -67,7 +68,7 @@ class OfOneOrder(Special):
     order: ClassVar[int]
     reads = ((0, RESULT),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return self.general.partial(g, 1, (self.order, x), y)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from algrad.algebra.arraytype import Data
+from algrad.algebra.arraytype import Operand, V
 from algrad.algebra.operation import RESULT, Args
 from algrad.algebra.operations.special.family import Special
 
@@ -18,17 +18,17 @@ _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 class Erf(Special):
     reads = ((0,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.multiply(_TWO_OVER_ROOT_PI, g.exp(g.negative(g.square(x))))
 
 
 class Erfc(Special):
     reads = ((0,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.negative(ERF.slope(g, x, y))
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.subtract(1, g.bind(ERF, x))
 
 
@@ -37,10 +37,11 @@ class Erfcx(Special):
 
     reads = ((0, RESULT),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         exact = g.subtract(g.multiply(g.multiply(2, x), y), _TWO_OVER_ROOT_PI)
         # That difference cancels for large x, where the asymptotic series has converged.
-        step, series = g.divide(-0.5, g.square(x)), 0
+        step = g.divide(-0.5, g.square(x))
+        series: Operand[V] = 0
         for odd in (13, 11, 9, 7, 5, 3, 1):
             series = g.multiply(g.multiply(odd, step), g.add(1, series))
         return g.where(g.greater(g.real(x), 30), g.multiply(_TWO_OVER_ROOT_PI, series), exact)
@@ -49,25 +50,25 @@ class Erfcx(Special):
 class Dawsn(Special):
     reads = ((0, RESULT),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.subtract(1, g.multiply(g.multiply(2, x), y))
 
 
 class Erfinv(Special):
     reads = ((RESULT,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.divide(g.exp(g.square(y)), _TWO_OVER_ROOT_PI)
 
 
 class Erfcinv(Special):
     reads = ((RESULT,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.negative(ERFINV.slope(g, x, y))
 
 
-def _bell(g: Algebra, x: Data) -> Data:
+def _normal_pdf(g: Algebra[V], x: V) -> V:
     return g.divide(g.exp(g.multiply(-0.5, g.square(x))), math.sqrt(2 * math.pi))
 
 
@@ -76,30 +77,30 @@ class Ndtr(Special):
 
     reads = ((0,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
-        return _bell(g, x)
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
+        return _normal_pdf(g, x)
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.divide(g.bind(ERFC, g.divide(x, g.negative(g.sqrt(2)))), 2)
 
 
 class LogNdtr(Special):
     reads = ((0, RESULT),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         # Far to the left, both the density and the distribution function underflow.
         left = g.divide(math.sqrt(2 / math.pi), g.bind(ERFCX, g.divide(x, -math.sqrt(2))))
-        return g.where(g.less(g.real(x), 0), left, g.divide(_bell(g, x), g.exp(y)))
+        return g.where(g.less(g.real(x), 0), left, g.divide(_normal_pdf(g, x), g.exp(y)))
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.log(g.bind(NDTR, x))
 
 
 class Ndtri(Special):
     reads = ((RESULT,),)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
-        return g.chain_divide(t, _bell(g, y))
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
+        return g.chain_divide(t, _normal_pdf(g, y))
 
 
 ERF, ERFC, ERFCX, DAWSN, ERFINV, ERFCINV = Erf(), Erfc(), Erfcx(), Dawsn(), Erfinv(), Erfcinv()

@@ -14,7 +14,7 @@ class Special(Elementwise):
         y = getattr(special, self.name)(*args)
         return y if xp.__name__ == "numpy" else xp.asarray(y)
 
-    def _fixed(self, parameter: str) -> Exception:
+    def _no_derivative_in(self, parameter: str) -> Exception:
         return UnsupportedError(
             f"algrad has no derivative of scipy.special.{self.name} in its {parameter}",
             "Keep that argument constant, or define the derivative in an ag.Operation.",

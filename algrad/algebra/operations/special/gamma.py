@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from algrad.algebra.arraytype import Data
+from algrad.algebra.arraytype import V
 from algrad.algebra.operation import RESULT, Args
 from algrad.algebra.operations.special.family import Special
 from algrad.algebra.operations.special.information import XLOG1PY, XLOGY
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Gamma(Special):
     reads = ((0, RESULT),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.multiply(y, g.bind(DIGAMMA, x))
 
 
@@ -26,7 +26,7 @@ class Rgamma(Special):
 
     reads = ((0, RESULT),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         # At a pole of gamma the plain rule is 0 times infinity, so reflect x to 1 - x.
         turn, mirror = g.multiply(math.pi, x), g.subtract(1, x)
         inner = g.multiply(g.divide(g.sin(turn), math.pi), g.bind(DIGAMMA, mirror))
@@ -37,7 +37,7 @@ class Rgamma(Special):
 class Gammaln(Special):
     reads = ((0,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.bind(DIGAMMA, x)
 
 
@@ -51,7 +51,7 @@ class Gammasgn(Special):
 class Digamma(Special):
     reads = ((0,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.bind(ZETA, 2, x)
 
 
@@ -60,9 +60,9 @@ class Zeta(Special):
 
     reads = (), (0, 1)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         if i == 0:
-            raise self._fixed("exponent")
+            raise self._no_derivative_in("exponent")
         s, q = args
         return g.multiply(g.negative(s), g.bind(self, g.add(s, 1), q))
 
@@ -70,7 +70,7 @@ class Zeta(Special):
 class Betaln(Special):
     reads = (0, 1), (0, 1)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         a, b = args[i], args[1 - i]
         total = g.add(a, b)
         plain = g.subtract(g.bind(DIGAMMA, a), g.bind(DIGAMMA, total))
@@ -80,7 +80,7 @@ class Betaln(Special):
         far = g.negative(g.add(g.log1p(g.multiply(b, p)), small))
         return g.where(g.greater(g.minimum(a, total), 1000), far, plain)
 
-    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, b: V) -> V:
         first, second, both = (g.bind(GAMMALN, x) for x in (a, b, g.add(a, b)))
         return g.subtract(g.add(first, second), both)
 
@@ -88,7 +88,7 @@ class Betaln(Special):
 class Beta(Special):
     reads = (0, 1, RESULT), (0, 1, RESULT)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         return g.multiply(y, BETALN.partial(g, i, args, y))
 
 
@@ -97,16 +97,16 @@ class Gammainc(Special):
 
     reads = (), (0, 1)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         if i == 0:
-            raise self._fixed("shape parameter")
+            raise self._no_derivative_in("shape parameter")
         a, x = args
         power = g.bind(XLOGY, g.subtract(a, 1), x)
         return g.exp(g.subtract(power, g.add(x, g.bind(GAMMALN, a))))
 
 
 class Gammaincc(Gammainc):
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         return g.negative(super().partial(g, i, args, y))
 
 
@@ -115,9 +115,9 @@ class Betainc(Special):
 
     reads = (), (), (0, 1, 2)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         if i < 2:
-            raise self._fixed("shape parameters")
+            raise self._no_derivative_in("shape parameters")
         a, b, x = args
         left = g.bind(XLOGY, g.subtract(a, 1), x)
         right = g.bind(XLOG1PY, g.subtract(b, 1), g.negative(x))
@@ -129,9 +129,9 @@ class Stdtr(Special):
 
     reads = (), (0, 1)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         if i == 0:
-            raise self._fixed("degrees of freedom")
+            raise self._no_derivative_in("degrees of freedom")
         df, t = args
         power = g.multiply(g.divide(g.add(df, 1), -2), g.log1p(g.divide(g.square(t), df)))
         return g.divide(g.exp(g.subtract(power, g.bind(BETALN, g.divide(df, 2), 0.5))), g.sqrt(df))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from algrad.algebra.arraytype import Data
+from algrad.algebra.arraytype import V
 from algrad.algebra.operation import Args
 from algrad.algebra.operations.special.family import Special
 
@@ -15,30 +15,30 @@ if TYPE_CHECKING:
 class Logit(Special):
     reads = ((0,),)
 
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return g.chain_divide(t, g.multiply(args[0], g.subtract(1, args[0])))
 
-    def expand(self, g: Algebra, x: Data) -> Data:
+    def expand(self, g: Algebra[V], x: V) -> V:
         return g.log(g.divide(x, g.subtract(1, x)))
 
 
 class Xlogy(Special):
     reads = (1,), (0, 1)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         return g.chain_divide(*args) if i else g.log(args[1])
 
-    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, b: V) -> V:
         return g.chain(a, g.log(b))
 
 
 class Xlog1py(Special):
     reads = (1,), (0, 1)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         return g.chain_divide(args[0], g.add(1, args[1])) if i else g.log1p(args[1])
 
-    def expand(self, g: Algebra, a: Data, b: Data) -> Data:
+    def expand(self, g: Algebra[V], a: V, b: V) -> V:
         return g.chain(a, g.log1p(b))
 
 
@@ -47,7 +47,7 @@ class Entr(Special):
 
     reads = ((0,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.subtract(-1, g.log(x))
 
 
@@ -56,7 +56,7 @@ class RelEntr(Special):
 
     reads = (0, 1), (0, 1)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         ratio = g.chain_divide(*args)
         return g.negative(ratio) if i else g.add(g.log(ratio), 1)
 
@@ -66,7 +66,7 @@ class KlDiv(Special):
 
     reads = (0, 1), (0, 1)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         ratio = g.chain_divide(*args)
         return g.subtract(1, ratio) if i else g.log(ratio)
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from algrad.algebra.arraytype import Data, Namespace
+from algrad.algebra.arraytype import Data, Namespace, Operand, V
 from algrad.algebra.operation import RESULT, Args, Reads
 from algrad.algebra.operations.special.family import Special
 
@@ -17,14 +18,14 @@ if TYPE_CHECKING:
 class Exp1(Special):
     reads = ((0,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.negative(g.divide(g.exp(g.negative(x)), x))
 
 
 class Expi(Special):
     reads = ((0,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.divide(g.exp(x), x)
 
 
@@ -33,11 +34,11 @@ class Hyp1f1(Special):
 
     reads: ClassVar[Reads] = (), (), (0, 1, 2)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Sequence[Operand[V]], y: V) -> V:
         if i < len(args) - 1:
-            raise self._fixed("parameters")
+            raise self._no_derivative_in("parameters")
         *above, below, x = args
-        weight = g.divide(math.prod(above), below)
+        weight = g.divide(math.prod(above), below)  # type: ignore[arg-type]  # with operators
         return g.chain(weight, g.bind(self, *(g.add(p, 1) for p in args[:-1]), x))
 
 
@@ -50,7 +51,7 @@ class Exprel(Special):
 
     reads = ((0,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         # The quotient rule is 0 / 0 at 0, and cancels near it.
         return HYP1F1.partial(g, 2, (1, 2, x), y)
 
@@ -58,7 +59,7 @@ class Exprel(Special):
 class Ellipk(Special):
     reads = ((0,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         # The form in ellipe and ellipk is 0 / 0 at 0.
         return g.multiply(math.pi / 2, HYP2F1.partial(g, 3, (0.5, 0.5, 1, x), y))
 
@@ -66,7 +67,7 @@ class Ellipk(Special):
 class Ellipe(Special):
     reads = ((0,),)
 
-    def slope(self, g: Algebra, x: Data, y: Data) -> Data:
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
         return g.multiply(math.pi / 2, HYP2F1.partial(g, 3, (-0.5, 0.5, 1, x), y))
 
 
@@ -80,7 +81,7 @@ class Lambertw(Special):
     def evaluate(self, xp: Namespace, z: Data, k: Data) -> Data:
         return super().evaluate(xp, z, k, self.tol)
 
-    def partial(self, g: Algebra, i: int, args: Args, y: Data) -> Data:
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
         return g.divide(g.exp(g.negative(y)), g.add(1, y))
 
 
