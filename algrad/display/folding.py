@@ -100,7 +100,7 @@ def _key(item: Item) -> Hashable:
         return None
     if isinstance(item, Group):
         return item.site, item.title
-    return item.op and (item.site, item.op.name, item.position)
+    return (item.site, type(item.op), item.position) if item.op else None
 
 
 def _without_repetition(items: Sequence[Item]) -> list[Item]:

@@ -12,6 +12,7 @@ import numpy as np
 from algrad.algebra.arraytype import Data
 from algrad.algebra.indices import Basic, Span, numpy_key
 from algrad.algebra.operation import Operation
+from algrad.algebra.operations import analytic, arithmetic, comparison, products
 from algrad.algebra.operations.conversion import Astype
 from algrad.algebra.operations.indexing import Slice, Update
 from algrad.algebra.operations.layout import Broadcast, Permute, Reshape
@@ -125,45 +126,45 @@ def _nested(x: Data, precision: int) -> str:
     return f"[{' '.join('…' if i is None else _nested(x[i], precision) for i in positions)}]"
 
 
-_INFIX = {
-    **dict.fromkeys(["multiply", "chain"], (" · ", Binding.PRODUCT)),
-    **dict.fromkeys(["matmul", "chain_matmul"], (" @ ", Binding.PRODUCT)),
-    **dict.fromkeys(["subtract", "gap"], (f" {MINUS} ", Binding.SUM)),
-    "add": (" + ", Binding.SUM),
-    "less": (" < ", Binding.RELATION),
-    "less_equal": (" ≤ ", Binding.RELATION),
-    "greater": (" > ", Binding.RELATION),
-    "greater_equal": (" ≥ ", Binding.RELATION),
-    "equal": (" == ", Binding.RELATION),
-    "not_equal": (" ≠ ", Binding.RELATION),
+_INFIX: dict[type[Operation], tuple[str, Binding]] = {
+    **dict.fromkeys([arithmetic.Multiply, arithmetic.Chain], (" · ", Binding.PRODUCT)),
+    **dict.fromkeys([products.Matmul, products.ChainMatmul], (" @ ", Binding.PRODUCT)),
+    **dict.fromkeys([arithmetic.Subtract, analytic.Gap], (f" {MINUS} ", Binding.SUM)),
+    arithmetic.Add: (" + ", Binding.SUM),
+    comparison.Less: (" < ", Binding.RELATION),
+    comparison.LessEqual: (" ≤ ", Binding.RELATION),
+    comparison.Greater: (" > ", Binding.RELATION),
+    comparison.GreaterEqual: (" ≥ ", Binding.RELATION),
+    comparison.Equal: (" == ", Binding.RELATION),
+    comparison.NotEqual: (" ≠ ", Binding.RELATION),
 }
 
 
 def written(op: Operation, operands: Sequence[Math], shapes: Sequence[Shape]) -> Math:
     """`op` applied to operands of the given shapes, as one would write it on a blackboard."""
-    match op.name, operands:
-        case name, (a, b) if name in _INFIX:
-            text, binding = _INFIX[name]
+    match type(op), operands:
+        case kind, (a, b) if kind in _INFIX:
+            text, binding = _INFIX[kind]
             return row(
                 a.within(max(binding, 1)), sign(text), b.within(binding + 1), binding=binding
             )
-        case "divide" | "chain_divide", (a, b):
+        case arithmetic.Divide | arithmetic.ChainDivide, (a, b):
             return _fraction(a, b)
-        case "reciprocal", (x,):
+        case arithmetic.Reciprocal, (x,):
             return _fraction(literal(1), x)
-        case "negative", (x,):
+        case arithmetic.Negative, (x,):
             return row(sign(MINUS), x.within(Binding.PRODUCT), binding=Binding.SUM)
-        case "pow", (a, b):
+        case arithmetic.Pow, (a, b):
             return _raised(a, b, "^" + b.within(Binding.ATOM).text)
-        case "square", (x,):
+        case arithmetic.Square, (x,):
             return _raised(x, literal(2), "²")
-        case "sqrt", (x,):
+        case analytic.Sqrt, (x,):
             return Math(
                 f"√{x.within(Binding.ATOM).text}", f"<msqrt>{x.markup}</msqrt>", Binding.POWER
             )
-        case "abs", (x,):
+        case comparison.Abs, (x,):
             return row(sign("|"), x, sign("|"))
-        case "sech2", _:
+        case analytic.Sech2, _:
             return applied("sech²", operands)
     return _with_parameters(op, operands, shapes)
 

@@ -8,19 +8,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import ClassVar, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, shape_of, type_of
-from algrad.algebra.dispatch import is_value, new_level
+from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args, Call, Operation, infer_types, or_zeros
+from algrad.algebra.operations.analytic import Finite
+from algrad.algebra.operations.conversion import Astype
+from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.operations.linalg.spectra import Spectral
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
 from algrad.backends.forward import Forward
 from algrad.backends.graph.backward import pull_back
 from algrad.backends.graph.record import Graph
+from algrad.backends.interpreter import AbstractInterpreter
 from algrad.display.notation import Math, applied, literal, written
 from algrad.display.tape import Node
 
@@ -61,13 +65,11 @@ def _applied(g: Algebra, op: Operation | None, results: Sequence[Node], xs: Args
     return [y if node.position is None else y[node.position] for node in results]
 
 
-class Spelling(Algebra):
+class Spelling(AbstractInterpreter):
     """Values are formulas. The first operation is the one explained, whose results have names."""
 
-    is_abstract: ClassVar[bool] = True
-
     def __init__(self, names: dict[int | None, Math]) -> None:
-        self.dispatch_level = new_level()
+        super().__init__()
         self._names = names
 
     def formula(self, math: Math, of: ArrayType) -> Value:
@@ -76,8 +78,8 @@ class Spelling(Algebra):
     def apply(self, op: Operation, *args: Data) -> Data:
         types, operands = infer_types(op, [type_of(x) for x in args]), [*map(_as_math, args)]
         names, self._names = self._names, {}
-        if op.name in ("astype", "finite") or (op.name == "broadcast" and not is_value(args[0])):
-            whole = operands[0]  # neither would be written on a blackboard
+        if type(op) in (Astype, Finite) or (type(op) is Broadcast and not is_value(args[0])):
+            whole = operands[0]  # none of these would be written on a blackboard
         else:
             whole = written(op, operands, [shape_of(x) for x in args])
         if len(whole.text) > _LONGEST:

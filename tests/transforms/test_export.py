@@ -1,5 +1,7 @@
 """Exported source computes what the function does, with NumPy alone."""
 
+import inspect
+import itertools
 import math
 import subprocess
 import sys
@@ -15,6 +17,7 @@ from random_matrix_programs import random_loss
 import algrad as ag
 from algrad.algebra.trees import leaves_of, tree_map
 from algrad.errors import ArgumentError, NeedsDataError, UnsupportedError
+from algrad.transforms.export.expressions import HELPERS
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -92,6 +95,31 @@ def test_zero_wins():
         1.25,
         2,
     ]
+
+
+EDGES = [0.0, 1.5, -2.0, np.inf, -np.inf, np.nan]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("kind", HELPERS, ids=lambda kind: kind.name)
+def test_each_helper_agrees_with_evaluate_at_zeros_infinities_and_nan(kind, dtype):
+    namespace = {"np": np, "math": math}
+    exec(HELPERS[kind], namespace)
+    helper = namespace[kind.name]
+    arity = len(inspect.signature(helper).parameters)
+    pairs = np.array(list(itertools.product(EDGES, repeat=2)), dtype)
+    if kind.name == "chain_matmul":
+        twisted = pairs + 1j * np.isfinite(pairs[::-1]).astype(dtype)
+        cases = [(pairs, pairs.T), (twisted, pairs.T), *itertools.product(pairs, repeat=2)]
+    else:
+        cases = [pairs.T[:arity], *pairs[:, :arity]]
+    for args in cases:
+        assert_same(np.asarray(helper(*args)), np.asarray(kind().evaluate(np, *args)))
+
+
+def test_an_infinite_term_stays_infinite_beside_a_zero():
+    gradient = exported(ag.grad(lambda w, x, c: np.sum(c * (x @ w))), "1", "2 1", "2")
+    assert gradient(np.ones(1), np.full((2, 1), np.inf), np.array([0.0, 1.0])).tolist() == [np.inf]
 
 
 def test_precision_is_kept():
@@ -175,6 +203,13 @@ class Exp(ag.Elementwise):
 
 def test_a_users_operation_brings_its_evaluation_along():
     assert exported(ag.value_and_grad(lambda x: Exp(1.0)(x)), "")(0.0) == (5, 4)
+
+
+@pytest.mark.parametrize("module", [__name__, "algrad.algebra.operations.analytic"])
+def test_expand_comes_before_a_copy_wherever_an_operation_is_defined(module):
+    members = {"__module__": module, "expand": lambda self, g, x: 4 * g.exp(x) + self.shift}
+    op = type("Exp", (Exp,), members)(1.0)
+    assert ag.to_source(lambda x: op(x), "n").endswith("return 4 * np.exp(x) + 1.0\n")
 
 
 def test_what_cannot_be_exported_says_why():

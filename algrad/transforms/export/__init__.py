@@ -1,7 +1,8 @@
-"""A program as Python source that needs only NumPy.
+"""Exports a function as Python source that needs only NumPy.
 
-`tidy` simplifies it, `statements` lays it out, `expressions` spells the common operations, and
-`copied` brings the evaluation of any other along.
+`tidy` simplifies the traced program, and `statements` writes it out. Each operation is written by
+its own spelling in `expressions`, or else through its `expand`, or else as a copy of its
+`evaluate`, which `preamble` makes. If that cannot be copied, the operation is refused.
 """
 
 from __future__ import annotations
@@ -20,7 +21,8 @@ from algrad.transforms.export.expressions import HELPERS
 from algrad.transforms.export.literals import literal
 from algrad.transforms.export.statements import Writer, tupled
 
-_RESERVED = {"np", "math", "scipy", "min", "range", "reversed", "abs", "float", "complex", *HELPERS}
+_RESERVED = {"np", "math", "scipy", "min", "range", "reversed", "abs", "float", "complex"}
+_RESERVED |= {kind.name for kind in HELPERS}
 
 
 def to_source(f: Function, *args_or_specs: Tree) -> str:
@@ -48,20 +50,20 @@ def to_source(f: Function, *args_or_specs: Tree) -> str:
     results = iter(writer.block(described.program, described.names))
     leaves = leaves_of(described.result([_Code(next(results)) for _ in described.result.leaves]))
     returned = _tree(described.result.structure, iter(leaves))
-    body = [*_opening(described), *writer.lines, f"return {returned}"]
+    body = [*_prologue(described), *writer.lines, f"return {returned}"]
     wish = getattr(f, "__name__", "<lambda>").replace("<lambda>", "function")
-    name = fresh_name(wish, {*_RESERVED, *vars(builtins), *writer.module.definitions})
+    name = fresh_name(wish, {*_RESERVED, *vars(builtins), *writer.preamble.definitions})
     function = "\n    ".join([f"def {name}({', '.join(described.parameters)}):", *body])
-    return writer.module.text(function)
+    return writer.preamble.text(function)
 
 
 class _Code(str):
-    """A leaf that is source already."""
+    """A leaf of the result that is source code, and not a string to be quoted."""
 
     __slots__ = ()
 
 
-def _opening(described: Described) -> Iterator[str]:
+def _prologue(described: Described) -> Iterator[str]:
     """Lines that take trees apart, read the named sizes, and check the shapes."""
     inputs = dict(zip(described.names, described.program.inputs))
     for name, source in zip(described.names, described.sources):
@@ -95,7 +97,7 @@ def _opening(described: Described) -> Iterator[str]:
 
 
 def _tree(structure: Structure, leaves: Iterator[object]) -> str:
-    """A tree of results. A class that the module would have to import becomes a dict."""
+    """The source of a tree of results. A class that would have to be imported becomes a dict."""
     if structure.is_leaf(strict=True):
         leaf = next(leaves)
         return str(leaf) if type(leaf) is _Code else literal(None if callable(leaf) else leaf)

@@ -1,4 +1,4 @@
-"""Constants, sizes and indices as source."""
+"""Writes constants, sizes and indices as Python source."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ def _quantity(x: Quantity) -> str:
 
 
 def subscript(index: Basic, shape: Shape) -> str:
-    """What stands between the brackets, for an array of the given shape."""
+    """The text between the brackets of `x[index]`, where `x` has the given shape."""
     sizes, entries = iter(shape), []
     for entry in index:
         n = None if entry is None else next(sizes)

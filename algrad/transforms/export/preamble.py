@@ -1,4 +1,4 @@
-"""What stands above the exported function: imports, helpers, and copies of evaluations."""
+"""The top of an exported module: imports, helpers, and copies of operations' `evaluate`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from algrad.transforms.export.literals import literal
 
 _SUPER, _INFERRED = "_super", "inferred"
 
-# algrad's own notions of type, as far as they matter on ndarrays.
+# Plain NumPy replacements for the functions of algrad's type system that an `evaluate` may call.
 _STAND_INS = {
     "dtype_of": "dtype_of = np.result_type",
     "result_dtype": "result_dtype = np.result_type",
@@ -30,7 +30,9 @@ _STAND_INS = {
 }
 
 
-class Module:
+class Preamble:
+    """The imports and definitions that the exported function needs."""
+
     def __init__(self) -> None:
         self.definitions: dict[str, str] = {}
         self._imports = {"import numpy as np"}
@@ -41,15 +43,15 @@ class Module:
         return "\n\n\n".join(["\n".join(imports), *self.definitions.values(), function]) + "\n"
 
     def provide(self, code: str) -> None:
-        """Add the helpers and imports that a built-in operation's expression calls."""
-        for name in re.findall(r"^(\w+)\(", code):
-            if name in HELPERS:
-                self.definitions[name] = HELPERS[name].strip()
-                self._imports |= {"import math"} if "math." in HELPERS[name] else set()
+        """Add the helpers and imports that the expression `code` calls."""
+        for kind, source in HELPERS.items():
+            if code.startswith(f"{kind.name}("):
+                self.definitions[kind.name] = source.strip()
+                self._imports |= {"import math"} if "math." in source else set()
         self._imports |= {f"import {name}" for name in re.findall(r"^scipy\.\w+", code)}
 
     def instance(self, op: Operation, results: Args = ()) -> str:
-        """An object like `op`, of a copy of its class that has only what `evaluate` needs."""
+        """Source that builds `op`, from a copy of its class with only what `evaluate` needs."""
         kind = type(op)
         if self._is_new(kind.__name__, kind):
             members: dict[str, str] = {}
@@ -108,7 +110,8 @@ class Module:
                 self._global(node.id, scope[node.id], function.__module__)
         return tree
 
-    def _global(self, name: str, value: Data, user: str) -> None:
+    def _global(self, name: str, value: Data, caller: str) -> None:
+        """Define or import a global name that a copied function of the module `caller` uses."""
         if (name == "np" and value is np) or not self._is_new(name, value):
             return
         home, own_name = getattr(value, "__module__", None) or "", getattr(value, "__name__", "")
@@ -121,7 +124,7 @@ class Module:
             self.definitions[name] = f"{name} = ValueError"
         elif isinstance(value, Operation):
             self.definitions[name] = f"{name} = {self.instance(value)}"
-        elif callable(value) and (is_ours or home == user):
+        elif callable(value) and (is_ours or home == caller):
             if not isinstance(function := inspect.unwrap(value), FunctionType):
                 raise _refusal(name, "it is not a function")
             self.definitions[name] = ast.unparse(self._function(function, name))
@@ -148,7 +151,7 @@ class _Standalone(ast.NodeTransformer):
         return node.value and ast.Assign([node.target], self.visit(node.value), lineno=0)
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
-        """Shapes were checked when the program was traced."""
+        """Drop checks of shapes, which passed when the program was traced."""
         is_check = ast.unparse(node).startswith(("self.infer(", "check_alike("))
         return ast.Pass() if is_check else self.generic_visit(node)
 
