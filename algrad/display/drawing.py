@@ -14,10 +14,10 @@ from algrad.display.folding import boxes_in, folded
 from algrad.display.notation import summary
 from algrad.display.picture import Picture
 from algrad.display.recording import record
-from algrad.display.tape import Node, Tape
+from algrad.display.tape import RecordedRun, TapeNode
 from algrad.errors import ArgumentError
 
-_BOXES = range(8, 121)  # more would keep the layout, and then the reader, busy for long
+_BOXES = range(8, 121)  # more boxes are slow to lay out and hard to read
 
 
 class Drawing:
@@ -61,14 +61,14 @@ def draw(
     tape = record(f, args, argnums)
     items = folded(tape, max_boxes)
     picture = Picture(tape, items)
-    gradients = _gradients(tape, list(picture.faces.values()), seed)
+    gradients = _gradients(tape, list(picture.representatives.values()), seed)
     texts = {node: f"∇ {summary(x)}" for node, x in gradients.items()}
     count = f"{len(tape.nodes):,} values in {len(list(boxes_in(items)))} boxes"
     svg = picture.svg(texts, asset("graph.css") + asset("paper.css"))
     return Drawing(svg, f"{tape.title}: {count}")
 
 
-def _gradients(tape: Tape, shown: Sequence[Node], seed: Data) -> dict[Node, Data]:
+def _gradients(tape: RecordedRun, shown: Sequence[TapeNode], seed: Data) -> dict[TapeNode, Data]:
     """One backward sweep, which keeps the gradients of the `shown` nodes alone."""
     if seed is None and [(y.type.shape, y.type.dtype.kind) for y in tape.results] != [((), "f")]:
         return {}

@@ -1,4 +1,4 @@
-"""The style sheets and the script that ship with this package, and the saving of a picture."""
+"""Reads the style sheets and the script that ship with this package, and saves pictures."""
 
 import os
 from importlib.resources import files

@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from algrad.display.notation import TIMES
-from algrad.display.tape import Fold, Group, Item, Node, Tape
+from algrad.display.tape import Fold, Group, Item, RecordedRun, TapeNode
 
-_FEWEST_PASSES = 4  # of a loop, for its middle to be worth folding
+_FEWEST_PASSES = 4  # a loop with fewer passes is not worth folding
 _MOST_ITEMS = 8  # in one group, so that opening it never adds many boxes
 
 
 @dataclass(eq=False)
-class Frame:
-    """An open call, drawn around what it computed."""
+class Cluster:
+    """An unfolded call, drawn as a border around what it computed."""
 
     title: str
     items: list[Shown]
 
 
-Shown: TypeAlias = Node | Fold | Frame
+Shown: TypeAlias = TapeNode | Fold | Cluster
 
 
-def folded(tape: Tape, budget: int) -> list[Shown]:
+def folded(tape: RecordedRun, budget: int) -> list[Shown]:
     """The run in at most `budget` boxes, with the outermost groups opened first."""
     fits = len(tape.nodes) <= budget
     inputs, body = [node for node in tape.nodes if node.is_input], tape.body
@@ -51,16 +51,16 @@ def folded(tape: Tape, budget: int) -> list[Shown]:
     return list(_shown(roots, opened))
 
 
-def boxes_in(items: Sequence[Shown]) -> Iterator[Node | Fold]:
+def boxes_in(items: Sequence[Shown]) -> Iterator[TapeNode | Fold]:
     for item in items:
-        yield from boxes_in(item.items) if isinstance(item, Frame) else [item]
+        yield from boxes_in(item.items) if isinstance(item, Cluster) else [item]
 
 
-def _with_inputs(group: Group, unused: dict[Node, None]) -> Group:
+def _with_inputs(group: Group, unused: dict[TapeNode, None]) -> Group:
     """`group` with each input just before its first use. Those inputs leave `unused`."""
     items: list[Item] = []
     for item in group.items:
-        for parent in item.parents if isinstance(item, Node) else ():
+        for parent in item.parents if isinstance(item, TapeNode) else ():
             if parent in unused:
                 del unused[parent]
                 items.append(parent)
@@ -81,21 +81,21 @@ def _shown(items: Sequence[Item], opened: dict[Group, Sequence[Item]]) -> Iterat
             span = " … ".join(dict.fromkeys([ends[0].name, ends[-1].name]))
             yield Fold(item.title or span, nodes)
         elif item.title and sum(x.op is not None for x in nodes) > 1:
-            yield Frame(item.title, list(_shown(opened[item], opened)))
+            yield Cluster(item.title, list(_shown(opened[item], opened)))
         else:
             yield from _shown(opened[item], opened)
 
 
-def _nodes_in(items: Sequence[Item]) -> Iterator[Node]:
+def _nodes_in(items: Sequence[Item]) -> Iterator[TapeNode]:
     for item in items:
-        if isinstance(item, Node):
+        if isinstance(item, TapeNode):
             yield item
         else:
             yield from item.nodes if isinstance(item, Fold) else _nodes_in(item.items)
 
 
-def _key(item: Item) -> Hashable:
-    """What is equal for an item and its like in the next pass of a loop; None if nothing is."""
+def _key(item: Item) -> tuple[object, ...] | None:
+    """A key that the same item has in every pass of a loop, or None if it has none."""
     if isinstance(item, Fold) or item.site is None:
         return None
     if isinstance(item, Group):
@@ -115,7 +115,7 @@ def _without_repetition(items: Sequence[Item]) -> list[Item]:
             kept.append(items[start])
             start += 1
             continue
-        # The loop lasts until nothing in it comes again.
+        # The loop ends once none of its keys occurs again.
         stop = at = start
         while at <= stop:
             stop = max(stop, last[keys[at]] if keys[at] else at)

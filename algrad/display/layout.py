@@ -1,4 +1,4 @@
-"""Where boxes, frames and arrows go. Graphviz decides, and is told only sizes, never text."""
+"""Places boxes, clusters and arrows with Graphviz, which is given only sizes and never text."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
-from algrad.display.folding import Frame, Shown
-from algrad.display.tape import Fold, Node
+from algrad.display.folding import Cluster, Shown
+from algrad.display.tape import Fold, TapeNode
 
-Box: TypeAlias = Node | Fold
+Box: TypeAlias = TapeNode | Fold
 Point: TypeAlias = tuple[float, float]
 
 _POINTS_PER_INCH = 72
@@ -25,8 +25,8 @@ class Rectangle(NamedTuple):
 
 
 @dataclass
-class Layout:
-    """In pixels from the top left. An arrow is a cubic Bézier curve, followed by its tip.
+class GraphLayout:
+    """Positions in pixels from the top left. An arrow is a cubic Bézier curve and then its tip.
 
     In a tangled graph, the longest arrows are not routed around the boxes, and have only two ends.
     """
@@ -37,12 +37,12 @@ class Layout:
     arrows: dict[tuple[Box, Box], list[Point]]
 
 
-def laid_out(
+def lay_out(
     items: Sequence[Shown],
     sizes: Mapping[Box, Point],
     edges: Sequence[tuple[Box, Box]],
     across: bool,
-) -> Layout:
+) -> GraphLayout:
     """A layered layout, running from left to right if `across`, and otherwise downwards."""
     graph = _new_graph(rankdir="LR" if across else "TB", ranksep=0.42 if across else 0.32)
     graph.graph_attr.update(nodesep=0.22, newrank="true", mclimit=0.5, nslimit=8)
@@ -61,7 +61,7 @@ def laid_out(
         return x, height - y
 
     def place(item: Shown) -> Rectangle:
-        if isinstance(item, Frame):
+        if isinstance(item, Cluster):
             left, bottom, right, top = _numbers(parts[item].graph_attr["bb"])
             return Rectangle(left, height - top, right - left, top - bottom)
         (x, y), (w, h) = point(parts[item].attr["pos"]), sizes[item]
@@ -71,7 +71,7 @@ def laid_out(
     for source, target in routed:
         tip, *curve = map(point, graph.get_edge(parts[source], parts[target]).attr["pos"].split())
         arrows[source, target] = [*curve, tip]
-    return Layout(width, height, {item: place(item) for item in parts}, arrows)
+    return GraphLayout(width, height, {item: place(item) for item in parts}, arrows)
 
 
 def _worth_routing(boxes: Sequence[Box], edges: Sequence[tuple[Box, Box]]) -> list[tuple[Box, Box]]:
@@ -100,7 +100,7 @@ def _add(
 ) -> None:
     for item in items:
         name = str(len(parts))
-        if isinstance(item, Frame):
+        if isinstance(item, Cluster):
             # An empty table reserves room for the title; text would have Graphviz look for fonts.
             cell = f'<td width="{7 * min(len(item.title), 34)}" height="6"></td>'
             room = {"label": f'<<table border="0"><tr>{cell}</tr></table>>', "margin": 9}

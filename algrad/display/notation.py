@@ -23,23 +23,26 @@ MINUS, TIMES = "\N{MINUS SIGN}", "\N{MULTIPLICATION SIGN}"
 _MOST_SHOWN = 4  # along one axis, or as the arguments of one function
 
 
-class Binding(IntEnum):
-    """How tightly an expression holds together, which decides where parentheses go."""
+class Precedence(IntEnum):
+    """The precedence of an expression's outermost operator, which decides where parentheses go."""
 
     RELATION, SUM, PRODUCT, POWER, ATOM = range(5)
 
 
 @dataclass(frozen=True, slots=True)
 class Math:
+    """An expression, as plain text and as MathML."""
+
     text: str
     markup: str  # one MathML element
-    binding: Binding = Binding.ATOM
+    precedence: Precedence = Precedence.ATOM
 
-    def within(self, binding: int) -> Math:
-        return self if self.binding >= binding else row(sign("("), self, sign(")"))
+    def within(self, precedence: int) -> Math:
+        """This expression, in parentheses if its precedence is lower than the one given."""
+        return self if self.precedence >= precedence else row(sign("("), self, sign(")"))
 
     def styled(self, style: str) -> Math:
-        return Math(self.text, f'<mrow class="{style}">{self.markup}</mrow>', self.binding)
+        return Math(self.text, f'<mrow class="{style}">{self.markup}</mrow>', self.precedence)
 
 
 def symbol(name: str) -> Math:
@@ -47,13 +50,13 @@ def symbol(name: str) -> Math:
 
 
 def sign(text: str) -> Math:
-    stiff = ' stretchy="false"' if text in "()[]|" else ""
-    return Math(text, f"<mo{stiff}>{escape(text.strip())}</mo>")
+    attributes = ' stretchy="false"' if text in "()[]|" else ""
+    return Math(text, f"<mo{attributes}>{escape(text.strip())}</mo>")
 
 
-def row(*parts: Math, binding: Binding = Binding.ATOM) -> Math:
+def row(*parts: Math, precedence: Precedence = Precedence.ATOM) -> Math:
     markup = "".join(part.markup for part in parts)
-    return Math("".join(part.text for part in parts), f"<mrow>{markup}</mrow>", binding)
+    return Math("".join(part.text for part in parts), f"<mrow>{markup}</mrow>", precedence)
 
 
 def applied(name: str, operands: Sequence[Math]) -> Math:
@@ -64,7 +67,7 @@ def applied(name: str, operands: Sequence[Math]) -> Math:
 
 
 def digits(x: Data, precision: int = 4) -> str:
-    """A number, briefly."""
+    """A number, rounded to a few significant digits."""
     x = np.asarray(x).item()
     if isinstance(x, int):
         return str(x).replace("-", MINUS)
@@ -96,7 +99,7 @@ def literal(x: Data) -> Math:
     if x.ndim == 0:
         text = digits(x)
         loose = text.startswith(MINUS) or x.dtype.kind == "c"
-        return Math(text, f"<mn>{text}</mn>", Binding.SUM if loose else Binding.ATOM)
+        return Math(text, f"<mn>{text}</mn>", Precedence.SUM if loose else Precedence.ATOM)
     if x.ndim > 2 or not x.size:
         text = f"[{summary(x)}]" if x.size > _MOST_SHOWN else summary(x)
         return Math(text, f"<mtext>{text}</mtext>")
@@ -126,41 +129,44 @@ def _nested(x: Data, precision: int) -> str:
     return f"[{' '.join('…' if i is None else _nested(x[i], precision) for i in positions)}]"
 
 
-_INFIX: dict[type[Operation], tuple[str, Binding]] = {
-    **dict.fromkeys([arithmetic.Multiply, arithmetic.Chain], (" · ", Binding.PRODUCT)),
-    **dict.fromkeys([products.Matmul, products.ChainMatmul], (" @ ", Binding.PRODUCT)),
-    **dict.fromkeys([arithmetic.Subtract, analytic.Gap], (f" {MINUS} ", Binding.SUM)),
-    arithmetic.Add: (" + ", Binding.SUM),
-    comparison.Less: (" < ", Binding.RELATION),
-    comparison.LessEqual: (" ≤ ", Binding.RELATION),
-    comparison.Greater: (" > ", Binding.RELATION),
-    comparison.GreaterEqual: (" ≥ ", Binding.RELATION),
-    comparison.Equal: (" == ", Binding.RELATION),
-    comparison.NotEqual: (" ≠ ", Binding.RELATION),
+_INFIX: dict[type[Operation], tuple[str, Precedence]] = {
+    **dict.fromkeys([arithmetic.Multiply, arithmetic.Chain], (" · ", Precedence.PRODUCT)),
+    **dict.fromkeys([products.Matmul, products.ChainMatmul], (" @ ", Precedence.PRODUCT)),
+    **dict.fromkeys([arithmetic.Subtract, analytic.Gap], (f" {MINUS} ", Precedence.SUM)),
+    arithmetic.Add: (" + ", Precedence.SUM),
+    comparison.Less: (" < ", Precedence.RELATION),
+    comparison.LessEqual: (" ≤ ", Precedence.RELATION),
+    comparison.Greater: (" > ", Precedence.RELATION),
+    comparison.GreaterEqual: (" ≥ ", Precedence.RELATION),
+    comparison.Equal: (" == ", Precedence.RELATION),
+    comparison.NotEqual: (" ≠ ", Precedence.RELATION),
 }
 
 
-def written(op: Operation, operands: Sequence[Math], shapes: Sequence[Shape]) -> Math:
+def format_operation(op: Operation, operands: Sequence[Math], shapes: Sequence[Shape]) -> Math:
     """`op` applied to operands of the given shapes, as one would write it on a blackboard."""
     match type(op), operands:
         case kind, (a, b) if kind in _INFIX:
-            text, binding = _INFIX[kind]
+            text, precedence = _INFIX[kind]
             return row(
-                a.within(max(binding, 1)), sign(text), b.within(binding + 1), binding=binding
+                a.within(max(precedence, 1)),
+                sign(text),
+                b.within(precedence + 1),
+                precedence=precedence,
             )
         case arithmetic.Divide | arithmetic.ChainDivide, (a, b):
             return _fraction(a, b)
         case arithmetic.Reciprocal, (x,):
             return _fraction(literal(1), x)
         case arithmetic.Negative, (x,):
-            return row(sign(MINUS), x.within(Binding.PRODUCT), binding=Binding.SUM)
+            return row(sign(MINUS), x.within(Precedence.PRODUCT), precedence=Precedence.SUM)
         case arithmetic.Pow, (a, b):
-            return _raised(a, b, "^" + b.within(Binding.ATOM).text)
+            return _raised(a, b, "^" + b.within(Precedence.ATOM).text)
         case arithmetic.Square, (x,):
             return _raised(x, literal(2), "²")
         case analytic.Sqrt, (x,):
             return Math(
-                f"√{x.within(Binding.ATOM).text}", f"<msqrt>{x.markup}</msqrt>", Binding.POWER
+                f"√{x.within(Precedence.ATOM).text}", f"<msqrt>{x.markup}</msqrt>", Precedence.POWER
             )
         case comparison.Abs, (x,):
             return row(sign("|"), x, sign("|"))
@@ -174,7 +180,7 @@ def _with_parameters(op: Operation, operands: Sequence[Math], shapes: Sequence[S
         case Permute(axes=(1, 0)):
             return _raised(operands[0], symbol("\N{DOWN TACK}"), "ᵀ")
         case Slice():
-            return row(operands[0].within(Binding.ATOM), _subscript(op.index, shapes[0]))
+            return row(operands[0].within(Precedence.ATOM), _subscript(op.index, shapes[0]))
         case Update():
             target, v = operands
             name = "add_at" if op.add else "set_at"
@@ -189,13 +195,13 @@ def _with_parameters(op: Operation, operands: Sequence[Math], shapes: Sequence[S
 
 
 def _fraction(a: Math, b: Math) -> Math:
-    text = f"{a.within(Binding.PRODUCT).text} / {b.within(Binding.POWER).text}"
-    return Math(text, f"<mfrac>{a.markup}{b.markup}</mfrac>", Binding.PRODUCT)
+    text = f"{a.within(Precedence.PRODUCT).text} / {b.within(Precedence.POWER).text}"
+    return Math(text, f"<mfrac>{a.markup}{b.markup}</mfrac>", Precedence.PRODUCT)
 
 
 def _raised(base: Math, exponent: Math, text: str) -> Math:
-    base = base.within(Binding.ATOM)
-    return Math(base.text + text, f"<msup>{base.markup}{exponent.markup}</msup>", Binding.POWER)
+    base = base.within(Precedence.ATOM)
+    return Math(base.text + text, f"<msup>{base.markup}{exponent.markup}</msup>", Precedence.POWER)
 
 
 def _subscript(index: Basic, shape: Shape) -> Math:

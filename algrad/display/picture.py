@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from html import escape
 
 from algrad.algebra.arraytype import FLOAT, ArrayType
-from algrad.display.folding import Frame, Shown, boxes_in
-from algrad.display.layout import Box, Layout, Point, Rectangle, laid_out
+from algrad.display.folding import Cluster, Shown, boxes_in
+from algrad.display.layout import Box, GraphLayout, Point, Rectangle, lay_out
 from algrad.display.notation import TIMES
-from algrad.display.tape import Fold, Node, Tape
+from algrad.display.tape import Fold, RecordedRun, TapeNode
 
 NOT_LATEX = 'class="mathjax_ignore tex2jax_ignore"'  # or a notebook typesets what lies between $s
 
 _LETTER, _LINE, _PADDING, _MARGIN = 7.25, 17, 9, 14  # in pixels, for a monospaced font of 12
 _WIDEST = 900  # a picture wider than this is turned to run downwards
-_LONGEST = 34  # letters of a name or a formula; the tooltip has the whole
+_LONGEST = 34  # characters of a name or a formula; the tooltip has the whole
 
 
 @dataclass
@@ -41,9 +41,13 @@ class Label:
 
 
 class Picture:
-    """The boxes of a tape, each standing for one node: a fold, for the last that it hands on."""
+    """The boxes of a tape and the arrows between them.
 
-    def __init__(self, tape: Tape, items: Sequence[Shown]) -> None:
+    Each box shows the value of one node, its representative. That of a fold is the last of its
+    nodes that is used outside it.
+    """
+
+    def __init__(self, tape: RecordedRun, items: Sequence[Shown]) -> None:
         self._tape, self._items = tape, items
         self._boxes = {
             node: box
@@ -57,20 +61,20 @@ class Picture:
             if self._boxes[parent] is not self._boxes[node]
         ]
         self._edges = list(dict.fromkeys((self._boxes[a], self._boxes[b]) for a, b in crossing))
-        handed_on = {parent for parent, _ in crossing} | set(tape.results)
-        self.faces: dict[Box, Node] = {
+        used_outside = {parent for parent, _ in crossing} | set(tape.results)
+        self.representatives: dict[Box, TapeNode] = {
             box: node
             for node, box in self._boxes.items()
-            if node is box or (node in handed_on and not node.is_input)
+            if node is box or (node in used_outside and not node.is_input)
         }
 
-    def svg(self, derivatives: Mapping[Node, str], style: str = "", turn: bool = True) -> str:
+    def svg(self, derivatives: Mapping[TapeNode, str], style: str = "", turn: bool = True) -> str:
         """The picture, with the text of some nodes' `derivatives` and a `style` sheet inside it."""
         labels = {box: self._label(box, derivatives) for box in boxes_in(self._items)}
         sizes = {box: label.size for box, label in labels.items()}
-        layout = laid_out(self._items, sizes, self._edges, across=True)
+        layout = lay_out(self._items, sizes, self._edges, across=True)
         if turn and layout.width > _WIDEST:
-            downwards = laid_out(self._items, sizes, self._edges, across=False)
+            downwards = lay_out(self._items, sizes, self._edges, across=False)
             layout = min(layout, downwards, key=lambda layout: layout.width)
         width, height = round(layout.width) + 2 * _MARGIN, round(layout.height) + 2 * _MARGIN
         return (
@@ -84,17 +88,17 @@ class Picture:
             + "</svg>"
         )
 
-    def _label(self, box: Box, derivatives: Mapping[Node, str]) -> Label:
-        face = self.faces.get(box)
-        label = _fold_label(box, face) if isinstance(box, Fold) else _node_label(box)
+    def _label(self, box: Box, derivatives: Mapping[TapeNode, str]) -> Label:
+        shown = self.representatives.get(box)
+        label = _fold_label(box, shown) if isinstance(box, Fold) else _node_label(box)
         label.name, label.formula = _shortened(label.name), _shortened(label.formula)
-        if face is not None:
-            label.shape, label.derivative = _brief(face.type), derivatives.get(face, "")
-            label.style += " result" * (face in self._tape.results)
+        if shown is not None:
+            label.shape, label.derivative = _brief(shown.type), derivatives.get(shown, "")
+            label.style += " result" * (shown in self._tape.results)
         return label
 
 
-def _node_label(node: Node) -> Label:
+def _node_label(node: TapeNode) -> Label:
     style = "input" if node.is_input else "operation" if node.op else "constant"
     label = Label(node.name, value=node.summary, style=style)
     if node.op:
@@ -103,24 +107,24 @@ def _node_label(node: Node) -> Label:
     return label
 
 
-def _fold_label(fold: Fold, face: Node | None) -> Label:
+def _fold_label(fold: Fold, shown: TapeNode | None) -> Label:
     operations = sum(node.op is not None and not node.position for node in fold.nodes)
     inputs = sum(node.is_input for node in fold.nodes)
     counts = (operations, "operation"), (inputs, "input")
     count = ", ".join(f"{n:,} {what}{'s' * (n > 1)}" for n, what in counts if n)
-    value = f"{_shortened(face.name)} = {face.summary}" if face else ""
+    value = f"{_shortened(shown.name)} = {shown.summary}" if shown else ""
     style = "fold" if operations else "fold input"
     return Label(fold.title, f": {count}", value, style=style, tooltip=f"{fold.title}: {count}")
 
 
 def _brief(of: ArrayType) -> str:
-    """A type without what goes without saying: float64, and the shape of a scalar."""
+    """A type in short, which leaves out float64 and the shape of a scalar."""
     shape = f"[{TIMES.join(map(str, of.shape))}]" if of.shape else ""
     return shape if of.dtype == FLOAT else f"{of.dtype}{shape}"
 
 
-def _elements(layout: Layout, labels: Mapping[Box, Label]) -> list[str]:
-    frames = [_frame(x.title, at) for x, at in layout.places.items() if isinstance(x, Frame)]
+def _elements(layout: GraphLayout, labels: Mapping[Box, Label]) -> list[str]:
+    frames = [_frame(x.title, at) for x, at in layout.places.items() if isinstance(x, Cluster)]
     arrows = [_arrow(_index(a), _index(b), points) for (a, b), points in layout.arrows.items()]
     return frames + arrows + [_box(_index(x), labels[x], layout.places[x]) for x in labels]
 
@@ -177,7 +181,7 @@ def _box(index: int, label: Label, at: Rectangle) -> str:
 
 
 def as_text(text: str) -> str:
-    """Text that stays text in HTML and in XML, which cannot hold control characters at all."""
+    """Escape text for HTML and XML, and replace control characters, which XML cannot hold."""
     return escape("".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in text))
 
 

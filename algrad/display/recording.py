@@ -1,4 +1,4 @@
-"""Running a function once on a graph that writes down everything, with the user's names."""
+"""Runs a function once and records every value, under the user's own variable names."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ from algrad.algebra.uses import Use
 from algrad.backends.eval import NUMPY
 from algrad.backends.graph.record import Graph
 from algrad.backends.plain import Running
-from algrad.display.frames import CallStack, name_of_constant
+from algrad.display.call_stack import CallStack, name_of_constant
 from algrad.display.notation import summary
-from algrad.display.tape import Node, Tape
+from algrad.display.tape import RecordedRun, TapeNode
 from algrad.errors import ArgumentError, UsageError
 from algrad.transforms.arguments import Argnums, places
 
@@ -39,10 +39,12 @@ class Recorder(Graph):
 
     def __init__(self, base: FrameType, limit: int | None) -> None:
         super().__init__()
-        self.nodes: list[Node] = []
+        self.nodes: list[TapeNode] = []
         self.calls = CallStack(base, self._find)
         self._limit = limit
-        self._known: dict[Hashable, tuple[Node, Data]] = {}  # with the array, to keep its id taken
+        self._known: dict[
+            Hashable, tuple[TapeNode, Data]
+        ] = {}  # holds the array, so its id is not reused
 
     def apply(self, op: Operation, *args: Data) -> Data:
         self.calls.follow(len(self.nodes))
@@ -58,14 +60,14 @@ class Recorder(Graph):
             self.calls.place(node)
         return y
 
-    def add_node(self, x: Data) -> Node:
+    def add_node(self, x: Data) -> TapeNode:
         if len(self.nodes) == self._limit:
             raise ArgumentError(
                 f"explain steps through at most {self._limit} values, and this run has more",
                 "Explain one part of it, or fewer passes of a loop. ag.draw takes any size.",
             )
         data = contents(x)
-        node = Node(len(self.nodes), type_of(x), summary(data))
+        node = TapeNode(len(self.nodes), type_of(x), summary(data))
         node.link = x.link if self.owns(x) else None
         if node.link is None or self._limit is not None:
             node.data = data.copy() if isinstance(data, np.ndarray) else data
@@ -73,7 +75,7 @@ class Recorder(Graph):
         self._known[self._key(x)] = node, data if node.link is None else None
         return node
 
-    def operand(self, x: Data) -> Node | Data:
+    def operand(self, x: Data) -> TapeNode | Data:
         """The node of `x`, made now if it is a constant array. A constant scalar needs none."""
         node, data = self._find(x), contents(x)
         if node and (node.link or np.array_equal(node.data, data, equal_nan=True)):
@@ -82,13 +84,13 @@ class Recorder(Graph):
             return data[()] if isinstance(data, np.ndarray) else data
         return self.add_constant(x)
 
-    def add_constant(self, x: Data) -> Node:
+    def add_constant(self, x: Data) -> TapeNode:
         node = self.add_node(x)
         node.name = name_of_constant(x)
         self.calls.place(node)
         return node
 
-    def _find(self, x: Data) -> Node | None:
+    def _find(self, x: Data) -> TapeNode | None:
         while (
             is_value(x) and x.algebra is not self and x.algebra.dispatch_level > self.dispatch_level
         ):
@@ -103,13 +105,13 @@ class Recorder(Graph):
 
 
 def contents(x: Data) -> Data:
-    """What lies under all the layers of a value."""
+    """The plain array under all the layers of a value."""
     return contents_of(x, Use("a picture")) if is_value(x) else x
 
 
 def record(
     f: Callable[..., Tree], args: Sequence[Tree], argnums: Argnums | None, limit: int | None = None
-) -> Tape:
+) -> RecordedRun:
     """The tape of `f(*args)`, with a name on every node."""
     if not callable(f):
         raise UsageError(
@@ -129,17 +131,17 @@ def record(
     with Running(recorder):
         ys = [y for y in trees.leaves_of(f(*inputs)) if trees.is_numeric(y)]
         found = [recorder.operand(refreshed(y) if is_value(y) else y) for y in ys]
-        results = [x if isinstance(x, Node) else recorder.add_constant(x) for x in found]
+        results = [x if isinstance(x, TapeNode) else recorder.add_constant(x) for x in found]
         recorder.calls.read_names()
     title = str(getattr(f, "__name__", type(f).__name__))
     if len(results) == 1 and not results[0].name:
         # A transform keeps the name of the function that it wraps, but computes something else.
         results[0].name = "result" if title == "<lambda>" or hasattr(f, "__wrapped__") else title
-    # An argument that is not followed may well have been used, out of the graph's sight.
+    # Drop unused constant arguments. The graph does not see their use on plain arrays.
     used = {*results, *(parent for node in recorder.nodes for parent in node.parents)}
     nodes = [node for node in recorder.nodes if node in used or node.op or node.link]
     _complete_names(nodes)
-    return Tape(title, nodes, recorder.calls.root, results)
+    return RecordedRun(title, nodes, recorder.calls.root, results)
 
 
 def _chosen(args: Sequence[Tree], argnums: Argnums | None) -> list[int]:
@@ -179,8 +181,8 @@ def _enter(recorder: Recorder, name: str, tree: Tree, chosen: bool) -> Tree:
     return trees.unflatten(structure, leaves)
 
 
-def _complete_names(nodes: Sequence[Node]) -> None:
-    """Give each node a name of its own: v₁, v₂, … where it has none, h₁, h₂, … where it shares."""
+def _complete_names(nodes: Sequence[TapeNode]) -> None:
+    """Make names unique: unnamed nodes become v₁, v₂, …, and several called h become h₁, h₂, …"""
     given = Counter(node.name for node in nodes)
     spare = next((letter for letter in "vutsr" if letter not in given), "v")
     inputs = Counter(node.name for node in nodes if node.is_input)

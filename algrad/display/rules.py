@@ -25,17 +25,17 @@ from algrad.backends.forward import Forward
 from algrad.backends.graph.backward import pull_back
 from algrad.backends.graph.record import Graph
 from algrad.backends.interpreter import AbstractInterpreter
-from algrad.display.notation import Math, applied, literal, written
-from algrad.display.tape import Node
+from algrad.display.notation import Math, applied, format_operation, literal
+from algrad.display.tape import TapeNode
 
-# From an algebra, results of one operation, its operands and the incoming derivatives, to the
-# outgoing derivatives.
-Rule: TypeAlias = Callable[[Algebra, Sequence[Node], Args, Args], Args]
+# A rule takes an algebra, the results of one operation, its operands and the incoming derivatives.
+# It gives the outgoing derivatives.
+Rule: TypeAlias = Callable[[Algebra, Sequence[TapeNode], Args, Args], Args]
 
-_LONGEST = 400  # letters; a longer formula teaches nothing
+_LONGEST = 400  # characters; a longer formula teaches nothing
 
 
-def pull(inner: Algebra, results: Sequence[Node], args: Args, cotangents: Args) -> Args:
+def run_vjp(inner: Algebra, results: Sequence[TapeNode], args: Args, cotangents: Args) -> Args:
     """What the results' cotangents contribute to each operand that has a derivative."""
     g, flags = Graph(inner), [is_tracked(x) for x in results[0].operands]
     xs = [g.variable(x) if flag else x for x, flag in zip(args, flags)]
@@ -44,29 +44,33 @@ def pull(inner: Algebra, results: Sequence[Node], args: Args, cotangents: Args) 
     return pull_back(inner, list(zip(links, cotangents)), wanted)
 
 
-def push(inner: Algebra, results: Sequence[Node], args: Args, tangents: Args) -> Args:
+def run_jvp(inner: Algebra, results: Sequence[TapeNode], args: Args, tangents: Args) -> Args:
     """The results' tangents, from that of each operand that has a derivative."""
     g, op, flags = Forward(inner), results[0].op, map(is_tracked, results[0].operands)
-    if isinstance(op, Spectral):  # a graph recorded it, but forward mode must be warier of ties
+    if isinstance(op, Spectral):  # it was recorded for reverse mode, which treats ties otherwise
         op = replace(op, mode="forward")
     each = iter(tangents)
     xs = [g.wrap(x, next(each)) if flag else x for x, flag in zip(args, flags)]
     return [or_zeros(inner, y.link, y) for y in _applied(g, op, results, xs)]
 
 
-def is_tracked(operand: Node | Data) -> bool:
-    return isinstance(operand, Node) and operand.link is not None
+def is_tracked(operand: TapeNode | Data) -> bool:
+    return isinstance(operand, TapeNode) and operand.link is not None
 
 
-def _applied(g: Algebra, op: Operation | None, results: Sequence[Node], xs: Args) -> Args:
+def _applied(g: Algebra, op: Operation | None, results: Sequence[TapeNode], xs: Args) -> Args:
     assert op is not None
     with np.errstate(all="ignore"):  # the recorded run has given its warnings already
         y = g.bind(op, *xs)
     return [y if node.position is None else y[node.position] for node in results]
 
 
-class Spelling(AbstractInterpreter):
-    """Values are formulas. The first operation is the one explained, whose results have names."""
+class MathAlgebra(AbstractInterpreter):
+    """An algebra whose values are `Math`.
+
+    The first operation that it meets is the one being explained, so its results are written as
+    `names`, and not as formulas.
+    """
 
     def __init__(self, names: dict[int | None, Math]) -> None:
         super().__init__()
@@ -81,7 +85,7 @@ class Spelling(AbstractInterpreter):
         if type(op) in (Astype, Finite) or (type(op) is Broadcast and not is_value(args[0])):
             whole = operands[0]  # none of these would be written on a blackboard
         else:
-            whole = written(op, operands, [shape_of(x) for x in args])
+            whole = format_operation(op, operands, [shape_of(x) for x in args])
         if len(whole.text) > _LONGEST:
             raise OverflowError
         if not isinstance(types, tuple):
@@ -90,21 +94,21 @@ class Spelling(AbstractInterpreter):
         return tuple(self.formula(names.get(i, x), types[i]) for i, x in enumerate(parts))
 
 
-def spelled(
+def rule_as_math(
     rule: Rule,
-    results: Sequence[Node],
-    show: Callable[[Node], Math],
+    results: Sequence[TapeNode],
+    show: Callable[[TapeNode], Math],
     incoming: Sequence[tuple[Math, ArrayType]],
 ) -> list[Math] | None:
     """The formulas of a rule, with nodes written by `show`; None if it has no short ones."""
     node = results[0]
     if isinstance(node.op, Call):
         return None
-    g = Spelling({y.position: show(y) for y in results})
-    args = [g.formula(show(x), x.type) if isinstance(x, Node) else x for x in node.operands]
+    g = MathAlgebra({y.position: show(y) for y in results})
+    args = [g.formula(show(x), x.type) if isinstance(x, TapeNode) else x for x in node.operands]
     try:
         return [*map(_as_math, rule(g, results, args, [g.formula(*pair) for pair in incoming]))]
-    except Exception:  # it has run on numbers, but a user's rule may need them, to call C with
+    except Exception:  # a user's rule may work only on real arrays, as when it calls C
         return None
 
 

@@ -14,8 +14,15 @@ from algrad.display.folding import folded
 from algrad.display.notation import Math, summary
 from algrad.display.picture import NOT_LATEX, Picture, as_text
 from algrad.display.recording import record
-from algrad.display.steps import GRADIENT, TANGENT, Equation, Step, forward_steps, reverse_steps
-from algrad.display.tape import Node, Tape
+from algrad.display.steps import (
+    GRADIENT,
+    TANGENT,
+    Equation,
+    ExplainedStep,
+    forward_steps,
+    reverse_steps,
+)
+from algrad.display.tape import RecordedRun, TapeNode
 from algrad.errors import ArgumentError
 
 _MOST_VALUES = 120
@@ -25,7 +32,7 @@ _MODES = {"reverse": (reverse_steps, GRADIENT), "forward": (forward_steps, TANGE
 class Explanation:
     """What `explain` returns. A notebook shows the stepper, and `print` lists the steps."""
 
-    def __init__(self, tape: Tape, mode: str, steps: list[Step]) -> None:
+    def __init__(self, tape: RecordedRun, mode: str, steps: list[ExplainedStep]) -> None:
         self._tape, self._mode, self._steps = tape, mode, steps
         self._title = f"{mode.capitalize()} mode through {tape.title}"
 
@@ -70,7 +77,7 @@ class Explanation:
             {node: f"{mark} {summary(x)}" for node, x in step.changes.items()}
             for step in self._steps
         ]
-        longest: dict[Node, str] = {}  # each box must have room for all that it will show
+        longest: dict[TapeNode, str] = {}  # each box must have room for all that it will show
         for node, text in (pair for change in changes for pair in change.items()):
             longest[node] = max(longest.get(node, ""), text, key=len)
         watched = tape.variables if self._mode == "reverse" else tape.results
@@ -128,11 +135,11 @@ def explain(
     return Explanation(tape, mode, _MODES[mode][0](tape, seed))
 
 
-def _heading(step: Step) -> str:
+def _heading(step: ExplainedStep) -> str:
     return step.heading if isinstance(step.heading, str) else step.heading.text
 
 
-def _panel(step: Step) -> str:
+def _panel(step: ExplainedStep) -> str:
     """The step as HTML and MathML."""
     if isinstance(step.heading, str):
         heading = f"<p>{as_text(step.heading)}</p>"

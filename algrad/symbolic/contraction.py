@@ -8,14 +8,13 @@ from itertools import permutations
 
 import sympy as sp
 
-from algrad.symbolic.cores import cost
-from algrad.symbolic.entries import (
+from algrad.symbolic.index_notation import (
+    ArrayNode,
     Delta,
     Entry,
-    Index,
-    Node,
-    Pack,
-    Part,
+    IndexSymbol,
+    RavelIndex,
+    UnravelIndex,
     factors,
     in_order,
     index,
@@ -24,19 +23,20 @@ from algrad.symbolic.entries import (
     weight,
 )
 from algrad.symbolic.numbers import Expr
-from algrad.symbolic.shorten import shortest
-from algrad.symbolic.steps import counts_ties, has_pieces
+from algrad.symbolic.scalar_functions import cost
+from algrad.symbolic.simplify import shortest
+from algrad.symbolic.step_functions import counts_ties, has_steps
 
-_HEAVIEST_NODE = 12  # past this a node will have a name, and weigh no more
-_MOST_TERMS = 32  # that a product of sums is multiplied out to
+_HEAVIEST_NODE = 12  # a longer node will get a name, so it adds no more than this
+_MOST_TERMS = 32  # a product of sums is multiplied out only up to this many terms
 
 
-class Nodes:
-    """The nodes of one formula, in order of creation."""
+class NodeTable:
+    """The nodes of one formula. Equal definitions share a node, which is how it does CSE."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[str, Expr, tuple[Index, ...]], Node] = {}
-        self._sums: dict[tuple[Expr, Index], Expr] = {}
+        self._known: dict[tuple[str, Expr, tuple[IndexSymbol, ...]], ArrayNode] = {}
+        self._sums: dict[tuple[Expr, IndexSymbol], Expr] = {}
 
     def given(self, array: Expr, slots: Sequence[Expr], **facts: bool) -> Expr:
         """The entry of an input or a constant, for which the SymPy object `array` stands."""
@@ -45,12 +45,12 @@ class Nodes:
             self._add(key, tuple(slots), facts).weight = 1
         return Entry(self._known[key], *slots)
 
-    def define(self, role: str, body: Expr, bound: Sequence[Index] = ()) -> Expr:
-        """The entry of the node with this definition, however its indices are called."""
+    def define(self, role: str, body: Expr, bound: Sequence[IndexSymbol] = ()) -> Expr:
+        """The entry of the node with this definition, up to a renaming of its indices."""
         free = [i for i in in_order(body) if i not in bound]
         own = tuple(index(-1 - k, i.size) for k, i in enumerate(bound))
 
-        def renamed(order: Sequence[Index]) -> Expr:
+        def renamed(order: Sequence[IndexSymbol]) -> Expr:
             slots = [index(k, i.size) for k, i in enumerate(order)]
             return body.xreplace(dict(zip((*order, *bound), (*slots, *own))))
 
@@ -66,7 +66,7 @@ class Nodes:
         node.symmetric = len(free) == 2 and renamed(free[::-1]) == node.body
         return Entry(node, *free)
 
-    def inverse(self, body: Expr, row: Index, column: Index) -> Expr:
+    def inverse(self, body: Expr, row: IndexSymbol, column: IndexSymbol) -> Expr:
         """The inverse of the matrix `body` at `row` and `column`; other indices make a stack."""
         stack = [i for i in in_order(body) if i not in (row, column)]
         slots = tuple(index(k, i.size) for k, i in enumerate([*stack, row, column]))
@@ -81,29 +81,29 @@ class Nodes:
 
     def _add(
         self,
-        key: tuple[str, Expr, tuple[Index, ...]],
+        key: tuple[str, Expr, tuple[IndexSymbol, ...]],
         slots: tuple[Expr, ...],
         facts: dict[str, bool],
-    ) -> Node:
+    ) -> ArrayNode:
         if key[0] == "det":
             facts = {"real": True} if "real" in facts else {}
-        node = self._known[key] = Node(f"{key[0]}{len(self._known):05}", **facts)
+        node = self._known[key] = ArrayNode(f"{key[0]}{len(self._known):05}", **facts)
         node.role, node.body, node.bound = key
-        node.slots, node.has_pieces = slots, has_pieces(node.body)
+        node.slots, node.has_steps = slots, has_steps(node.body)
         node.weight = 1 if node.role == "given" else min(weight(node.body), _HEAVIEST_NODE)
         return node
 
     def sum(self, x: Expr, over: Sequence[Expr]) -> Expr:
         """The sum over several indices, first over those that leave the fewest others."""
-        remaining = [i for i in over if type(i) is Index]
+        remaining = [i for i in over if type(i) is IndexSymbol]
         while remaining:
             k = min(reversed(remaining), key=lambda i: len(_neighbours(x, i)))
             remaining.remove(k)
             x = self._sum(x, k)
         return x
 
-    def picked(self, x: Expr) -> Expr:
-        """`x`, with the sums done again whose deltas have been given particular positions."""
+    def after_slicing(self, x: Expr) -> Expr:
+        """Redo the sums in `x` that contain a delta, which slicing may have made simpler."""
         again = {}
         for entry in x.atoms(Entry):
             if entry.node.role == "sum" and entry.node.body.has(Delta):
@@ -112,7 +112,7 @@ class Nodes:
         return x.xreplace(again)
 
     def merged(self, x: Expr) -> Expr:
-        """`x`, with sums over the same range made one wherever that is shorter."""
+        """Merge the sums in `x` that run over the same range, wherever that is shorter."""
         if x.is_Mul:
             return sp.Mul(*map(self.merged, x.args))
         terms, ranges = [], defaultdict(list)
@@ -130,8 +130,8 @@ class Nodes:
             terms += apart if joined is None else [joined]
         return sp.Add(*terms)
 
-    def _joined(self, bodies: Sequence[Expr], k: Index) -> Expr:
-        """One sum for several, if their terms cancel or they are scalars; else None."""
+    def _joined(self, bodies: Sequence[Expr], k: IndexSymbol) -> Expr:
+        """One sum over all the bodies, if their terms cancel or it is a scalar; otherwise None."""
         parts = sp.Mul(*factors(sp.Add(*bodies)))
         shorter = factors(shortest(parts))
         inside, outside = sp.sift(shorter, lambda f: k in indices(f), binary=True)
@@ -141,7 +141,7 @@ class Nodes:
             return sp.Mul(*outside, self.define("sum", sp.Mul(*inside), [k]))
         return None
 
-    def _sum(self, x: Expr, k: Index) -> Expr:
+    def _sum(self, x: Expr, k: IndexSymbol) -> Expr:
         if (x, k) not in self._sums:
             parts = factors(shortest(x))
             inside = sp.Mul(*(f for f in parts if k in indices(f)))
@@ -149,20 +149,25 @@ class Nodes:
             self._sums[x, k] = sp.Mul(*outside, self._sum_of_product(inside, k))
         return self._sums[x, k]
 
-    def _sum_of_product(self, x: Expr, k: Index) -> Expr:
-        """Each factor of `x` has the index `k`."""
+    def _sum_of_product(self, x: Expr, k: IndexSymbol) -> Expr:
+        """The sum over `k` of a product in which every factor has that index."""
         if x == 1:
             return k.size
         if x.is_Add:
             return sp.Add(*(self._sum(term, k) for term in x.args))
         if any(p.coeff(k) == -1 for entry in x.atoms(Entry) for p in entry.positions):
             x = min(x, x.xreplace({k: k.size - 1 - k}), key=sp.count_ops)
-        for rule in self._by_delta, self._by_parts, self._by_reordering, self._by_distributing:
+        for rule in (
+            self._by_delta,
+            self._by_unravelling,
+            self._by_reordering,
+            self._by_distributing,
+        ):
             if (found := rule(x, k)) is not None:
                 return found
         return self.define("sum", x, [k])
 
-    def _by_delta(self, x: Expr, k: Index) -> Expr:
+    def _by_delta(self, x: Expr, k: IndexSymbol) -> Expr:
         """A sum against a delta picks one term."""
         for delta in sp.Mul.make_args(x):
             if type(delta) is Delta and delta.args[2] == k.size and k in delta.args[:2]:
@@ -171,17 +176,17 @@ class Nodes:
                     return x.xreplace({k: other})
         return None
 
-    def _by_parts(self, x: Expr, k: Index) -> Expr:
+    def _by_unravelling(self, x: Expr, k: IndexSymbol) -> Expr:
         """A sum over axes that a reshape merged is a sum over each."""
-        parts = [p for p in sp.ordered(x.atoms(Part)) if p.args[0] == k]
+        parts = [p for p in sp.ordered(x.atoms(UnravelIndex)) if p.args[0] == k]
         if not parts or sp.expand(sp.Mul(*parts[0].args[1]) - k.size) != 0:
             return None
         over: list[Expr] = []
         for size in parts[0].args[1]:
             over.append(unused_index(size, x, *over))
-        return self.sum(x.xreplace({k: Pack(over, parts[0].args[1])}), over)
+        return self.sum(x.xreplace({k: RavelIndex(over, parts[0].args[1])}), over)
 
-    def _by_reordering(self, x: Expr, k: Index) -> Expr:
+    def _by_reordering(self, x: Expr, k: IndexSymbol) -> Expr:
         """An inner sum with three free indices may vanish, if the outer one goes first."""
         for inner in sp.Mul.make_args(x):
             if type(inner) is Entry and inner.node.role == "sum" and len(inner.positions) > 2:
@@ -193,8 +198,8 @@ class Nodes:
                     return self._sum(self._sum(flat, k), j)
         return None
 
-    def _by_distributing(self, x: Expr, k: Index) -> Expr:
-        """Multiply out a sum: to reach a delta, to stay with matrices, or if terms then cancel."""
+    def _by_distributing(self, x: Expr, k: IndexSymbol) -> Expr:
+        """Multiply out a sum if that exposes a delta, leaves only matrices, or cancels terms."""
         sums = [f for f in sp.Mul.make_args(x) if _is_polynomial(f)]
         for factor in sums:
             terms = list(_terms(factor))
@@ -211,7 +216,7 @@ class Nodes:
         return None
 
 
-def _neighbours(x: Expr, k: Index) -> frozenset[Index]:
+def _neighbours(x: Expr, k: IndexSymbol) -> frozenset[IndexSymbol]:
     """The indices that would be left in the sum over `k`."""
     found = [indices(f) for f in sp.Mul.make_args(x) if k in indices(f)]
     return frozenset().union(*found) - {k}
@@ -227,7 +232,7 @@ def _terms(polynomial: Expr) -> tuple[Expr, ...]:
     return base.args if power == 1 else sp.Add(*(a * b for a in base.args for b in base.args)).args
 
 
-def _has_delta(term: Expr, k: Index) -> bool:
+def _has_delta(term: Expr, k: IndexSymbol) -> bool:
     return any(
         (type(f) is Delta and k in indices(f))
         or (f.is_Add and any(_has_delta(t, k) for t in f.args))

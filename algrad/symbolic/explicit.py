@@ -26,10 +26,10 @@ from algrad.algebra.operations.linalg import determinants, solving
 from algrad.algebra.operations.linalg.factors import Cholesky
 from algrad.backends.eval import NUMPY
 from algrad.errors import ArgumentError, NeedsDataError, UsageError
-from algrad.symbolic.formal import Formal, Rules
-from algrad.symbolic.forms import FORMS, TESTS, Form, Forms, piecewise_forms, truncated
+from algrad.symbolic.closed_forms import FORMS, PREDICATES, Form, Forms, piecewise_forms, truncated
 from algrad.symbolic.numbers import Expr, exact
-from algrad.symbolic.pieces import piecewise
+from algrad.symbolic.piecewise import piecewise
+from algrad.symbolic.sympy_algebra import Rules, SympyAlgebra
 
 MOST_ELEMENTS, LONGEST_EXPRESSION, LARGEST_MATRIX = 10_000, 100_000, 6
 
@@ -51,7 +51,7 @@ def _number(x: Expr) -> Expr:
 
 
 def _chain(a: Expr, b: Expr) -> Expr:
-    """A product in which zero wins, also where it is one piece of a `Piecewise`."""
+    """A product in which zero times anything is zero, also inside a `Piecewise`."""
     if a == 0 or b == 0:
         return sp.S.Zero
     for x, other in (a, b), (b, a):
@@ -88,8 +88,8 @@ _ON_NUMBERS: Forms = {
 }
 
 
-class _SympyContainers(Formal):
-    """Gives a transform's results back in the kind of container that its inputs came in."""
+class _SympyContainers(SympyAlgebra):
+    """Returns a transform's results in the kind of SymPy container that its inputs came in."""
 
     def export_result(self, data: Data, inputs: Sequence[Data]) -> Data:
         if not (isinstance(data, np.ndarray) and data.dtype == object):
@@ -116,7 +116,9 @@ class Symbolic(_SympyContainers):
     sin(x)*cos(x)/2
     """
 
-    _forms: ClassVar[Forms] = FORMS | piecewise_forms(piecewise) | TESTS | _ON_TRUTHS | _ON_NUMBERS
+    _forms: ClassVar[Forms] = (
+        FORMS | piecewise_forms(piecewise) | PREDICATES | _ON_TRUTHS | _ON_NUMBERS
+    )
     _title = "the algebra Symbolic"
 
     def __init__(self) -> None:
@@ -156,8 +158,8 @@ class Symbolic(_SympyContainers):
             type(op) is conversion.Astype or any(of.dtype.kind == "c" for of in types)
         ):
             return y
-        is_lost = op.infer(*types).dtype.kind == "c" != self.type_of(y).dtype.kind
-        return _array(list(np.ravel(y)), np.shape(y), _COMPLEX) if is_lost else y
+        looks_real = op.infer(*types).dtype.kind == "c" != self.type_of(y).dtype.kind
+        return _array(list(np.ravel(y)), np.shape(y), _COMPLEX) if looks_real else y
 
     def real(self, x: Data) -> Data:
         return self.bind(REAL, x) if self.type_of(x).dtype.kind == "c" else self.copy(x)
@@ -166,7 +168,7 @@ class Symbolic(_SympyContainers):
         return self.bind(CONJ, x) if self.type_of(x).dtype.kind == "c" else x
 
     def _elements(self, x: Data) -> Data:
-        """Anything that holds numbers, as an ndarray of expressions."""
+        """Convert a number, an array or a SymPy container to an ndarray of expressions."""
         if isinstance(x, sp.MatrixBase | sp.MatrixExpr):
             if not all(sp.sympify(n).is_Integer for n in x.shape):
                 raise UsageError(
@@ -182,7 +184,7 @@ class Symbolic(_SympyContainers):
         return _array([convert(item) for item in x.flat], x.shape)
 
     def _measure(self, x: Expr) -> tuple[int, bool]:
-        """The length of an expression written out, and whether it is complex."""
+        """The size of the expression's tree, and whether it is complex."""
         if (found := self._measures.get(x)) is None:
             parts = [self._measure(arg) for arg in x.args]
             is_real = isinstance(x, sp.re | sp.im | sp.Abs | sp.arg | Boolean)
@@ -223,7 +225,7 @@ class Symbolic(_SympyContainers):
         return y
 
     def _by_numpy(self, op: Operation, *args: Data, arrays: int | None = None) -> Data:
-        """An operation that NumPy can do on objects. Arguments past `arrays` are indices."""
+        """Run `op` on ndarrays of objects. Arguments after the first `arrays` are indices."""
         indices = args[len(args) if arrays is None else arrays :]
         if not all(map(_is_integral, indices)):
             raise NeedsDataError("an index depends on symbols", "Choose with np.where instead.")
@@ -284,7 +286,7 @@ class Symbolic(_SympyContainers):
         return self._on_matrices(op, a, factor)
 
     _rules: ClassVar[Rules] = {
-        **Formal._rules,
+        **SympyAlgebra._rules,
         **dict.fromkeys(
             (layout.Reshape, layout.Permute, layout.Broadcast, layout.Concat), _by_numpy
         ),
@@ -302,7 +304,7 @@ class Symbolic(_SympyContainers):
 
 
 def _determinant(matrix: Expr) -> Expr:
-    """By minors where there are symbols, since elimination would divide by them."""
+    """Expand by minors if there are symbols, since elimination would divide by them."""
     return matrix.det("laplace" if matrix.free_symbols else "bareiss")
 
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import sympy as sp
 
-from algrad.symbolic import objects
+from algrad.symbolic import matrix_classes
 from algrad.symbolic.numbers import Expr
 
 
-def _taken_apart(x: Expr) -> tuple[Expr, list[Expr]]:
+def _split_scalar(x: Expr) -> tuple[Expr, list[Expr]]:
     """The scalar coefficient and the matrices of a product."""
     args = x.args if isinstance(x, sp.MatMul) else (x,)
     return sp.Mul(*(a for a in args if not a.is_Matrix)), [a for a in args if a.is_Matrix]
@@ -20,7 +20,7 @@ def _taken_apart(x: Expr) -> tuple[Expr, list[Expr]]:
 def product(*factors: Expr) -> Expr:
     scale, chain = sp.S.One, []
     for factor in map(sp.sympify, factors):
-        coefficient, matrices = _taken_apart(factor)
+        coefficient, matrices = _split_scalar(factor)
         scale *= coefficient
         chain += matrices
     kept: list[Expr] = []
@@ -29,7 +29,7 @@ def product(*factors: Expr) -> Expr:
             kept.pop()
         elif not isinstance(matrix, sp.Identity):
             kept.append(matrix)
-    kept = kept or [objects.Identity(chain[0].rows)]
+    kept = kept or [matrix_classes.Identity(chain[0].rows)]
     if scale.could_extract_minus_sign():
         for k, matrix in enumerate(kept):
             is_paired = transpose(matrix) in kept  # as in (x - m) (x - m).T
@@ -43,7 +43,7 @@ def _scaled(scale: Expr, chain: Sequence[Expr]) -> Expr:
     if scale == 1:
         return chain[0] if len(chain) == 1 else sp.MatMul(*chain)
     is_plain = _is_plain(scale, chain) or (scale.is_Integer and scale > 0)
-    return (sp.MatMul if is_plain else objects.MatMul)(scale, *chain)
+    return (sp.MatMul if is_plain else matrix_classes.MatMul)(scale, *chain)
 
 
 def _is_plain(scale: Expr, chain: Sequence[Expr]) -> bool:
@@ -55,7 +55,7 @@ def _is_plain(scale: Expr, chain: Sequence[Expr]) -> bool:
 def _opposite(x: Expr) -> Expr:
     """`-x` without a minus sign in front, or None: `b - a` for `a - b`."""
     if isinstance(x, sp.MatAdd) and any(map(_is_negative, x.args)):
-        return _sum([_scaled(-scale, chain) for scale, chain in map(_taken_apart, x.args)])
+        return _sum([_scaled(-scale, chain) for scale, chain in map(_split_scalar, x.args)])
     if isinstance(x, sp.HadamardProduct | sp.MatMul | sp.DiagMatrix | sp.Transpose):
         for k, part in enumerate(x.args):
             if (opposite := _opposite(part)) is not None:
@@ -70,12 +70,12 @@ def _are_inverses(a: Expr, b: Expr) -> bool:
 
 
 def _is_negative(term: Expr) -> bool:
-    return bool(_taken_apart(term)[0].could_extract_minus_sign())
+    return bool(_split_scalar(term)[0].could_extract_minus_sign())
 
 
 def _sum(terms: Sequence[Expr]) -> Expr:
-    is_plain = all(_is_plain(*_taken_apart(term)) for term in terms)
-    kind = sp.MatAdd if is_plain else objects.MatAdd
+    is_plain = all(_is_plain(*_split_scalar(term)) for term in terms)
+    kind = sp.MatAdd if is_plain else matrix_classes.MatAdd
     return terms[0] if len(terms) == 1 else kind(*sorted(terms, key=sp.default_sort_key))
 
 
@@ -84,7 +84,7 @@ def total(*terms: Expr) -> Expr:
     scales: dict[tuple[Expr, ...], Expr] = defaultdict(lambda: sp.S.Zero)
     for term in terms:
         for part in term.args if isinstance(term, sp.MatAdd) else (term,):
-            scale, matrices = _taken_apart(part)
+            scale, matrices = _split_scalar(part)
             scales[tuple(matrices)] += scale
     chains = {chain: scale for chain, scale in scales.items() if scale != 0}
     if not chains:
@@ -118,7 +118,7 @@ def hadamard(*factors: Expr) -> Expr:
     scale = sp.S.One
     parts: list[Expr] = []
     for factor in factors:
-        coefficient, matrices = _taken_apart(factor)
+        coefficient, matrices = _split_scalar(factor)
         scale *= coefficient
         matrix = product(*matrices)
         parts += matrix.args if isinstance(matrix, sp.HadamardProduct) else [matrix]
@@ -129,14 +129,14 @@ def transpose(x: Expr) -> Expr:
     if isinstance(x, sp.Transpose):
         return x.arg
     if isinstance(x, sp.MatMul):
-        scale, matrices = _taken_apart(x)
+        scale, matrices = _split_scalar(x)
         return product(scale, *map(transpose, reversed(matrices)))
     if isinstance(x, sp.OneMatrix):
-        return objects.OneMatrix(x.cols, x.rows)
+        return matrix_classes.OneMatrix(x.cols, x.rows)
     if isinstance(x, sp.Identity | sp.DiagMatrix):
         return x
-    if isinstance(x, sp.MatAdd | sp.HadamardProduct | objects.ElementwiseApplyFunction):
-        # Inside, if that takes away more transposes than it adds.
+    if isinstance(x, sp.MatAdd | sp.HadamardProduct | matrix_classes.ElementwiseApplyFunction):
+        # Move it inside, if that takes away more transposes than it adds.
         inside = x.func(*(transpose(arg) if arg.is_Matrix else arg for arg in x.args))
         if _transposes(inside) <= _transposes(x):
             return inside
@@ -149,17 +149,17 @@ def _transposes(x: Expr) -> int:
 
 def trace(x: Expr) -> Expr:
     """The trace, which for a 1 by 1 matrix is its entry."""
-    scale, matrices = _taken_apart(x)
+    scale, matrices = _split_scalar(x)
     inner = product(*matrices)
-    return scale * objects.Trace(min(inner, transpose(inner), key=_transposes))
+    return scale * matrix_classes.Trace(min(inner, transpose(inner), key=_transposes))
 
 
 def inverse(x: Expr) -> Expr:
     if isinstance(x, sp.Transpose):
         return sp.Transpose(inverse(x.arg))
-    return sp.Inverse(x) if isinstance(x, sp.MatrixSymbol) else objects.Inverse(x)
+    return sp.Inverse(x) if isinstance(x, sp.MatrixSymbol) else matrix_classes.Inverse(x)
 
 
 def diagonal(column: Expr) -> Expr:
-    scale, matrices = _taken_apart(column)
-    return product(scale, objects.DiagMatrix(product(*matrices)))
+    scale, matrices = _split_scalar(column)
+    return product(scale, matrix_classes.DiagMatrix(product(*matrices)))

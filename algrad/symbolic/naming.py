@@ -9,19 +9,19 @@ from itertools import count
 import sympy as sp
 from sympy.core.symbol import Str
 
-from algrad.symbolic.contraction import Nodes
-from algrad.symbolic.entries import Entry, Node
-from algrad.symbolic.entrywise import Axis
-from algrad.symbolic.notation import Notation
+from algrad.symbolic.contraction import NodeTable
+from algrad.symbolic.index_notation import ArrayNode, Entry
+from algrad.symbolic.let import Let, MatrixLet, NamedMatrix, length
+from algrad.symbolic.matrix_notation import MatrixWriter
 from algrad.symbolic.numbers import Expr
-from algrad.symbolic.where import MatrixWhere, Named, Where, length
+from algrad.symbolic.sum_notation import Axis
 
 LONGEST_WITHOUT_NAMES = 100
 _LONGEST_LINE, _SHORTEST_SHARED = 40, 3
 
 
-def written(nodes: Nodes, x: Expr, axes: Sequence[Axis], taken: set[str]) -> Expr:
-    """`x` as a SymPy object, with names that are not `taken` for its parts if it is long."""
+def to_sympy(nodes: NodeTable, x: Expr, axes: Sequence[Axis], taken: set[str]) -> Expr:
+    """`x` as a SymPy object. If it is long, its parts get names, none of which is `taken`."""
     result, definitions = _with_names(nodes, x, axes, taken, None)
     lengths: dict[Expr, int] = {}
     for name, value in definitions.values():
@@ -32,36 +32,40 @@ def written(nodes: Nodes, x: Expr, axes: Sequence[Axis], taken: set[str]) -> Exp
     if not definitions:
         return result
     pairs = [sp.Tuple(*pair) for pair in definitions.values()]
-    return (MatrixWhere if result.is_Matrix else Where)(result, *pairs)
+    return (MatrixLet if result.is_Matrix else Let)(result, *pairs)
 
 
 def _with_names(
-    nodes: Nodes, x: Expr, axes: Sequence[Axis], taken: set[str], names: dict[Node, Expr] | None
-) -> tuple[Expr, dict[Node, tuple[Expr, Expr]]]:
+    nodes: NodeTable,
+    x: Expr,
+    axes: Sequence[Axis],
+    taken: set[str],
+    names: dict[ArrayNode, Expr] | None,
+) -> tuple[Expr, dict[ArrayNode, tuple[Expr, Expr]]]:
     """The result and the definitions that it needs, each before its uses. None names every node."""
-    met: dict[Node, Expr] = {}
+    met: dict[ArrayNode, Expr] = {}
 
-    def name_of(node: Node) -> Expr:
+    def name_of(node: ArrayNode) -> Expr:
         if names is None:
             return met.get(node) or met.setdefault(node, _symbol(node, f"#{len(met)}"))
         return met.setdefault(node, names[node]) if node in names else None
 
-    notation = Notation(nodes, name_of, taken)
+    notation = MatrixWriter(nodes, name_of, taken)
     result = notation.array(x, axes)
-    values: dict[Node, Expr] = {}
+    values: dict[ArrayNode, Expr] = {}
     while len(values) < len(met):  # a loop, since a model may be deeper than Python's stack
         values |= {node: notation.definition(node) for node in list(met)[len(values) :]}
     owners = {name: node for node, name in met.items()}
     needs = {node: _names_in(value, owners) for node, value in values.items()}
-    return result, {node: (met[node], values[node]) for node in _earliest_first(needs)}
+    return result, {node: (met[node], values[node]) for node in _topological_order(needs)}
 
 
-def _names_in(x: Expr, owners: dict[Expr, Node]) -> list[Node]:
+def _names_in(x: Expr, owners: dict[Expr, ArrayNode]) -> list[ArrayNode]:
     return [owners[part] for part in sp.preorder_traversal(x) if part in owners]
 
 
-def _earliest_first(needs: dict[Node, list[Node]]) -> list[Node]:
-    order: dict[Node, None] = {}
+def _topological_order(needs: dict[ArrayNode, list[ArrayNode]]) -> list[ArrayNode]:
+    order: dict[ArrayNode, None] = {}
     stack = sorted(needs, key=lambda node: node.dummy_index, reverse=True)
     while stack:
         if missing := [node for node in needs[stack[-1]] if node not in order]:
@@ -72,11 +76,12 @@ def _earliest_first(needs: dict[Node, list[Node]]) -> list[Node]:
 
 
 def _worth_naming(
-    result: Expr, definitions: dict[Node, tuple[Expr, Expr]], taken: set[str], is_short: bool
-) -> dict[Node, Expr]:
+    result: Expr, definitions: dict[ArrayNode, tuple[Expr, Expr]], taken: set[str], is_short: bool
+) -> dict[ArrayNode, Expr]:
     """Names for the nodes that are used twice or would make a line too long.
 
-    What a maximum is taken of is always named: computed twice, it might not equal its maximum.
+    The argument of a maximum is always named. If it were computed twice, rounding could leave no
+    element equal to the maximum.
     """
     compared = {
         e.node for n in definitions if n.role in ("max", "min") for e in n.body.atoms(Entry)
@@ -85,7 +90,7 @@ def _worth_naming(
     values = [result, *(value for _, value in definitions.values())]
     uses = Counter(node for value in values for node in _names_in(value, owners))
     lengths: dict[Expr, int] = {}
-    chosen: dict[Node, Expr] = {}
+    chosen: dict[ArrayNode, Expr] = {}
     serials = count(1)
     for node, (name, value) in definitions.items():
         size = length(value, lengths)
@@ -100,8 +105,8 @@ def _worth_naming(
     return chosen
 
 
-def _symbol(node: Node, name: str) -> Expr:
+def _symbol(node: ArrayNode, name: str) -> Expr:
     shape = [slot.size for slot in node.slots]
     if len(shape) > 2:
         return sp.IndexedBase(name, shape=shape)
-    return Named(Str(name), *(*shape, sp.S.One)[:2]) if shape else sp.Symbol(name)
+    return NamedMatrix(Str(name), *(*shape, sp.S.One)[:2]) if shape else sp.Symbol(name)

@@ -1,4 +1,4 @@
-"""Floating-point constants as the exact numbers that their author had in mind."""
+"""Converts floating-point constants to the exact numbers that they approximate, such as 1/3."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _IRRATIONALS = [
 
 
 class floor(sp.floor):
-    """A size or a position, which `lambdify` must keep an integer."""
+    """The floor of a size or a position, which `lambdify` must keep an integer."""
 
     def _numpycode(self, printer: Any) -> str:
         return "(({})//({}))".format(*map(printer._print, self.args[0].as_numer_denom()))

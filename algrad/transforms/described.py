@@ -1,4 +1,4 @@
-"""The program of a function whose arguments are described by specs or examples, and their names."""
+"""Traces a function on specs or examples, and names its inputs, for `formula` and `to_source`."""
 
 from __future__ import annotations
 
@@ -23,8 +23,12 @@ from algrad.transforms.arguments import Function, mark_as_argument
 from algrad.transforms.control import Packing
 
 
-class Described:
-    """Each input of `program` has one of the `names`, and one of the `sources` in `parameters`."""
+class NamedProgram:
+    """The traced `program` of a function, with names for its inputs.
+
+    `parameters` are the function's own. Each input is a leaf of one of them: `names` has an
+    identifier for it, and `sources` the code that reads it, such as `params["w"]`.
+    """
 
     def __init__(
         self, f: Function, specs: Sequence[Tree], trace: Trace, reserved: Set[str] = frozenset()
@@ -38,7 +42,7 @@ class Described:
         accessors = [accessor for accessor, of in zip(structure.accessors(), types) if of]
         self.sources = [a[1:].codify(self.parameters[a.path[0]]) for a in accessors]
         self.names = self._input_names([a.path for a in accessors], reserved)
-        with Running(trace), _keeping_names():
+        with Running(trace), _sizes_stay_named():
             values = [
                 mark_as_argument(trace.variable(of), of) if of else leaf
                 for leaf, of in zip(leaves, types)
@@ -53,7 +57,7 @@ class Described:
         self.program = eliminate_dead_code(program)
 
     def _input_names(self, paths: Sequence[tuple[Data, ...]], reserved: Set[str]) -> list[str]:
-        """A parameter's own name; for a leaf of a tree, its key, or else its whole path."""
+        """Name each input after its parameter, its key in a tree, or else its whole path."""
         taken, names = {*reserved, *self.sizes, *self.parameters}, []
         keys = Counter(path[-1] for path in paths)
         for place, *path in paths:
@@ -67,7 +71,9 @@ class Described:
         return names
 
 
-class _Judge(ShapeEnv):
+class _NamedSizeEnv(ShapeEnv):
+    """Refuses to give a named size a number, so that the result holds for every size."""
+
     def integer(self, size: Size) -> int:
         raise NeedsDataError(
             f"this needs a real integer, but {size} is a named size",
@@ -77,8 +83,8 @@ class _Judge(ShapeEnv):
 
 
 @contextmanager
-def _keeping_names() -> Iterator[None]:
-    token = SHAPE_ENV.set(_Judge())
+def _sizes_stay_named() -> Iterator[None]:
+    token = SHAPE_ENV.set(_NamedSizeEnv())
     try:
         yield
     finally:

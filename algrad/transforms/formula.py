@@ -6,12 +6,12 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Operation
 from algrad.algebra.trees import Tree
 from algrad.backends.trace import Trace
-from algrad.symbolic.indexed import MOST_OPERATIONS, Indexed, too_long
-from algrad.symbolic.naming import written
-from algrad.symbolic.shorten import shortest
-from algrad.symbolic.tensors import axes
+from algrad.symbolic.index_algebra import MOST_OPERATIONS, IndexAlgebra, too_long
+from algrad.symbolic.indexed_array import axes
+from algrad.symbolic.naming import to_sympy
+from algrad.symbolic.simplify import shortest
 from algrad.transforms.arguments import Function
-from algrad.transforms.described import Described
+from algrad.transforms.described import NamedProgram
 
 
 def formula(f: Function, *specs: Tree) -> Tree:
@@ -29,16 +29,21 @@ def formula(f: Function, *specs: Tree) -> Tree:
     >>> formula(ag.hessian(loss), "d", "n d", "n")
     2*X.T*X
     """
-    described, g = Described(f, specs, _ShortTrace("formula")), Indexed()
+    described, g = NamedProgram(f, specs, _BoundedTrace("formula")), IndexAlgebra()
     inputs = [g.symbol(name, x.type) for name, x in zip(described.names, described.program.inputs)]
     taken = described.sizes | set(described.names)
     results = map(g.constant, described.program.run(g, *inputs))
     return described.result(
-        [written(g.nodes, shortest(g.nodes.merged(y.entry)), axes(y.shape), taken) for y in results]
+        [
+            to_sympy(g.nodes, shortest(g.nodes.merged(y.entry)), axes(y.shape), taken)
+            for y in results
+        ]
     )
 
 
-class _ShortTrace(Trace):
+class _BoundedTrace(Trace):
+    """Stops as soon as the program is too long for a formula."""
+
     def apply(self, op: Operation, *args: Data) -> Data:
         if len(self.instructions) >= MOST_OPERATIONS:
             raise too_long()

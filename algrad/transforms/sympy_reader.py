@@ -16,8 +16,8 @@ from algrad import numpy as anp
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
 from algrad.errors import UnsupportedError
 from algrad.scipy import special
+from algrad.symbolic.let import Let, MatrixLet, NamedMatrix
 from algrad.symbolic.numbers import Expr
-from algrad.symbolic.where import MatrixWhere, Named, Where
 
 
 def _folding(function: Callable[[Data, Data], Data]) -> Callable[..., Data]:
@@ -36,7 +36,7 @@ _SAME_NAME = "exp log sin cos tan sinh cosh tanh sign conjugate"
 _INVERTIBLE = "sin cos tan tan2 sinh cosh tanh"
 _SPECIAL = "erf erfc erfinv erfcinv gamma beta"
 
-# By the name of the SymPy class, or of one of its bases: what to do with the arguments' values.
+# The function of the arguments' values, by the name of the SymPy class or of one of its bases.
 _FUNCTIONS: dict[str, Callable[..., Data]] = {
     **{name: getattr(np, name) for name in _SAME_NAME.split()},
     **{f"a{name}": getattr(np, f"arc{name}") for name in _INVERTIBLE.split()},
@@ -112,7 +112,10 @@ _REDUCTIONS: dict[str, Callable[..., Data]] = {
 
 
 class Reader:
-    """`named` has the inputs by name. A bound index is an array with an axis of its own."""
+    """Evaluates expressions, given the inputs by name in `named`.
+
+    A sum is vectorised: its index becomes an array with an axis of its own.
+    """
 
     def __init__(self, named: dict[str, Data], root: Reader | None = None) -> None:
         self._named, self._root = named, root or self
@@ -169,7 +172,7 @@ class Reader:
         full = (*shape[: len(limits)], *own[len(limits) :])
         return y if shape_of(y) == full else y + anp.zeros(full, dtype_of(y))
 
-    # The classes whose arguments are not simply values.
+    # Each method below reads the SymPy class of its name, whose arguments are not simply values.
 
     def _Mul(self, x: Expr) -> Data:
         above, below = (sp.Mul.make_args(part) for part in sp.fraction(x, exact=True))
@@ -227,15 +230,15 @@ class Reader:
             raise _unsupported(x, "a derivative that SymPy cannot work out")
         return self.read(derivative)
 
-    def _Where(self, x: Where | MatrixWhere) -> Data:
+    def _Let(self, x: Let | MatrixLet) -> Data:
         inner = Reader(dict(self._named))
         for name, value in x.definitions.items():
             inner._named[str(name)] = inner.read(value)
         return inner.read(x.result)
 
-    _MatrixWhere = _Where
+    _MatrixLet = _Let
 
-    def _Named(self, x: Named) -> Data:
+    def _NamedMatrix(self, x: NamedMatrix) -> Data:
         return self._named[str(x)]
 
 

@@ -16,7 +16,7 @@ from algrad.backends.trace import Trace
 from algrad.errors import ArgumentError
 from algrad.shapes.sizes import Size
 from algrad.transforms.arguments import Function
-from algrad.transforms.described import Described, fresh_name
+from algrad.transforms.described import NamedProgram, fresh_name
 from algrad.transforms.export.expressions import HELPERS
 from algrad.transforms.export.literals import literal
 from algrad.transforms.export.statements import Writer, tupled
@@ -43,7 +43,7 @@ def to_source(f: Function, *args_or_specs: Tree) -> str:
         return np.sum(np.sin(X @ w))
     <BLANKLINE>
     """
-    described = Described(f, args_or_specs, Trace("to_source"), _RESERVED)
+    described = NamedProgram(f, args_or_specs, Trace("to_source"), _RESERVED)
     if clashes := [n for n in described.sizes if n in _RESERVED or keyword.iskeyword(n)]:
         raise ArgumentError(f"a size cannot be called {clashes[0]} in Python source", "Rename it.")
     writer = Writer(described.sizes | {*described.names, *described.parameters})
@@ -63,7 +63,7 @@ class _Code(str):
     __slots__ = ()
 
 
-def _prologue(described: Described) -> Iterator[str]:
+def _prologue(described: NamedProgram) -> Iterator[str]:
     """Lines that take trees apart, read the named sizes, and check the shapes."""
     inputs = dict(zip(described.names, described.program.inputs))
     for name, source in zip(described.names, described.sources):

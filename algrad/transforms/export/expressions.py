@@ -225,12 +225,7 @@ _REDUCTIONS = (
     *(reductions.Any, reductions.All, reductions.Argmax, reductions.Argmin),
 )
 _SPELLINGS: dict[type[Operation], Callable[[Data, Args, Sequence[str]], str]] = {
-    **dict.fromkeys(
-        (reductions.Sum, accumulations.Prod, reductions.Max, reductions.Min), _reduction
-    ),
-    **dict.fromkeys(
-        (reductions.Any, reductions.All, reductions.Argmax, reductions.Argmin), _reduction
-    ),
+    **dict.fromkeys(_REDUCTIONS, _reduction),
     conversion.Astype: _astype,
     layout.Broadcast: _broadcast,
     layout.Permute: _permute,

@@ -22,7 +22,6 @@ _SUPER, _INFERRED = "_super", "inferred"
 # Plain NumPy replacements for the functions of algrad's type system that an `evaluate` may call.
 _STAND_INS = {
     "dtype_of": "dtype_of = np.result_type",
-    "result_dtype": "result_dtype = np.result_type",
     "shape_of": "shape_of = np.shape",
     "lapack_dtype": "def lapack_dtype(*xs):\n    return np.result_type(*xs, 1.0)",
     "smaller": "smaller = min",

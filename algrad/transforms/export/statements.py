@@ -110,9 +110,8 @@ class Writer:
         if code is not None:
             self.preamble.provide(code)
         else:
-            code = (
-                f"{self.preamble.instance(op, step.results)}.evaluate({', '.join(['np', *args])})"
-            )
+            copy = self.preamble.instance(op, step.results)
+            code = f"{copy}.evaluate({', '.join(['np', *args])})"
         if not step.several:
             return [_normalized(code)]
         names = self._fresh(len(step.results))

@@ -1,4 +1,4 @@
-"""A formula with named intermediate results: "..., where z1 = ..., z2 = ..."."""
+"""Let expressions, which name intermediate results: "..., where z1 = ..., z2 = ..."."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ import sympy as sp
 from sympy.core.symbol import Str
 
 from algrad.errors import ArgumentError
+from algrad.symbolic.matrix_classes import MatrixElement, Printer, evaluated
 from algrad.symbolic.numbers import Expr
-from algrad.symbolic.objects import MatrixElement, Printer, evaluated
 
 LONGEST_WRITTEN_OUT = 20_000
 
 
-class Named(sp.MatrixExpr):
+class NamedMatrix(sp.MatrixExpr):
     """The name of an intermediate matrix. It is no `MatrixSymbol`, since it is no input."""
 
     def __new__(cls, name: Str, rows: Expr, cols: Expr) -> Expr:
@@ -106,14 +106,14 @@ class _WithDefinitions:
         )
 
 
-class Where(_WithDefinitions, sp.Expr):
-    """A scalar, or an array with three axes or more, and the names that it uses."""
+class Let(_WithDefinitions, sp.Expr):
+    """A scalar, or an array with three axes or more, with definitions of the names that it uses."""
 
     is_commutative = True
 
 
-class MatrixWhere(_WithDefinitions, sp.MatrixExpr):
-    """A matrix and the names that it uses."""
+class MatrixLet(_WithDefinitions, sp.MatrixExpr):
+    """A matrix, with definitions of the names that it uses."""
 
     @property
     def shape(self) -> tuple[Expr, Expr]:
@@ -125,9 +125,9 @@ class MatrixWhere(_WithDefinitions, sp.MatrixExpr):
 
 
 def length(x: Expr, known: dict[Expr, int]) -> int:
-    """The number of parts in `x`, given that of some of them."""
+    """The size of the tree of `x`, where each name in `known` counts as the size given there."""
     if x in known:
         return known[x]
-    if isinstance(x, sp.MatrixSymbol | sp.IndexedBase | Named):
+    if isinstance(x, sp.MatrixSymbol | sp.IndexedBase | NamedMatrix):
         return 1
     return 1 + sum(length(arg, known) for arg in x.args)

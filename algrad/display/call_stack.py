@@ -1,4 +1,4 @@
-"""Watching Python's stack during a run, to learn the user's calls and variable names."""
+"""Watches Python's stack during a run, to learn the user's calls and variable names."""
 
 from __future__ import annotations
 
@@ -8,15 +8,23 @@ from types import FrameType
 from typing import NamedTuple
 
 from algrad.algebra.dispatch import is_value
-from algrad.display.tape import Group, Node
+from algrad.display.tape import Group, TapeNode
 from algrad.errors import user_frame, user_location
 
-_DEEPEST = 8  # calls nested further are not told apart
-_PLUMBING = ("algrad", "numpy", "scipy", "optree", "opt_einsum", "array_api_compat", "contextlib")
+_DEEPEST = 8  # more deeply nested calls get no group of their own
+_INTERNAL_PACKAGES = (
+    "algrad",
+    "numpy",
+    "scipy",
+    "optree",
+    "opt_einsum",
+    "array_api_compat",
+    "contextlib",
+)
 _LIBRARIES = ("algrad.numpy", "algrad.scipy", "algrad.nn")
 
 
-class Call(NamedTuple):
+class ActiveCall(NamedTuple):
     frame: FrameType
     group: Group
     start: int  # the index of the first node made during it
@@ -28,11 +36,11 @@ class CallStack:
     `find` gives the node that a variable's value stands for, if there is one.
     """
 
-    def __init__(self, base: FrameType, find: Callable[[object], Node | None]) -> None:
+    def __init__(self, base: FrameType, find: Callable[[object], TapeNode | None]) -> None:
         self.root = Group("")
         self._base, self._find = base, find
-        self._calls: list[Call] = []
-        self._named_at: dict[Node, int] = {}
+        self._calls: list[ActiveCall] = []
+        self._named_at: dict[TapeNode, int] = {}
 
     def follow(self, index: int) -> None:
         """Catch up with the stack, before the node `index` is made."""
@@ -46,16 +54,16 @@ class CallStack:
             if title and len(self._calls) < _DEEPEST:
                 group.items.append(inner := Group(title, site=self._site()))
                 group = inner
-            self._calls.append(Call(frame, group, index))
+            self._calls.append(ActiveCall(frame, group, index))
 
-    def place(self, node: Node) -> None:
+    def place(self, node: TapeNode) -> None:
         node.site = self._site()
         if any(_is_users(call.frame) for call in self._calls):
             node.location = user_location()
         self._group().items.append(node)
 
     def read_names(self, outermost: int = 0) -> None:
-        """Name nodes after the variables that hold them. A caller's name beats its callee's.
+        """Name nodes after the variables that hold them. The caller's name is preferred.
 
         A frame that has returned still has its variables, as in a traceback.
         """
@@ -113,7 +121,7 @@ def _module(frame: FrameType) -> str:
 
 def _is_users(frame: FrameType) -> bool:
     in_example = frame.f_code.co_filename.startswith("<doctest")
-    return in_example or _module(frame).partition(".")[0] not in _PLUMBING
+    return in_example or _module(frame).partition(".")[0] not in _INTERNAL_PACKAGES
 
 
 def _is_layer(frame: FrameType) -> bool:

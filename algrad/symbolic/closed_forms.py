@@ -1,6 +1,6 @@
 """Each elementwise operation as a SymPy expression, by the operation's class.
 
-One that is missing here is written in terms of these by its own `expand`.
+An operation that is missing here is written in terms of these, by its `expand` or `evaluate`.
 """
 
 from __future__ import annotations
@@ -41,24 +41,24 @@ def _sinc(choose: Form, x: Expr, order: int) -> Expr:
 
 
 def _power(a: Expr, b: Expr) -> Expr:
-    """Of numbers, in floating point where the exact result would be huge: 1.001 ** 1e6."""
+    """`a ** b`, in floating point if the exact number would be huge, as for 1.001 ** 1e6."""
     is_huge = a.is_Rational and b.is_Rational and max(abs(b.p), b.q) > 1000
     return (sp.Float(a) if is_huge else a) ** b
 
 
-def _student(df: Expr, t: Expr) -> Expr:
+def _student_t_cdf(df: Expr, t: Expr) -> Expr:
     return _HALF + sp.sign(t) * sp.betainc_regularized(_HALF, df / 2, 0, t**2 / (df + t**2)) / 2
 
 
 def piecewise_forms(choose: Form) -> Forms:
-    """`choose(z, below, at, above)` is one of three values, by the sign of `z`."""
+    """The forms with cases, given `choose(z, below, at, above)`, which picks by the sign of `z`."""
 
     def unless_zero(x: Expr, value: Expr, at_zero: Expr) -> Expr:
         return choose(x, value, at_zero, value)
 
     zero, one = sp.S.Zero, sp.S.One
     return {
-        # At a tie, to the even neighbour.
+        # A tie rounds to the even neighbour.
         digits.Rint: lambda x: sp.floor(x + _HALF) - unless_zero(sp.Mod(x, 2) - _HALF, zero, one),
         digits.Exponent: lambda x: unless_zero(x, sp.floor(sp.log(sp.Abs(x), 2)) + 1, zero),
         elementary.Sinc: partial(_sinc, choose),
@@ -69,7 +69,7 @@ def piecewise_forms(choose: Form) -> Forms:
     }
 
 
-# Forms take the operation's parameters after its arguments.
+# Each form takes the operation's arguments, and then its parameters.
 FORMS: Forms = {
     arithmetic.Add: operator.add,
     arithmetic.Subtract: operator.sub,
@@ -112,7 +112,7 @@ FORMS: Forms = {
     digits.Ldexp: lambda x, k: x * 2**k,
     digits.LeftShift: lambda x, k: x * 2**k,
     digits.RightShift: lambda x, k: sp.floor(x / 2**k),
-    # Those of scipy.special.
+    # The functions of scipy.special.
     error_function.Erf: sp.erf,
     error_function.Erfc: sp.erfc,
     error_function.Erfcx: lambda x: sp.exp(x**2) * sp.erfc(x),
@@ -131,7 +131,7 @@ FORMS: Forms = {
     gamma.Gammainc: lambda a, x: sp.lowergamma(a, x) / sp.gamma(a),
     gamma.Gammaincc: lambda a, x: sp.uppergamma(a, x) / sp.gamma(a),
     gamma.Betainc: lambda a, b, x: sp.betainc_regularized(a, b, 0, x),
-    gamma.Stdtr: _student,
+    gamma.Stdtr: _student_t_cdf,
     integrals.Exp1: sp.E1,
     integrals.Expi: sp.Ei,
     integrals.Hyp1f1: lambda a, b, x: sp.hyper([a], [b], x),
@@ -160,14 +160,14 @@ FORMS |= {
     for order, kind in enumerate(kinds)
 }
 
-# What a test of each element gives: a symbol stands for a finite number.
-TESTS: Forms = {
+# These give a Python bool. A symbol is taken to stand for a finite number.
+PREDICATES: Forms = {
     comparison.Isnan: lambda x: x is sp.nan,
     comparison.Isinf: lambda x: bool(x.is_number and x.is_infinite),
     comparison.Isfinite: lambda x: not (x is sp.nan or (x.is_number and x.is_infinite)),
 }
 
-# On truth values, NumPy's arithmetic and bitwise operations are these.
+# On booleans, NumPy's arithmetic and bitwise operations mean these logical ones.
 ON_TRUTH_VALUES: dict[type[Operation], type[Operation]] = {
     arithmetic.Add: comparison.LogicalOr,
     comparison.Maximum: comparison.LogicalOr,

@@ -9,27 +9,27 @@ from collections.abc import Iterator
 import sympy as sp
 from sympy.core.cache import cacheit
 
-from algrad.symbolic.cores import cost
-from algrad.symbolic.entries import common_factor
+from algrad.symbolic.index_notation import common_factor
 from algrad.symbolic.numbers import Expr
+from algrad.symbolic.scalar_functions import cost
 
-_MOST_TERMS, _MOST_UNKNOWNS = 200, 9  # of a polynomial that is worth multiplying out
+_MOST_TERMS, _MOST_UNKNOWNS = 200, 9  # a larger polynomial is not worth multiplying out
 _HIGHEST_POWER = 8
 
 
 @cacheit
 def shortest(x: Expr) -> Expr:
-    """The lightest of a few equal forms of `x`, seen as a rational function of its other parts."""
+    """The shortest of a few equal forms of `x`, seen as a rational function of its other parts."""
     if not (x.is_Add or x.is_Mul or x.is_Pow):
         return x
     x = x.func(*map(shortest, x.args))
     unknowns: dict[Expr, Expr] = {}
     uses: Counter[Expr] = Counter()
-    rational = _masked(x, unknowns, uses)
+    rational = _with_unknowns(x, unknowns, uses)
     has_sum = x.is_Add or any(f.as_base_exp()[0].is_Add for f in x.args)
     if not (has_sum and uses) or max(uses.values()) < 2 or len(unknowns) > _MOST_UNKNOWNS:
         return x
-    if max(_terms(rational)) > _MOST_TERMS:
+    if max(_term_counts(rational)) > _MOST_TERMS:
         return x
     meanings = {symbol: part for part, symbol in unknowns.items()}
     forms = list(_forms(rational, meanings))
@@ -39,12 +39,12 @@ def shortest(x: Expr) -> Expr:
     return min([x, *forms], key=cost)
 
 
-def _masked(x: Expr, unknowns: dict[Expr, Expr], uses: Counter[Expr]) -> Expr:
+def _with_unknowns(x: Expr, unknowns: dict[Expr, Expr], uses: Counter[Expr]) -> Expr:
     """`x` with a symbol for each part that is not a sum, a product or a whole power."""
     if x.is_Rational and x.q < 1000:  # a small constant, such as 1e-5, is better left as it is
         return x
     if x.is_Add or x.is_Mul or (x.is_Pow and x.exp.is_Integer and abs(x.exp) < _HIGHEST_POWER):
-        return x.func(*(_masked(arg, unknowns, uses) for arg in x.args))
+        return x.func(*(_with_unknowns(arg, unknowns, uses) for arg in x.args))
     power: Expr = 1
     if type(x) is sp.exp:  # exp(-2 z) is a power of exp(z)
         multiple, z = x.exp.primitive()
@@ -55,12 +55,12 @@ def _masked(x: Expr, unknowns: dict[Expr, Expr], uses: Counter[Expr]) -> Expr:
     return unknowns.setdefault(x, sp.Symbol(f"u{len(unknowns)}")) ** power
 
 
-def _terms(x: Expr) -> tuple[int, int]:
-    """Bounds on the terms above and below the line, were `x` put over one denominator."""
+def _term_counts(x: Expr) -> tuple[int, int]:
+    """Upper bounds on the number of terms in the numerator and denominator of `x`."""
     if x.is_Pow:
-        above, below = (math.comb(n + abs(x.exp) - 1, n - 1) for n in _terms(x.base))
+        above, below = (math.comb(n + abs(x.exp) - 1, n - 1) for n in _term_counts(x.base))
         return (above, below) if x.exp > 0 else (below, above)
-    parts = [_terms(arg) for arg in x.args]
+    parts = [_term_counts(arg) for arg in x.args]
     below = math.prod(n for _, n in parts)
     if x.is_Add:
         return sum(m * below // n for m, n in parts), below
@@ -68,7 +68,10 @@ def _terms(x: Expr) -> tuple[int, int]:
 
 
 def _forms(rational: Expr, meanings: dict[Expr, Expr]) -> Iterator[Expr]:
-    """The function in lowest terms: factored, and collected by what no sum below the line has."""
+    """Yield the function in lowest terms, first factored and then with its terms collected.
+
+    They are collected by the unknowns that occur in no sum in the denominator.
+    """
     field = sp.QQ.frac_field(*meanings).field
     try:
         lowest = field.from_expr(rational)

@@ -1,4 +1,4 @@
-"""From index notation to matrix notation, with indexed sums where that runs out."""
+"""Writes index notation as matrix notation, and falls back on indexed sums where it must."""
 
 from __future__ import annotations
 
@@ -7,20 +7,18 @@ from collections.abc import Callable, Sequence
 
 import sympy as sp
 
-from algrad.symbolic import objects, sums
-from algrad.symbolic.contraction import Nodes
-from algrad.symbolic.cores import Z, as_function, by_core, is_affine
-from algrad.symbolic.entries import (
+from algrad.symbolic import matrix_classes, sum_classes
+from algrad.symbolic.contraction import NodeTable
+from algrad.symbolic.index_notation import (
+    ArrayNode,
     Delta,
     Entry,
-    Index,
-    Node,
-    Pack,
-    Part,
+    IndexSymbol,
+    RavelIndex,
+    UnravelIndex,
     indices,
     weight,
 )
-from algrad.symbolic.entrywise import Axis, Entrywise, Unnamed, size_of
 from algrad.symbolic.matrices import (
     diagonal,
     hadamard,
@@ -31,15 +29,19 @@ from algrad.symbolic.matrices import (
     transpose,
 )
 from algrad.symbolic.numbers import Expr
+from algrad.symbolic.scalar_functions import Z, as_function, group_by_operand, is_affine
+from algrad.symbolic.sum_notation import Axis, InlinedEntry, SumWriter, size_of
 
 _NONE = sp.S.Zero  # the axis of size 1 that makes a vector a column
 _MOST_EXPLICIT = 16  # entries of a matrix that is written out
 
 
-class Notation(Entrywise):
-    """Writes with matrices whatever it can."""
+class MatrixWriter(SumWriter):
+    """Writes with matrices whatever it can. `r` and `c` are the indices of rows and columns."""
 
-    def __init__(self, nodes: Nodes, name_of: Callable[[Node], Expr], taken: set[str]) -> None:
+    def __init__(
+        self, nodes: NodeTable, name_of: Callable[[ArrayNode], Expr], taken: set[str]
+    ) -> None:
         super().__init__(name_of, taken)
         self._nodes = nodes
 
@@ -48,21 +50,21 @@ class Notation(Entrywise):
         if len(axes) > 2:
             with self._binding(x, axes) as (body, variables):
                 limits = [(v, 0, size_of(axis) - 1) for v, axis in zip(variables, axes)]
-                return sums.ArrayComprehension(self._scalar(body), *limits)
+                return sum_classes.ArrayComprehension(self._scalar(body), *limits)
         return self._matrix(x, *(*axes, _NONE)[:2]) if axes else self._scalar(x)
 
-    def definition(self, node: Node) -> Expr:
+    def definition(self, node: ArrayNode) -> Expr:
         if node.role == "inverse" and len(node.slots) == 2:
             return inverse(self._matrix(node.body, *node.slots))
         if node.role == "det" and not node.slots:
-            return objects.Determinant(self._matrix(node.body, *node.bound))
+            return matrix_classes.Determinant(self._matrix(node.body, *node.bound))
         if node.role == "group":
             return self.array(node.body, node.slots)
         if node.role == "sum" and len(node.slots) <= 2:
             found = self._contraction(node.body, node.bound[0], *node.slots)
             if found is not None:
                 return found
-        spelled = Unnamed(node, *node.slots)
+        spelled = InlinedEntry(node, *node.slots)
         if len(node.slots) in (1, 2):
             return self._entries(spelled, *(*node.slots, _NONE)[:2])
         return self.array(spelled, node.slots)
@@ -75,41 +77,43 @@ class Notation(Entrywise):
         if size == 1 or (size.is_Integer and size <= _MOST_EXPLICIT and _picks_entries(x)):
             return self._explicit(x, r, c)
         if not used:
-            return product(self._scalar(x), objects.OneMatrix(size_of(r), size_of(c)))
+            return product(self._scalar(x), matrix_classes.OneMatrix(size_of(r), size_of(c)))
         if r != _NONE and r not in used:
-            return product(objects.OneMatrix(r.size, 1), self._matrix(x, _NONE, c))
+            return product(matrix_classes.OneMatrix(r.size, 1), self._matrix(x, _NONE, c))
         if c != _NONE and c not in used:
-            return product(self._matrix(x, r, _NONE), objects.OneMatrix(1, c.size))
+            return product(self._matrix(x, r, _NONE), matrix_classes.OneMatrix(1, c.size))
         if r == _NONE:
             return transpose(self._matrix(x, c, _NONE))
         if type(x) in (Entry, Delta):
-            return self._part(x, r, c)
-        core, function = as_function(x)
+            return self._entry_as_matrix(x, r, c)
+        operand, function = as_function(x)
         if x.is_Mul:
             return self._product(x, r, c)
-        if x.is_Add and (core is None or is_affine(function)):
+        if x.is_Add and (operand is None or is_affine(function)):
             return self._total(x, r, c)
         return self._applied(x, r, c)
 
     def _applied(self, x: Expr, r: Axis, c: Axis) -> Expr:
-        core, function = as_function(x)
-        if core is None or not any(map(indices, core.atoms(Entry))):
+        operand, function = as_function(x)
+        if operand is None or not any(map(indices, operand.atoms(Entry))):
             return self._entries(x, r, c)
-        named = core if type(core) is Entry else self._nodes.define("group", core)
+        named = operand if type(operand) is Entry else self._nodes.define("group", operand)
         matrix, function = self._matrix(named, r, c), self._scalar(function)
         scale, function = function.as_independent(Z, as_Add=False)
         if function.is_Pow and function.base == Z and not function.exp.has(Z):
-            return product(scale, objects.HadamardPower(matrix, function.exp))
+            return product(scale, matrix_classes.HadamardPower(matrix, function.exp))
         if function == Z:
             return product(scale, matrix)
-        return product(scale, objects.ElementwiseApplyFunction(sp.Lambda(Z, function), matrix))
+        return product(
+            scale, matrix_classes.ElementwiseApplyFunction(sp.Lambda(Z, function), matrix)
+        )
 
     def _total(self, x: Expr, r: Axis, c: Axis) -> Expr:
         arrays, scalars = sp.sift(x.args, lambda term: bool(indices(term)), binary=True)
         terms = []
-        for group in by_core(arrays, sp.Add):
-            core, function = as_function(group)
-            if core is None or is_affine(function):
+        for group in group_by_operand(arrays, sp.Add):
+            operand, function = as_function(group)
+            if operand is None or is_affine(function):
                 terms += sp.Add.make_args(group)
             else:
                 terms.append(group + sp.Add(*scalars))
@@ -125,7 +129,7 @@ class Notation(Entrywise):
         if c != _NONE and r.size == c.size and (delta := Delta(r, c, r.size)) in parts:
             rest = (x / delta).xreplace({c: r})
             if not indices(rest):
-                return product(self._scalar(rest), objects.Identity(r.size))
+                return product(self._scalar(rest), matrix_classes.Identity(r.size))
             return diagonal(self._matrix(rest, r, _NONE))
         by_axes = defaultdict(list)
         for factor in parts:
@@ -141,14 +145,14 @@ class Notation(Entrywise):
         return product(scale, *map(diagonal, rows), *both, *map(diagonal, columns))
 
     def _hadamard(self, parts: Sequence[Expr], r: Axis, c: Axis) -> list[Expr]:
-        """The elementwise product of the parts in a list, which is empty if they are."""
+        """A list that holds the elementwise product of the parts, or nothing if there are none."""
         matrices = [
             self._applied(group, r, c) if group.is_Mul else self._matrix(group, r, c)
-            for group in by_core(parts, sp.Mul)
+            for group in group_by_operand(parts, sp.Mul)
         ]
         return [hadamard(*matrices)] if matrices else []
 
-    def _part(self, x: Expr, r: Axis, c: Axis) -> Expr:
+    def _entry_as_matrix(self, x: Expr, r: Axis, c: Axis) -> Expr:
         """An entry or a delta as its matrix, or as a transpose, slice or diagonal of that."""
         if type(x) is Delta:
             positions, sizes = x.args[:2], (x.args[2],) * 2
@@ -159,17 +163,19 @@ class Notation(Entrywise):
         if len(positions) > 2:
             return self._entries(x, r, c)
         positions, sizes = (*positions, _NONE)[:2], (*sizes, sp.S.One)[:2]
-        turns: list[Callable[[Expr], Expr]] = [product, transpose, _diagonal_of]
-        for axes, turn in zip([(r, c), (c, r), (r, r)], turns):
+        views: list[Callable[[Expr], Expr]] = [product, transpose, _diagonal_of]
+        for axes, view in zip([(r, c), (c, r), (r, r)], views):
             starts = [p - axis for p, axis in zip(positions, axes)]
             if not any(indices(s) or s.has(Entry) for s in starts):
-                whole = objects.Identity(sizes[0]) if type(x) is Delta else self._value(x.node)
+                whole = (
+                    matrix_classes.Identity(sizes[0]) if type(x) is Delta else self._value(x.node)
+                )
                 spans = [(s, s + size_of(axis)) for s, axis in zip(starts, axes)]
                 is_whole = spans == [(0, n) for n in sizes]
-                return turn(whole if is_whole else objects.MatrixSlice(whole, *spans))
+                return view(whole if is_whole else matrix_classes.MatrixSlice(whole, *spans))
         return self._entries(x, r, c)
 
-    def _contraction(self, x: Expr, k: Index, r: Axis = _NONE, c: Axis = _NONE) -> Expr:
+    def _contraction(self, x: Expr, k: IndexSymbol, r: Axis = _NONE, c: Axis = _NONE) -> Expr:
         """The sum of `x` over `k` as a product of matrices, or None."""
         if not _is_matrix_like(x):
             return None
@@ -185,7 +191,7 @@ class Notation(Entrywise):
         scaling = [] if middle == 1 else [diagonal(self._matrix(middle, k, _NONE))]
         return product(self._matrix(left, r, k), *scaling, self._matrix(right, k, c))
 
-    def _full_contraction(self, x: Expr, k: Index) -> Expr:
+    def _full_contraction(self, x: Expr, k: IndexSymbol) -> Expr:
         """A trace, a quadratic form or an inner product."""
         if type(x) is Entry and all(size_of(slot) == k.size for slot in x.node.slots):
             if x.positions == (k, k):
@@ -200,14 +206,15 @@ class Notation(Entrywise):
 
 def _is_matrix_like(x: Expr) -> bool:
     return all(
-        len(entry.positions) <= 2 and not any(p.has(Entry, Part, Pack) for p in entry.positions)
+        len(entry.positions) <= 2
+        and not any(p.has(Entry, UnravelIndex, RavelIndex) for p in entry.positions)
         for entry in x.atoms(Entry)
     )
 
 
 def _diagonal_of(matrix: Expr) -> Expr:
     n = matrix.rows
-    return product(hadamard(matrix, objects.Identity(n)), objects.OneMatrix(n, 1))
+    return product(hadamard(matrix, matrix_classes.Identity(n)), matrix_classes.OneMatrix(n, 1))
 
 
 def _picks_entries(x: Expr) -> bool:

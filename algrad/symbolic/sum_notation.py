@@ -1,4 +1,4 @@
-"""Index notation as SymPy's indexed sums, for where matrix notation runs out."""
+"""Writes index notation as SymPy's indexed sums, for what matrix notation cannot express."""
 
 from __future__ import annotations
 
@@ -9,45 +9,53 @@ from typing import TypeAlias
 
 import sympy as sp
 
-from algrad.symbolic import objects, sums
-from algrad.symbolic.entries import Delta, Entry, Index, Node, Pack, Part, unused_index
+from algrad.symbolic import matrix_classes, sum_classes
+from algrad.symbolic.index_notation import (
+    ArrayNode,
+    Delta,
+    Entry,
+    IndexSymbol,
+    RavelIndex,
+    UnravelIndex,
+    unused_index,
+)
 from algrad.symbolic.matrices import inverse
 from algrad.symbolic.numbers import Expr
-from algrad.symbolic.pieces import Choice, piecewise
-from algrad.symbolic.steps import Step, has_pieces
+from algrad.symbolic.piecewise import Choice, piecewise
+from algrad.symbolic.step_functions import StepFunction, has_steps
 
-Axis: TypeAlias = Expr  # an `Index`, or 0 for an axis of size 1
+Axis: TypeAlias = Expr  # an `IndexSymbol`, or 0 for an axis of size 1
 
 _LETTERS = "ijlmpqrtuv"
 _REDUCTIONS = {
-    "sum": sums.Sum,
-    "prod": sums.Product,
-    "max": sums.Maximum,
-    "min": sums.Minimum,
+    "sum": sum_classes.Sum,
+    "prod": sum_classes.Product,
+    "max": sum_classes.Maximum,
+    "min": sum_classes.Minimum,
 }
 
 
 def size_of(axis: Axis) -> Expr:
-    return axis.size if type(axis) is Index else sp.S.One
+    return axis.size if type(axis) is IndexSymbol else sp.S.One
 
 
-class Unnamed(sp.Expr):
+class InlinedEntry(sp.Expr):
     """An entry of a node, to be spelled out although the node may have a name."""
 
 
-class Entrywise:
-    """Writes expressions as SymPy's. `name_of` gives a node's name, or None to spell it out."""
+class SumWriter:
+    """Writes index notation as SymPy objects. `name_of` gives a node's name, or None to inline."""
 
-    def __init__(self, name_of: Callable[[Node], Expr], taken: set[str]) -> None:
+    def __init__(self, name_of: Callable[[ArrayNode], Expr], taken: set[str]) -> None:
         self._name_of = name_of
         self._letters = [letter for letter in _LETTERS if letter not in taken] or ["i_"]
         self._serials, self._depth = count(1), 0
 
-    def definition(self, node: Node) -> Expr:
+    def definition(self, node: ArrayNode) -> Expr:
         """What the name of a node stands for."""
         raise NotImplementedError
 
-    def _value(self, node: Node) -> Expr:
+    def _value(self, node: ArrayNode) -> Expr:
         if node.role == "given":
             return node.body
         name = self._name_of(node)
@@ -55,34 +63,37 @@ class Entrywise:
 
     @contextmanager
     def _binding(self, x: Expr, axes: Sequence[Axis]) -> Iterator[tuple[Expr, list[Expr]]]:
-        """`x` in new variables, whose letters no enclosing sum or array has."""
+        """Give `x` with a variable for each axis, whose letter no enclosing sum or array uses."""
         variables, outer = [], self._depth
         for axis in axes:
             turn, at = divmod(self._depth, len(self._letters))
-            name = f"{self._letters[at]}{turn or ''}" if type(axis) is Index else "o"
-            self._depth += type(axis) is Index
+            name = f"{self._letters[at]}{turn or ''}" if type(axis) is IndexSymbol else "o"
+            self._depth += type(axis) is IndexSymbol
             variables.append(sp.Dummy(name, dummy_index=next(self._serials), integer=True))
-        yield x.xreplace({a: v for a, v in zip(axes, variables) if type(a) is Index}), variables
+        yield (
+            x.xreplace({a: v for a, v in zip(axes, variables) if type(a) is IndexSymbol}),
+            variables,
+        )
         self._depth = outer
 
     def _scalar(self, x: Expr) -> Expr:
-        if type(x) is Unnamed:
+        if type(x) is InlinedEntry:
             return self._spelled_out(x.args[0], x.args[1:])
         if type(x) is Entry:
             return self._element(x.node, x.positions)
-        if type(x) in (Pack, Part):
+        if type(x) in (RavelIndex, UnravelIndex):
             return self._scalar(x.spelled_out())
         args = [self._scalar(arg) for arg in x.args]
         if type(x) is Delta:
             return sp.KroneckerDelta(*args[:2])
-        if type(x) is Step:
-            return (Choice if has_pieces(x.args[0]) else piecewise)(*args)
+        if type(x) is StepFunction:
+            return (Choice if has_steps(x.args[0]) else piecewise)(*args)
         y = x.func(*args) if args else x
         if y is sp.zoo or isinstance(y, sp.Piecewise):
             return y.xreplace({sp.zoo: sp.nan})  # a pole in a branch, which `lambdify` cannot print
         return y
 
-    def _element(self, node: Node, positions: Sequence[Expr]) -> Expr:
+    def _element(self, node: ArrayNode, positions: Sequence[Expr]) -> Expr:
         if not positions:
             return self._value(node)
         is_whole = node.role == "given" or (node.role == "inverse" and len(positions) == 2)
@@ -90,29 +101,33 @@ class Entrywise:
             return self._spelled_out(node, positions)
         array, at = self._value(node), [self._scalar(p) for p in positions]
         return (
-            objects.MatrixElement(array, *(*at, 0)[:2]) if len(at) <= 2 else sp.Indexed(array, *at)
+            matrix_classes.MatrixElement(array, *(*at, 0)[:2])
+            if len(at) <= 2
+            else sp.Indexed(array, *at)
         )
 
-    def _spelled_out(self, node: Node, positions: Sequence[Expr]) -> Expr:
+    def _spelled_out(self, node: ArrayNode, positions: Sequence[Expr]) -> Expr:
         if node.role == "group":
             return self._scalar(node.at(positions))
         if node.role == "inverse":
             own = [unused_index(node.slots[-1].size, *positions)]
             own.append(unused_index(own[0].size, *positions, *own))
             matrix = inverse(self._entries(node.at([*positions[:-2], *own]), *own))
-            return objects.MatrixElement(matrix, *map(self._scalar, positions[-2:]))
+            return matrix_classes.MatrixElement(matrix, *map(self._scalar, positions[-2:]))
         if node.role == "det":
-            return objects.Determinant(self._entries(node.at(positions), *node.bound))
+            return matrix_classes.Determinant(self._entries(node.at(positions), *node.bound))
         with self._binding(node.at(positions), node.bound) as (body, (k,)):
             return _REDUCTIONS[node.role](self._scalar(body), (k, 0, node.bound[0].size - 1))
 
     def _entries(self, x: Expr, r: Axis, c: Axis) -> Expr:
         with self._binding(x, (r, c)) as (body, variables):
             function = sp.Lambda(tuple(variables), self._scalar(body))
-            return sums.FunctionMatrix(size_of(r), size_of(c), function)
+            return sum_classes.FunctionMatrix(size_of(r), size_of(c), function)
 
     def _explicit(self, x: Expr, r: Axis, c: Axis) -> Expr:
         def entry(*at: Expr) -> Expr:
-            return self._scalar(x.xreplace({a: p for a, p in zip((r, c), at) if type(a) is Index}))
+            return self._scalar(
+                x.xreplace({a: p for a, p in zip((r, c), at) if type(a) is IndexSymbol})
+            )
 
         return sp.ImmutableMatrix(size_of(r), size_of(c), entry)

@@ -1,4 +1,4 @@
-"""Takes back the shift by a maximum that keeps a softmax from overflowing: it cancels on paper."""
+"""Cancels the `- max(z)` that keeps a softmax from overflowing, which a formula does not need."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from itertools import product
 
 import sympy as sp
 
-from algrad.symbolic.contraction import Nodes
-from algrad.symbolic.entries import Entry, unused_index
+from algrad.symbolic.contraction import NodeTable
+from algrad.symbolic.index_notation import Entry, unused_index
 from algrad.symbolic.numbers import Expr
-from algrad.symbolic.steps import counts_ties
+from algrad.symbolic.step_functions import counts_ties
 
 _MOST_ROUNDS, _LONGEST = 4, 200
 
@@ -33,10 +33,10 @@ def logarithm(x: Expr) -> Expr:
     return sp.Add(*(f.exp for f in exponentials), sp.log(sp.Mul(*rest)))
 
 
-def is_idle_share(nodes: Nodes, cotangent: Expr, ties: Expr) -> bool:
-    """Whether `cotangent / ties` is what flows back into a maximum that was only a shift.
+def is_cotangent_of_shift(nodes: NodeTable, cotangent: Expr, ties: Expr) -> bool:
+    """Whether `cotangent / ties` is the cotangent of a maximum that was only a shift.
 
-    That is zero, which shows once the newest sums in it are multiplied out.
+    Such a cotangent is zero, which shows once the newest sums in it are multiplied out.
     """
     if not (
         type(ties) is Entry
@@ -69,7 +69,7 @@ def _expanded(x: Expr) -> Expr:
     return sp.Add(*(sp.Mul(*choice) for choice in choices))
 
 
-def _multiplied_out(nodes: Nodes, entry: Entry) -> Expr:
+def _multiplied_out(nodes: NodeTable, entry: Entry) -> Expr:
     k = unused_index(entry.node.bound[0].size, entry)
     terms = sp.Add.make_args(_expanded(entry.node.at(entry.positions, [k])))
     return sp.Add(*(nodes.sum(term, [k]) for term in terms))

@@ -1,4 +1,8 @@
-"""One piecewise form for every comparison and choice, kept as a factor where that is safe."""
+"""Writes every comparison and `where` as a step function of one expression.
+
+A step function whose branches are numbers is a mask. Masks are preferred where that is safe, since
+they are factors that can leave a sum.
+"""
 
 from __future__ import annotations
 
@@ -11,14 +15,14 @@ from algrad.algebra.operations import (
     arithmetic,
     comparison,
 )
-from algrad.symbolic.entries import Delta, Entry, Index, indices
-from algrad.symbolic.forms import Forms
+from algrad.symbolic.closed_forms import Forms
+from algrad.symbolic.index_notation import Delta, Entry, IndexSymbol, indices
 from algrad.symbolic.numbers import Expr
 
 _ZERO, _ONE = sp.S.Zero, sp.S.One
 
 
-class Step(sp.Expr):
+class StepFunction(sp.Expr):
     """`Step(z, below, at, above)` is one of three values, by the sign of `z`."""
 
     is_commutative = True
@@ -46,12 +50,12 @@ class Step(sp.Expr):
 
     def _eval_power(self, exponent: Expr) -> Expr:
         if self.is_mask and exponent.is_Integer and exponent > 0:
-            return Step(self.args[0], *(branch**exponent for branch in self.args[1:]))
+            return StepFunction(self.args[0], *(branch**exponent for branch in self.args[1:]))
         return None
 
 
 def step(z: Expr, *choices: Expr) -> Expr:
-    """A step in normal form."""
+    """A step function in normal form, so that equal ones compare equal."""
     branches = [sp.sympify(choice) for choice in choices]
     if variable := z.as_coeff_Add()[1]:
         z /= variable.primitive()[0]
@@ -63,24 +67,27 @@ def step(z: Expr, *choices: Expr) -> Expr:
     if type(z) is sp.Max and len(z.args) == 2 and _ZERO in z.args:
         return step(sum(z.args), branches[1], *branches[1:])
     for factor in sp.Mul.make_args(z):
-        if type(factor) is Step and factor.is_mask:
+        if type(factor) is StepFunction and factor.is_mask:
             rest = z / factor
             return step(factor.args[0], *(step(rest * v, *branches) for v in factor.args[1:]))
         if type(factor) is Delta and all(branch.is_real for branch in branches):
             return branches[1] + factor * (step(z / factor, *branches) - branches[1])
     for k, branch in enumerate(branches):
         branches[k] = branch.xreplace(
-            {s: s.args[1 + k] for s in branch.atoms(Step) if s.args[0] == z}
+            {s: s.args[1 + k] for s in branch.atoms(StepFunction) if s.args[0] == z}
         )
     return _as_masks(z, branches)
 
 
 def _as_masks(z: Expr, branches: list[Expr]) -> Expr:
-    """Each branch times a mask, unless a branch may be undefined or all is one function of `z`."""
+    """The sum of each branch times a mask.
+
+    It stays one step function if a branch may be undefined, or if `z` has all their entries.
+    """
     used = set().union(*(branch.atoms(Entry) for branch in branches))
     is_one_function = used and used <= z.atoms(Entry)
     if is_one_function or not all(branch.is_real for branch in branches):
-        return Step(z, *branches)
+        return StepFunction(z, *branches)
     masks: dict[Expr, list[Expr]] = defaultdict(lambda: [_ZERO] * 3)
     for k, branch in enumerate(branches):
         coefficient, rest = branch.as_content_primitive()
@@ -89,11 +96,11 @@ def _as_masks(z: Expr, branches: list[Expr]) -> Expr:
     terms = []
     for rest, mask in masks.items():
         top = max(reversed(mask), key=abs) or _ONE
-        terms.append(rest * top * Step(z, *(value / top for value in mask)))
+        terms.append(rest * top * StepFunction(z, *(value / top for value in mask)))
     return sp.Add(*terms)
 
 
-def _extreme_over(z: Expr) -> Index | None:
+def _extreme_over(z: Expr) -> IndexSymbol | None:
     """The index over which the extreme is taken, if `z` is `x - max(x)` or `min(x) - x`."""
     for extreme in z.atoms(Entry):
         if sign := {"max": 1, "min": -1}.get(extreme.node.role):
@@ -104,13 +111,13 @@ def _extreme_over(z: Expr) -> Index | None:
     return None
 
 
-def has_pieces(x: Expr) -> bool:
-    return bool(x.has(Step)) or any(entry.node.has_pieces for entry in x.atoms(Entry))
+def has_steps(x: Expr) -> bool:
+    return bool(x.has(StepFunction)) or any(entry.node.has_steps for entry in x.atoms(Entry))
 
 
-def counts_ties(x: Expr, k: Index) -> bool:
+def counts_ties(x: Expr, k: IndexSymbol) -> bool:
     """Whether the sum of `x` over `k` is the number of elements that equal their extreme."""
-    if type(x) is not Step or x.args[1:] != (0, 1, 0):
+    if type(x) is not StepFunction or x.args[1:] != (0, 1, 0):
         return False
     z = x.args[0]
     return k in (_extreme_over(z), _extreme_over(-z))
@@ -121,22 +128,22 @@ def where(condition: Expr, a: Expr, b: Expr) -> Expr:
 
 
 def equal(a: Expr, b: Expr) -> Expr:
-    if type(a) is type(b) is Index and a.size == b.size:
+    if type(a) is type(b) is IndexSymbol and a.size == b.size:
         return Delta(a, b, a.size)
     return step(difference(a, b), 0, 1, 0)
 
 
 def difference(a: Expr, b: Expr) -> Expr:
-    """Something with the sign of `a - b`, even if one of them is infinite."""
+    """An expression with the sign of `a - b`, even if one of them is infinite."""
     return _ZERO if a == b else a if a.is_infinite else -b if b.is_infinite else a - b
 
 
 def chain(a: Expr, b: Expr) -> Expr:
-    """`a * b`, where a step that is zero hides whatever is undefined beside it."""
+    """`a * b`, which is zero where a step function is zero even if the other is undefined."""
     if a == 0 or b == 0:
         return _ZERO
     for masked, other in (a, b), (b, a):
-        if masked.has(Step) and not other.is_real:
+        if masked.has(StepFunction) and not other.is_real:
             if masked.is_Add:
                 plain, steps = sp.sift(masked.args, lambda t: not _masks(t), binary=True)
                 return sp.Add(sp.Add(*plain) * other, *(chain(term, other) for term in steps))
@@ -147,7 +154,7 @@ def chain(a: Expr, b: Expr) -> Expr:
 
 
 def _masks(term: Expr) -> list[Expr]:
-    return [f for f in sp.Mul.make_args(term) if type(f) is Step and _ZERO in f.args[1:]]
+    return [f for f in sp.Mul.make_args(term) if type(f) is StepFunction and _ZERO in f.args[1:]]
 
 
 # In a formula a truth value is the number 0 or 1.

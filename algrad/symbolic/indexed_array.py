@@ -11,12 +11,12 @@ from algrad.algebra.arraytype import DType, count
 from algrad.algebra.indices import Basic, Span
 from algrad.errors import NeedsDataError
 from algrad.shapes.sizes import Dim, Shape
-from algrad.symbolic.entries import Index, index
+from algrad.symbolic.index_notation import IndexSymbol, index
 from algrad.symbolic.numbers import Expr, exact
 
 
 @dataclass(slots=True, eq=False)
-class Tensor:
+class IndexedArray:
     """An array, whose element at the indices `axes(shape)` is `entry`."""
 
     entry: Expr
@@ -24,9 +24,9 @@ class Tensor:
     dtype: DType
 
     def at(self, positions: Sequence[Expr]) -> Expr:
-        """The element at other positions, of which those that broadcasting adds are ignored."""
+        """The element at `positions`. As in broadcasting, extra leading positions are ignored."""
         pairs = zip(reversed(axes(self.shape)), reversed(positions))
-        return self.entry.xreplace({i: p for i, p in pairs if type(i) is Index and i != p})
+        return self.entry.xreplace({i: p for i, p in pairs if type(i) is IndexSymbol and i != p})
 
     def __bool__(self) -> bool:
         if not self.entry.is_number:
@@ -38,7 +38,7 @@ def axes(shape: Shape, first: int = 0) -> list[Expr]:
     return [index(k, exact(n)) for k, n in enumerate(shape, first)]
 
 
-def regrouped(source: Shape, target: Shape) -> Iterator[tuple[list[int], list[int]]]:
+def reshape_groups(source: Shape, target: Shape) -> Iterator[tuple[list[int], list[int]]]:
     """The shortest runs of axes on the two sides of a reshape that hold the same elements."""
     old, new = ([k for k, n in enumerate(shape) if n != 1] for shape in (source, target))
 
@@ -53,8 +53,8 @@ def regrouped(source: Shape, target: Shape) -> Iterator[tuple[list[int], list[in
         old, new = old[len(sources) :], new[len(targets) :]
 
 
-def sliced(key: Basic, at: Sequence[Expr]) -> list[Expr]:
-    """Where a basic index takes the element `at` of its result from."""
+def slice_positions(key: Basic, at: Sequence[Expr]) -> list[Expr]:
+    """The position in `x` of the element `at` of `x[key]`, for a basic index."""
     rest, positions = iter(at), []
     for entry in key:
         if isinstance(entry, Span):
@@ -66,8 +66,10 @@ def sliced(key: Basic, at: Sequence[Expr]) -> list[Expr]:
     return positions
 
 
-def gathered(axis: int, x: Tensor, keys: Sequence[Tensor], at: Sequence[Expr]) -> list[Expr]:
-    """Where index arrays, which may count from the end, take the element `at` of a result from."""
+def gather_positions(
+    axis: int, x: IndexedArray, keys: Sequence[IndexedArray], at: Sequence[Expr]
+) -> list[Expr]:
+    """The position in `x` of the element `at` of a gather. Keys may count from the end."""
     stop = axis + max(len(key.shape) for key in keys)
     picked = [key.at(at[axis:stop]) for key in keys]
     wrapped = [

@@ -24,29 +24,35 @@ from algrad.algebra.operations import (
 from algrad.algebra.operations.linalg import determinants, solving
 from algrad.errors import ArgumentError, UnsupportedError
 from algrad.shapes.sizes import Shape
-from algrad.symbolic import steps
-from algrad.symbolic.contraction import Nodes
-from algrad.symbolic.entries import (
+from algrad.symbolic import step_functions
+from algrad.symbolic.closed_forms import FORMS, PREDICATES, Form, Forms, piecewise_forms, truncated
+from algrad.symbolic.contraction import NodeTable
+from algrad.symbolic.index_notation import (
     Delta,
     Entry,
-    Index,
-    Pack,
-    Part,
+    IndexSymbol,
+    RavelIndex,
+    UnravelIndex,
     index,
     indices,
 )
-from algrad.symbolic.formal import Formal, Rules
-from algrad.symbolic.forms import FORMS, TESTS, Form, Forms, piecewise_forms, truncated
+from algrad.symbolic.indexed_array import (
+    IndexedArray,
+    axes,
+    gather_positions,
+    reshape_groups,
+    slice_positions,
+)
 from algrad.symbolic.numbers import Expr, exact
-from algrad.symbolic.shifts import exponential, is_idle_share, logarithm
-from algrad.symbolic.shorten import shortest
-from algrad.symbolic.tensors import Tensor, axes, gathered, regrouped, sliced
+from algrad.symbolic.simplify import shortest
+from algrad.symbolic.softmax_shift import exponential, is_cotangent_of_shift, logarithm
+from algrad.symbolic.sympy_algebra import Rules, SympyAlgebra
 
 MOST_OPERATIONS, LARGEST_CONSTANT = 2000, 100
-_MOST_DISTINCT_PARTS, _MOST_PARTS = 30, 150  # of an expression that is not yet a node
+_MOST_DISTINCT_PARTS, _MOST_PARTS = 30, 150  # a larger expression becomes a node
 _ARITHMETIC = {
     *(arithmetic.Add, arithmetic.Subtract, arithmetic.Negative),
-    *(arithmetic.Multiply, arithmetic.Divide, arithmetic.Square, *steps.LOGIC),
+    *(arithmetic.Multiply, arithmetic.Divide, arithmetic.Square, *step_functions.LOGIC),
 }
 _ROLES: dict[type[Operation], str] = {
     reductions.Sum: "sum",
@@ -54,7 +60,7 @@ _ROLES: dict[type[Operation], str] = {
     reductions.Min: "min",
     accumulations.Prod: "prod",
 }
-_SPARE = 64  # index numbers from here on name no axis
+_FIRST_BOUND = 64  # indices from this number on are summed over, and belong to no axis
 
 
 def too_long() -> ArgumentError:
@@ -64,25 +70,25 @@ def too_long() -> ArgumentError:
     )
 
 
-class Indexed(Formal):
-    """Its values are `Tensor`s."""
+class IndexAlgebra(SympyAlgebra):
+    """Computes with `IndexedArray`s: each array is one expression in the indices of its axes."""
 
     _forms: ClassVar[Forms] = {
         **FORMS,
-        **piecewise_forms(steps.step),
-        **steps.LOGIC,
-        **{kind: lambda x, test=test: sp.Integer(test(x)) for kind, test in TESTS.items()},
+        **piecewise_forms(step_functions.step),
+        **step_functions.LOGIC,
+        **{kind: lambda x, test=test: sp.Integer(test(x)) for kind, test in PREDICATES.items()},
         analytic.Exp: exponential,
         analytic.Log: logarithm,
     }
     _title = "a formula"
 
     def __init__(self) -> None:
-        self.nodes = Nodes()
+        self.nodes = NodeTable()
         self._applied = 0
 
-    def symbol(self, name: str, of: ArrayType) -> Tensor:
-        """An input."""
+    def symbol(self, name: str, of: ArrayType) -> IndexedArray:
+        """An input of the formula."""
         sizes = [exact(n) for n in of.shape]
         if len(sizes) > 2:
             array = sp.IndexedBase(name, shape=sizes)
@@ -92,16 +98,16 @@ class Indexed(Formal):
             of.dtype.kind, ["integer", "nonnegative"]
         )
         entry = self.nodes.given(array, axes(of.shape), **dict.fromkeys(facts, True))
-        return Tensor(entry, of.shape, of.dtype)
+        return IndexedArray(entry, of.shape, of.dtype)
 
     def constant(self, x: Data) -> Data:
-        if isinstance(x, Tensor):
+        if isinstance(x, IndexedArray):
             return x
         of = type_of(x)
         entry = (
             self._constant_entry(x) if of.shape else exact(x[()] if type(x) is np.ndarray else x)
         )
-        return Tensor(entry, of.shape, of.dtype)
+        return IndexedArray(entry, of.shape, of.dtype)
 
     def _constant_entry(self, x: Data) -> Expr:
         at = axes(x.shape)
@@ -137,8 +143,8 @@ class Indexed(Formal):
             raise too_long()
         return super().apply(op, *map(self.constant, args))
 
-    def _tensor(self, entry: Expr, of: ArrayType) -> Tensor:
-        """An expression that has grown becomes a node, so that nothing swells."""
+    def _array(self, entry: Expr, of: ArrayType) -> IndexedArray:
+        """The array with this entry. A large entry becomes a node, to stop expression swell."""
         # Squared again and again, an exact number would fill the memory.
         huge = [n for n in entry.atoms(sp.Rational) if max(abs(n.p), n.q) > 10**30]
         entry = entry.xreplace({n: sp.Float(n, 30) for n in huge})
@@ -146,154 +152,166 @@ class Indexed(Formal):
             entry = shortest(entry)
         if _is_large(entry):
             entry = self.nodes.define("group", entry)
-        return Tensor(entry, of.shape, of.dtype)
+        return IndexedArray(entry, of.shape, of.dtype)
 
     def _map(self, kind: type[Operation], form: Form, args: Args, result: ArrayType) -> Data:
         at = axes(result.shape)
-        if kind is arithmetic.ChainDivide and is_idle_share(self.nodes, *(x.at(at) for x in args)):
-            return Tensor(sp.S.Zero, result.shape, result.dtype)
+        if kind is arithmetic.ChainDivide and is_cotangent_of_shift(
+            self.nodes, *(x.at(at) for x in args)
+        ):
+            return IndexedArray(sp.S.Zero, result.shape, result.dtype)
         for x in args if kind not in _ARITHMETIC else ():
             if _nesting(x.entry) > 1:  # in place, so that later uses share the node
                 x.entry = self.nodes.define("group", x.entry)
-        return self._tensor(form(*(x.at(at) for x in args)), result)
+        return self._array(form(*(x.at(at) for x in args)), result)
 
-    def _apply_astype(self, op: conversion.Astype, x: Tensor) -> Tensor:
+    def _apply_astype(self, op: conversion.Astype, x: IndexedArray) -> IndexedArray:
         if op.dtype.kind == "b":
             return self.not_equal(x, 0)
         entry = truncated(x.entry) if op.dtype.kind in "iu" and x.dtype.kind == "f" else x.entry
-        return Tensor(entry, x.shape, op.dtype)
+        return IndexedArray(entry, x.shape, op.dtype)
 
-    def _apply_arange(self, op: Operation) -> Tensor:
+    def _apply_arange(self, op: Operation) -> IndexedArray:
         of = op.infer()
-        return Tensor(axes(of.shape)[0], of.shape, of.dtype)
+        return IndexedArray(axes(of.shape)[0], of.shape, of.dtype)
 
     # Layout.
 
-    def _apply_broadcast(self, op: layout.Broadcast, x: Tensor) -> Tensor:
-        return Tensor(x.at(axes(op.shape)), op.shape, x.dtype)
+    def _apply_broadcast(self, op: layout.Broadcast, x: IndexedArray) -> IndexedArray:
+        return IndexedArray(x.at(axes(op.shape)), op.shape, x.dtype)
 
-    def _apply_permute(self, op: layout.Permute, x: Tensor) -> Tensor:
+    def _apply_permute(self, op: layout.Permute, x: IndexedArray) -> IndexedArray:
         of = op.infer(type_of(x))
         at = axes(of.shape)
-        return Tensor(x.at([at[k] for k in op.inverse.axes]), of.shape, x.dtype)
+        return IndexedArray(x.at([at[k] for k in op.inverse.axes]), of.shape, x.dtype)
 
-    def _apply_reshape(self, op: layout.Reshape, x: Tensor) -> Tensor:
+    def _apply_reshape(self, op: layout.Reshape, x: IndexedArray) -> IndexedArray:
         at, positions = axes(op.shape), [sp.S.Zero] * len(x.shape)
-        for sources, targets in regrouped(x.shape, op.shape):
-            whole = Pack([at[k] for k in targets], [at[k].size for k in targets])
+        for sources, targets in reshape_groups(x.shape, op.shape):
+            whole = RavelIndex([at[k] for k in targets], [at[k].size for k in targets])
             for place, k in enumerate(sources):
-                positions[k] = Part(whole, [exact(x.shape[j]) for j in sources], place)
-        return Tensor(x.at(positions), op.shape, x.dtype)
+                positions[k] = UnravelIndex(whole, [exact(x.shape[j]) for j in sources], place)
+        return IndexedArray(x.at(positions), op.shape, x.dtype)
 
-    def _apply_slice(self, op: indexing.Slice, x: Tensor) -> Tensor:
+    def _apply_slice(self, op: indexing.Slice, x: IndexedArray) -> IndexedArray:
         shape = selected_shape(op.index)
-        return Tensor(self.nodes.picked(x.at(sliced(op.index, axes(shape)))), shape, x.dtype)
+        return IndexedArray(
+            self.nodes.after_slicing(x.at(slice_positions(op.index, axes(shape)))), shape, x.dtype
+        )
 
-    def _apply_gather(self, op: indexing.Gather, x: Tensor, *keys: Tensor) -> Tensor:
+    def _apply_gather(
+        self, op: indexing.Gather, x: IndexedArray, *keys: IndexedArray
+    ) -> IndexedArray:
         of = op.infer(*map(type_of, (x, *keys)))
-        return self._tensor(x.at(gathered(op.axis, x, keys, axes(of.shape))), of)
+        return self._array(x.at(gather_positions(op.axis, x, keys, axes(of.shape))), of)
 
-    def _placed(
+    def _scattered(
         self, v: Expr, over: Sequence[Expr], positions: Sequence[Expr], shape: Shape
     ) -> Expr:
-        """An array of zeros, to which `v` is added at `positions`, for all the indices `over`."""
+        """The entry of an array of zeros with `v` added at `positions`, summed over `over`."""
         deltas = map(Delta, axes(shape), positions, map(exact, shape))
         return self.nodes.sum(sp.Mul(v, *deltas), over)
 
-    def _written(self, op: Data, x: Tensor, v: Tensor, over: list[Expr], positions: Args) -> Tensor:
-        new = self._placed(v.at(over), over, positions, x.shape)
+    def _after_write(
+        self, op: Data, x: IndexedArray, v: IndexedArray, over: list[Expr], positions: Args
+    ) -> IndexedArray:
+        new = self._scattered(v.at(over), over, positions, x.shape)
         if op.add or x.entry == 0:
-            return self._tensor(x.entry + new, type_of(x))
-        hits = self._placed(sp.S.One, over, positions, x.shape)
-        kept = x.entry * (1 - hits) if x.entry.is_real else steps.where(hits, sp.S.Zero, x.entry)
-        return self._tensor(kept + new, type_of(x))
+            return self._array(x.entry + new, type_of(x))
+        hits = self._scattered(sp.S.One, over, positions, x.shape)
+        kept = (
+            x.entry * (1 - hits)
+            if x.entry.is_real
+            else step_functions.where(hits, sp.S.Zero, x.entry)
+        )
+        return self._array(kept + new, type_of(x))
 
-    def _apply_update(self, op: indexing.Update, x: Tensor, v: Tensor) -> Tensor:
-        over = axes(selected_shape(op.index), _SPARE)
-        return self._written(op, x, v, over, sliced(op.index, over))
+    def _apply_update(self, op: indexing.Update, x: IndexedArray, v: IndexedArray) -> IndexedArray:
+        over = axes(selected_shape(op.index), _FIRST_BOUND)
+        return self._after_write(op, x, v, over, slice_positions(op.index, over))
 
-    def _apply_scatter(self, op: indexing.Scatter, x: Tensor, v: Tensor, *keys: Tensor) -> Tensor:
+    def _apply_scatter(
+        self, op: indexing.Scatter, x: IndexedArray, v: IndexedArray, *keys: IndexedArray
+    ) -> IndexedArray:
         middle = self.add_all(keys).shape
-        over = axes((*x.shape[: op.axis], *middle, *x.shape[op.axis + len(keys) :]), _SPARE)
-        positions = gathered(op.axis, x, keys, over)
-        if op.add or {i for i in over if type(i) is Index} <= set(positions):
-            return self._written(op, x, v, over, positions)
+        over = axes((*x.shape[: op.axis], *middle, *x.shape[op.axis + len(keys) :]), _FIRST_BOUND)
+        positions = gather_positions(op.axis, x, keys, over)
+        if op.add or {i for i in over if type(i) is IndexSymbol} <= set(positions):
+            return self._after_write(op, x, v, over, positions)
         if indices(value := v.at(over)):
             raise UnsupportedError(
                 "a formula cannot tell which of several writes to one element is the last",
                 "Accumulate with np.add.at, or choose with np.where.",
             )
-        hits = self._placed(sp.S.One, over, positions, x.shape)
-        return self._tensor(steps.where(hits, value, x.entry), type_of(x))
+        hits = self._scattered(sp.S.One, over, positions, x.shape)
+        return self._array(step_functions.where(hits, value, x.entry), type_of(x))
 
-    def _apply_concat(self, op: layout.Concat, *xs: Tensor) -> Tensor:
+    def _apply_concat(self, op: layout.Concat, *xs: IndexedArray) -> IndexedArray:
         of, start, terms = op.infer(*map(type_of, xs)), sp.S.Zero, []
         for x in xs:
-            over = axes(x.shape, _SPARE)
+            over = axes(x.shape, _FIRST_BOUND)
             positions = [i + start if k == op.axis else i for k, i in enumerate(over)]
-            terms.append(self._placed(x.at(over), over, positions, of.shape))
+            terms.append(self._scattered(x.at(over), over, positions, of.shape))
             start += exact(x.shape[op.axis])
-        return self._tensor(sp.Add(*terms), of)
+        return self._array(sp.Add(*terms), of)
 
     # Reductions and products.
 
-    def _apply_reduction(self, op: reductions.Reduction, x: Tensor) -> Tensor:
+    def _apply_reduction(self, op: reductions.Reduction, x: IndexedArray) -> IndexedArray:
         of, role = op.infer(type_of(x)), _ROLES[type(op)]
         if role in ("max", "min") and type(x.entry) is not Entry:
             x.entry = self.nodes.define("group", x.entry)  # so that x == max(x) survives rounding
-        spare, at = axes(x.shape, _SPARE), axes(of.shape)
+        spare, at = axes(x.shape, _FIRST_BOUND), axes(of.shape)
         kept = iter([i for k, i in enumerate(at) if not (op.keepdims and k in op.axes)])
         entry = x.at([i if k in op.axes else next(kept) for k, i in enumerate(spare)])
-        over = [spare[k] for k in op.axes if type(spare[k]) is Index]
+        over = [spare[k] for k in op.axes if type(spare[k]) is IndexSymbol]
         if role == "sum":
-            return self._tensor(self.nodes.sum(entry, over), of)
+            return self._array(self.nodes.sum(entry, over), of)
         for i in reversed(over):
             entry = self.nodes.define(role, entry, [i])
-        return Tensor(entry, of.shape, of.dtype)
+        return IndexedArray(entry, of.shape, of.dtype)
 
-    def _apply_cumsum(self, op: Operation, x: Tensor) -> Tensor:
+    def _apply_cumsum(self, op: Operation, x: IndexedArray) -> IndexedArray:
         *stack, i = axes(x.shape)
-        k = index(_SPARE, exact(x.shape[-1]))
-        earlier = steps.step(i - k, 0, 1, 1)
-        return self._tensor(
-            self.nodes.sum(steps.chain(earlier, x.at([*stack, k])), [k]), type_of(x)
+        k = index(_FIRST_BOUND, exact(x.shape[-1]))
+        earlier = step_functions.step(i - k, 0, 1, 1)
+        return self._array(
+            self.nodes.sum(step_functions.chain(earlier, x.at([*stack, k])), [k]), type_of(x)
         )
 
-    def _apply_cumprod(self, op: Operation, x: Tensor) -> Tensor:
+    def _apply_cumprod(self, op: Operation, x: IndexedArray) -> IndexedArray:
         *stack, i = axes(x.shape)
-        k = index(_SPARE, exact(x.shape[-1]))
-        factor = steps.Step(i - k, sp.S.One, *[x.at([*stack, k])] * 2)
+        k = index(_FIRST_BOUND, exact(x.shape[-1]))
+        factor = step_functions.StepFunction(i - k, sp.S.One, *[x.at([*stack, k])] * 2)
         return (
             x
             if x.shape[-1] == 1
-            else Tensor(self.nodes.define("prod", factor, [k]), x.shape, x.dtype)
+            else IndexedArray(self.nodes.define("prod", factor, [k]), x.shape, x.dtype)
         )
 
-    def _apply_matmul(self, op: Operation, a: Tensor, b: Tensor) -> Tensor:
+    def _apply_matmul(self, op: Operation, a: IndexedArray, b: IndexedArray) -> IndexedArray:
         of = op.infer(type_of(a), type_of(b))
-        stack, k = axes(of.shape), index(_SPARE, exact(a.shape[-1]))
+        stack, k = axes(of.shape), index(_FIRST_BOUND, exact(a.shape[-1]))
         column = [stack.pop()] if len(b.shape) > 1 else []
         row = [stack.pop()] if len(a.shape) > 1 else []
         left, right = a.at([*stack, *row, k]), b.at([*stack, k, *column])
-        term = left * right if type(op) is products.Matmul else steps.chain(left, right)
-        return self._tensor(self.nodes.sum(term, [k]), of)
+        term = left * right if type(op) is products.Matmul else step_functions.chain(left, right)
+        return self._array(self.nodes.sum(term, [k]), of)
 
-    def _apply_det(self, op: Operation, a: Tensor) -> Tensor:
+    def _apply_det(self, op: Operation, a: IndexedArray) -> IndexedArray:
         of = op.infer(type_of(a))
-        over = axes(a.shape[-2:], _SPARE)
+        over = axes(a.shape[-2:], _FIRST_BOUND)
         entry = a.at([*axes(of.shape), *over])
-        return self._tensor(
-            entry if a.shape[-1] == 1 else self.nodes.define("det", entry, over), of
-        )
+        return self._array(entry if a.shape[-1] == 1 else self.nodes.define("det", entry, over), of)
 
-    def _apply_inv(self, op: Operation, a: Tensor) -> Tensor:
+    def _apply_inv(self, op: Operation, a: IndexedArray) -> IndexedArray:
         of, at = op.infer(type_of(a)), axes(a.shape)
         if a.shape[-1] == 1:
-            return self._tensor(1 / a.entry, of)
-        return self._tensor(self.nodes.inverse(shortest(a.entry), *at[-2:]), of)
+            return self._array(1 / a.entry, of)
+        return self._array(self.nodes.inverse(shortest(a.entry), *at[-2:]), of)
 
     _rules: ClassVar[Rules] = {
-        **Formal._rules,
+        **SympyAlgebra._rules,
         **dict.fromkeys(_ROLES, _apply_reduction),
         **dict.fromkeys((products.Matmul, products.ChainMatmul), _apply_matmul),
         conversion.Astype: _apply_astype,
@@ -314,7 +332,7 @@ class Indexed(Formal):
 
 
 def _nesting(x: Expr) -> int:
-    """How deep functions lie within functions."""
+    """The depth to which function calls are nested in `x`."""
     return 0 if type(x) is Entry else x.is_Function + max(map(_nesting, x.args), default=0)
 
 

@@ -1,6 +1,6 @@
-"""SymPy's matrix classes, taught what `lambdify`, `doit` and `latex` miss in them.
+"""Subclasses of SymPy's matrix classes that fill their gaps in `lambdify`, `doit` and `latex`.
 
-Each is a subclass of the SymPy class of the same name. `_numpycode` is the method that
+Each has the name of its base, which printers go by. `_numpycode` is the method that
 `lambdify`'s printers look for, as `_latex` is for `latex` and `_sympystr` for `str`.
 """
 
@@ -124,7 +124,7 @@ class MatrixElement(_OfMatrix, matexpr.MatrixElement):
 
 
 class MatrixSlice(_OfMatrix, sp.MatrixSlice):
-    """Its bounds are known to be in range, which SymPy's own is slow to find out."""
+    """Skips SymPy's slow check of the bounds, which are known to be in range."""
 
     def __new__(cls, matrix: Expr, rows: Any, columns: Any) -> Expr:
         spans = (sp.Tuple(start, stop, 1) for start, stop, *_ in (rows, columns))

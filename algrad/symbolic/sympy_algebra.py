@@ -23,7 +23,7 @@ from algrad.algebra.operations.linalg.solving import INV
 from algrad.backends.lifted import LiftingAlgebra
 from algrad.control.branch import Cond
 from algrad.errors import AlgradError, UnsupportedError
-from algrad.symbolic.forms import ON_TRUTH_VALUES, Form, Forms
+from algrad.symbolic.closed_forms import ON_TRUTH_VALUES, Form, Forms
 
 Rules = dict[type[Operation], Callable[..., Data]]
 
@@ -34,7 +34,7 @@ _ON_BITS = (
 )
 
 
-class Formal(LiftingAlgebra):
+class SympyAlgebra(LiftingAlgebra):
     """An algebra of SymPy expressions, whose own rules are in two tables.
 
     `_forms` has the expression for one element of each elementwise operation. `_rules` has the
@@ -95,15 +95,15 @@ class Formal(LiftingAlgebra):
         return self.sign(det), self.log(self.abs(det))
 
     def _apply_cofactors(self, op: Operation, a: Data, *directions: Data) -> Data:
-        """The derivative of det(a) inv(a).T, by the product rule."""
+        """Differentiate `det(a) inv(a).T` along each direction, by the product rule."""
         inverse = self.matrix_transpose(self.bind(INV, a))
 
         def times_inverse(rest: Args) -> Data:
             y = self.multiply(determinant(rest), inverse)
             for k, t in enumerate(rest):
-                turned = self.matmul(inverse, self.matrix_transpose(t))
+                transposed = self.matmul(inverse, self.matrix_transpose(t))
                 y = self.subtract(
-                    y, self.matmul(turned, times_inverse([*rest[:k], *rest[k + 1 :]]))
+                    y, self.matmul(transposed, times_inverse([*rest[:k], *rest[k + 1 :]]))
                 )
             return y
 

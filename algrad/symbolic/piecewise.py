@@ -1,11 +1,11 @@
-"""A choice by the sign of an expression, in SymPy's own terms wherever those are safe."""
+"""Writes a step function as SymPy's `Piecewise`, `Heaviside` or `sign`, where that is safe."""
 
 from __future__ import annotations
 
 import sympy as sp
 
+from algrad.symbolic.matrix_classes import Printer, Typeset
 from algrad.symbolic.numbers import Expr
-from algrad.symbolic.objects import Printer, Typeset
 
 
 def piecewise(z: Expr, below: Expr, at: Expr, above: Expr) -> Expr:
@@ -27,7 +27,7 @@ def piecewise(z: Expr, below: Expr, at: Expr, above: Expr) -> Expr:
 
 
 class Choice(sp.Function):
-    """`piecewise` for a `z` that has pieces inside a sum or a matrix.
+    """`piecewise` for a `z` that has a `Piecewise` inside a sum or a matrix.
 
     SymPy lifts every `Piecewise` out of a condition, even past the index that it depends on.
     """

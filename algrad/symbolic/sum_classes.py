@@ -1,4 +1,4 @@
-"""SymPy's sums and arrays over indices, completed as its matrices are in `objects`."""
+"""Subclasses of SymPy's indexed sums and arrays, which work in `lambdify`, `doit` and `latex`."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import sympy as sp
 from sympy.concrete.expr_with_limits import ExprWithLimits
 from sympy.tensor.array import array_comprehension
 
+from algrad.symbolic.matrix_classes import Printer, in_parentheses
 from algrad.symbolic.numbers import Expr
-from algrad.symbolic.objects import Printer, in_parentheses
 
 
 class FunctionMatrix(sp.FunctionMatrix):

@@ -16,28 +16,28 @@ from sympy.core.cache import cacheit
 from algrad.symbolic.numbers import Expr, floor
 
 
-class Index(sp.Symbol):
-    """A position from 0 to `size - 1`. Axis k of an array has the number k."""
+class IndexSymbol(sp.Symbol):
+    """An index that runs from 0 to `size - 1`. That of an array's axis k has the `number` k."""
 
     number: int
     size: Expr
 
 
 def index(number: int, size: Expr) -> Expr:
-    """An axis of size 1 needs no index: its position is 0."""
+    """The index with this number, or the constant 0 for an axis of size 1."""
     if size == 1:
         return sp.S.Zero
-    i = Index(f"i{number}<{size}", integer=True, nonnegative=True)
+    i = IndexSymbol(f"i{number}<{size}", integer=True, nonnegative=True)
     i.number, i.size = number, size
     return i
 
 
 @cacheit
-def indices(x: Expr) -> frozenset[Index]:
-    return frozenset([x]) if type(x) is Index else frozenset().union(*map(indices, x.args))
+def indices(x: Expr) -> frozenset[IndexSymbol]:
+    return frozenset([x]) if type(x) is IndexSymbol else frozenset().union(*map(indices, x.args))
 
 
-def in_order(x: Expr) -> list[Index]:
+def in_order(x: Expr) -> list[IndexSymbol]:
     return sorted(indices(x), key=lambda i: i.number)
 
 
@@ -46,24 +46,27 @@ def unused_index(size: Expr, *beside: Expr) -> Expr:
     return index(1 + max([99, *(i.number for x in beside for i in indices(x))]), size)
 
 
-class Node(sp.Dummy):
-    """An array known by name. `body` defines it in terms of the indices `slots` and `bound`."""
+class ArrayNode(sp.Dummy):
+    """An array that SymPy sees as one symbol, such as an input or the result of a sum.
+
+    `body` defines it, in terms of the free indices `slots` and the indices `bound` that it reduces.
+    """
 
     role: str  # given, group, sum, prod, max, min, inverse or det
-    body: Expr  # of a given array, the SymPy object that stands for it
+    body: Expr  # for an input or a constant, the SymPy object that stands for it
     slots: tuple[Expr, ...]
-    bound: tuple[Index, ...]
+    bound: tuple[IndexSymbol, ...]
     weight: int  # roughly, what it adds to the length of a formula
-    has_pieces: bool  # whether there is a step in it, at any depth
+    has_steps: bool  # whether it contains a step function, at any depth
     symmetric = False
 
-    def at(self, positions: Sequence[Expr], bound: Sequence[Index] = ()) -> Expr:
-        """The body, with other indices put in."""
+    def at(self, positions: Sequence[Expr], bound: Sequence[IndexSymbol] = ()) -> Expr:
+        """The body, with these substituted for its free and bound indices."""
         pairs = zip((*self.slots, *self.bound), (*positions, *bound))
-        return self.body.xreplace({old: new for old, new in pairs if type(old) is Index})
+        return self.body.xreplace({old: new for old, new in pairs if type(old) is IndexSymbol})
 
 
-def _as_its_node(fact: str) -> Callable[[Any], Any]:
+def _inherited_from_node(fact: str) -> Callable[[Any], Any]:
     return lambda entry: getattr(entry.node, fact)
 
 
@@ -72,7 +75,7 @@ class Entry(sp.Expr):
 
     is_commutative = True
 
-    def __new__(cls, node: Node, *positions: Expr) -> Expr:
+    def __new__(cls, node: ArrayNode, *positions: Expr) -> Expr:
         if node.symmetric:
             positions = tuple(sp.ordered(positions))
         if node.role == "given" and all(p.is_Integer for p in positions):
@@ -83,39 +86,41 @@ class Entry(sp.Expr):
         return super().__new__(cls, node, *positions)
 
     @property
-    def node(self) -> Node:
+    def node(self) -> ArrayNode:
         return self.args[0]
 
     @property
     def positions(self) -> tuple[Expr, ...]:
         return self.args[1:]
 
-    _eval_is_real = _as_its_node("is_real")
-    _eval_is_integer = _as_its_node("is_integer")
-    _eval_is_extended_positive = _as_its_node("is_extended_positive")
-    _eval_is_extended_nonnegative = _as_its_node("is_extended_nonnegative")
+    _eval_is_real = _inherited_from_node("is_real")
+    _eval_is_integer = _inherited_from_node("is_integer")
+    _eval_is_extended_positive = _inherited_from_node("is_extended_positive")
+    _eval_is_extended_nonnegative = _inherited_from_node("is_extended_nonnegative")
 
 
 class Position(sp.Expr):
+    """An integer that is computed from indices alone."""
+
     is_commutative = is_integer = is_nonnegative = True
 
 
 class Delta(Position):
-    """1 where two positions on an axis of the given size agree, and 0 elsewhere."""
+    """The Kronecker delta of two positions on an axis of the given size."""
 
     def __new__(cls, a: Expr, b: Expr, size: Expr) -> Expr:
         gap = a - b
         if gap == 0 or size == 1:
             return sp.S.One
         for whole, other in (a, b), (b, a):
-            if type(whole) is Pack:
+            if type(whole) is RavelIndex:
                 positions, sizes = whole.args
-                parts = [Part(other, sizes, k) for k in range(len(sizes))]
+                parts = [UnravelIndex(other, sizes, k) for k in range(len(sizes))]
                 return sp.Mul(*map(Delta, positions, parts, sizes))
         if _is_never_zero(gap):
             return sp.S.Zero
-        if len(moving := in_order(gap)) == 2 and moving[0].size == moving[1].size:
-            i, j = moving
+        if len(involved := in_order(gap)) == 2 and involved[0].size == involved[1].size:
+            i, j = involved
             if gap in (i - j, j - i):
                 a, b, size = i, j, i.size
         return super().__new__(cls, *sp.ordered([a, b]), size)
@@ -125,27 +130,27 @@ class Delta(Position):
 
 
 def _is_never_zero(gap: Expr) -> bool:
-    """Whether a gap that is linear in its indices keeps one sign, by its values at their ends."""
+    """Whether `gap` is linear in its indices and has one sign over their whole range."""
     offset, slopes = gap.as_independent(*indices(gap), as_Add=True)
     least = most = offset
     for term in sp.Add.make_args(slopes) if slopes else ():
         slope, i = term.as_coeff_Mul()
-        if type(i) is not Index:
+        if type(i) is not IndexSymbol:
             return False
         least, most = least + min(slope, 0) * (i.size - 1), most + max(slope, 0) * (i.size - 1)
     return bool(least.is_positive or most.is_negative)
 
 
-class Pack(Position):
-    """The position on one axis that stands for positions on several, in row-major order."""
+class RavelIndex(Position):
+    """The flat position of positions on several axes, as `np.ravel_multi_index` gives it."""
 
     def __new__(cls, positions: Sequence[Expr], sizes: Sequence[Expr]) -> Expr:
         packed = super().__new__(cls, sp.Tuple(*positions), sp.Tuple(*sizes))
         if len(sizes) == 1 or all(p.is_Integer for p in positions):
             return packed.spelled_out()
-        if type(positions[0]) is Part:
+        if type(positions[0]) is UnravelIndex:
             whole = positions[0].args[0]
-            if list(positions) == [Part(whole, sizes, k) for k in range(len(sizes))]:
+            if list(positions) == [UnravelIndex(whole, sizes, k) for k in range(len(sizes))]:
                 return whole
         return packed
 
@@ -154,14 +159,14 @@ class Pack(Position):
         return sp.Add(*(p * math.prod(sizes[k + 1 :]) for k, p in enumerate(positions)))
 
 
-class Part(Position):
-    """The inverse of `Pack`: the position on axis `k`."""
+class UnravelIndex(Position):
+    """The position on axis `k` of a flat position, as `np.unravel_index` gives it."""
 
     def __new__(cls, whole: Expr, sizes: Sequence[Expr], k: int) -> Expr:
         sizes = sp.Tuple(*sizes)
         if len(sizes) == 1:
             return whole
-        if type(whole) is Pack and whole.args[1] == sizes:
+        if type(whole) is RavelIndex and whole.args[1] == sizes:
             return whole.args[0][k]
         part = super().__new__(cls, whole, sizes, sp.Integer(k))
         return part.spelled_out() if whole.is_Integer else part
@@ -196,7 +201,7 @@ def factors(x: Expr) -> tuple[Expr, ...]:
 
 
 def common_factor(total: Expr) -> tuple[Expr, Expr]:
-    """A sum as a product, whose second factor is the same for any multiple of the sum."""
+    """Split a sum into a common factor and the rest, which is the same for all its multiples."""
     content, total = total.primitive()
     powers = [term.as_powers_dict() for term in total.args]
     common = sp.S.One
@@ -212,7 +217,7 @@ def common_factor(total: Expr) -> tuple[Expr, Expr]:
 
 
 def leading_sign(x: Expr) -> int:
-    """The sign of the number in a sum, or else of its heaviest term: `1 - p` and `X w - y`."""
+    """The sign of a sum's constant, or else of its longest term: 1 for `1 - p` and `X w - y`."""
 
     def rank(term: Expr) -> tuple[bool, int, object]:
         unsigned = term.as_coeff_Mul()[1]
