@@ -223,8 +223,8 @@ def test_formulas_of_random_programs_agree_with_numerical_gradients(seed):
         assert_allclose(got, expected, rtol=1e-5, atol=1e-6, err_msg=source)
 
 
-NO_FORMULA = """across_ties argmax argmin argsort chain_convolve cholesky complement convolve
-    deferred eig eigh expm fft ifft irfft last_write logm lu nonzero permutation pinv qr recompose
+NO_FORMULA = """across_ties argmax argmin argsort chain_convolve cholesky convolve
+    deferred eig eigh expm fft ifft irfft last_write logm lu nonzero permutation pinv qr
     rfft searchsorted share_ties solve_sylvester sort sort_like sqrtm svd tied untie while_loop"""
 
 
