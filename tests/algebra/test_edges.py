@@ -126,3 +126,15 @@ def test_extremes_of_many_short_rows():
     x[3, 4, 2] = np.nan
     np.testing.assert_array_equal(ag.Eval().max(x, -1), x.max(-1), strict=True)
     np.testing.assert_array_equal(ag.Eval().min(x, 2, True), x.min(2, keepdims=True), strict=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("transform", [lambda f: f, ag.jit], ids=["eager", "jit"])
+def test_zero_wins_term_by_term_in_a_matrix_product(transform, seed):
+    draw = np.random.default_rng(seed).choice
+    edges = [0, 0, 0, 1, -2, np.inf, -np.inf] + [np.nan] * (seed % 2)
+    a, b = draw(edges, (9, 3)), draw(edges, (3, 9))
+    with np.errstate(all="ignore"):
+        left, right = a[:, :, None], b[None]
+        expected = np.where((left == 0) | (right == 0), 0, left * right).sum(1)
+        np.testing.assert_array_equal(transform(ag.Eval().chain_matmul)(a, b), expected)
