@@ -29,7 +29,7 @@ class Var:
 
 
 class Inference:
-    """The types of an operation's results. A long program asks a few questions many times."""
+    """Type inference with a cache, since a long program repeats a few cases many times."""
 
     def __init__(self) -> None:
         self._answers: dict[object, Data] = {}

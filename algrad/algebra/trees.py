@@ -19,7 +19,7 @@ _LEAF = optree.treespec_leaf(namespace=NAMESPACE)
 
 
 def flatten(tree: Tree) -> tuple[list[Data], Structure]:
-    if isinstance(tree, (Handle, np.ndarray)):  # spares optree its look at the type
+    if isinstance(tree, (Handle, np.ndarray)):  # quicker than optree's lookup of the type
         return [tree], _LEAF
     return optree.tree_flatten(tree, namespace=NAMESPACE)
 

@@ -112,7 +112,7 @@ class Value(Operators):
 
     @property
     def _mask(self) -> Data:
-        """`numpy.ma` takes the `_data` of any object, but also asks for this: time to refuse."""
+        """`numpy.ma` asks every operand for its mask, which is the moment to refuse it."""
         contents_of(self, uses.MASKED_ARRAY)
         return np.False_
 

@@ -34,15 +34,15 @@ if TYPE_CHECKING:
     from algrad.algebra.value import Value
 
 _ticks = count(1)
-_last_write = 0  # anywhere: while it stands, no view need look at its base
+_last_write = 0  # the tick of the latest write to any value; a view is fresh if it has seen it
 
 
 class Argument(Origin):
-    """Of an array that a transform was given. Its caller would never see a write."""
+    """Marks an argument of a transform. Writes are refused, as the caller would not see them."""
 
 
 class Contiguous(Origin):
-    """Of an array that NumPy would certainly lay out in row-major order."""
+    """Marks an array that NumPy would certainly lay out in row-major order."""
 
 
 ARGUMENT, CONTIGUOUS = Argument(), Contiguous()
@@ -50,7 +50,7 @@ ARGUMENT, CONTIGUOUS = Argument(), Contiguous()
 
 @dataclass
 class Ambiguous(Origin):
-    """Of an array that a write may or may not have reached, depending on memory layout."""
+    """Marks an array that a write may or may not have reached, depending on memory layout."""
 
     write: Location | None
 
@@ -106,7 +106,7 @@ class Sliced(View):
 
 
 class DynamicallyIndexed(View):
-    """By an integer whose contents are not known yet."""
+    """A view selected by a traced integer."""
 
     __slots__ = ()
 
@@ -128,7 +128,10 @@ class Permuted(View):
 
 
 class Reshaped(View):
-    """A view in NumPy only where the layout allows. If that is unknown, the other side clouds."""
+    """NumPy's reshape gives a view or a copy, depending on the memory layout.
+
+    Where the layout is unknown, a write to one side makes the other `Ambiguous`.
+    """
 
     __slots__ = ()
 
@@ -142,15 +145,16 @@ class Reshaped(View):
             return overwrite(self.base, view.algebra.bind(Reshape(self.base.shape), content))
         root = _root(self.base)
         _check_write(root)
-        # Most often the base was a temporary, and nobody will look.
+        # The base is usually a temporary, so the error waits until somebody reads it.
         root.origin, view.origin = Ambiguous(user_location()), None
         overwrite(view, content)
 
     def is_certain(self) -> bool:
-        def solid(shape: Shape) -> Shape:
+        def without_ones(shape: Shape) -> Shape:
             return tuple(n for n in shape if n != 1)
 
-        if len(solid(self.base.shape)) <= 1 or solid(self.base.shape) == solid(self.step.shape):
+        before, after = without_ones(self.base.shape), without_ones(self.step.shape)
+        if len(before) <= 1 or before == after:
             return True
         return _is_contiguous(self.base)
 
@@ -178,7 +182,7 @@ def _root(value: Value) -> Value:
 def _is_contiguous(value: Value) -> bool:
     origin = value.origin
     if isinstance(origin, Sliced):
-        # Whole rows, one after another.
+        # A slice is contiguous if it takes consecutive whole rows.
         taken = [
             (e, n) for e, n in zip((e for e in origin.step if e is not None), origin.base.shape)
         ]
@@ -194,7 +198,7 @@ def _is_contiguous(value: Value) -> bool:
 def as_view(kind: type[View], base: Value, step: Data, content: Data) -> Data:
     if isinstance(content, Handle):
         content = snapshot(base) if content is base else content
-        # Of a scalar, NumPy makes a new array.
+        # NumPy makes a new array from a scalar, and no view.
         content.origin = kind(base, step) if base.shape or not is_scalar(base) else CONTIGUOUS
     return content
 
@@ -241,7 +245,7 @@ def select(value: Value, key: Data) -> Data:
             return _gathered(value, entries)
         op, is_view = _basic_slice(entries, value.shape)
     if value._version or (isinstance(value.origin, View) and value.origin.checked != _last_write):
-        value, index = _toward_root(value, op.index)  # spares a stale view its refresh
+        value, index = _toward_root(value, op.index)  # avoids refreshing a stale view
         content = _sliced(value, index)
     else:
         index, content = op.index, value.algebra.bind(op, value)
@@ -348,7 +352,7 @@ def note_write(value: Value) -> None:
 
 
 class Mirror(Origin):
-    """Of a handle whose contents the user holds as a writable ndarray, and so may change."""
+    """Marks a handle whose contents the user holds as a writable ndarray, and so may change."""
 
 
 def _as_value(like: Value, content: Data) -> Value:

@@ -1,7 +1,7 @@
 """One run of a function under Graph, Forward or Batch, with flat arguments and results.
 
 The function gets the new algebra and then its arguments. Transforms add trees and checks to these,
-and the rules of `scan` and its kin use them as they are.
+and the rules of `scan`, `cond` and `while_loop` use them directly.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ Flat: TypeAlias = Callable[..., Args]
 
 
 def run_under(layer: Interpreter, function: Flat, inputs: Args) -> tuple[list[Data], list[Data]]:
-    """The data and the links of the function's results. The layer closes afterwards."""
+    """The payloads and links of the function's results. The interpreter is closed afterwards."""
     with Running(layer):
         return layer.unwrap([unboxed(y) for y in function(layer, *inputs)])
 
@@ -59,9 +59,9 @@ def vmap_flat(g: Algebra, function: Flat, args: Args, batched: Flags, size: Dim)
     batch = Batch(g)
     inputs = [batch.wrap(x, True) if flag else x for x, flag in zip(args, batched)]
     ys, links = run_under(batch, function, inputs)
-    return [y if link else repeated(g, y, size) for y, link in zip(ys, links)]
+    return [y if link else with_batch_axis(g, y, size) for y, link in zip(ys, links)]
 
 
-def repeated(g: Algebra, x: Data, size: Dim) -> Data:
+def with_batch_axis(g: Algebra, x: Data, size: Dim) -> Data:
     """`x` for each member of a batch."""
     return g.broadcast_to(x, (size, *shape_of(x)))

@@ -66,7 +66,7 @@ KINDS = USERS, SYMBOLIC, EXACT, DEVICE  # where several meet, the first takes in
 
 
 def kind_of(leaf: Data) -> Kind | None:
-    """The kind of a foreign leaf, or None for NumPy's own, for values, and for what is no number."""
+    """The kind of a foreign leaf, or None for NumPy's numbers, values and other objects."""
     if type(leaf) in _NATIVE or isinstance(leaf, Handle | np.generic | type):
         return None
     if not isinstance(leaf, np.ndarray):

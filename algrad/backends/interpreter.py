@@ -1,4 +1,4 @@
-"""What the algebras that wrap another one have in common."""
+"""The base classes of algebras that have handles of their own, and so take part in dispatch."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _NUMPY_FLOATS = frozenset(map(np.dtype, ("f4", "f8")))
 
 
 class Interpreter(Algebra):
-    """An algebra whose values hold one of `inner`'s, and a link of its own: None in a constant."""
+    """An algebra that runs over `inner`. Each of its values has one of `inner`'s as its payload.
+
+    `apply` unwraps the arguments, binds the operation in `inner`, and wraps the result with a link.
+    """
 
     value_type: type[Value] = Value
 
@@ -44,13 +47,14 @@ class Interpreter(Algebra):
         return self.wrap(self._adopt(x) if is_value(x) else self.inner.constant(self._own_copy(x)))
 
     def owns(self, x: Data) -> bool:
+        """Whether `x` is a value of this algebra."""
         return is_value(x) and refreshed(x).algebra is self
 
     def _own_copy(self, x: Data) -> Data:
         return x.copy(order="K") if isinstance(x, np.ndarray) else x
 
     def _adopt(self, x: Value) -> Data:
-        """Another algebra's value, fit to go under this layer."""
+        """A snapshot of an older algebra's value, to serve as a payload."""
         x = unboxed(x)
         if is_value(x) and x.algebra.dispatch_level >= self.dispatch_level:
             raise UsageError(
@@ -61,6 +65,7 @@ class Interpreter(Algebra):
         return self.copy(x) if is_value(x) else x
 
     def wrap(self, data: Data, link: Any = None) -> Value:
+        """A value of this algebra with the given payload and link."""
         if type(data) is np.ndarray and data.dtype in _NUMPY_FLOATS:
             return self.value_type(self, data, link, data.shape, data.dtype)
         if type(data) is np.float64:
@@ -69,21 +74,21 @@ class Interpreter(Algebra):
         return self.value_type(self, data, link, of.shape, of.dtype)
 
     def unlinked(self, y: Data) -> Data:
-        """A result that has no link. Booleans and integers that NumPy knows leave the layer."""
+        """A result as a constant. Booleans and integers are left bare, so NumPy can use them."""
         if type(y) is tuple:
             return tuple(map(self.unlinked, y))
         value = self.wrap(y)
-        leaves = value.dtype.kind not in "fc" and isinstance(
+        stays_bare = value.dtype.kind not in "fc" and isinstance(
             y, (np.ndarray, np.generic, int, Handle)
         )
-        return y if leaves else value
+        return y if stays_bare else value
 
     def apply_unlinked(self, op: Operation, args: Sequence[Data], data: Sequence[Data]) -> Data:
-        """An operation whose result has no link."""
+        """Apply `op` to the unwrapped `data`, where the result needs no link."""
         y = self.inner.bind(op, *data)
         if type(y) is np.ndarray and y.dtype.kind in "fc":
             for x in args:
-                # Once wrapped it counts as ours, so it must not be a view of the caller's array.
+                # A payload must never change, so it cannot be a view of the caller's array.
                 if type(x) is np.ndarray and (
                     y is x or (y.base is not None and np.may_share_memory(x, y))
                 ):
@@ -91,6 +96,7 @@ class Interpreter(Algebra):
         return self.unlinked(y)
 
     def unwrap(self, args: Sequence[Data]) -> tuple[list[Data], list[Any]]:
+        """The payloads and links of `args`. Anything else stays as it is, with the link None."""
         data, links = [], []
         for x in args:
             if isinstance(x, Handle) and x.algebra is self:
@@ -102,9 +108,9 @@ class Interpreter(Algebra):
         return data, links
 
     def _rule_algebra(self, data: Sequence[Data]) -> Algebra:
-        """Where a rule runs: in `inner`, unless its data belongs to a younger algebra.
+        """The algebra to give a rule: `inner`, unless the data belongs to a younger one.
 
-        A rule may then make an array of a named size out of nothing.
+        A rule that makes an array from a named size has no argument to dispatch on.
         """
         return youngest(data, self.inner)
 
@@ -165,7 +171,7 @@ def is_staged(g: Algebra) -> bool:
 
 
 def unboxed(x: Data) -> Data:
-    """`x` up to date, and as a bare ndarray if it is only a writable handle on one."""
+    """`x` after any pending writes, and as a bare ndarray if it is only a `Plain` handle on one."""
     if not isinstance(x, Value):
         return x
     level = refreshed(x).algebra.dispatch_level
@@ -174,4 +180,4 @@ def unboxed(x: Data) -> Data:
     return x.payload if level == PLAIN_LEVEL else x
 
 
-PLAIN_LEVEL = 1e300  # above every open algebra, so that it steps aside before any of them acts
+PLAIN_LEVEL = 1e300  # above every open algebra, so `Plain` unboxes its handles before they act

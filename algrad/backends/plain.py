@@ -20,13 +20,15 @@ from algrad.backends.eval import NUMPY
 from algrad.backends.interpreter import PLAIN_LEVEL, unboxed
 from algrad.errors import AlgradError
 
-# The algebra of the innermost running transform. It guides creation, and never dispatch.
+# The algebra of the innermost running transform. Only functions that create arrays consult it.
 RUNNING: ContextVar[Algebra | None] = ContextVar("running", default=None)
-_AROUND: ContextVar[tuple[Algebra, ...]] = ContextVar("around", default=())
-running = _AROUND.get  # the algebras of all running transforms, from the outermost
+_ALL_RUNNING: ContextVar[tuple[Algebra, ...]] = ContextVar("around", default=())
+running = _ALL_RUNNING.get  # the algebras of all running transforms, from the outermost
 
 
 class Plain(Algebra):
+    """Owns handles that track nothing. It unboxes them, and dispatches again."""
+
     dispatch_level = PLAIN_LEVEL
 
     def constant(self, x: Data) -> Data:
@@ -65,19 +67,19 @@ def owner(*xs: Data, default: Algebra = NUMPY) -> Algebra:
 
 
 class Running:
-    """The time for which a transform's function runs. Afterwards its algebra is closed."""
+    """A context in which a transform runs its function. On exit, the algebra is closed."""
 
     def __init__(self, algebra: Algebra, closes: bool = True) -> None:
         self.algebra, self.closes = algebra, closes
 
     def __enter__(self) -> None:
-        self._tokens = RUNNING.set(self.algebra), _AROUND.set((*running(), self.algebra))
+        self._tokens = RUNNING.set(self.algebra), _ALL_RUNNING.set((*running(), self.algebra))
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         RUNNING.reset(self._tokens[0])
-        _AROUND.reset(self._tokens[1])
+        _ALL_RUNNING.reset(self._tokens[1])
         if self.closes:
             self.algebra.close()
         # NumPy hides the error of `ndarray[i] = value` behind a misleading one of its own, and so

@@ -20,7 +20,7 @@ from algrad.errors import NeedsDataError, UsageError, user_location
 
 
 class Trace(AbstractInterpreter):
-    """Values of older algebras that the function captures become further inputs."""
+    """Records each operation as an instruction. Captured values become further inputs."""
 
     def __init__(self, transform: str = "jit") -> None:
         super().__init__()
@@ -43,7 +43,7 @@ class Trace(AbstractInterpreter):
         inferred = self._infer(op, operands)
         several = isinstance(inferred, tuple)
         results = tuple(map(Var, inferred)) if several else (Var(inferred),)
-        # Finding the line is a third of the cost of tracing, and long scalar code can do without.
+        # Finding the user's line is a third of the cost of tracing, so long scalar code skips it.
         trivial = (
             isinstance(op, Elementwise) and len(self.instructions) > 1000 and not inferred.shape
         )

@@ -9,7 +9,7 @@ from algrad.algebra.operation import Args, Flags, Pullback, batch_size
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import Flat, jvp_flat, vjp_flat, vmap_flat
-from algrad.control.staged import Staged, dense, spread, stage
+from algrad.control.staged import Staged, instantiate_zeros, stage, unselect
 
 
 @dataclass(eq=False)
@@ -26,10 +26,10 @@ class Checkpoint(Staged):
         def pullback(cotangents: Args) -> Args:
             def back(h: Algebra, *inputs: Data) -> Args:
                 found = vjp_flat(h, self.body.run, inputs, wanted)[1](cotangents)
-                return dense(h, found, inputs, wanted)
+                return instantiate_zeros(h, found, inputs, wanted)
 
-            # A checkpoint of its own, or the compiler would merge the two runs again.
-            return spread(checkpointed(g, back, args), wanted)
+            # This is a checkpoint too, or CSE would merge it with the first run.
+            return unselect(bind_checkpoint(g, back, args), wanted)
 
         return g.bind(self, *args), pullback
 
@@ -38,10 +38,12 @@ class Checkpoint(Staged):
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
         size = batch_size(args, batched)
-        return checkpointed(g, lambda h, *xs: vmap_flat(h, self.body.run, xs, batched, size), args)
+        return bind_checkpoint(
+            g, lambda h, *xs: vmap_flat(h, self.body.run, xs, batched, size), args
+        )
 
 
-def checkpointed(g: Algebra, function: Flat, args: Args) -> tuple[Data, ...]:
+def bind_checkpoint(g: Algebra, function: Flat, args: Args) -> tuple[Data, ...]:
     """Trace `function(algebra, *args)`, and bind it in `g` as one operation."""
     body, captured = stage(function, [type_of(x) for x in args], "checkpoint")
     return tuple(g.bind(Checkpoint(body), *args, *captured))

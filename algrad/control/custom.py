@@ -17,7 +17,7 @@ from algrad.backends.drivers import Flat, run_under, vjp_flat, vmap_flat
 from algrad.backends.eval import Eval
 from algrad.backends.graph.transposes import transposing
 from algrad.backends.interpreter import captured_value_error
-from algrad.control.staged import chosen, given, inexact, split, spread, stage
+from algrad.control.staged import are_inexact, are_present, select, split, stage, unselect
 
 
 @dataclass(eq=False)
@@ -67,17 +67,17 @@ class CustomVjp(Custom):
         captured = [None] * (len(args) - self.arity)
 
         def pullback(cotangents: Args) -> Args:
-            dense = [or_zeros(g, c, y) for c, y in zip(cotangents, ys)]
-            return [*self.backward(g, residuals, dense), *captured]
+            filled = [or_zeros(g, c, y) for c, y in zip(cotangents, ys)]
+            return [*self.backward(g, residuals, filled), *captured]
 
         return ys, pullback
 
     def push_forward(self, g: Algebra, args: Args, tangents: Args) -> tuple[Args, Args]:
         """The backward rule is linear in its cotangents, so its own transpose is forward mode."""
-        ys, pullback = self.linearize(g, args, given(tangents))
+        ys, pullback = self.linearize(g, args, are_present(tangents))
         zeros = [or_zeros(g, None, y) for y in ys]
         with transposing(self):
-            transpose = vjp_flat(g, lambda h, *cs: pullback(cs), zeros, inexact(ys))[1]
+            transpose = vjp_flat(g, lambda h, *cs: pullback(cs), zeros, are_inexact(ys))[1]
         return ys, transpose(tangents)
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
@@ -96,8 +96,8 @@ class CustomVjp(Custom):
             inputs = [batch.wrap(x, True) if flag else x for x, flag in zip(xs, flags)]
             data, links = run_under(batch, flat, inputs)
             n, structure = layout
-            ys = vmap_flat(h, lambda b, *ys: ys, data[:n], given(links[:n]), size)
-            return ys, (data[n:], _ResidualLayout(structure, given(links[n:])))
+            ys = vmap_flat(h, lambda b, *ys: ys, data[:n], are_present(links[:n]), size)
+            return ys, (data[n:], _ResidualLayout(structure, are_present(links[n:])))
 
         def backward(h: Algebra, residuals: Tree, cotangents: Args) -> Args:
             leaves, layout = residuals
@@ -106,11 +106,11 @@ class CustomVjp(Custom):
             def flat(b: Algebra, *example: Data) -> Args:
                 saved, seeds = split(example, len(leaves))
                 found = self.backward(b, trees.unflatten(layout.structure, saved), seeds)
-                present[:] = given(found)
-                return chosen(found, present)
+                present[:] = are_present(found)
+                return select(found, present)
 
             every = layout.batched + [True] * len(cotangents)
-            found = spread(vmap_flat(h, flat, (*leaves, *cotangents), every, size), present)
+            found = unselect(vmap_flat(h, flat, (*leaves, *cotangents), every, size), present)
             return [c if flag or c is None else h.sum(c, 0) for c, flag in zip(found, flags)]
 
         op = CustomVjp(
@@ -130,12 +130,12 @@ class CustomJvp(Custom):
     rule: Callable[[Algebra, Args, Args], tuple[Args, Args]] = field(repr=False)
 
     def push_forward(self, g: Algebra, args: Args, tangents: Args) -> tuple[Args, Args]:
-        self._refuse_closure(given(tangents))
-        dense = [or_zeros(g, t, x) for t, x in zip(tangents, args[: self.arity])]
-        return self.rule(g, args[: self.arity], dense)
+        self._refuse_closure(are_present(tangents))
+        filled = [or_zeros(g, t, x) for t, x in zip(tangents, args[: self.arity])]
+        return self.rule(g, args[: self.arity], filled)
 
     def linearize(self, g: Algebra, args: Args, wanted: Flags) -> tuple[Args, Pullback]:
-        """The rule is linear in its tangents, so its slope anywhere is the rule itself."""
+        """The rule is linear in its tangents, so reverse mode at zero gives its transpose."""
 
         def both(h: Algebra, *tangents: Data) -> Args:
             ys, d_ys = self.push_forward(h, args, tangents)

@@ -1,4 +1,4 @@
-"""A function that cannot be traced, put off until there are contents to run it on."""
+"""A function that cannot be traced. A program keeps it whole, and calls it on real arrays."""
 
 from __future__ import annotations
 
@@ -9,7 +9,15 @@ from algrad.algebra.arraytype import ArrayType, Data
 from algrad.algebra.operation import Args, Call, Flags, Operation, Pullback, batch_size
 from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import Flat, jvp_flat, vjp_flat
-from algrad.control.staged import Staged, chosen, dense, given, inexact, spread, strong_type
+from algrad.control.staged import (
+    Staged,
+    are_inexact,
+    are_present,
+    instantiate_zeros,
+    select,
+    strong_type,
+    unselect,
+)
 
 
 @dataclass(eq=False)
@@ -29,15 +37,15 @@ class Deferred(Staged):
         return g.bind(self, *args), deferred_pullback(g, self, args, wanted)
 
     def push_forward(self, g: Algebra, args: Args, tangents: Args) -> tuple[Args, Args]:
-        n, active, present = len(args), inexact(self.types), given(tangents)
+        n, active, present = len(args), are_inexact(self.types), are_present(tangents)
 
         def both(h: Algebra, *xs: Data) -> Args:
-            ys, d_ys = jvp_flat(h, self.expand, xs[:n], spread(xs[n:], present))
-            return *ys, *dense(h, d_ys, ys, active)
+            ys, d_ys = jvp_flat(h, self.expand, xs[:n], unselect(xs[n:], present))
+            return *ys, *instantiate_zeros(h, d_ys, ys, active)
 
-        op = Deferred(both, [*self.types, *chosen(self.types, active)])
-        results = g.bind(op, *args, *chosen(tangents, present))
-        return results[: len(active)], spread(results[len(active) :], active)
+        op = Deferred(both, [*self.types, *select(self.types, active)])
+        results = g.bind(op, *args, *select(tangents, present))
+        return results[: len(active)], unselect(results[len(active) :], active)
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
         types = [of.with_shape((batch_size(args, batched), *of.shape)) for of in self.types]
@@ -49,13 +57,13 @@ def deferred_pullback(g: Algebra, op: Call, args: Args, wanted: Flags) -> Pullba
     n = len(args)
 
     def pullback(cotangents: Args) -> Args:
-        present = given(cotangents)
+        present = are_present(cotangents)
 
         def back(h: Algebra, *xs: Data) -> Args:
-            found = vjp_flat(h, op.expand, xs[:n], wanted)[1](spread(xs[n:], present))
-            return dense(h, found, xs, wanted)
+            found = vjp_flat(h, op.expand, xs[:n], wanted)[1](unselect(xs[n:], present))
+            return instantiate_zeros(h, found, xs, wanted)
 
-        types = [strong_type(x) for x in chosen(args, wanted)]
-        return spread(g.bind(Deferred(back, types), *args, *chosen(cotangents, present)), wanted)
+        types = [strong_type(x) for x in select(args, wanted)]
+        return unselect(g.bind(Deferred(back, types), *args, *select(cotangents, present)), wanted)
 
     return pullback

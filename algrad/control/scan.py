@@ -9,17 +9,17 @@ from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of
 from algrad.algebra.operation import Args, Flags, Pullback, batch_size, or_zeros
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
-from algrad.backends.drivers import Flat, jvp_flat, repeated, vjp_flat, vmap_flat
+from algrad.backends.drivers import Flat, jvp_flat, vjp_flat, vmap_flat, with_batch_axis
 from algrad.control.staged import (
     Staged,
-    chosen,
-    dense,
-    given,
-    inexact,
+    are_inexact,
+    are_present,
+    instantiate_zeros,
+    select,
     split,
-    spread,
     stage_loop,
     strong_type,
+    unselect,
 )
 from algrad.shapes.sizes import Dim
 
@@ -59,7 +59,7 @@ class Scan(Staged):
         """The forward loop keeps only what it carries; the backward loop recomputes the rest."""
         n = self.carried
         first, xs, fixed = split(args, n, self.sequences)
-        active = inexact(first)
+        active = are_inexact(first)
         _, xs_wanted, fixed_wanted = split(wanted, n, self.sequences)
 
         def remembering(h: Algebra, *state: Data) -> Args:
@@ -69,22 +69,26 @@ class Scan(Staged):
 
         def pullback(cotangents: Args) -> Args:
             last, rows = split(cotangents, n)
-            start = dense(g, last, first, active)
-            sums = [or_zeros(g, None, x) for x in chosen(fixed, fixed_wanted)]
+            start = instantiate_zeros(g, last, first, active)
+            sums = [or_zeros(g, None, x) for x in select(fixed, fixed_wanted)]
 
             def back(h: Algebra, *state: Data) -> Args:
                 carry, totals, inputs, row = split(state, len(start), len(sums), n + len(xs))
                 inputs, flags = inputs + fixed, active + xs_wanted + fixed_wanted
                 pull = vjp_flat(h, self.body.run, inputs, flags)[1]
-                found = pull(spread(carry, active) + spread(row, given(rows)))
-                found = dense(h, found, inputs, flags)
+                found = pull(unselect(carry, active) + unselect(row, are_present(rows)))
+                found = instantiate_zeros(h, found, inputs, flags)
                 carry, row, terms = split(found, len(start), sum(xs_wanted))
                 return *carry, *map(h.add, totals, terms), *row
 
-            sequences = history + xs + chosen(rows, given(rows))
-            results = scanned(g, back, start + sums, sequences, self.length, not self.reverse)
+            sequences = history + xs + select(rows, are_present(rows))
+            results = bind_scan(g, back, start + sums, sequences, self.length, not self.reverse)
             carry, totals, stacks = split(results, len(start), len(sums))
-            return spread(carry, active) + spread(stacks, xs_wanted) + spread(totals, fixed_wanted)
+            return (
+                unselect(carry, active)
+                + unselect(stacks, xs_wanted)
+                + unselect(totals, fixed_wanted)
+            )
 
         return ys, pullback
 
@@ -92,24 +96,24 @@ class Scan(Staged):
         n = self.carried
         first, xs, fixed = split(args, n, self.sequences)
         d_first, d_xs, d_fixed = split(tangents, n, self.sequences)
-        active = inexact(self.body.outputs)
-        start = dense(g, d_first, first, active)
+        active = are_inexact(self.body.outputs)
+        start = instantiate_zeros(g, d_first, first, active)
 
         def step(h: Algebra, *state: Data) -> Args:
             carry, d_carry, row, d_row = split(state, n, len(start), len(xs))
-            d_inputs = spread(d_carry, active[:n]) + spread(d_row, given(d_xs)) + d_fixed
+            d_inputs = unselect(d_carry, active[:n]) + unselect(d_row, are_present(d_xs)) + d_fixed
             ys, d_ys = jvp_flat(h, self.body.run, carry + row + fixed, d_inputs)
-            d_ys = dense(h, d_ys, ys, active)
+            d_ys = instantiate_zeros(h, d_ys, ys, active)
             return *ys[:n], *d_ys[: len(start)], *ys[n:], *d_ys[len(start) :]
 
-        results = self._like(g, step, first + start, xs + chosen(d_xs, given(d_xs)))
+        results = self._like(g, step, first + start, xs + select(d_xs, are_present(d_xs)))
         last, d_last, stacks, d_stacks = split(results, n, len(start), len(active) - n)
-        return last + stacks, spread(d_last + d_stacks, active)
+        return last + stacks, unselect(d_last + d_stacks, active)
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
         n, size = self.carried, batch_size(args, batched)
         first, xs, fixed = split(args, n, self.sequences)
-        first = [x if flag else repeated(g, x, size) for x, flag in zip(first, batched)]
+        first = [x if flag else with_batch_axis(g, x, size) for x, flag in zip(first, batched)]
         xs = [g.moveaxis(x, 0, 1) if flag else x for x, flag in zip(xs, batched[n:])]
 
         def step(h: Algebra, *state: Data) -> Args:
@@ -119,10 +123,10 @@ class Scan(Staged):
         return (*last, *(g.moveaxis(y, 1, 0) for y in stacks))
 
     def _like(self, g: Algebra, step: Flat, first: Args, xs: Args) -> Args:
-        return scanned(g, step, first, xs, self.length, self.reverse)
+        return bind_scan(g, step, first, xs, self.length, self.reverse)
 
 
-def scanned(g: Algebra, step: Flat, first: Args, xs: Args, length: Dim, reverse: bool) -> Args:
+def bind_scan(g: Algebra, step: Flat, first: Args, xs: Args, length: Dim, reverse: bool) -> Args:
     """Trace `step(algebra, *carry, *rows)` once, and bind the loop over it in `g`."""
     first = [g.astype(x, dtype_of(x)) for x in first]
     rows = [ArrayType(shape_of(x)[1:], dtype_of(x)) for x in xs]

@@ -1,4 +1,4 @@
-"""What the operations that hold traced programs share."""
+"""Tracing a function into a program, and the list helpers that the rules of loops share."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ IN_LOOP = ContextVar("in_loop", default=False)
 
 
 class Staged(Call):
+    """An operation that holds traced programs. It evaluates by running them."""
+
     def evaluate(self, xp: Namespace, *args: Data) -> Data:
         return self.expand(Eval(xp), *args)
 
@@ -30,6 +32,7 @@ def stage(function: Flat, types: Sequence[ArrayType], name: str) -> tuple[Progra
 
 
 def stage_loop(step: Flat, types: Sequence[ArrayType], name: str) -> tuple[Program, list[Value]]:
+    """As `stage`, for a function that will run many times."""
     token = IN_LOOP.set(True)
     try:
         return stage(step, types, name)
@@ -38,6 +41,7 @@ def stage_loop(step: Flat, types: Sequence[ArrayType], name: str) -> tuple[Progr
 
 
 def strong_type(x: Data) -> ArrayType:
+    """The type of `x`, with a Python scalar counted as the NumPy scalar that it would become."""
     of = type_of(x)
     return ArrayType(of.shape, of.dtype)
 
@@ -51,24 +55,24 @@ def split(items: Args, *lengths: int) -> Iterator[list[Data]]:
     yield list(items[start:])
 
 
-def chosen(items: Args, flags: Flags) -> list[Data]:
+def select(items: Args, flags: Flags) -> list[Data]:
     return [item for item, flag in zip(items, flags) if flag]
 
 
-def spread(items: Args, flags: Flags) -> list[Data]:
-    """The inverse of `chosen`, with None for what that dropped."""
+def unselect(items: Args, flags: Flags) -> list[Data]:
+    """The inverse of `select`, with None for what that dropped."""
     rest = iter(items)
     return [next(rest) if flag else None for flag in flags]
 
 
-def dense(g: Algebra, terms: Args, likes: Args, flags: Flags) -> list[Data]:
-    """The chosen tangents or cotangents, with zeros like their value in place of each None."""
+def instantiate_zeros(g: Algebra, terms: Args, likes: Args, flags: Flags) -> list[Data]:
+    """The selected tangents or cotangents, with zeros like their value in place of each None."""
     return [or_zeros(g, term, like) for term, like, flag in zip(terms, likes, flags) if flag]
 
 
-def inexact(items: Args) -> list[bool]:
+def are_inexact(items: Args) -> list[bool]:
     return [is_inexact(x) for x in items]
 
 
-def given(items: Args) -> list[bool]:
+def are_present(items: Args) -> list[bool]:
     return [x is not None for x in items]

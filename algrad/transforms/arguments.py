@@ -26,20 +26,20 @@ _ONE_ARRAY = trees.flatten((0,))[1]
 
 
 class Inputs:
-    """The leaves of the arguments that are differentiated, and which of them `move`."""
+    """The leaves of the arguments that are differentiated, and which of them are `active`."""
 
     def __init__(self, args: Sequence[Tree], argnums: Argnums) -> None:
         self.args, self.single = args, not hasattr(argnums, "__len__")
         self.places = places(argnums, len(args))
         first = args[self.places[0]] if self.single else None
-        if type(first) is np.ndarray and first.dtype.kind == "f":  # the usual case is quick
-            self.leaves, self.structure, self.move = [first], _ONE_ARRAY, [True]
+        if is_one_array(first):
+            self.leaves, self.structure, self.active = [first], _ONE_ARRAY, [True]
             return
         chosen = tuple(_floating(args[i]) for i in self.places)
         leaves, self.structure = trees.flatten(chosen)
         self.leaves = [unboxed(NUMPY.asarray(x)) for x in leaves]
-        self.move = [trees.is_numeric(x) and is_inexact(x) for x in self.leaves]
-        if not any(self.move):
+        self.active = [trees.is_numeric(x) and is_inexact(x) for x in self.leaves]
+        if not any(self.active):
             raise UsageError(
                 f"there is nothing to differentiate in {chosen[0] if self.single else chosen!r}",
                 "Inside a list, dict or other tree only floating leaves count: write 1.0 for 1, "
@@ -48,8 +48,8 @@ class Inputs:
 
     def call(self, f: Function, values: Args, options: dict[str, Tree]) -> Tree:
         """`f` on the arguments, with `values` in place of the leaves."""
-        for value, leaf, moves in zip(values, self.leaves, self.move):
-            if moves:
+        for value, leaf, is_active in zip(values, self.leaves, self.active):
+            if is_active:
                 mark_as_argument(value, leaf)
         args = list(self.args)
         for i, arg in zip(self.places, self._trees(values)):
@@ -57,13 +57,18 @@ class Inputs:
         return f(*args, **options)
 
     def shaped(self, found: Args) -> Tree:
-        """A result for each moving leaf, as a tree like the arguments with None elsewhere."""
+        """A result for each active leaf, as a tree like the arguments with None elsewhere."""
         rest = iter(found)
-        leaves = [next(rest) if moves else None for moves in self.move]
+        leaves = [next(rest) if is_active else None for is_active in self.active]
         return self._trees(leaves)[0] if self.single else self._trees(leaves)
 
     def _trees(self, leaves: Args) -> Tree:
         return leaves if self.structure is _ONE_ARRAY else trees.unflatten(self.structure, leaves)
+
+
+def is_one_array(arg: Tree) -> bool:
+    """Whether the fast path applies that skips flattening and rebuilding a tree."""
+    return type(arg) is np.ndarray and arg.dtype.kind == "f"
 
 
 def places(argnums: Argnums, count: int, name: str = "argnums") -> list[int]:
@@ -123,8 +128,8 @@ def result_leaves(result: Tree) -> tuple[list[Data], trees.Structure]:
     return leaves, structure
 
 
-def released(g: Algebra, y: Data) -> Data:
-    """A result as the caller gets it: no Python scalar, and out of reach of what was saved."""
+def as_result(g: Algebra, y: Data) -> Data:
+    """A result for the caller: never a Python scalar, and sharing no memory with the graph."""
     if type(y) is np.float64:
         return y
     if is_weak(y):

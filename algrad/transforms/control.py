@@ -17,10 +17,11 @@ from algrad.backends.drivers import Flat
 from algrad.backends.foreign import lifting
 from algrad.backends.interpreter import is_staged, unboxed
 from algrad.backends.plain import owner, running
-from algrad.control.branch import branched, looped
-from algrad.control.checkpoint import checkpointed
-from algrad.control.scan import scanned
-from algrad.control.staged import chosen, split, stage_loop
+from algrad.control.checkpoint import bind_checkpoint
+from algrad.control.cond import bind_cond
+from algrad.control.scan import bind_scan
+from algrad.control.staged import select, split, stage_loop
+from algrad.control.while_loop import bind_while_loop
 from algrad.errors import (
     ArgumentError,
     DrawInLoopError,
@@ -34,13 +35,13 @@ from algrad.transforms.arguments import Function, mark_as_argument
 from algrad.transforms.wrappers import Transformed
 
 
-class Packing:
+class NumericLeaves:
     """A tree as its numeric leaves, and the way back."""
 
     def __init__(self, tree: Tree) -> None:
         self._all, self.structure = trees.flatten(tree)
         self._numeric = [trees.is_numeric(leaf) for leaf in self._all]
-        self.leaves = [unboxed(leaf) for leaf in chosen(self._all, self._numeric)]
+        self.leaves = [unboxed(leaf) for leaf in select(self._all, self._numeric)]
 
     def __call__(self, leaves: Args) -> Tree:
         rest = iter(leaves)
@@ -49,7 +50,7 @@ class Packing:
 
     def same(self, tree: Tree, what: str) -> list[Data]:
         """The numeric leaves of another tree, which must have this one's structure."""
-        other = Packing(tree)
+        other = NumericLeaves(tree)
         if (other.structure, other._numeric) != (self.structure, self._numeric):
             raise UsageError(f"{what} must keep one structure: {self.structure}, {other.structure}")
         return other.leaves
@@ -71,15 +72,15 @@ def scan(
     >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
     (np.float64(6.0), array([0., 1., 3.]))
     """
-    carry, rows = Packing(init), Packing(xs)
-    results: list[Packing] = []
+    carry, rows = NumericLeaves(init), NumericLeaves(xs)
+    results: list[NumericLeaves] = []
     n, steps = len(carry.leaves), _length(rows.leaves, length)
 
     def step(g: Algebra, *state: Data) -> Args:
         pair = f(carry([g.copy(x) for x in state[:n]]), rows(_as_arguments(state[n:])))
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise UsageError("the function in scan must return a pair: (carry, y)")
-        results[:] = [Packing(pair[1])]
+        results[:] = [NumericLeaves(pair[1])]
         following = _carried(g, carry.same(pair[0], "the carry of scan"), state[:n], "scan")
         return *following, *map(g.copy, results[0].leaves)
 
@@ -87,8 +88,8 @@ def scan(
     if steps == 0 or _lacks_contents(g):
         try:
             row_types = [type_of(x).with_shape(shape_of(x)[1:]) for x in rows.leaves]
-            first = _settled_types(g, step, carry.leaves, row_types, "scan")
-            last, stacks = split(scanned(g, step, first, rows.leaves, steps, reverse), n)
+            first = _promoted_carry(g, step, carry.leaves, row_types, "scan")
+            last, stacks = split(bind_scan(g, step, first, rows.leaves, steps, reverse), n)
             return carry(last), results[0](stacks)
         except DrawInLoopError:
             pass  # each pass needs a draw of its own, so the loop is unrolled
@@ -111,7 +112,7 @@ def while_loop(
     >>> while_loop(lambda x: x < 10, lambda x: 2 * x, 1)
     16
     """
-    carry = Packing(init_val)
+    carry = NumericLeaves(init_val)
 
     def test(g: Algebra, *state: Data) -> Args:
         return [_truth(cond_fun(carry(_as_arguments(state))), "while_loop")]
@@ -122,11 +123,11 @@ def while_loop(
 
     state, g = carry.leaves, owner(*carry.leaves)
     staged = _lacks_contents(g)
-    while not staged and (going := _known(test(g, *state)[0])) is not None:
+    while not staged and (going := _concrete_truth(test(g, *state)[0])) is not None:
         if not going:
             return carry(state)
         state = list(step(g, *state))
-    return carry(looped(g, test, step, _settled_types(g, step, state, [], "while_loop")))
+    return carry(bind_while_loop(g, test, step, _promoted_carry(g, step, state, [], "while_loop")))
 
 
 @lifting
@@ -138,19 +139,19 @@ def cond(pred: Data, true_fun: Function, false_fun: Function, *operands: Tree) -
     9
     """
     test = _truth(pred, "cond")
-    if (known := _known(test)) is not None:
+    if (known := _concrete_truth(test)) is not None:
         return (true_fun if known else false_fun)(*operands)
-    inputs, results = Packing(operands), []
+    inputs, results = NumericLeaves(operands), []
 
     def flat(branch: Function) -> Flat:
         def run(g: Algebra, *values: Data) -> Args:
             result = branch(*inputs(_as_arguments(values)))
-            results.append(Packing(result))
+            results.append(NumericLeaves(result))
             return results[0].same(result, "the branches of cond")
 
         return run
 
-    ys = branched(owner(test), test, flat(true_fun), flat(false_fun), inputs.leaves)
+    ys = bind_cond(owner(test), test, flat(true_fun), flat(false_fun), inputs.leaves)
     return results[0](ys)
 
 
@@ -165,7 +166,7 @@ def checkpoint(f: Function) -> Function:
     """
 
     def recomputed(*args: Tree, **options: Tree) -> Tree:
-        inputs, results = Packing((args, options)), []
+        inputs, results = NumericLeaves((args, options)), []
         tracked = [is_value(x) for x in inputs.leaves]
         if not any(tracked):
             return f(*args, **options)
@@ -173,10 +174,10 @@ def checkpoint(f: Function) -> Function:
         def flat(g: Algebra, *values: Data) -> Args:
             rest = iter(_as_arguments(values))
             args, options = inputs([next(rest) if t else x for x, t in zip(inputs.leaves, tracked)])
-            results.append(Packing(f(*args, **options)))
+            results.append(NumericLeaves(f(*args, **options)))
             return results[0].leaves
 
-        ys = checkpointed(owner(*inputs.leaves), flat, chosen(inputs.leaves, tracked))
+        ys = bind_checkpoint(owner(*inputs.leaves), flat, select(inputs.leaves, tracked))
         return results[0](ys)
 
     return Transformed(recomputed, checkpoint, f)
@@ -196,7 +197,7 @@ def _truth(x: Data, name: str) -> Data:
     return unboxed(x if dtype_of(x).kind == "b" else x != 0)
 
 
-def _known(test: Data) -> bool | None:
+def _concrete_truth(test: Data) -> bool | None:
     try:
         return bool(test)
     except NeedsDataError:
@@ -230,7 +231,7 @@ def _carried(g: Algebra, following: Args, previous: Args, name: str) -> list[Dat
     return fitted
 
 
-def _settled_types(g: Algebra, step: Flat, first: Args, rows: Args, name: str) -> list[Data]:
+def _promoted_carry(g: Algebra, step: Flat, first: Args, rows: Args, name: str) -> list[Data]:
     """The first carry, with each Python scalar in the dtype that a pass gives it."""
     if not any(map(is_weak, first)):
         return list(first)

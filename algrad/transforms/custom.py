@@ -14,10 +14,10 @@ from algrad.algebra.trees import Tree
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
 from algrad.control.custom import CustomJvp, CustomVjp
-from algrad.control.staged import chosen
+from algrad.control.staged import select
 from algrad.errors import ShapeError, UsageError
 from algrad.transforms.arguments import Function, places, protected, result_leaves
-from algrad.transforms.control import Packing
+from algrad.transforms.control import NumericLeaves
 from algrad.transforms.wrappers import Wrapper
 
 
@@ -37,15 +37,15 @@ class _Call:
     def __init__(self, f: Function, args: Sequence[Tree], nondiff_argnums: Sequence[int]) -> None:
         self.f, self.args, self.label = f, args, getattr(f, "__name__", "")
         fixed = places(nondiff_argnums, len(args), "nondiff_argnums")
-        self.moving = [i for i in range(len(args)) if i not in fixed]
+        self.active = [i for i in range(len(args)) if i not in fixed]
         self.fixed = [args[i] for i in sorted(fixed)]
-        self.inputs = Packing(tuple(args[i] for i in self.moving))
+        self.inputs = NumericLeaves(tuple(args[i] for i in self.active))
 
     def trees(self, leaves: Args) -> Tree:
         return self.inputs([protected(x) for x in leaves])
 
     def all_args(self, leaves: Args) -> list[Tree]:
-        replaced = dict(zip(self.moving, self.trees(leaves)))
+        replaced = dict(zip(self.active, self.trees(leaves)))
         return [replaced.get(i, arg) for i, arg in enumerate(self.args)]
 
     def results(self, g: Algebra, result: Tree) -> list[Data]:
@@ -107,14 +107,14 @@ class custom_vjp(_Customised):
         def backward(g: Algebra, residuals: Tree, cotangents: Args) -> Args:
             seed = trees.unflatten(call.structure, map(protected, cotangents))
             found = bwd(*call.fixed, trees.tree_map(protected, residuals), seed)
-            if not isinstance(found, tuple | list) or len(found) != len(call.moving):
-                raise UsageError(f"bwd must return a tuple of {len(call.moving)} cotangents")
+            if not isinstance(found, tuple | list) or len(found) != len(call.active):
+                raise UsageError(f"bwd must return a tuple of {len(call.active)} cotangents")
             leaves = []
-            for i, tree in zip(call.moving, found):
+            for i, tree in zip(call.active, found):
                 originals, structure = trees.flatten(call.args[i])
                 absent = [None] * len(originals)
                 each = absent if tree is None else trees.leaves_like(structure, tree, "a cotangent")
-                leaves += chosen(each, [trees.is_numeric(x) for x in originals])
+                leaves += select(each, [trees.is_numeric(x) for x in originals])
             return _fitting(leaves, types, "a cotangent from bwd")
 
         return CustomVjp(call.primal, len(types), forward, backward, label=call.label)

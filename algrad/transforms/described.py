@@ -20,7 +20,7 @@ from algrad.shapes.env import SHAPE_ENV, ShapeEnv
 from algrad.shapes.sizes import Size, names_of
 from algrad.shapes.specs import canonical_name, parse_spec
 from algrad.transforms.arguments import Function, mark_as_argument
-from algrad.transforms.control import Packing
+from algrad.transforms.control import NumericLeaves
 
 
 class NamedProgram:
@@ -47,7 +47,7 @@ class NamedProgram:
                 mark_as_argument(trace.variable(of), of) if of else leaf
                 for leaf, of in zip(leaves, types)
             ]
-            self.result = Packing(f(*trees.unflatten(structure, values)))
+            self.result = NumericLeaves(f(*trees.unflatten(structure, values)))
             program, captured = trace.program(self.result.leaves)
         if captured:
             raise UsageError(

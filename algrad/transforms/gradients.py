@@ -20,7 +20,7 @@ from algrad.transforms.arguments import (
     Argnums,
     Function,
     Inputs,
-    released,
+    as_result,
     result_leaves,
     split_aux,
 )
@@ -28,7 +28,7 @@ from algrad.transforms.collector import without_collector
 from algrad.transforms.wrappers import Transformed
 
 
-class Run:
+class FlatFunction:
     """A function with flat arguments and results, which remembers the trees that it returned."""
 
     def __init__(self, f: Function, inputs: Inputs, options: Tree, has_aux: bool) -> None:
@@ -47,22 +47,23 @@ class Run:
         return trees.unflatten(self.aux_structure, results[self.count :]) if self.has_aux else None
 
 
-class Recording:
+class ForwardPass:
     """One run of a function under a `Graph`, ready to be swept."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: FlatFunction) -> None:
         inputs = run.inputs
         graph = Graph(owner(*inputs.leaves))
         values: Args = [
-            graph.variable(x) if moves else x for x, moves in zip(inputs.leaves, inputs.move)
+            graph.variable(x) if is_active else x
+            for x, is_active in zip(inputs.leaves, inputs.active)
         ]
-        self.variables = [x.link for x, moves in zip(values, inputs.move) if moves]
+        self.variables = [x.link for x, is_active in zip(values, inputs.active) if is_active]
         results, nodes = run_under(graph, run, values)
         self.ys, self.nodes, self.aux = results[: run.count], nodes, run.aux(results)
         self.g = owner(*self.ys, default=graph.inner)
 
     def pull(self, seeds: Args) -> list[Data]:
-        """The cotangents of the moving leaves, from a seed or None for each result."""
+        """The cotangents of the active leaves, from a seed or None for each result."""
         g = owner(*seeds, default=self.g)
         roots = [(node, seed) for node, seed in zip(self.nodes, seeds) if seed is not None]
         return pull_back(g, roots, self.variables)
@@ -81,8 +82,8 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     @without_collector
     @lifting
     def both(*args: Tree, **options: Tree) -> Tree:
-        run = Run(f, Inputs(args, argnums), options, has_aux)
-        recording = Recording(run)
+        run = FlatFunction(f, Inputs(args, argnums), options, has_aux)
+        recording = ForwardPass(run)
         if not run.structure.is_leaf() or not recording.ys:
             raise UsageError(
                 f"a gradient is of one scalar, but the function returned {_sketch(run.structure)}",
@@ -90,7 +91,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
             )
         g, (y,) = recording.g, recording.ys
         gradient = run.inputs.shaped(recording.pull([checked_seed(g, y, None)]))
-        value = released(g, y)
+        value = as_result(g, y)
         return ((value, recording.aux) if has_aux else value), gradient
 
     return Transformed(both, value_and_grad, f, argnums, has_aux)
@@ -125,8 +126,8 @@ def vjp(f: Function, *xs: Tree, has_aux: bool = False) -> tuple[Tree, ...]:
     >>> pullback(np.array([1.0, 10.0]))
     (array([ 2., 40.]),)
     """
-    run = Run(f, Inputs(xs, range(len(xs))), {}, has_aux)
-    recording = Recording(run)
+    run = FlatFunction(f, Inputs(xs, range(len(xs))), {}, has_aux)
+    recording = ForwardPass(run)
 
     def pullback(cotangent: Tree) -> Tree:
         seeds = trees.leaves_like(run.structure, cotangent, "the cotangent")
@@ -138,7 +139,7 @@ def vjp(f: Function, *xs: Tree, has_aux: bool = False) -> tuple[Tree, ...]:
         ]
         return run.inputs.shaped(recording.pull(seeds))
 
-    result = trees.unflatten(run.structure, [released(recording.g, y) for y in recording.ys])
+    result = trees.unflatten(run.structure, [as_result(recording.g, y) for y in recording.ys])
     if has_aux:
         return result, Pullback(pullback), trees.tree_map(recording.g.copy, recording.aux)
     return result, Pullback(pullback)
@@ -156,27 +157,27 @@ def jvp(f: Function, xs: Sequence[Tree], tangents: Sequence[Tree]) -> tuple[Tree
             "jvp takes the arguments and their tangents as two tuples",
             "For one argument, write ag.jvp(f, (x,), (v,)).",
         )
-    run = Run(f, Inputs(xs, range(len(xs))), {}, False)
+    run = FlatFunction(f, Inputs(xs, range(len(xs))), {}, False)
     inputs = run.inputs
     leaves = trees.leaves_like(inputs.structure, tuple(tangents), "the tangents")
     fitted = [
-        _checked_tangent(x, t) if moves and t is not None else None
-        for x, t, moves in zip(inputs.leaves, leaves, inputs.move)
+        _checked_tangent(x, t) if is_active and t is not None else None
+        for x, t, is_active in zip(inputs.leaves, leaves, inputs.active)
     ]
     ys, d_ys = push(run, fitted)
     return trees.unflatten(run.structure, ys), trees.unflatten(run.structure, d_ys)
 
 
-def push(run: Run, tangents: Args) -> tuple[list[Data], list[Data]]:
+def push(run: FlatFunction, tangents: Args) -> tuple[list[Data], list[Data]]:
     """The results, `aux` included, and the tangents of those before it: None for an integer's."""
     leaves = run.inputs.leaves
     g = owner(*leaves, *tangents)
     # Copies, since the caller's function may reach and change the arrays that it was given.
-    args = [g.copy(x) if moves else x for x, moves in zip(leaves, run.inputs.move)]
+    args = [g.copy(x) if is_active else x for x, is_active in zip(leaves, run.inputs.active)]
     results, d_ys = jvp_flat(g, run, args, tangents)
     ys, g = results[: run.count], owner(*results, default=g)
-    d_ys = [released(g, or_zeros(g, t, y)) if is_inexact(y) else None for t, y in zip(d_ys, ys)]
-    return [released(g, y) for y in ys] + list(results[run.count :]), d_ys
+    d_ys = [as_result(g, or_zeros(g, t, y)) if is_inexact(y) else None for t, y in zip(d_ys, ys)]
+    return [as_result(g, y) for y in ys] + list(results[run.count :]), d_ys
 
 
 def _checked_tangent(x: Data, tangent: Data) -> Data:

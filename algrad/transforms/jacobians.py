@@ -15,13 +15,13 @@ from algrad.backends.eval import NUMPY
 from algrad.backends.foreign import lifting
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
-from algrad.control.staged import chosen, spread
+from algrad.control.staged import select, unselect
 from algrad.errors import ArgumentError, NeedsDataError, UnsupportedError, UsageError
-from algrad.transforms.arguments import Argnums, Function, Inputs, released
-from algrad.transforms.gradients import Recording, Run, grad, jvp, push
+from algrad.transforms.arguments import Argnums, Function, Inputs, as_result
+from algrad.transforms.gradients import FlatFunction, ForwardPass, grad, jvp, push
 from algrad.transforms.wrappers import Transformed
 
-Blocks: TypeAlias = list[list[Data]]  # for each result, one for each moving leaf
+Blocks: TypeAlias = list[list[Data]]  # for each result, one for each active leaf
 
 
 def jacobian(
@@ -45,11 +45,11 @@ def jacobian(
 
     @lifting
     def matrix(*args: Tree, **options: Tree) -> Tree:
-        run = Run(f, Inputs(args, argnums), options, has_aux)
+        run = FlatFunction(f, Inputs(args, argnums), options, has_aux)
         if mode == "forward":
             blocks, aux = _forward(run)
         elif mode == "reverse":
-            blocks, aux = _reverse(run, Recording(run))
+            blocks, aux = _reverse(run, ForwardPass(run))
         else:
             blocks, aux = _cheaper(run)
         rows = [run.inputs.shaped(row) if row else None for row in blocks]
@@ -59,9 +59,9 @@ def jacobian(
     return Transformed(matrix, jacobian, f, argnums, has_aux, mode)
 
 
-def _cheaper(run: Run) -> tuple[Blocks, Tree]:
-    recording = Recording(run)
-    xs, ys = chosen(run.inputs.leaves, run.inputs.move), recording.ys
+def _cheaper(run: FlatFunction) -> tuple[Blocks, Tree]:
+    recording = ForwardPass(run)
+    xs, ys = select(run.inputs.leaves, run.inputs.active), recording.ys
     columns, rows = (sum(count(shape_of(x)) for x in side) for side in (xs, ys))
     tall = type(rows) is int and type(columns) is int and columns < rows
     modes = [partial(_reverse, run, recording), partial(_forward, run)]
@@ -72,37 +72,37 @@ def _cheaper(run: Run) -> tuple[Blocks, Tree]:
         return second()
 
 
-def _reverse(run: Run, recording: Recording) -> tuple[Blocks, Tree]:
+def _reverse(run: FlatFunction, recording: ForwardPass) -> tuple[Blocks, Tree]:
     blocks: Blocks = []
     for i, y in enumerate(recording.ys):
         _check_complex(run, y)
         only = [j == i for j in range(len(recording.ys))]
 
         def pull(g: Algebra, seed: Data, only: list[bool] = only) -> Args:
-            return recording.pull(spread([seed], only))
+            return recording.pull(unselect([seed], only))
 
         blocks.append(_over_basis(recording.g, pull, y) if is_inexact(y) else [])
     return blocks, recording.aux
 
 
-def _forward(run: Run) -> tuple[Blocks, Tree]:
+def _forward(run: FlatFunction) -> tuple[Blocks, Tree]:
     inputs, columns = run.inputs, []
     kept: list[Data] = []
     for i, x in enumerate(inputs.leaves):
         only = [j == i for j in range(len(inputs.leaves))]
 
         def along(g: Algebra, tangent: Data, only: list[bool] = only) -> Args:
-            results, d_ys = push(run, spread([tangent], only))
+            results, d_ys = push(run, unselect([tangent], only))
             kept[:] = results
             return [t for t in d_ys if t is not None]
 
-        if inputs.move[i]:
+        if inputs.active[i]:
             g, rank = owner(*inputs.leaves), len(shape_of(x))
             columns.append([_rotated(g, block, rank) for block in _over_basis(g, along, x, kept)])
     ys = kept[: run.count]
     for y in ys:
         _check_complex(run, y)
-    rows = spread([list(row) for row in zip(*columns)], [is_inexact(y) for y in ys])
+    rows = unselect([list(row) for row in zip(*columns)], [is_inexact(y) for y in ys])
     return [row or [] for row in rows], run.aux(kept)
 
 
@@ -136,7 +136,7 @@ def _over_basis(
     blocks = along(1)
     if dtype.kind == "c":
         blocks = [a + 1j * b for a, b in zip(blocks, along(1j))]
-    return [released(g, block) for block in blocks]
+    return [as_result(g, block) for block in blocks]
 
 
 def _rotated(g: Algebra, block: Data, rank: int) -> Data:
@@ -144,8 +144,8 @@ def _rotated(g: Algebra, block: Data, rank: int) -> Data:
     return g.permute_dims(block, [*range(rank, len(shape_of(block))), *range(rank)])
 
 
-def _check_complex(run: Run, y: Data) -> None:
-    xs = chosen(run.inputs.leaves, run.inputs.move)
+def _check_complex(run: FlatFunction, y: Data) -> None:
+    xs = select(run.inputs.leaves, run.inputs.active)
     if dtype_of(y).kind == "c" and any(dtype_of(x).kind == "c" for x in xs):
         raise UsageError(
             "a function from complex numbers to complex numbers has in general no one Jacobian",

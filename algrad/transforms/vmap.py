@@ -13,13 +13,13 @@ from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
 from algrad.backends.batch import Batch
-from algrad.backends.drivers import repeated, run_under
+from algrad.backends.drivers import run_under, with_batch_axis
 from algrad.backends.foreign import lifting
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
 from algrad.errors import ArgumentError
 from algrad.shapes.constraints import unify
-from algrad.transforms.arguments import Function, mark_as_argument, released
+from algrad.transforms.arguments import Function, as_result, mark_as_argument
 from algrad.transforms.wrappers import Transformed
 
 
@@ -99,7 +99,7 @@ def _entering(batch: Batch, x: Data, axis: int | None) -> Data:
 
 def _leaving(g: Algebra, y: Data, link: Data, axis: int | None, size: Data) -> Data:
     if axis is not None:
-        return released(g, g.moveaxis(y if link else repeated(g, y, size), 0, axis))
+        return as_result(g, g.moveaxis(y if link else with_batch_axis(g, y, size), 0, axis))
     if link:
         raise ArgumentError("out_axes is None for a result that differs between the examples")
     return y

@@ -17,6 +17,7 @@ from algrad.backends.fast_path.kernels import KERNELS, TRANSCENDENTAL
 from algrad.backends.fast_path.record import FastRecording
 from algrad.backends.fast_path.vjps import VJPS
 from algrad.backends.graph import backward
+from algrad.transforms import arguments
 
 
 class FastPath(NamedTuple):
@@ -64,6 +65,7 @@ FAST_PATHS = {
         lambda x: sum(x[i] * x[i + 1 :][0] for i in range(19)),
         (20,),
     ),
+    "one array": FastPath(replaced(arguments, "is_one_array", lambda _: False), np.sum, (4,)),
     "threads": FastPath(without(KERNELS, *TRANSCENDENTAL), lambda x: np.sum(np.sin(x)), (2**20,)),
     "sech2 by exp": FastPath(
         without(KERNELS, analytic.Sech2), lambda x: np.sum(np.tanh(9 * x)), (50_000,)

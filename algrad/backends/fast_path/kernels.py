@@ -73,7 +73,7 @@ def flattened_matmul(op: Matmul, a: Data, b: Data) -> Data:
 
 
 def filled(x: Data, shape: Data) -> Data:
-    """As `np.broadcast_to`, which takes longer to make a view than it takes to fill a small array."""
+    """As `np.broadcast_to`. Filling a small array is quicker than making a view."""
     if count(shape) > 4096 or len(shape_of(x)) > len(shape):
         return np.broadcast_to(x, shape)
     y = np.empty(shape, getattr(x, "dtype", type(x)))

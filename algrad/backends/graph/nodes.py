@@ -1,4 +1,4 @@
-"""The history of a value. Nodes point to their parents, and the graph holds none of them."""
+"""The nodes of a graph. A value refers to its node and a node to its parents, so nothing leaks."""
 
 from __future__ import annotations
 

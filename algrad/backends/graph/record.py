@@ -67,10 +67,10 @@ class Graph(FastRecording):
     def _saved(
         self, args: Args, data: list[Data], parents: list[Node | None], read: Sequence[int] | None
     ) -> Args:
-        """The arguments as the rule will get them. One that it does not read leaves its type."""
+        """The arguments to save for the rule. One that it does not read is saved as a type."""
         for i, parent in enumerate(parents):
             if read is None or i in read:
-                if data[i] is args[i]:  # not ours, so its owner may yet write to it
+                if data[i] is args[i]:  # the caller's array, which may be written to later
                     data[i] = self.snapshots.take(data[i])
             elif parent is not None:
                 data[i] = parent

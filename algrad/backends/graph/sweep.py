@@ -27,7 +27,7 @@ LARGE = 4096  # elements, from which it pays to check whether a sum can be made 
 
 
 class Sweep:
-    """One backward pass, computed in `g`. With `linked`, rules see saved values through `g.link`."""
+    """One backward pass, in `g`. With `linked`, rules see saved values through `g.link`."""
 
     def __init__(self, g: Algebra, linked: bool = False) -> None:
         self.g, self.linked = g, linked
@@ -121,7 +121,7 @@ class Sweep:
         if type(node) is ResultNode:
             whole = node.whole
             if whole.args is None:
-                raise _spent()
+                raise _freed_error()
             if whole not in self.totals:
                 heappush(self.queue, (whole.rank, whole))
             terms = list(self.totals.get(whole) or [None] * len(whole.y))
@@ -134,7 +134,7 @@ def rule_terms(g: Algebra, node: Node, cotangent: Data, linked: bool) -> Args:
     """What the node's cotangent contributes to that of each argument."""
     op, args, y = node.op, node.args, node.y
     if args is None or op is None:
-        raise _spent()
+        raise _freed_error()
     if linked:
         args, y = _linked(g, node, args)
     elif type(y) is tuple and node.pullback:
@@ -162,7 +162,7 @@ def _linked(g: Algebra, node: Node, args: Args) -> tuple[Args, Data]:
     )
 
 
-def _spent() -> Exception:
+def _freed_error() -> Exception:
     return SpentError(
         "this part of the graph was freed by an earlier backward()",
         "Compute the result again, or call the first backward with retain_graph=True.",

@@ -1,4 +1,4 @@
-"""The rule of one mode from that of the other. A rule is linear, so it is its own slope."""
+"""Derives `vjp` from `jvp` and back. Each is linear, so reverse mode gives its transpose."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def _pulled(graph: Graph, inputs: Args, roots: Sequence[tuple[Data, Data]]) -> l
 
 @contextmanager
 def transposing(op: Operation) -> Iterator[None]:
-    """Around a rule that is run on tracked values to derive the rule of the other mode."""
+    """Explains the error if a rule cannot run on tracked values, as transposing it requires."""
     try:
         yield
     except DropsDerivativeError as error:

@@ -30,9 +30,9 @@ from algrad.checks.dry.masks import Masks
 from algrad.checks.dry.memory import Buffer, Ledger
 from algrad.checks.dry.tables import bound_by_tables
 from algrad.checks.dry.tallies import Outcome, Tally
-from algrad.control.branch import WhileLoop
 from algrad.control.checkpoint import Checkpoint
 from algrad.control.scan import Scan
+from algrad.control.while_loop import WhileLoop
 from algrad.errors import Location, NeedsDataError, ShapeError, user_frame, user_location
 from algrad.shapes.env import SHAPE_ENV, ShapeEnv
 from algrad.shapes.sizes import Dim

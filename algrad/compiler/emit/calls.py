@@ -11,8 +11,9 @@ from algrad.compiler.llvm.ir import BOOL, Function, Module, Register
 from algrad.compiler.llvm.products import product
 from algrad.compiler.lowering.nodes import CallNode
 from algrad.compiler.passes.scalars import Scalars
-from algrad.control.branch import Cond, WhileLoop
+from algrad.control.cond import Cond
 from algrad.control.scan import Scan
+from algrad.control.while_loop import WhileLoop
 
 
 def product_step(module: Module, call: CallNode, threads: bool) -> tuple[str, int]:

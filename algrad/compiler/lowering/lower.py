@@ -27,8 +27,9 @@ from algrad.compiler.lowering.nodes import CallNode, HostCall, Routine
 from algrad.compiler.lowering.views import ArrayBuffer, BufferView, Sizes, memory_order, new_view
 from algrad.compiler.passes.pads import Pad
 from algrad.compiler.passes.scalars import Scalars, group_scalars
-from algrad.control.branch import Cond, WhileLoop
+from algrad.control.cond import Cond
 from algrad.control.scan import Scan
+from algrad.control.while_loop import WhileLoop
 
 
 def lower(program: Program, carried: int = 0) -> Routine:

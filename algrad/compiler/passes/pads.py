@@ -57,7 +57,7 @@ def fuse_pads(program: Program) -> Program:
 class _PadFuser(Simplifier):
     def __init__(self) -> None:
         super().__init__()
-        # A pad costs the whole array, so each large one pays for one that is thin.
+        # A pad costs a pass over the whole array. So each large pad earns a sum one thin pad.
         self._credit: dict[Var, int] = {}
 
     def apply(self, op: Operation, *args: Data) -> Data:

@@ -67,7 +67,7 @@ class Simplifier(Builder):
         for x in args:
             arrays += bool(getattr(x, "shape", None))
             if arrays and self._unbroadcast(x) is not x:
-                # Each distinct element is computed once.
+                # Moving the broadcast after the operation computes each distinct element once.
                 y = self.apply(op, *map(self._unbroadcast, args))
                 return self.broadcast_to(y, self.infer(op, args).shape)
             constants += type(x) is not Var
@@ -106,9 +106,9 @@ class Simplifier(Builder):
                 return x
             if op is CHAIN and number == 0:
                 return of.dtype.type(0)
-            if op is CHAIN and _is_ordinary(constant, of):
+            if op is CHAIN and _is_finite_nonzero(constant, of):
                 return self.multiply(a, b)
-        elif op is CHAIN_DIVIDE and (_is_ordinary(b, of) or _is_ordinary(a, of)):
+        elif op is CHAIN_DIVIDE and (_is_finite_nonzero(b, of) or _is_finite_nonzero(a, of)):
             return self.divide(a, b)
         elif op is DIVIDE and (number := _number(b, of)):
             if abs(math.frexp(number)[0]) == 0.5 and 1e-30 < abs(number) < 1e30:
@@ -189,8 +189,8 @@ def _number(x: Data, of: ArrayType) -> float | None:
         return float(of.dtype.type(x))
 
 
-def _is_ordinary(x: Data, of: ArrayType) -> bool:
-    """Whether `x` is a constant with no zero, NaN or infinity, against which zero wins anyway."""
+def _is_finite_nonzero(x: Data, of: ArrayType) -> bool:
+    """Whether `x` is such a constant. Zero times it is zero in plain arithmetic too."""
     if shape_of(x):
         return _is_numpy(x) and bool(np.all(np.isfinite(x) & (x != 0)))
     number = _number(x, of)

@@ -80,10 +80,10 @@ class Compiled(Wrapper):
 _ALL: weakref.WeakSet[Compiled] = weakref.WeakSet()
 
 
-def _close_shortcuts() -> None:
+def _disable_direct_entries() -> None:
     """Machine code does not ask whether `debug_nans` is on, so calls must pass through Python."""
     for compiled in list(_ALL):
         compiled.__call__ = compiled._general
 
 
-ON_DEBUGGING.append(_close_shortcuts)
+ON_DEBUGGING.append(_disable_direct_entries)

@@ -1,0 +1,93 @@
+"""A loop that runs for as long as its test holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of
+from algrad.algebra.operation import Args, Flags, Pullback, batch_size
+from algrad.algebra.program import Program
+from algrad.algebra.protocols import Algebra
+from algrad.backends.drivers import Flat, jvp_flat, vmap_flat, with_batch_axis
+from algrad.control.deferred import deferred_pullback
+from algrad.control.staged import (
+    Staged,
+    are_inexact,
+    instantiate_zeros,
+    split,
+    stage_loop,
+    strong_type,
+    unselect,
+)
+
+
+@dataclass(eq=False)
+class WhileLoop(Staged):
+    """Takes the carried values, the further inputs of `test`, and those of `body`."""
+
+    test: Program
+    body: Program
+
+    def infer(self, *types: ArrayType) -> tuple[ArrayType, ...]:
+        return tuple(map(strong_type, self.body.outputs))
+
+    def parts(self, args: Args) -> list[list[Data]]:
+        n = len(self.body.outputs)
+        return list(split(args, n, len(self.test.inputs) - n))
+
+    def expand(self, g: Algebra, *args: Data) -> tuple[Data, ...]:
+        carry, for_test, for_body = self.parts(args)
+        while self.test.run(g, *carry, *for_test)[0]:
+            carry = self.body.run(g, *carry, *for_body)
+        return tuple(carry)
+
+    def linearize(self, g: Algebra, args: Args, wanted: Flags) -> tuple[Args, Pullback]:
+        """The backward pass stores each pass, and their number is known only when the loop runs."""
+        return g.bind(self, *args), deferred_pullback(g, self, args, wanted)
+
+    def push_forward(self, g: Algebra, args: Args, tangents: Args) -> tuple[Args, Args]:
+        first, for_test, for_body = self.parts(args)
+        d_first, _, d_body = self.parts(tangents)
+        n, active = len(first), are_inexact(first)
+
+        def with_tangents(h: Algebra, ys: Args, d_ys: Args) -> Args:
+            return *ys, *instantiate_zeros(h, d_ys, ys, active)
+
+        def step(h: Algebra, *state: Data) -> Args:
+            d_inputs = unselect(state[n:], active) + d_body
+            return with_tangents(h, *jvp_flat(h, self.body.run, (*state[:n], *for_body), d_inputs))
+
+        def test(h: Algebra, *state: Data) -> Args:
+            return self.test.run(h, *state[:n], *for_test)
+
+        last, d_last = split(bind_while_loop(g, test, step, with_tangents(g, first, d_first)), n)
+        return last, unselect(d_last, active)
+
+    def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
+        """The loop runs until all have finished, and those that have keep their values."""
+        size, (first, for_test, for_body) = batch_size(args, batched), self.parts(args)
+        first_flags, test_flags, body_flags = self.parts(batched)
+        first = [x if flag else with_batch_axis(g, x, size) for x, flag in zip(first, first_flags)]
+        every = [True] * len(first)
+
+        def going(h: Algebra, carry: Args) -> Data:
+            return vmap_flat(h, self.test.run, (*carry, *for_test), every + test_flags, size)[0]
+
+        def step(h: Algebra, *carry: Data) -> Args:
+            mask = going(h, carry)
+            ys = vmap_flat(h, self.body.run, (*carry, *for_body), every + body_flags, size)
+            masks = [h.reshape(mask, (size, *[1] * len(shape_of(y)[1:]))) for y in ys]
+            return list(map(h.where, masks, ys, carry))
+
+        def test(h: Algebra, *carry: Data) -> Args:
+            return [h.greater(h.sum(going(h, carry)), 0)]
+
+        return tuple(bind_while_loop(g, test, step, first))
+
+
+def bind_while_loop(g: Algebra, test: Flat, step: Flat, first: Args) -> Args:
+    """Trace `test` and `step`, which take an algebra and the carry, and bind their loop in `g`."""
+    first = [g.astype(x, dtype_of(x)) for x in first]
+    types = [strong_type(x) for x in first]
+    (a, for_test), (b, for_body) = (stage_loop(f, types, "while_loop") for f in (test, step))
+    return list(g.bind(WhileLoop(a, b), *first, *for_test, *for_body))

@@ -1,0 +1,42 @@
+"""docs/architecture.md describes the code as it is."""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import algrad as ag
+from algrad.compiler.pipeline import PASSES
+
+PAGE = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text("utf-8")
+
+
+def section(title):
+    return PAGE.partition(f"## {title}")[2].partition("\n## ")[0]
+
+
+def test_the_walk_through_a_gradient_is_what_runs():
+    walk = section("One gradient")
+    example = re.search(r">>> (ag\.grad.*)", walk)[1]
+    steps = re.findall(r"^\d+\. \*\*`(.*?)`", walk, re.MULTILINE)
+    calls, profiler = [], sys.getprofile()
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    try:
+        eval(example, {"ag": ag, "np": np})
+    finally:
+        sys.setprofile(profiler)
+    remaining = (code.co_qualname for code in calls)
+    assert len(steps) == 10
+    assert [step for step in steps if step not in remaining] == []
+
+
+def test_the_files_to_read_are_about_1500_lines():
+    files = re.findall(r"^\| `(.*?)`", section("The idea"), re.MULTILINE)
+    texts = [(Path(ag.__file__).parent / name).read_text("utf-8") for name in files]
+    assert 1300 < sum(text.count("\n") for text in texts) < 1700
+
+
+def test_the_passes_are_listed_in_order():
+    listed = re.findall(r"^\| `(\w+)`", section("The compiler"), re.MULTILINE)
+    assert listed == [run.__name__ for run in PASSES]
