@@ -28,7 +28,7 @@ class Batch(Interpreter):
             self._refuse_captured(op, y)
             return tuple(self.wrap(part, True) for part in y)
         result = self.wrap(y, True)
-        SHAPE_ENV.get().witness(op, args, result)
+        SHAPE_ENV.get().observe_example(op, args, result)
         return result
 
     def wrap(self, data: Data, link: Any = None) -> Value:

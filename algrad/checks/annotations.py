@@ -16,7 +16,7 @@ import numpy as np
 from algrad.algebra.arraytype import FLOAT, INT, ArrayType, DType
 from algrad.algebra.trees import Tree, leaves_of
 from algrad.checks.dry.declared import Declared
-from algrad.checks.dry.job import ALGEBRA, map_specs, takes_algebra
+from algrad.checks.dry.request import ALGEBRA, map_specs, takes_algebra
 from algrad.errors import UsageError
 from algrad.shapes.sizes import names_of
 from algrad.shapes.specs import parse_spec
@@ -135,7 +135,7 @@ def _spec(hint: Hint, serials: Iterator[int]) -> Tree:
 
 
 def _text_of(hint: Hint) -> str | None:
-    """The string beside an array's type. Beside `int` or `str`, it is somebody else's."""
+    """The spec in an `Annotated` array type. A string beside `int` or `str` is not a spec."""
     base, *extras = get_args(hint)
     text = next((extra for extra in extras if isinstance(extra, str)), None)
     is_array = (get_origin(base) or base) not in (int, float, str, bool, bytes, list, dict, tuple)
@@ -158,7 +158,7 @@ def _is_jaxtyping(hint: Hint) -> bool:
 
 
 def _translated(axis: str, whole: str, serials: Iterator[int]) -> str:
-    """`#d` is checked at its full size, and any number of axes as one."""
+    """A jaxtyping axis as a size. `#d` is checked at its full size, and `*batch` as one axis."""
     if "{" in axis or "?" in axis:
         raise UsageError(
             f'the axis {axis} in "{whole}" depends on the arguments, and a dry run has none',
@@ -171,6 +171,7 @@ def _translated(axis: str, whole: str, serials: Iterator[int]) -> str:
 
 
 def _family(hint: Hint) -> tuple[DType, ...]:
+    """The dtypes that a jaxtyping hint such as `Float` allows."""
     if not isinstance(hint.dtypes, list | tuple):
         return ()
     known = [name for name in hint.dtypes if name in np.sctypeDict]
@@ -180,6 +181,6 @@ def _family(hint: Hint) -> tuple[DType, ...]:
 
 
 def _as_input(spec: Declared) -> ArrayType:
-    """A family stands for NumPy's default member."""
+    """The input for a spec. Of several allowed dtypes, it takes NumPy's default."""
     usual = [d for d in (FLOAT, INT, np.dtype(complex), np.dtype(np.uint64)) if d in spec.dtypes]
     return ArrayType(spec.shape, next(iter([*usual, *spec.dtypes, FLOAT])))

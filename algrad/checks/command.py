@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with redirect_stdout(sys.stderr):  # whatever the model prints must not spoil the JSON
             results = _results(arguments)
     except AlgradError as error:
-        _complain(error)
+        _print_error(error)
         return MISUSED
     except _Unfinished as error:
         print(f"algrad check: {error}", file=sys.stderr)
@@ -63,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return PASSED if all(report.complete for report in reports) else UNFINISHED
 
 
-def _complain(error: AlgradError, about: str = "algrad check") -> None:
+def _print_error(error: AlgradError, about: str = "algrad check") -> None:
     print(f"{about}: {error.reason}\n{error.advice}".rstrip(), file=sys.stderr)
 
 
@@ -123,12 +123,13 @@ def _results(arguments: argparse.Namespace) -> list[Report | None]:
     if not functions:
         advice = f'Annotate as x: Annotated[np.ndarray, "n d"], or write {path}:FUNCTION SPEC...'
         raise ArgumentError(f"no function in {path} has a spec in its annotations", advice)
-    return _each_with_its_names(functions, sizes, arguments.assume, arguments.grad)
+    return _check_each(functions, sizes, arguments.assume, arguments.grad)
 
 
-def _each_with_its_names(
+def _check_each(
     functions: dict[str, Callable[..., Tree]], sizes: dict[str, int], assume: list[str], grad: bool
 ) -> list[Report | None]:
+    """Check each function, with those of `sizes` and `assume` that are about its own names."""
     needs = {text: {n for c in parse_conditions(text) for n in c.names} for text in assume}
     unused = set(sizes).union(*needs.values())
     results: list[Report | None] = []
@@ -140,7 +141,7 @@ def _each_with_its_names(
             given = [text for text in assume if needs[text] <= own]
             results.append(check(f, sizes=bound, assume=given, grad=grad))
         except AlgradError as error:
-            _complain(error, f"algrad check: {title}")
+            _print_error(error, f"algrad check: {title}")
             results.append(None)
     if unused and None not in results:
         raise ArgumentError(f"no annotation has a size named {min(unused)}")

@@ -1,4 +1,4 @@
-"""Finite differences that choose their own step, and know how far to trust it."""
+"""Finite differences with an adaptive step and an estimate of their own error."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -11,12 +11,12 @@ _USUAL = 3  # the step that serves most functions
 TOLERANCE = 1e-6
 
 
-def disputed(
+def contradicting_slope(
     along: Callable[[float], float], slope: float, tolerance: float = TOLERANCE
 ) -> float | None:
     """The best estimate of the slope of `along` at 0, if it contradicts `slope`.
 
-    >>> disputed(np.exp, 1.0), round(disputed(np.exp, 1.001), 6)
+    >>> contradicting_slope(np.exp, 1.0), round(contradicting_slope(np.exp, 1.001), 6)
     (None, 1.0)
     """
 
@@ -35,14 +35,14 @@ def disputed(
     estimates = [(h, d) for h in _STEPS if np.isfinite(d := central(h))]
     level = abs(along(0))
     # Two steps that agree are both right, unless they were too short to move the function at all.
-    doubts = [
+    errors = [
         (abs(d - shorter) + np.spacing(level) / h, d)
         for (h, d), (_, shorter) in pairwise(estimates)
         if shorter or not estimates[0][1]
     ]
-    doubt, best = min(doubts, default=(0, estimates[0][1] if estimates else np.nan))
-    # Estimates that never settle, as at a jump, excuse nothing.
-    allowance = min(10 * doubt, max(0.01 * max(level, abs(best)), 1e-9))
+    error, best = min(errors, default=(0, estimates[0][1] if estimates else np.nan))
+    # The allowance is capped, so that estimates which never converge, as at a jump, still fail.
+    allowance = min(10 * error, max(0.01 * max(level, abs(best)), 1e-9))
     return None if any(agrees(d, allowance) for _, d in estimates) else best
 
 

@@ -11,11 +11,11 @@ from algrad.algebra import trees
 from algrad.algebra.arraytype import ArrayType, Data
 from algrad.algebra.trees import Tree
 from algrad.checks.annotations import annotated_specs
-from algrad.checks.dry.attempt import Attempt
 from algrad.checks.dry.costs import Costs
-from algrad.checks.dry.diagnostics import Diagnostic, spelled
-from algrad.checks.dry.job import Job, make_job
-from algrad.checks.dry.search import investigate
+from algrad.checks.dry.diagnostics import Diagnostic, format_point
+from algrad.checks.dry.model_run import ModelRun
+from algrad.checks.dry.request import CheckRequest, make_request
+from algrad.checks.dry.search import search
 from algrad.checks.report import Finding, Report, Row
 from algrad.errors import Location, UsageError
 from algrad.shapes.sizes import Dim, Size, substitute, total
@@ -53,17 +53,19 @@ def check(
     if not specs:
         specs, options, declared = annotated_specs(f)
         out = declared if out is None else out
-    job = make_job(f, specs, options, out, sizes or {}, assume, grad)
-    run, diagnostics = investigate(job)
-    values = run.guards.facts.values if run.premises.real else job.premises.bound
+    request = make_request(f, specs, options, out, sizes or {}, assume, grad)
+    run, diagnostics = search(request)
+    values = run.recorder.facts.values if run.config.concrete else request.config.bound
     output = trees.tree_map(lambda x: _at(x, values), run.output)
-    costs = _costs(job, run)
+    costs = _costs(request, run)
     rows = [
-        Row(*line, tally.last.text, tuple(tally.types), costs.bound(_at_most(tally.total_flops)))
-        for line, tally in run.run.tallies.items()
-        if tally.last
+        Row(*line, stats.last.text, tuple(stats.types), costs.bound(_at_most(stats.total_flops)))
+        for line, stats in run.interpreter.line_stats.items()
+        if stats.last
     ]
-    return Report(run.stop is None, output, _findings(job, diagnostics), rows, job.name, costs)
+    return Report(
+        run.stop is None, output, _findings(request, diagnostics), rows, request.name, costs
+    )
 
 
 def _at(leaf: Data, values: Mapping[str, int]) -> Data:
@@ -73,7 +75,7 @@ def _at(leaf: Data, values: Mapping[str, int]) -> Data:
 
 
 def _at_most(size: Dim) -> Dim:
-    """`size` where every mask keeps all that it could."""
+    """`size`, with each length that depends on data replaced by its upper bound."""
     while isinstance(size, Size):
         bounds = {str(atom): atom.operands[0] for atom in size.atoms() if atom.kind == "unknown"}
         if not bounds:
@@ -82,22 +84,22 @@ def _at_most(size: Dim) -> Dim:
     return size
 
 
-def _costs(job: Job, run: Attempt) -> Costs:
-    facts, backward = run.guards.facts, run.run.backward
+def _costs(request: CheckRequest, run: ModelRun) -> Costs:
+    facts, backward = run.recorder.facts, run.interpreter.backward
     return Costs(
-        sizes=facts.values if run.premises.real else job.premises.bound,
-        forward_flops=_at_most(total([t.total_flops for t in run.run.tallies.values()])),
+        sizes=facts.values if run.config.concrete else request.config.bound,
+        forward_flops=_at_most(total([t.total_flops for t in run.interpreter.line_stats.values()])),
         backward_flops=_at_most(backward.total_flops) if backward else None,
-        parameters=job.parameter_count,
-        parameters_in=job.parameters_in,
-        input_bytes=total([of.size * of.dtype.itemsize for of in job.inputs]),
+        parameters=request.parameter_count,
+        parameters_in=request.parameters_in,
+        input_bytes=total([of.size * of.dtype.itemsize for of in request.inputs]),
         timeline=run.timeline.mapped(_at_most),
-        conditions=[*facts.known, *run.guards.settled],
-        pinned=run.premises.real,
+        conditions=[*facts.known, *run.recorder.satisfied],
+        pinned=run.config.concrete,
     )
 
 
-def _findings(job: Job, diagnostics: Sequence[Diagnostic]) -> list[Finding]:
+def _findings(request: CheckRequest, diagnostics: Sequence[Diagnostic]) -> list[Finding]:
     failed = {diagnostic.line for diagnostic in diagnostics if diagnostic.severity == "error"}
     found: dict[object, Finding] = {}
     for diagnostic in diagnostics:
@@ -106,14 +108,16 @@ def _findings(job: Job, diagnostics: Sequence[Diagnostic]) -> list[Finding]:
         ):
             continue
         point = diagnostic.counterexample
-        names = sorted(job.premises.names)
+        names = sorted(request.config.names)
         example = None if point is None else {name: point[name] for name in names}
         details = tuple(_details(diagnostic))
         finding = Finding(
             diagnostic.severity, diagnostic.reason, *diagnostic.line, example, details
         )
-        gist = diagnostic.condition if diagnostic.severity == "requirement" else None
-        found.setdefault((diagnostic.line, diagnostic.severity, gist or diagnostic.reason), finding)
+        condition = diagnostic.condition if diagnostic.severity == "requirement" else None
+        found.setdefault(
+            (diagnostic.line, diagnostic.severity, condition or diagnostic.reason), finding
+        )
     return sorted(found.values(), key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
@@ -127,7 +131,7 @@ def _details(diagnostic: Diagnostic) -> Iterable[str]:
     width = max(map(len, names), default=0)
     yield from (f"  {name:{width}}   {text}" for name, text in zip(names[:8], diagnostic.operands))
     if diagnostic.counterexample:
-        yield f"It fails at {spelled(diagnostic.counterexample)}."
+        yield f"It fails at {format_point(diagnostic.counterexample)}."
     yield from (line.strip() for line in diagnostic.advice.splitlines())
 
 

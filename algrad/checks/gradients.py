@@ -17,11 +17,11 @@ import numpy as np
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, is_inexact, type_of
-from algrad.algebra.operation import Args
+from algrad.algebra.operation import Args, is_builtin
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
-from algrad.checks.differences import TOLERANCE, disputed, has_kink
-from algrad.checks.tape import Step, Tape
+from algrad.checks.differences import TOLERANCE, contradicting_slope, has_kink
+from algrad.checks.tape import RecordedOp, ReplayTape
 from algrad.errors import AlgradError, ArgumentError, UnsupportedError
 from algrad.transforms.gradients import grad, jvp
 
@@ -29,7 +29,7 @@ Function: TypeAlias = Callable[..., Data]
 Reference: TypeAlias = Literal["jax"] | None
 
 _SINGLE_TOLERANCE = 1e-3  # where the function itself rounds to float32
-_VISITS = 10  # to one operation on one line, in the search for the fault
+_VISITS = 10  # how many applications of one operation on one line are checked for a fault
 
 
 def check_gradients(f: Function, *xs: Tree, order: int = 1, reference: Reference = None) -> None:
@@ -65,10 +65,10 @@ class Mismatch:
     kink: bool = False
 
     def describe(self, reference: Reference) -> str:
-        witness = "JAX gives" if reference else "finite differences give"
+        source = "JAX gives" if reference else "finite differences give"
         return (
             f"order {len(self.modes)}, {' over '.join(reversed(self.modes))} mode: along a random "
-            f"direction algrad gives {self.claimed:.8g}, and {witness} {self.expected:.8g}"
+            f"direction algrad gives {self.claimed:.8g}, and {source} {self.expected:.8g}"
         )
 
 
@@ -111,8 +111,8 @@ def weighted_sum(f: Function, xs: Args) -> tuple[Function, list[Data]]:
 def first_mismatch(
     total: Function, point: Args, order: int, reference: Reference
 ) -> Mismatch | None:
-    """The first derivative of a `weighted_sum`, lowest order first, that the reference disputes."""
-    rng, tape = np.random.default_rng(1), Tape(total, point)
+    """The lowest-order derivative of a `weighted_sum` that differs from the reference."""
+    rng, tape = np.random.default_rng(1), ReplayTape(total, point)
     tolerance = TOLERANCE if tape.is_double else _SINGLE_TOLERANCE
     in_jax = tape.in_jax if reference else None
     level: dict[tuple[str, ...], Function] = {(): total}
@@ -125,32 +125,34 @@ def first_mismatch(
         }
         in_jax = in_jax and _jax_derivative(in_jax)
         for direction in directions:
-            claims = _claims(deeper, [*point, *direction])
+            computed = _evaluate_modes(deeper, [*point, *direction])
             expected = _in_double(in_jax, *point, *direction) if in_jax else None
-            for modes, claimed in claims.items():
+            for modes, claimed in computed.items():
                 along = _along(level[modes[:-1]], point, direction)
                 if expected is not None:
                     if not abs(claimed - expected) <= tolerance * abs(expected) + 1e-12:
                         return Mismatch(modes, claimed, expected, has_kink(along))
-                elif (estimate := disputed(along, claimed, tolerance)) is not None:
+                elif (estimate := contradicting_slope(along, claimed, tolerance)) is not None:
                     return Mismatch(modes, claimed, estimate, has_kink(along))
         # The direction becomes an argument, as a tangent or cotangent does in a real program.
-        level, point = {modes: deeper[modes] for modes in claims}, [*point, *direction]
+        level, point = {modes: deeper[modes] for modes in computed}, [*point, *direction]
     return None
 
 
-def _claims(derivatives: dict[tuple[str, ...], Function], at: Args) -> dict[tuple[str, ...], float]:
-    """The value of each derivative, but for a mode that the function does not have."""
-    claims = {}
+def _evaluate_modes(
+    derivatives: dict[tuple[str, ...], Function], at: Args
+) -> dict[tuple[str, ...], float]:
+    """The value of each derivative, except in a mode that the function does not support."""
+    computed = {}
     for modes, derivative in derivatives.items():
         try:
             with np.errstate(all="ignore"):
-                claims[modes] = float(derivative(*at))
+                computed[modes] = float(derivative(*at))
         except UnsupportedError as error:
             refusal = error
-    if not claims:
+    if not computed:
         raise refusal
-    return claims
+    return computed
 
 
 def _forward(f: Function) -> Function:
@@ -218,16 +220,17 @@ def _first_directions(point: Args, rng: np.random.Generator) -> Iterator[list[Da
 def _blame(total: Function, point: Args, mismatch: Mismatch, reference: Reference) -> str:
     """Check each operation alone, at the arguments that it had."""
     visits: Counter[object] = Counter()
-    tape = Tape(total, point)
-    foreign = [step for step in tape.steps if not type(step.op).__module__.startswith("algrad.")]
+    tape = ReplayTape(total, point)
+    # Search the likeliest faults first: users' operations, and then custom rules and loops.
+    foreign = [step for step in tape.steps if not is_builtin(step.op)]
     for step in (*foreign, *tape.calls, *tape.steps):
-        visits[step.op.name, step.location] += 1
-        if visits[step.op.name, step.location] <= _VISITS and step.inputs:
+        visits[type(step.op), step.location] += 1
+        if visits[type(step.op), step.location] <= _VISITS and step.inputs:
             try:
                 alone = first_mismatch(
                     *weighted_sum(step, step.inputs), len(mismatch.modes), reference
                 )
-            except (AlgradError, AssertionError):  # it cannot be judged apart from the rest
+            except (AlgradError, AssertionError):  # it cannot be checked in isolation
                 continue
             if alone is not None:
                 return _report(step, alone, reference)
@@ -238,7 +241,7 @@ def _blame(total: Function, point: Args, mismatch: Mismatch, reference: Referenc
     )
 
 
-def _report(step: Step, mismatch: Mismatch, reference: Reference) -> str:
+def _report(step: RecordedOp, mismatch: Mismatch, reference: Reference) -> str:
     if mismatch.kink:
         verdict = "is not smooth at this point"
         advice = "It has a kink, a tie or an edge of its domain here; check at another point."

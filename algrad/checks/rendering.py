@@ -10,7 +10,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from algrad.checks.dry.costs import Amount
-from algrad.checks.dry.diagnostics import spelled
+from algrad.checks.dry.diagnostics import format_point
 from algrad.checks.dry.memory import Largest
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from algrad.checks.report import Report
 
-_MOST_ROWS, _MOST_TYPES, _SOURCE_WIDTH = 60, 3, 60
+_MAX_ROWS, _MAX_TYPES, _SOURCE_WIDTH = 60, 3, 60
 _STYLES = {"error": "red", "requirement": "blue", "warning": "yellow", "note": "dim", "ok": "green"}
 _COLOURS = {
     "error": "#d73a49",
@@ -113,16 +113,16 @@ def _verdict(report: Report) -> tuple[str, str]:
 def _rows(report: Report) -> list[Sequence[str]]:
     several = len({row.filename for row in report.lines}) > 1
     rows: list[Sequence[str]] = []
-    for row in report.lines[:_MOST_ROWS]:
+    for row in report.lines[:_MAX_ROWS]:
         where = os.path.basename(place(row.filename, row.lineno)) if several else str(row.lineno)
         source = (
             row.source
             if len(row.source) <= _SOURCE_WIDTH
             else row.source[: _SOURCE_WIDTH - 3] + "..."
         )
-        types = [*map(repr, row.types[:_MOST_TYPES]), *["..."] * (len(row.types) > _MOST_TYPES)]
+        types = [*map(repr, row.types[:_MAX_TYPES]), *["..."] * (len(row.types) > _MAX_TYPES)]
         rows.append((where, source, ", ".join(types)))
-    if (more := len(report.lines) - _MOST_ROWS) > 0:
+    if (more := len(report.lines) - _MAX_ROWS) > 0:
         rows.append(("", f"and {more} more lines, in report.lines", ""))
     return rows
 
@@ -132,7 +132,7 @@ def _totals(report: Report) -> list[Sequence[str]]:
         return []
     costs = report._costs
     rows: list[Sequence[str]] = [("result", repr(report.output), "")]
-    rows += [("sizes", spelled(costs.sizes), "")] if costs.sizes else []
+    rows += [("sizes", format_point(costs.sizes), "")] if costs.sizes else []
     amounts = [
         (f"parameters {costs.parameters_in}".strip(), report.parameters, costs.parameters, ""),
         ("FLOPs", costs.bound(costs.forward_flops), costs.forward_flops, ""),

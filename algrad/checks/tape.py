@@ -1,4 +1,4 @@
-"""One run of a function, kept step by step: to examine each step alone, or to replay in JAX."""
+"""Records one run of a function, to check each operation alone or to replay the run in JAX."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from algrad.errors import (
 
 
 @dataclass
-class Step:
+class RecordedOp:
     """An operation as it was applied. Each source is the number of an earlier result, or None."""
 
     op: Operation
@@ -45,13 +45,13 @@ class Step:
         return NUMPY.bind(self.op, *args)
 
 
-class Tape(Interpreter):
+class ReplayTape(Interpreter):
     """Runs `f`, which returns a scalar. The link of a value is its number among the results."""
 
     def __init__(self, f: Callable[..., Data], xs: Args) -> None:
         super().__init__(NUMPY)
-        self.steps: list[Step] = []
-        self.calls: list[Step] = []  # their insides are among the steps
+        self.steps: list[RecordedOp] = []
+        self.calls: list[RecordedOp] = []  # the operations in their bodies are among the steps
         self.is_double = True  # whether no result had less precision than float64
         self._count = 0
         with Running(self), np.errstate(all="ignore"):
@@ -64,16 +64,16 @@ class Tape(Interpreter):
             return self.apply_unlinked(op, args, data)
         saved = [self.snapshots.take(x) if x is arg else x for x, arg in zip(data, args)]
         if isinstance(op, Call):
-            with suppress(DropsDerivativeError):  # then it is one step, with no inside to see
+            with suppress(DropsDerivativeError):  # then it is one step, whose body is not recorded
                 y = op.expand(self, *args)
-                self.calls.append(Step(op, saved, sources, user_location()))
+                self.calls.append(RecordedOp(op, saved, sources, user_location()))
                 return y
         if not op.differentiable:
             y = NUMPY.bind(op, *data)
             if type(y) is tuple or not is_inexact(y):
                 return self.unlinked(y)
         op = replace(op, in_place=False) if isinstance(op, Write) else op
-        self.steps.append(Step(op, saved, sources, user_location()))
+        self.steps.append(RecordedOp(op, saved, sources, user_location()))
         y = NUMPY.bind(op, *saved)
         return tuple(map(self._numbered, y)) if type(y) is tuple else self._numbered(y)
 

@@ -1,1 +1,1 @@
-"""Named sizes, conditions on them, specs, and the environment that decides what is left open."""
+"""Symbolic sizes, conditions on them, the spec parser, and the shape environment."""

@@ -23,7 +23,7 @@ from algrad.shapes.sizes import (
 
 _RELATIONS = {"==": operator.eq, "!=": operator.ne, "<=": operator.le}
 _RESTARTS, _REPAIRS = 12, 12
-_MOST_REMAINDERS = 256
+_MAX_REMAINDERS = 256
 
 
 class Condition:
@@ -68,7 +68,7 @@ class Condition:
         """The atoms in it, at any depth."""
         return self.gap.atoms() if isinstance(self.gap, Size) else ()
 
-    def is_absurd(self) -> bool:
+    def is_trivially_false(self) -> bool:
         """Whether its sign alone, or a common divisor, shows that it fails at all sizes."""
         if not isinstance(self.gap, Size):
             return not self.holds({})
@@ -79,19 +79,19 @@ class Condition:
 
     def is_mistake(self) -> bool:
         """Whether it fails at all sizes, or holds only where independent names coincide."""
-        return self.is_coincidence() or (solve([self]) is None and not are_tangled([self]))
+        return self.is_coincidence() or (solve([self]) is None and not may_defeat_search([self]))
 
     def is_coincidence(self) -> bool:
-        """Whether it is an equation that ties one name to another."""
+        """Whether it is an equation that ties one name to another, such as `batch == seq`."""
         if self.relation != "==" or len(self.names) < 2:
             return False
-        names, chance = sorted(self.names), random.Random(0)
+        names, rng = sorted(self.names), random.Random(0)
         step = _period([self], dict.fromkeys(names, 2))
         directions = set()
         for trial in range(24):
-            # Multiples of every divisor, in every order of magnitude, some dividing others.
-            ranks = chance.sample(range(len(names)), len(names))
-            base = step * chance.randrange(101, 997)
+            # Try multiples of every divisor, of varied magnitudes, where some divide others.
+            ranks = rng.sample(range(len(names)), len(names))
+            base = step * rng.randrange(101, 997)
             point = {n: base ** (r + 1) + trial % 3 // 2 for n, r in zip(names, ranks)}
             if self.holds(point):
                 return False
@@ -103,11 +103,11 @@ class Condition:
                         directions.add(change > 0)
         return len(directions) == 2
 
-    def in_words(self) -> str:
-        """Its text; or for a tangle of floors, the remainders that make it hold, such as even."""
+    def describe(self) -> str:
+        """Its text for messages. Nested floors become remainders if possible: `n % 2 == 0`."""
         names, text = sorted(self.names), str(self)
-        period = _period([self], dict.fromkeys(names, _MOST_REMAINDERS))
-        if self.relation != "==" or period == 1 or period ** len(names) > _MOST_REMAINDERS:
+        period = _period([self], dict.fromkeys(names, _MAX_REMAINDERS))
+        if self.relation != "==" or period == 1 or period ** len(names) > _MAX_REMAINDERS:
             return text
         good = []
         for remainders in product(range(period), repeat=len(names)):
@@ -168,15 +168,15 @@ def related(goals: Sequence[Condition], facts: Iterable[Condition]) -> list[Cond
         others = [fact for fact in others if not fact.names & names]
 
 
-def are_tangled(conditions: Sequence[Condition]) -> bool:
-    """Whether `solve` can miss rare solutions: of a product of names, or of a long period."""
-    if any(condition.is_absurd() for condition in conditions):
+def may_defeat_search(conditions: Sequence[Condition]) -> bool:
+    """Whether `solve` may miss rare solutions, given a product of names or a long period."""
+    if any(condition.is_trivially_false() for condition in conditions):
         return False
     gaps = [condition.gap for condition in conditions]
     gaps += [x for c in conditions for a in c.atoms() if a.kind == "floor" for x in a.operands]
     if any(len(term) > 1 for gap in gaps for term in terms_of(gap)):
         return True
-    return _period(list(conditions), dict.fromkeys(names_of(*gaps), 2)) > _MOST_REMAINDERS
+    return _period(list(conditions), dict.fromkeys(names_of(*gaps), 2)) > _MAX_REMAINDERS
 
 
 def solve(
@@ -197,7 +197,7 @@ def solve(
     """
     conditions, fixed = list(conditions), fixed or {}
     unknowns: set[str] = set()
-    for condition in conditions:  # which grows, as a bound may hold further unknowns
+    for condition in conditions:  # the list grows, since a bound may hold further unknowns
         for atom in condition.atoms():
             if atom.kind == "unknown" and atom not in unknowns:
                 unknowns.add(atom)
@@ -205,27 +205,27 @@ def solve(
     free = sorted(set(names).union(*(c.names for c in conditions)) - fixed.keys())
     if any(not c.holds(fixed) for c in conditions if c.names <= fixed.keys()):
         return None
-    chance = random.Random(0)
+    rng = random.Random(0)
     values = {name: (start or {}).get(name, v) for name, v in zip(free, count(2))} | dict(fixed)
     tied = names_of(*(c.gap for c in conditions)) - fixed.keys()
-    seen = set()  # points from which the search has gone on before
-    for attempt in range(restarts if len(tied) > 1 else 2):
+    seen = set()  # the states that the search has already visited
+    for restart in range(restarts if len(tied) > 1 else 2):
         for _ in range(_REPAIRS + len(conditions)):
             broken = [c for c in conditions if not c.holds(values)]
             if not broken:
                 return values
-            target = chance.choice(broken) if attempt else broken[0]
+            target = rng.choice(broken) if restart else broken[0]
             if (place := (target, *(values[name] for name in tied))) in seen:
                 break
             seen.add(place)
             movable = sorted(target.names - fixed.keys())
-            chance.shuffle(movable)
+            rng.shuffle(movable)
             moves = [_move(name, target, conditions, values, name in unknowns) for name in movable]
             change, _, name, value = min(moves)
-            if change > (1 if attempt % 2 else -1):
+            if change > (1 if restart % 2 else -1):
                 break
             values[name] = value
-        values |= {name: chance.randint(1, 2 + attempt * attempt // 2) for name in sorted(tied)}
+        values |= {name: rng.randint(1, 2 + restart * restart // 2) for name in sorted(tied)}
     return None
 
 
@@ -251,6 +251,7 @@ def _move(
 
 
 def _candidates(name: str, conditions: list[Condition], values: dict[str, int]) -> Iterator[int]:
+    """Values to try for `name`: small ones first, then those near roots and multiples."""
     taken = set(values.values())
     yield from sorted(range(2, 20), key=taken.__contains__)
     yield from (1, 0)
@@ -260,7 +261,7 @@ def _candidates(name: str, conditions: list[Condition], values: dict[str, int]) 
     for near in [*roots, values[name], 20]:
         multiple = near // period * period
         found |= {multiple, multiple + period, multiple + 2 * period, multiple + period - 1}
-        found |= set(range(near - 2, near + min(period, _MOST_REMAINDERS) + 2))
+        found |= set(range(near - 2, near + min(period, _MAX_REMAINDERS) + 2))
     for condition in conditions:
         gap = _gap_at(condition, values, name, values[name])
         found |= {values[name] + gap, values[name] - gap, values[name] - gap + period}

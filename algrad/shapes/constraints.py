@@ -1,6 +1,7 @@
-"""What shape rules demand of sizes. Integers are settled here, and open questions by the judge.
+"""The constraints that shape rules put on sizes.
 
-A `complaint` is a format string in `{a}` and `{b}`, which becomes the message of the error.
+Integers are compared here, and symbolic conditions go to the current `ShapeEnv`. Each `message` is
+a format string in `{a}` and `{b}`, for the error.
 """
 
 import operator
@@ -17,65 +18,65 @@ def _same(a: Dim, b: Dim) -> bool:
     return not isinstance(a, Size) and not isinstance(b, Size) and a == b
 
 
-def _judge(a: Dim, b: Dim, complaint: str, error: type[ShapeError] = ShapeError) -> ShapeEnv:
-    """The judge of two sizes that may not fit. Integers that come here do not."""
-    judge = SHAPE_ENV.get()
-    if not (isinstance(a, Size) or isinstance(b, Size) or judge.recovers):
-        raise error(complaint.format(a=a, b=b))
-    return judge
+def _env_for(a: Dim, b: Dim, message: str, error: type[ShapeError] = ShapeError) -> ShapeEnv:
+    """The environment that decides on two sizes. Raises if both are integers, which mismatch."""
+    env = SHAPE_ENV.get()
+    if not (isinstance(a, Size) or isinstance(b, Size) or env.sees_integer_mismatches):
+        raise error(message.format(a=a, b=b))
+    return env
 
 
 def _simpler(a: Dim, b: Dim) -> Dim:
     return min(a, b, key=lambda size: len(str(size)) if isinstance(size, Size) else 0)
 
 
-def unify(a: Dim, b: Dim, complaint: str, error: type[ShapeError] = ShapeError) -> Dim:
-    """`a`, which must equal `b`."""
+def unify(a: Dim, b: Dim, message: str, error: type[ShapeError] = ShapeError) -> Dim:
+    """Require that `a == b`, and return the simpler of the two."""
     if _same(a, b):
         return a
-    judge = _judge(a, b, complaint, error)
-    a, b = judge.named(a), judge.named(b)
-    judge.require(Condition(a, "==", b), complaint.format(a=a, b=b), error)
+    env = _env_for(a, b, message, error)
+    a, b = env.named(a), env.named(b)
+    env.require(Condition(a, "==", b), message.format(a=a, b=b), error)
     return _simpler(a, b)
 
 
-def at_most(a: Dim, b: Dim, complaint: str, error: type[ShapeError] = ShapeError) -> None:
-    """Demand that `a <= b`."""
+def at_most(a: Dim, b: Dim, message: str, error: type[ShapeError] = ShapeError) -> None:
+    """Require that `a <= b`."""
     if not isinstance(a, Size) and not isinstance(b, Size) and a <= b:
         return
-    judge = _judge(a, b, complaint, error)
-    a = judge.named(a) if isinstance(b, Size) else a
+    env = _env_for(a, b, message, error)
+    a = env.named(a) if isinstance(b, Size) else a
     margin = b - a
     if not (margin.is_nonnegative() if isinstance(margin, Size) else margin >= 0):
-        judge.require(Condition(a, "<=", b), complaint.format(a=a, b=b), error)
+        env.require(Condition(a, "<=", b), message.format(a=a, b=b), error)
 
 
-def divide_exactly(a: Dim, b: Dim, complaint: str) -> Dim:
+def divide_exactly(a: Dim, b: Dim, message: str) -> Dim:
     """`a // b`, which must leave no remainder."""
     if not isinstance(b, Size) and b == 0:
-        raise ShapeError(complaint.format(a=a, b=b))
+        raise ShapeError(message.format(a=a, b=b))
     if not isinstance(a, Size) and not isinstance(b, Size) and a % b == 0:
         return a // b
-    judge = _judge(a, b, complaint)
-    a, b = judge.named(a), judge.named(b)
+    env = _env_for(a, b, message)
+    a, b = env.named(a), env.named(b)
     if isinstance(b, Size) and not b.is_positive():
-        judge.require(Condition(b, "!=", 0), complaint.format(a=a, b=b), ShapeError)
+        env.require(Condition(b, "!=", 0), message.format(a=a, b=b), ShapeError)
     top, bottom = cancel(a, b)
     if terms_of(remainder := top % bottom):
-        judge.require(Condition(remainder, "==", 0), complaint.format(a=a, b=b), ShapeError)
+        env.require(Condition(remainder, "==", 0), message.format(a=a, b=b), ShapeError)
     return top // bottom
 
 
-def broadcast_size(a: Dim, b: Dim, complaint: str) -> Dim:
+def broadcast_size(a: Dim, b: Dim, message: str) -> Dim:
     """The length of an axis along which `a` meets `b`: they are equal, or one of them is 1."""
     if _same(a, b) or _same(b, 1):
         return a
     if _same(a, 1):
         return b
-    judge = _judge(a, b, complaint)
-    a, b = judge.named(a), judge.named(b)
+    env = _env_for(a, b, message)
+    a, b = env.named(a), env.named(b)
     ones = [Condition(size, "==", 1) for size in (a, b) if isinstance(size, Size)]
-    if judge.require(Condition(a, "==", b), complaint.format(a=a, b=b), ShapeError, ones):
+    if env.require(Condition(a, "==", b), message.format(a=a, b=b), ShapeError, ones):
         return _simpler(a, b)
     return b if a == 1 else a
 
@@ -94,11 +95,11 @@ def larger(a: Dim, b: Dim) -> Dim:
     return b if proves(b - a) else a if proves(a - b) else maximum(a, b)
 
 
-def _presume(size: Dim) -> bool:
-    """Whether `size >= 0`, taking it to be so where it could be."""
+def _assume_nonnegative(size: Dim) -> bool:
+    """Whether `size >= 0`, which is assumed unless it is provably false."""
     if not isinstance(size, Size):
         return size >= 0
-    return proves(size) or (not proves(-1 - size) and SHAPE_ENV.get().presume(size))
+    return proves(size) or (not proves(-1 - size) and SHAPE_ENV.get().assume_nonnegative(size))
 
 
 def is_negative(a: Dim) -> bool:
@@ -106,13 +107,13 @@ def is_negative(a: Dim) -> bool:
     if not isinstance(a, Size):
         return a < 0
     if all(c < 0 for term, c in a.terms.items() if term) and not proves(a):
-        return _presume(-1 - a)
+        return _assume_nonnegative(-1 - a)
     large = dict.fromkeys(a.names, 1_000_003)
     try:
         usually_negative = a.evaluate(large) < 0 and not proves(a)
     except ZeroDivisionError:
         usually_negative = False
-    return _presume(-1 - a) if usually_negative else not _presume(a)
+    return _assume_nonnegative(-1 - a) if usually_negative else not _assume_nonnegative(a)
 
 
 def slice_bounds(s: slice, n: Dim) -> tuple[Dim, int, Dim]:
@@ -137,7 +138,7 @@ def slice_bounds(s: slice, n: Dim) -> tuple[Dim, int, Dim]:
     first, last, shift = (s.start, s.stop, 0) if step > 0 else (s.stop, s.start, 1)
     low = 0 if first is None else larger(place(first) + shift, 0)
     high = n if last is None else smaller(place(last) + shift, n)
-    if not _presume(high - low):
+    if not _assume_nonnegative(high - low):
         return 0, step, 0
     length = (high - low + abs(step) - 1) // abs(step)
     return low if step > 0 else high - 1, step, length
@@ -149,6 +150,6 @@ def unknown_length(at_most: Dim) -> Dim:
 
 
 def might_be_one(n: Dim) -> None:
-    """Tell the judge that the rank of a result rests on `n` not being 1."""
+    """Tell the environment that the rank of a result depends on `n` not being 1."""
     if isinstance(n, Size) and not proves(n - 2):
         SHAPE_ENV.get().might_be_one(n)

@@ -1,4 +1,4 @@
-"""The judge, who settles whatever the names of sizes leave open."""
+"""Decides conditions on symbolic sizes that algebra alone cannot prove."""
 
 from __future__ import annotations
 
@@ -22,13 +22,17 @@ _ADVICE = "Give the size as an integer, or use ag.check, which tries a real one 
 
 
 class ShapeEnv:
-    """Raises at what cannot work, and accepts what works at some sizes. `ag.check` has its own."""
+    """The default environment: it raises if a condition can never hold, and accepts the rest.
 
-    # Whether integers that do not fit come to `require`. Never where the answer may be cached.
-    recovers = False
+    `ag.check` installs a subclass, `GuardRecorder`, which records what it has accepted.
+    """
+
+    # Whether a mismatch of two integers goes to `require`, and does not raise at once. It must be
+    # false wherever the result of a shape rule may be cached.
+    sees_integer_mismatches = False
 
     def __init__(self) -> None:
-        self.serials = count(1)  # for lengths that depend on data
+        self.serials = count(1)  # numbers the lengths that depend on data: ?1, ?2, ...
 
     # Shape rules ask these.
 
@@ -37,30 +41,30 @@ class ShapeEnv:
         return size.is_nonnegative()
 
     def named(self, size: Dim) -> Dim:
-        """`size`, or the named size for which the user's code was given this integer."""
+        """`size`, or the symbolic size whose integer value was given to the user's code."""
         return size
 
     def require(
         self,
         condition: Condition,
-        complaint: str,
+        message: str,
         error: type[ShapeError],
         unless: Sequence[Condition] = (),
     ) -> bool:
-        """NumPy fails without `condition` or one of `unless`. False if it is one of the latter."""
+        """Require `condition` or one of `unless`. Returns False if it is one of `unless`."""
         if condition.is_mistake():
-            raise error(complaint)
+            raise error(message)
         return True
 
-    def presume(self, size: Size) -> bool:
+    def assume_nonnegative(self, size: Size) -> bool:
         """Whether to go on as if `size >= 0`, which only tiny arrays would contradict."""
         return True
 
     def might_be_one(self, size: Size) -> None:
-        """An axis was kept that would have been dropped if its length were 1."""
+        """Note that an axis was kept which would have been dropped if `size` were 1."""
 
-    def witness(self, op: Operation, args: Args, result: Value) -> None:
-        """`vmap` has applied `op`. Only here are its operands seen as one example has them."""
+    def observe_example(self, op: Operation, args: Args, result: Value) -> None:
+        """Note that `vmap` has applied `op`, with operands shaped as one example sees them."""
 
     # The user's code asks these.
 
@@ -81,12 +85,12 @@ class ShapeEnv:
         raise NeedsDataError(f"this needs a real number, but {number} has a named size", _ADVICE)
 
     def element(self, number: Scalar) -> object:
-        """What an ndarray holds for `number`. As an object, it survives `np.prod(x.shape)`."""
+        """What an ndarray stores for `number`. An object keeps `np.prod(x.shape)` symbolic."""
         return number
 
     def combine(self, ufunc: np.ufunc, operands: Sequence[object], **options: object) -> object:
-        """`ufunc` of named sizes and real arrays."""
+        """Apply `ufunc` to a mix of symbolic sizes and ndarrays."""
         raise NeedsDataError(f"{ufunc.__name__} of an ndarray and a named size", _ADVICE)
 
 
-SHAPE_ENV: ContextVar[ShapeEnv] = ContextVar("judge", default=ShapeEnv())  # noqa: B039  (shared on purpose)
+SHAPE_ENV: ContextVar[ShapeEnv] = ContextVar("shape_env", default=ShapeEnv())  # noqa: B039  (shared)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from algrad.shapes.sizes import Dim
 
-_MOST_STEPS = 200
+_MAX_STEPS = 200
 
 
 def never_negative(size: Dim) -> bool:
-    """Whether a short proof of it was found."""
-    return size >= 0 if isinstance(size, int) else _nonnegative(size, iter(range(_MOST_STEPS)))
+    """Whether a short proof that `size >= 0` was found."""
+    return size >= 0 if isinstance(size, int) else _nonnegative(size, iter(range(_MAX_STEPS)))
 
 
 def _nonnegative(size: Dim, steps: Iterator[int]) -> bool:
@@ -21,14 +21,14 @@ def _nonnegative(size: Dim, steps: Iterator[int]) -> bool:
     if isinstance(size, int):
         return size >= 0
     atoms = {atom for term in size.terms for atom in term}
-    if min(size.terms.values()) > 0 and all(atom.least is not None for atom in atoms):
+    if min(size.terms.values()) > 0 and all(atom.lower_bound is not None for atom in atoms):
         return True
     if next(steps, None) is None:
         return False
     atom = max(atoms, key=lambda atom: (atom.kind != "name", len(atom), atom))
     slope, rest = size.split(atom)
     if _nonnegative(slope, steps):
-        if atom.least is not None and _nonnegative(slope * atom.least + rest, steps):
+        if atom.lower_bound is not None and _nonnegative(slope * atom.lower_bound + rest, steps):
             return True
         rising = True
     elif atom.kind != "name" and _nonnegative(-slope, steps):

@@ -45,7 +45,7 @@ def _is_weak(number: object) -> bool:
 
 
 class Scalar:
-    """A number that is known once its names are; what `Size` and `Quantity` have in common."""
+    """The base of `Size` and `Quantity`: a number that is known once its names have values."""
 
     __slots__ = ()
     shape: tuple[()] = ()
@@ -183,14 +183,17 @@ class Quantity(Scalar):
         numbers = (x._exact() if isinstance(x, Quantity) else x for x in self.operands)
         return float(self.ufunc(*(float(int(x) if isinstance(x, Scalar) else x) for x in numbers)))
 
-    def _ratio(self) -> bool:
+    def _is_ratio(self) -> bool:
+        """Whether it is the quotient of two integers or sizes."""
         return self.ufunc is np.divide and all(hasattr(x, "__index__") for x in self.operands)
 
     def __floor__(self) -> Any:
-        return self.operands[0] // self.operands[1] if self._ratio() else math.floor(self._exact())
+        return (
+            self.operands[0] // self.operands[1] if self._is_ratio() else math.floor(self._exact())
+        )
 
     def __ceil__(self) -> Any:
-        if self._ratio():
+        if self._is_ratio():
             return (self.operands[0] + self.operands[1] - 1) // self.operands[1]
         return math.ceil(self._exact())
 

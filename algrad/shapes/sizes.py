@@ -16,11 +16,11 @@ from algrad.shapes.quantities import Scalar
 
 
 class Atom(str):
-    """A factor that cannot be taken apart. It is its own text, which sorts and hashes quickly."""
+    """An indivisible factor of a monomial. It is its own text, which sorts and hashes quickly."""
 
     kind: str  # "name", "unknown" (a length that depends on data), "floor", "min" or "log2"
-    operands: tuple[Dim, ...]  # of an unknown, its upper bound
-    least: int | None  # a lower bound, if one is known
+    operands: tuple[Dim, ...]  # for an unknown, just its upper bound
+    lower_bound: int | None  # None if none is known
     names: frozenset[str]
 
     def evaluate(self, values: Mapping[str, int]) -> int:
@@ -34,14 +34,15 @@ Monomial: TypeAlias = tuple[Atom, ...]  # sorted, with repeats for powers
 Terms: TypeAlias = dict[Monomial, int]
 
 
-def _atom(text: str, kind: str, operands: tuple[Dim, ...], least: int | None) -> Size:
+def _atom(text: str, kind: str, operands: tuple[Dim, ...], lower_bound: int | None) -> Size:
     atom = Atom(text)
-    atom.kind, atom.operands, atom.least = kind, operands, least
+    atom.kind, atom.operands, atom.lower_bound = kind, operands, lower_bound
     atom.names = frozenset([text]) if kind in ("name", "unknown") else names_of(*operands)
     return Size({(atom,): 1})
 
 
 def _arithmetic(name: str, exact: Callable[[Any, Any], Dim]) -> Callable[[Any, object], Any]:
+    """An operator that is `exact` on integers and sizes, and otherwise gives a `Quantity`."""
     inexact = getattr(Scalar, name)
 
     def method(self: Size, other: object) -> object:
@@ -53,6 +54,8 @@ def _arithmetic(name: str, exact: Callable[[Any, Any], Dim]) -> Callable[[Any, o
 
 
 def _comparison(relation: str, sign: int, strict: bool) -> Callable[[Any, object], Any]:
+    """A comparison operator that tries a proof first, and then asks the `ShapeEnv`."""
+
     def method(self: Size, other: object) -> object:
         if isinstance(other, (float, np.floating)):
             if not math.isfinite(other):
@@ -204,7 +207,7 @@ class Size(Scalar):
         return self._hash
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Size, (self.terms,)  # the hash of a text differs between processes
+        return Size, (self.terms,)  # the hash of a string differs between processes
 
     def __bool__(self) -> bool:
         return proves(self - 1) or proves(-1 - self) or SHAPE_ENV.get().decide(self, "!=", 0)
@@ -262,7 +265,7 @@ def substitute(size: Dim, mapping: Mapping[str, Dim]) -> Dim:
 
 
 def proves(size: Dim) -> bool:
-    """Whether `size >= 0` is certain, given all that the judge knows."""
+    """Whether `size >= 0` is certain, given what the current `ShapeEnv` knows."""
     return SHAPE_ENV.get().proves(size) if isinstance(size, Size) else size >= 0
 
 
@@ -294,7 +297,7 @@ def _multiply(a: Size, b: Dim) -> Dim:
 
 
 def factors(size: Dim) -> tuple[int, list[Size]]:
-    """An integer and polynomials whose product is `size`. It finds those like `atom + k`."""
+    """An integer and polynomials whose product is `size`. It finds only factors `atom + k`."""
     if isinstance(size, int):
         return size, []
     leading = max(size.terms, key=lambda term: (len(term), term))
@@ -328,12 +331,15 @@ def cancel(a: Dim, b: Dim) -> tuple[Dim, Dim]:
 
 
 def _floor(a: Dim, b: Dim) -> Dim:
+    """`a // b` in normal form."""
     if isinstance(b, Size):
         a, b = cancel(a, b)
     if isinstance(b, Size):
-        least = 0 if never_negative(a) and never_negative(b) else None
+        lower_bound = 0 if never_negative(a) and never_negative(b) else None
         return (
-            _atom(f"{as_factor(a)}//{as_factor(b)}", "floor", (a, b), least) if terms_of(a) else 0
+            _atom(f"{as_factor(a)}//{as_factor(b)}", "floor", (a, b), lower_bound)
+            if terms_of(a)
+            else 0
         )
     if isinstance(a, int):
         return a // b
@@ -352,8 +358,8 @@ def _floor(a: Dim, b: Dim) -> Dim:
             slope, others = rest.split(term[0])
             if isinstance(bottom, int) and isinstance(slope, int):
                 return total([whole, (top + bottom * others) // (bottom * b)])
-    least = 1 if never_negative(rest - b) else 0 if never_negative(rest) else None
-    return _add(whole, _atom(f"{as_factor(rest)}//{b}", "floor", (rest, b), least), 1)
+    lower_bound = 1 if never_negative(rest - b) else 0 if never_negative(rest) else None
+    return _add(whole, _atom(f"{as_factor(rest)}//{b}", "floor", (rest, b), lower_bound), 1)
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
@@ -366,8 +372,8 @@ def minimum(a: Dim, b: Dim) -> Dim:
     # In the normal form the two operands have positive coefficients and no term in common.
     plus = from_terms({term: c for term, c in terms_of(gap).items() if c > 0})
     pair = tuple(sorted([plus, plus - gap], key=lambda x: (isinstance(x, int), str(x))))
-    least = next((k for k in (1, 0) if all(never_negative(x - k) for x in pair)), None)
-    return _add(a - plus, _atom("min({},{})".format(*pair), "min", pair, least), 1)
+    lower_bound = next((k for k in (1, 0) if all(never_negative(x - k) for x in pair)), None)
+    return _add(a - plus, _atom("min({},{})".format(*pair), "min", pair, lower_bound), 1)
 
 
 def maximum(a: Dim, b: Dim) -> Dim:
@@ -376,7 +382,7 @@ def maximum(a: Dim, b: Dim) -> Dim:
 
 
 def log2(n: Dim) -> Dim:
-    """The logarithm to base 2, rounded up, which only costs need."""
+    """The logarithm to base 2, rounded up. Only cost formulas use it."""
     return (
         max(n - 1, 0).bit_length() if isinstance(n, int) else _atom(f"log2({n})", "log2", (n,), 0)
     )

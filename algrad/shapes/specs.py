@@ -72,6 +72,8 @@ def format_spec(shape: Shape, dtype: object = None) -> str:
 
 
 class _Parser:
+    """A recursive-descent parser, whose errors point at the offending token."""
+
     def __init__(self, text: str, kind: str) -> None:
         if len(text) > MAX_LENGTH:
             raise SpecError(f"a {kind} has at most {MAX_LENGTH} characters, not {len(text)}")
@@ -201,6 +203,7 @@ class _Parser:
         return size
 
     def limited(self, size: Dim, token: _Token) -> Dim:
+        """`size`, unless it is too long, too large or too deeply nested."""
         terms = terms_of(size)
         if sum(len(atom) + 1 for term in terms for atom in term) > _MAX_EXPANDED:
             self.fail(token, "this size has too many terms once it is multiplied out")

@@ -258,7 +258,7 @@ def test_the_wrong_number_of_specs_raises():
         ag.check(loss, "d", "n d")
 
 
-def test_threads_do_not_share_a_judge():
+def test_threads_do_not_share_a_shape_env():
     def run(n):
         return ag.check(lambda x: np.eye(len(x)) @ x, "n", sizes={"n": n}).output.shape
 

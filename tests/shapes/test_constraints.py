@@ -1,4 +1,4 @@
-"""What shape rules demand of sizes, under the default judge, and the search for integers."""
+"""What shape rules demand of sizes, under the default environment, and the search for integers."""
 
 import pytest
 from hypothesis import given, settings

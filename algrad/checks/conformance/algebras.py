@@ -97,12 +97,12 @@ def check_algebra(
     covered = []
     for name, model in models.items():
         points = [_SCALARS] * (name in _ELEMENTWISE) + [_ARRAYS] * arrays
-        excuses = () if name in required else (UnsupportedError,)
-        with claim(f"{algebra!r} must agree with NumPy on {name}"), suppress(*excuses):
+        allowed = () if name in required else (UnsupportedError,)
+        with claim(f"{algebra!r} must agree with NumPy on {name}"), suppress(*allowed):
             for point in points:
                 trial.compare_values(model, point)
             covered.append(name)
-        with claim(f"Graph({algebra!r}) must give the derivative of {name}"), suppress(*excuses):
+        with claim(f"Graph({algebra!r}) must give the derivative of {name}"), suppress(*allowed):
             for point in points if name in covered else ():
                 trial.compare_gradients(model, point)
     if not covered:

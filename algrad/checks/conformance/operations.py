@@ -57,7 +57,7 @@ def check_operation(
     with claim(f"{op.name}: batch must give what a loop gives"):
         _check_batches(op, xs)
     point = [xs[i] for i in floats]
-    both = _both_modes(_of(op, xs, floats)) if has_slope else lambda *_: None
+    both = _both_modes(_as_function(op, xs, floats)) if has_slope else lambda *_: None
     with claim(f"{op.name}: its derivatives must run on shapes alone, and under vmap"):
         expected = both(*point)
         assert_same_types(both(*map(Check().variable, point)), expected)
@@ -79,18 +79,18 @@ def _check_types(op: Operation, xs: Args) -> bool:
     """Returns whether the shapes of the results are known in advance."""
     check = Check()
     # An operation that holds a traced function is made for one set of types.
-    for args in (xs,) if isinstance(op, Call) else ([_single(x) for x in xs], xs):
+    for args in (xs,) if isinstance(op, Call) else ([_in_single_precision(x) for x in xs], xs):
         predicted = check.bind(op, *map(check.variable, args))
         assert_same_types(predicted, op(*args))
     return all(type(n) is int for y in trees.leaves_of(predicted) for n in shape_of(y))
 
 
-def _single(x: Data) -> Data:
+def _in_single_precision(x: Data) -> Data:
     narrow = {"f": np.float32, "c": np.complex64}.get(dtype_of(x).kind)
     return x.astype(narrow) if narrow and hasattr(x, "astype") else x
 
 
-def _of(op: Operation, xs: Args, chosen: list[int]) -> Callable[..., Data]:
+def _as_function(op: Operation, xs: Args, chosen: list[int]) -> Callable[..., Data]:
     """`op` as a function of the chosen arguments, which gives its floating results."""
 
     def f(*args: Data) -> Data:
@@ -105,7 +105,7 @@ def _check_derivatives(
     op: Operation, xs: Args, floats: list[int], order: int, reference: Reference
 ) -> None:
     def compare(chosen: list[int], order: int) -> None:
-        total, point = weighted_sum(_of(op, xs, chosen), [xs[i] for i in chosen])
+        total, point = weighted_sum(_as_function(op, xs, chosen), [xs[i] for i in chosen])
         if mismatch := first_mismatch(total, point, order, reference):
             kink = "\n  It is not smooth here; choose other arguments." * mismatch.kink
             raise AssertionError(mismatch.describe(reference) + kink)

@@ -1,1 +1,1 @@
-"""The machinery of `ag.check`: a judge of sizes, an interpreter that watches, and the costs."""
+"""The machinery of `ag.check`: a shape environment, an interpreter, lints and cost counts."""

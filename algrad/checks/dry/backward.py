@@ -17,14 +17,14 @@ from algrad.backends.fast_path.vjps import LONG_ROW, to_winners
 from algrad.backends.graph.backward import pull_back
 from algrad.backends.graph.record import Graph
 from algrad.checks.dry.interpreter import DryRun
-from algrad.checks.dry.tallies import Tally
+from algrad.checks.dry.line_stats import LineStats
 from algrad.errors import UsageError
 from algrad.shapes.sizes import substitute
 from algrad.transforms.arguments import mark_as_argument
 
 
 class CountedSnapshots(Snapshots):
-    """A real graph copies each saved ndarray once, unless it is a temporary left operand."""
+    """Counts the copy that a real graph makes of each saved array, except of a temporary one."""
 
     def __init__(self, run: DryRun) -> None:
         self._run = run
@@ -36,22 +36,22 @@ class CountedSnapshots(Snapshots):
             return super().take(x)
         if not is_value(x):
             return self._run.constant(x)
-        if x.algebra is not self._run or isinstance(x.payload.step.op, Broadcast):
+        if x.algebra is not self._run or isinstance(x.payload.node.op, Broadcast):
             return super().take(x)
-        copy = self._taken.get(x.payload.step)
+        copy = self._taken.get(x.payload.node)
         if copy is None:
             spared = id(x) == self.left and count_of_a_temporary() is not None
-            self._taken[x.payload.step] = copy = self._run.duplicate(x, spared)
+            self._taken[x.payload.node] = copy = self._run.duplicate(x, spared)
         return copy
 
 
 class Untied(Extreme):
-    """Real data seldom ties, and the rule for a long maximum then touches only the winners."""
+    """`max` or `min` as it runs on data without ties: a long row's VJP touches only its winner."""
 
     def vjp(self, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
         (x,) = args
         if is_value(x) and isinstance(run := x.algebra, DryRun):
-            length = substitute(count(x.shape[i] for i in self.axes), run.guards.facts.values)
+            length = substitute(count(x.shape[i] for i in self.axes), run.recorder.facts.values)
             if not isinstance(length, int) or length >= LONG_ROW:
                 run.equal(x, run.reshape(y, self.kept_shape(x)))
                 places = [run.arange(count(y.shape)) for _ in x.shape]
@@ -68,7 +68,7 @@ class UntiedMin(Untied, Min):
 
 
 class CountedGraph(Graph):
-    """A graph over a dry run that spends memory as one over NumPy does."""
+    """A graph over a dry run, which allocates just as a graph over NumPy would."""
 
     def __init__(self, run: DryRun) -> None:
         super().__init__(run)
@@ -91,9 +91,9 @@ def differentiate(run: DryRun, function: Flat, leaves: Args) -> Args:
     roots = [(node, y) for node, y in zip(nodes, ys) if node is not None]
     if not any(is_value(y) and is_inexact(y) for y in ys):
         raise UsageError("grad=True needs a floating result to differentiate")
-    if run.guards.errors:
+    if run.recorder.errors:
         return ys
-    run.backward = Tally()
+    run.backward = LineStats()
     seeds = [(node, run.full(type_of(y).shape, 1, type_of(y).dtype)) for node, y in roots]
     pull_back(run, seeds, variables)
     return ys

@@ -29,11 +29,11 @@ class Costs:
     forward_flops: Dim
     backward_flops: Dim | None
     parameters: Dim
-    parameters_in: str  # the arguments that hold them; empty for a model's own
+    parameters_in: str  # names the arguments that hold them; empty for a model's own weights
     input_bytes: Dim
     timeline: Timeline  # with every length that depends on data at its largest
     conditions: Sequence[Condition]  # under which all this holds
-    pinned: frozenset[str]  # names that the formulas have lost
+    pinned: frozenset[str]  # names that the formulas hold only as integers
 
     @property
     def flops(self) -> Dim:
@@ -53,8 +53,9 @@ class Costs:
         return self.timeline.peak()
 
     def largest(self, name: str, budget: float | str, ok: bool) -> int:
+        """The largest value of `name` at which the run fits in `budget`, by bisection."""
         name, limit = canonical_name(name), _bytes(budget)
-        self._check_open(name, ok)
+        self._check_free(name, ok)
 
         def fits(value: int) -> bool:
             point = {**self.sizes, name: value}
@@ -66,7 +67,8 @@ class Costs:
             low, high = (middle, high) if fits(middle) else (low, middle)
         return self._allowed(name, low)
 
-    def _check_open(self, name: str, ok: bool) -> None:
+    def _check_free(self, name: str, ok: bool) -> None:
+        """Raise unless memory is a formula in `name` alone."""
         names = names_of(self.input_bytes, *self.timeline.sizes)
         if not ok:
             raise UsageError("the costs of a dry run that is not ok are not the model's")
@@ -93,12 +95,12 @@ class Costs:
         return 0
 
     def _below(self, broken: Condition, name: str, value: int) -> int:
-        """The next value worth trying: past a broken upper bound in one jump, by bisection."""
+        """The next value to try below `value`. Bisection skips to a broken upper bound."""
 
         def excess(value: int) -> int:
             return evaluate(broken.gap, {**self.sizes, name: value})
 
-        # A remainder comes round again, where a bound only gets further off.
+        # A remainder is periodic, so bisection does not apply to it.
         sign = (excess(value) > 0) - (excess(value) < 0)
         if not sign or "%" in str(broken):
             return value - 1

@@ -1,4 +1,4 @@
-"""What a run notices, before it is sifted into the findings of a report."""
+"""The diagnostics of a single run, from which a report's findings are selected."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Diagnostic:
     operands: Sequence[str] = ()
     condition: Condition | None = None  # what would have had to hold
     counterexample: Point | None = None
-    # The choices made before it, which may be its real cause.
+    # The pins and branches that the run had chosen by then, which may be the real cause.
     pins: Point | None = None
     branches: Sequence[Condition] = ()
 
@@ -36,6 +36,6 @@ def line_of(location: Location | None) -> Line:
     return (location.filename, location.lineno) if location else ("", 0)
 
 
-def spelled(point: Point) -> str:
-    """Such as "d = 10, n = 3"."""
+def format_point(point: Point) -> str:
+    """The point as text, such as "d = 10, n = 3"."""
     return ", ".join(f"{name} = {value}" for name, value in sorted(point.items()))

@@ -8,38 +8,40 @@ from dataclasses import dataclass, field
 from itertools import chain, count
 
 from algrad.checks.dry.diagnostics import Diagnostic, Line, Point
-from algrad.shapes.conditions import Condition, are_tangled, related, solve
+from algrad.shapes.conditions import Condition, may_defeat_search, related, solve
 from algrad.shapes.sizes import Dim, Size, names_of, substitute, terms_of
 
-# Small, as a pin may be the length of a loop; mostly prime, so that little divides by luck.
+# Pins are small, since one may be a loop's length, and mostly prime, to avoid chance divisibility.
 _PINS = (7, 5, 11, 3, 13, 6, 9, 10)
 
 
 @dataclass(frozen=True)
-class Premises:
-    """What a run starts from: the caller's word, and then what earlier runs have learned."""
+class RunConfig:
+    """What a run starts from: the caller's options, and what earlier runs have learned."""
 
     names: frozenset[str]
     assumed: tuple[Condition, ...] = ()
     bound: Point = field(default_factory=dict)
-    taken: frozenset[int] = frozenset()  # integers that a pin should not coincide with
+    avoided: frozenset[int] = frozenset()  # integers that a pin should not coincide with
     preferred: Point = field(default_factory=dict)  # where the search for a pin starts
-    wishes: tuple[Diagnostic, ...] = ()  # requirements that pins and branches must meet
-    granted: tuple[Line, ...] = ()  # the line of each wish so far, even if it was replaced
-    whole: frozenset[str] = frozenset()  # names that enter an ndarray as integers
-    real: frozenset[str] = frozenset()  # names that are integers even in the inputs' shapes
-    recovers: bool = True  # whether to go on after an error
-    most_steps: float = math.inf  # operations, in a run whose sizes are a guess
+    constraints: tuple[Diagnostic, ...] = ()  # requirements that pins and branches must meet
+    retried_lines: tuple[Line, ...] = ()  # the line of each constraint so far, even if replaced
+    integer_elements: frozenset[str] = frozenset()  # names that enter an ndarray as integers
+    concrete: frozenset[str] = frozenset()  # names that are integers even in the inputs' shapes
+    keep_going: bool = True  # whether to go on after an error
+    max_ops: float = math.inf  # a limit on operations, for a run whose sizes are a guess
 
 
 class Facts:
-    def __init__(self, premises: Premises) -> None:
-        self.premises = premises
-        self.required = {_family(c): c for c in premises.assumed}
+    """The conditions and pins that a run has gathered so far."""
+
+    def __init__(self, config: RunConfig) -> None:
+        self.config = config
+        self.required = {_family(c): c for c in config.assumed}
         self.branches: list[Condition] = []  # taken by the user's code
-        self.presumed: dict[object, Condition] = {}  # that no slice runs off a tiny array
+        self.implicit: dict[object, Condition] = {}  # bounds under which no slice overruns
         self.pins: dict[str, int] = {}  # the names for which a real integer was handed out
-        self.values = dict(premises.bound)  # those, and the names that the caller has bound
+        self.values = dict(config.bound)  # the pins, and the sizes that the caller has bound
         self._implied: set[Condition] = set()
         self._answers: dict[object, bool] = {}
 
@@ -49,24 +51,24 @@ class Facts:
 
     @property
     def free_pins(self) -> dict[str, int]:
-        return {name: v for name, v in self.pins.items() if name not in self.premises.bound}
+        return {name: v for name, v in self.pins.items() if name not in self.config.bound}
 
     def learn(self, condition: Condition) -> None:
         self.required[_family(condition)] = condition
         self._answers.clear()
 
-    def presume(self, size: Dim) -> None:
-        """Take it that `size >= 0`. Of `min(a, b) >= c`, that is `a >= c` and `b >= c`."""
+    def assume_nonnegative(self, size: Dim) -> None:
+        """Assume that `size >= 0`. For `min(a, b) >= c`, assume `a >= c` and `b >= c`."""
         if not isinstance(size, Size) or self.proves(size):
             return
         for atom in size.atoms():
             slope, rest = size.split(atom)
             if atom.kind == "min" and isinstance(slope, int) and slope > 0:
                 for operand in atom.operands:
-                    self.presume(slope * operand + rest)
+                    self.assume_nonnegative(slope * operand + rest)
                 return
         condition = Condition(size, ">=", 0)
-        self.presumed[_family(condition)] = condition
+        self.implicit[_family(condition)] = condition
         self._answers.clear()
 
     def branch(self, condition: Condition) -> None:
@@ -74,7 +76,7 @@ class Facts:
         self._answers.clear()
 
     def implies(self, condition: Condition) -> bool:
-        """Whether no sizes can be found, among those that reach this point, at which it fails."""
+        """Whether the search finds no sizes that reach this point and break `condition`."""
         if condition not in self._implied:
             known = self.known
             if condition not in known and solve(related([condition.negated()], known)) is not None:
@@ -83,11 +85,11 @@ class Facts:
         return True
 
     def proves(self, size: Size) -> bool:
-        """Whether `size >= 0` follows from nothing, or from one known inequality."""
-        if self.pins and size.names <= self.pins.keys() & self.premises.bound.keys():
-            return size.evaluate(self.values) >= 0  # the run is of these sizes alone anyway
+        """Whether `size >= 0` holds always, or follows from a single known condition."""
+        if self.pins and size.names <= self.pins.keys() & self.config.bound.keys():
+            return size.evaluate(self.values) >= 0  # the run is specialised to these sizes
         if size not in self._answers:
-            bounds = [c for c in (*self.known, *self.presumed.values()) if c.names & size.names]
+            bounds = [c for c in (*self.known, *self.implicit.values()) if c.names & size.names]
             margins = [size, *(size + c.gap for c in bounds if c.relation != "!=")]
             margins += [size - c.gap for c in bounds if c.relation == "=="]
             self._answers[size] = any(
@@ -110,46 +112,44 @@ class Facts:
 
     def allows(self, *conditions: Condition) -> bool:
         """Whether they can hold, given all that this run has assumed and chosen."""
-        facts = [*self.known, *self.presumed.values()]
+        facts = [*self.known, *self.implicit.values()]
         return solve(related(conditions, facts), fixed=self.values) is not None
 
     def could_allow(self, condition: Condition, line: Line) -> bool:
-        """Whether it could hold in a run that chose otherwise."""
-        facts = [*self.required.values(), *self._wishes(but=line)]
-        return solve(related([condition], facts), fixed=self.premises.bound) is not None
+        """Whether it could hold in a run with other pins and branches."""
+        facts = [*self.required.values(), *self._constraints(but=line)]
+        return solve(related([condition], facts), fixed=self.config.bound) is not None
 
     def is_beyond_search(self, condition: Condition) -> bool:
-        """Whether sizes that meet it may exist though none are found. A pin leaves no doubt."""
+        """Whether sizes may meet it though the search finds none. Never if a name is pinned."""
         here = condition.substitute(self.values)
         if not here.names or condition.names & self.free_pins.keys():
             return False
-        return are_tangled(related([here], [c.substitute(self.values) for c in self.known]))
+        return may_defeat_search(related([here], [c.substitute(self.values) for c in self.known]))
 
     def example(self, *conditions: Condition) -> dict[str, int] | None:
         """Sizes that reach this point and meet `conditions`, as near to this run's as can be."""
-        presumed = list(self.presumed.values())
-        for fixed, soft in (self.values, presumed), ({}, presumed), ({}, []):
-            found = solve(
-                [*conditions, *self.known, *soft], self.premises.names, fixed, self.values
-            )
+        implicit = list(self.implicit.values())
+        for fixed, soft in (self.values, implicit), ({}, implicit), ({}, []):
+            found = solve([*conditions, *self.known, *soft], self.config.names, fixed, self.values)
             if found is not None:
                 return found
         return None
 
     def typical(self, names: Iterable[str], liked: Sequence[Condition] = ()) -> dict[str, int]:
-        """Ordinary values for `names`: ones that meet every wish and coincide with no other."""
+        """Ordinary values for `names`, which meet every constraint and differ from one another."""
         names = sorted(set(names) - self.values.keys())
-        taken = self.premises.taken | set(self.values.values())
+        taken = self.config.avoided | set(self.values.values())
         fresh = (value for value in chain(_PINS, count(14)) if value not in taken)
-        start = dict(zip(names, fresh)) | dict(self.premises.preferred)
-        known = [*self.known, *self.presumed.values()]
-        needed = [*known, *self._wishes()]
-        sizes = [Size.named(name) for name in names if name not in self.premises.preferred]
+        start = dict(zip(names, fresh)) | dict(self.config.preferred)
+        known = [*self.known, *self.implicit.values()]
+        needed = [*known, *self._constraints()]
+        sizes = [Size.named(name) for name in names if name not in self.config.preferred]
         apart = [Condition(size, "!=", value) for size in sizes for value in (1, *sorted(taken))]
         apart += [Condition(a, "!=", b) for i, a in enumerate(sizes) for b in sizes[:i]]
         floors = {a for c in needed for a in c.atoms() if a.kind == "floor" and a.names & {*names}}
         ample = [Condition(Size({(atom,): 1}), ">=", 2) for atom in sorted(floors)]
-        everything = self.premises.names | {*names}
+        everything = self.config.names | {*names}
         plain = solve(needed, everything, self.values, start)
         if plain is None:
             return solve(known, everything, self.values, start) or start | self.values
@@ -159,6 +159,7 @@ class Facts:
         return plain
 
     def pin(self, names: Iterable[str], liked: Sequence[Condition] = ()) -> None:
+        """Give each name an integer for the rest of the run, meeting `liked` if possible."""
         names = set(names) - self.pins.keys()
         if names:
             point = self.values if names <= self.values.keys() else self.typical(names, liked)
@@ -166,12 +167,12 @@ class Facts:
             self.values |= self.pins
             self._answers.clear()
 
-    def _wishes(self, but: Line | None = None) -> list[Condition]:
-        return [w.condition for w in self.premises.wishes if w.condition and w.line != but]
+    def _constraints(self, but: Line | None = None) -> list[Condition]:
+        return [c.condition for c in self.config.constraints if c.condition and c.line != but]
 
 
 def _family(condition: Condition) -> object:
-    """Equal for `n >= 3` and `n >= 4`: a loop's later bound replaces its earlier ones."""
+    """A key that is equal for `n >= 3` and `n >= 4`, so a later bound replaces an earlier."""
     if condition.relation != "<=":
         return condition
     return frozenset((term, c) for term, c in terms_of(condition.gap).items() if term)

@@ -1,7 +1,8 @@
-"""The judge of a dry run. It answers whatever the names leave open, and writes down what it said.
+"""The `ShapeEnv` of a dry run. It decides conditions on sizes, and records each as a guard.
 
-Where code needs a real integer, it *pins* the name to one. The name stays in the shapes, and the
-integer is recognised when it comes back, so that a mistake is still told apart from a bad pin.
+Where code needs a real integer, it *pins* (specialises) the name to one. The name stays in the
+shapes, and the integer is recognised when it comes back, so that a mistake in the model can still
+be told from a badly chosen pin.
 """
 
 from __future__ import annotations
@@ -17,9 +18,9 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Args, Operation
-from algrad.checks.dry.diagnostics import Diagnostic, Line, Severity, line_of, spelled
-from algrad.checks.dry.examples import Examples
-from algrad.checks.dry.facts import Facts, Premises, same_family
+from algrad.checks.dry.diagnostics import Diagnostic, Line, Severity, format_point, line_of
+from algrad.checks.dry.examples import PerExampleLineage
+from algrad.checks.dry.facts import Facts, RunConfig, same_family
 from algrad.checks.dry.lints import Lints
 from algrad.errors import Location, NeedsDataError, ShapeError, user_frame, user_location
 from algrad.shapes.conditions import Condition
@@ -27,8 +28,8 @@ from algrad.shapes.env import ShapeEnv
 from algrad.shapes.quantities import Quantity, Scalar
 from algrad.shapes.sizes import Dim, Size, substitute, terms_of
 
-_MOST_DEMANDS = 2
-_MOST_WISHES = 3  # for one line; a demand that moves with the pin can never be met
+_MAX_CONDITIONS = 2  # a line with more distinct conditions is taken to be in a loop
+_MAX_RETRIES = 3  # for one line; a condition that changes with the pin can never be met
 
 
 class Restart(BaseException):
@@ -36,29 +37,29 @@ class Restart(BaseException):
 
 
 class GuardRecorder(ShapeEnv):
-    def __init__(self, premises: Premises) -> None:
+    def __init__(self, config: RunConfig) -> None:
         super().__init__()
-        self.premises, self.facts = premises, Facts(premises)
+        self.config, self.facts = config, Facts(config)
         self.diagnostics: list[Diagnostic] = []
         self.lints = Lints()
-        self._examples = Examples(self.lints)
+        self._examples = PerExampleLineage(self.lints)
         self.unmet: list[Diagnostic] = []  # requirements that this run's own choices break
-        self.lucky: list[Diagnostic] = []  # requirements that its pins happen to meet
-        self.settled: set[Condition] = set()  # those, and the ones that `sizes` meets
+        self.met_by_pins: list[Diagnostic] = []  # requirements that its pins happen to meet
+        self.satisfied: set[Condition] = set()  # the conditions that pins or `sizes` meet
         self.squeezed: dict[Size, Location | None] = {}
-        self.asked: dict[str, Location | None] = {}  # where each name was first pinned
-        self.counted = False  # whether a pin went out as an integer, and not only as a float
-        self.compared: Location | None = None  # the last comparison of sizes, if nothing followed
-        self.whole = set(premises.whole)
+        self.pinned_at: dict[str, Location | None] = {}  # where each name was first pinned
+        self.gave_integer = False  # whether a pin was used as an integer, not just a float
+        self.last_comparison: Location | None = None  # of sizes; None once an operation follows
+        self.integer_elements = set(config.integer_elements)
         # The interpreter sets these around each operation.
         self.location: Location | None = None
         self.after_error = True
-        self.mistakes = 0
-        self._demands: dict[Line, set[Condition]] = defaultdict(set)
-        self._suspects: set[str] = set()
+        self.error_count = 0
+        self._conditions_by_line: dict[Line, set[Condition]] = defaultdict(set)
+        self._sizes_in_errors: set[str] = set()
         self._handed_out: dict[int, Size] = {}
         self._kept_as_objects: set[str] = set()
-        for name in sorted(premises.real):
+        for name in sorted(config.concrete):
             self.integer(Size.named(name))
 
     # Shape rules ask these.
@@ -72,7 +73,7 @@ class GuardRecorder(ShapeEnv):
     def require(
         self,
         condition: Condition,
-        complaint: str,
+        message: str,
         error: type[ShapeError],
         unless: Sequence[Condition] = (),
     ) -> bool:
@@ -85,37 +86,37 @@ class GuardRecorder(ShapeEnv):
             return False
         failure = [c.negated() for c in (condition, *unless)]
         if self.is_coincidence(condition, here):
-            self._refuse(condition, _coincidence(condition, complaint), failure)
+            self._report_error(condition, _coincidence(condition, message), failure)
         elif met:
-            self.settled.add(condition)
+            self.satisfied.add(condition)
             if condition.names & facts.free_pins.keys():
-                self._note_luck(condition, complaint, failure)
+                self._record_met_by_pins(condition, message, failure)
         elif facts.allows(condition):
-            _record(self.diagnostics, self._requirement(condition, complaint, failure))
+            _record(self.diagnostics, self._requirement(condition, message, failure))
             facts.learn(condition)
-        elif self._may_wish_for(condition):
-            _record(self.unmet, self._requirement(condition, complaint, failure))
+        elif self._may_retry_with(condition):
+            _record(self.unmet, self._requirement(condition, message, failure))
         elif facts.is_beyond_search(condition):
-            complaint += "; no such sizes were found, but the search is not complete"
-            _record(self.diagnostics, self._requirement(condition, complaint, failure))
+            message += "; no such sizes were found, but the search is not complete"
+            _record(self.diagnostics, self._requirement(condition, message, failure))
         else:
-            self._refuse(condition, complaint + self._why_not(condition), failure)
+            self._report_error(condition, message + self._explanation(condition), failure)
         return True
 
-    def presume(self, size: Size) -> bool:
+    def assume_nonnegative(self, size: Size) -> bool:
         condition = Condition(size, ">=", 0)
-        wished = (w.condition for w in self.premises.wishes if w.condition)
-        if not self.facts.allows(condition, *wished):
+        constraints = (c.condition for c in self.config.constraints if c.condition)
+        if not self.facts.allows(condition, *constraints):
             return False
-        self.facts.presume(size)
+        self.facts.assume_nonnegative(size)
         return True
 
     def might_be_one(self, size: Size) -> None:
-        if not size.names <= self.premises.bound.keys():
+        if not size.names <= self.config.bound.keys():
             self.squeezed.setdefault(size, self.where())
 
-    def witness(self, op: Operation, args: Args, result: Data) -> None:
-        self._examples.witness(op, args, result, self.where())
+    def observe_example(self, op: Operation, args: Args, result: Data) -> None:
+        self._examples.observe_example(op, args, result, self.where())
 
     # The user's code asks these.
 
@@ -126,12 +127,12 @@ class GuardRecorder(ShapeEnv):
 
     def decide(self, a: Dim, relation: str, b: Dim) -> bool:
         facts, condition = self.facts, Condition(self.named(a), relation, self.named(b))
-        self.compared = self.where()
+        self.last_comparison = self.where()
         if condition.names <= facts.values.keys():
             return condition.holds(facts.values)
         if facts.implies(condition) or facts.implies(condition.negated()):
             return facts.implies(condition)
-        if condition.names - self.premises.names:
+        if condition.names - self.config.names:
             raise NeedsDataError(f"whether {condition} depends on the data")
         holds = condition.holds(facts.typical(condition.names))
         taken = condition if holds else condition.negated()
@@ -139,22 +140,24 @@ class GuardRecorder(ShapeEnv):
         reason = f"the code branches on a size; only the case {taken} was checked"
         advice = "Choose the case with `assume` or `sizes`."
         _record(
-            self.diagnostics, Diagnostic("note", reason, self.compared, advice, condition=taken)
+            self.diagnostics,
+            Diagnostic("note", reason, self.last_comparison, advice, condition=taken),
         )
         return holds
 
     def integer(self, size: Size) -> int:
-        self.counted = True
+        self.gave_integer = True
         return int(self._pinned(size))
 
     def real(self, number: Scalar) -> float:
-        if (number.names & self._kept_as_objects) - self.whole:
-            self.whole |= number.names  # np.arange has just chosen an array of objects for it
+        if (number.names & self._kept_as_objects) - self.integer_elements:
+            # `np.arange` has just made an array of objects for it. Next time, give it an integer.
+            self.integer_elements |= number.names
             raise Restart
         return float(self._pinned(number))
 
     def element(self, number: Scalar) -> object:
-        if number.names <= self.whole:
+        if number.names <= self.integer_elements:
             return self.integer(number) if isinstance(number, Size) else self.real(number)
         self._kept_as_objects |= number.names
         return number
@@ -164,7 +167,7 @@ class GuardRecorder(ShapeEnv):
             value = x.dtype.type(self._pinned(x))
             return value.item() if x.weak else value
 
-        self.counted = True
+        self.gave_integer = True
         return ufunc(*[number(x) if isinstance(x, Scalar) else x for x in operands], **options)
 
     # The interpreter and the search ask these.
@@ -177,43 +180,53 @@ class GuardRecorder(ShapeEnv):
         pins, branches = self.facts.free_pins, tuple(self.facts.branches)
         return Diagnostic(severity, reason, location, pins=pins, branches=branches)
 
-    def suspect(self, *sizes: Dim) -> None:
-        """A later mismatch of only these sizes, in a value that an error reached, is its echo."""
-        self._suspects |= _words(" ".join(map(str, sizes)))
+    def note_sizes_in_error(self, *sizes: Dim) -> None:
+        """Note sizes involved in an error, to suppress the cascading errors about them."""
+        self._sizes_in_errors |= _words(" ".join(map(str, sizes)))
 
-    def following(self) -> Premises | None:
-        """The premises of a better run, if this one showed the need for it."""
-        if self.whole != self.premises.whole:
-            return replace(self.premises, whole=frozenset(self.whole))
+    def next_config(self) -> RunConfig | None:
+        """The configuration for another run, if this one has shown that it needs one."""
+        if self.integer_elements != self.config.integer_elements:
+            return replace(self.config, integer_elements=frozenset(self.integer_elements))
         if not self.unmet:
             return None
-        wish, premises = self.unmet[0], self.premises
-        others = [w for w in premises.wishes if w.line != wish.line or self._agree(w, wish)]
-        return replace(premises, wishes=(*others, wish), granted=(*premises.granted, wish.line))
+        new, config = self.unmet[0], self.config
+        others = [
+            c for c in config.constraints if c.line != new.line or self._are_compatible(c, new)
+        ]
+        return replace(
+            config, constraints=(*others, new), retried_lines=(*config.retried_lines, new.line)
+        )
 
-    def _note_luck(self, condition: Condition, complaint: str, failure: list[Condition]) -> None:
-        """A line that keeps making new demands is in a loop, and they come from its index."""
+    def _record_met_by_pins(
+        self, condition: Condition, message: str, failure: list[Condition]
+    ) -> None:
+        """Record a requirement that the pins meet, unless it seems to come from a loop's index."""
         line = line_of(self.where())
-        self._demands[line].add(condition)
-        if len(self._demands[line]) <= _MOST_DEMANDS:
-            _record(self.lucky, self._requirement(condition, complaint, failure))
+        self._conditions_by_line[line].add(condition)
+        if len(self._conditions_by_line[line]) <= _MAX_CONDITIONS:
+            _record(self.met_by_pins, self._requirement(condition, message, failure))
         else:
-            self.lucky = [diagnostic for diagnostic in self.lucky if diagnostic.line != line]
+            self.met_by_pins = [
+                diagnostic for diagnostic in self.met_by_pins if diagnostic.line != line
+            ]
 
-    def _agree(self, old: Diagnostic, new: Diagnostic) -> bool:
+    def _are_compatible(self, old: Diagnostic, new: Diagnostic) -> bool:
+        """Whether `old` should be kept beside `new`: it is no weaker copy, and both can hold."""
         assert old.condition and new.condition
         both = old.condition, new.condition
-        return not same_family(*both) and Facts(self.premises).allows(*both)
+        return not same_family(*both) and Facts(self.config).allows(*both)
 
     def _pinned(self, number: Scalar) -> float:
+        """The value of `number`, after pinning those of its names that have none yet."""
         if fresh := number.names - self.facts.pins.keys():
-            self.asked |= dict.fromkeys(sorted(fresh), self.where())
-            # A loop over range(h - k) should run, and a length from data needs its bounds.
+            self.pinned_at |= dict.fromkeys(sorted(fresh), self.where())
+            # Prefer sizes of at least 2, so that a loop over range(h - k) really runs.
             self.facts.pin(fresh, [Condition(size, ">=", 2) for size in _sizes_in(number)])
         if free := self.facts.free_pins:
-            for size in (*map(Size.named, number.names & self.premises.names), *_sizes_in(number)):
+            for size in (*map(Size.named, number.names & self.config.names), *_sizes_in(number)):
                 value = size.evaluate(self.facts.values)
-                if size.names & free.keys() and value > 2 and value not in self.premises.taken:
+                if size.names & free.keys() and value > 2 and value not in self.config.avoided:
                     self._handed_out.setdefault(value, size)
         return number.evaluate(self.facts.values)
 
@@ -223,46 +236,52 @@ class GuardRecorder(ShapeEnv):
         return self.facts.implies(condition)
 
     def is_coincidence(self, condition: Condition, here: Condition) -> bool:
-        if condition.relation == "==" and _needs_every_hit(condition):
+        """Whether `condition` holds only by chance. `here` is it with the known values put in."""
+        if condition.relation == "==" and _needs_all_true_mask(condition):
             return True
         # Arithmetic on a pinned integer, as in n*d // 7, makes sense only at the pin.
         plain = not re.search(r"\b\d", str(condition))
         pinned = bool(condition.names & self.facts.pins.keys())
         return (here if pinned and not plain else condition).is_coincidence()
 
-    def _may_wish_for(self, condition: Condition) -> bool:
+    def _may_retry_with(self, condition: Condition) -> bool:
+        """Whether another run, with other pins or branches, could meet `condition`."""
         line = line_of(self.where())
-        patient = self.premises.granted.count(line) < _MOST_WISHES
-        return patient and self.facts.could_allow(condition, line)
+        has_retries = self.config.retried_lines.count(line) < _MAX_RETRIES
+        return has_retries and self.facts.could_allow(condition, line)
 
-    def _why_not(self, condition: Condition) -> str:
+    def _explanation(self, condition: Condition) -> str:
+        """A suffix for the error's message, which says what rules `condition` out."""
         if condition.is_mistake():
             return ""
-        if self.premises.granted.count(line_of(self.where())) >= _MOST_WISHES:
-            return f", at {spelled(self.facts.free_pins)}; it failed likewise at every size tried"
+        if self.config.retried_lines.count(line_of(self.where())) >= _MAX_RETRIES:
+            return (
+                f", at {format_point(self.facts.free_pins)}; it failed likewise at every size tried"
+            )
         values = {name: v for name, v in self.facts.values.items() if name in condition.names}
         others = [str(c) for c in self.facts.known if c.names & condition.names]
-        against = spelled(values) or " and ".join(others)
-        return f"; it needs {condition.in_words()}, but {against}" if against else ""
+        against = format_point(values) or " and ".join(others)
+        return f"; it needs {condition.describe()}, but {against}" if against else ""
 
     def _requirement(
-        self, condition: Condition, complaint: str, failure: list[Condition]
+        self, condition: Condition, message: str, failure: list[Condition]
     ) -> Diagnostic:
         diagnostic = self.diagnostic(
-            "requirement", f"needs {condition.in_words()}: {complaint}", self.where()
+            "requirement", f"needs {condition.describe()}: {message}", self.where()
         )
         diagnostic.condition, diagnostic.counterexample = condition, self.facts.example(*failure)
         return diagnostic
 
-    def _refuse(self, condition: Condition, reason: str, failure: list[Condition]) -> None:
-        if not self.premises.recovers:
+    def _report_error(self, condition: Condition, reason: str, failure: list[Condition]) -> None:
+        """Record an error, unless it follows from an earlier one or its line already has one."""
+        if not self.config.keep_going:
             raise ShapeError(reason)
-        self.mistakes += 1
+        self.error_count += 1
         words = condition.names or _words(reason.rpartition("but")[2])
-        is_echo = self.after_error and bool(words) and words <= self._suspects
-        self._suspects |= words
+        is_cascading = self.after_error and bool(words) and words <= self._sizes_in_errors
+        self._sizes_in_errors |= words
         diagnostic = self.diagnostic("error", reason, self.where())
-        if not is_echo and not any(r.line == diagnostic.line for r in self.errors):
+        if not is_cascading and not any(r.line == diagnostic.line for r in self.errors):
             diagnostic.condition, diagnostic.counterexample = (
                 condition,
                 self.facts.example(*failure),
@@ -275,7 +294,7 @@ class GuardRecorder(ShapeEnv):
 
 
 def _record(diagnostics: list[Diagnostic], new: Diagnostic) -> None:
-    """Add a diagnostic, in place of the weaker one that an earlier pass of a loop has left."""
+    """Add a diagnostic, in place of the weaker one from an earlier iteration of a loop."""
     for i, old in enumerate(diagnostics):
         alike = old.severity == new.severity and same_family(old.condition, new.condition)
         if alike and old.line == new.line:
@@ -284,18 +303,18 @@ def _record(diagnostics: list[Diagnostic], new: Diagnostic) -> None:
     diagnostics.append(new)
 
 
-def _needs_every_hit(condition: Condition) -> bool:
+def _needs_all_true_mask(condition: Condition) -> bool:
     """Whether it says that a mask keeps all that it is given, as `?1 == 6` may."""
     bounds = {str(a): a.operands[0] for a in condition.atoms() if a.kind == "unknown"}
     plain = all(atom.kind in ("name", "unknown") for atom in condition.atoms())
     return bool(bounds) and plain and not terms_of(substitute(condition.gap, bounds))
 
 
-def _coincidence(condition: Condition, complaint: str) -> str:
+def _coincidence(condition: Condition, message: str) -> str:
     unknowns = [atom for atom in condition.atoms() if atom.kind == "unknown"]
     if unknowns:
-        return f"{complaint}; the length {unknowns[0]} depends on the data"
-    return f"{complaint}; it works only where {condition}"
+        return f"{message}; the length {unknowns[0]} depends on the data"
+    return f"{message}; it works only where {condition}"
 
 
 def _sizes_in(number: object) -> list[Size]:

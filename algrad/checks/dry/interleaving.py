@@ -1,4 +1,4 @@
-"""Telling a reshape that splits and merges axes from one that stands where a transpose was meant.
+"""Detects a reshape that is used where a transpose was meant.
 
 In row-major order each axis has a stride: the product of the sizes after it. Splitting and merging
 give strides that divide the old ones, or that the old ones divide. Any other cuts across the rows.
@@ -11,12 +11,12 @@ from functools import lru_cache
 from algrad.algebra.arraytype import count
 from algrad.algebra.operations.indexing import Slice
 from algrad.algebra.operations.layout import Reshape
-from algrad.checks.dry.lineage import Step, is_unit, same_shape, same_size
+from algrad.checks.dry.lineage import LineageNode, is_unit, same_shape, same_size
 from algrad.shapes.sizes import Dim, Shape, Size, cancel, names_of, substitute, terms_of
 
 
-def interleaving(reshape: Step) -> str | None:
-    """What is wrong with a reshape, if anything."""
+def interleaving(reshape: LineageNode) -> str | None:
+    """The warning for a reshape that interleaves axes, or None."""
     source = reshape.sources[0]
     parts = tuple(part for axis, n in zip(source.axes, source.shape) for part in axis.parts or (n,))
     if _cuts_across(source.shape, reshape.shape, False):
@@ -28,7 +28,7 @@ def interleaving(reshape: Step) -> str | None:
     return f"reshaping {shown} to {reshape.type} mixes up the axes: a reshape never reorders them"
 
 
-def start_of_shift(reshape: Step) -> Step | None:
+def start_of_shift(reshape: LineageNode) -> LineageNode | None:
     """The first reshape of `x.reshape(m, n)[1:].reshape(n, m - 1)`, which shifts the rows."""
     cut = reshape.sources[0]
     if not (isinstance(cut.op, Slice) and isinstance(cut.sources[0].op, Reshape)):
@@ -39,7 +39,9 @@ def start_of_shift(reshape: Step) -> Step | None:
 
 @lru_cache(maxsize=1024)
 def _cuts_across(before: Shape, after: Shape, merged: bool) -> bool:
-    """Axes that were `merged` earlier are often cut anew on purpose, so only names count there."""
+    """Whether the strides are incompatible. Of `merged` axes only named sizes count, since
+    those are often split differently on purpose.
+    """
     before, after = _without_floors(before, after)
     if not same_size(count(before), count(after)) or not terms_of(count(before)):
         return False

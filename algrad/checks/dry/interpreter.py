@@ -12,7 +12,17 @@ import numpy as np
 
 from algrad.algebra import uses
 from algrad.algebra.arraytype import INT, ArrayType, Data, type_of
-from algrad.algebra.operation import Args, Call, Elementwise, Operation, infer_types, needs_running
+from algrad.algebra.operation import Args, Call, Operation, infer_types, is_builtin, needs_running
+from algrad.algebra.operations.arithmetic import (
+    Add,
+    Chain,
+    ChainDivide,
+    Divide,
+    Multiply,
+    Negative,
+    Square,
+    Subtract,
+)
 from algrad.algebra.operations.indexing import Nonzero, Write
 from algrad.algebra.operations.layout import Concat, Reshape
 from algrad.algebra.program import Program, Var
@@ -23,13 +33,13 @@ from algrad.algebra.views import Reshaped
 from algrad.backends.check import Check
 from algrad.checks.dry import work
 from algrad.checks.dry.diagnostics import Diagnostic, Line, line_of
-from algrad.checks.dry.examples import step_under
+from algrad.checks.dry.examples import node_under
 from algrad.checks.dry.guards import GuardRecorder
-from algrad.checks.dry.lineage import NO_DOUBTS, Contents, Step, first_step, trace_axes
+from algrad.checks.dry.line_stats import LineStats, OpSummary
+from algrad.checks.dry.lineage import UNTAINTED, DryPayload, LineageNode, leaf_node, trace_axes
 from algrad.checks.dry.masks import Masks
-from algrad.checks.dry.memory import Buffer, Ledger
+from algrad.checks.dry.memory import BufferToken, Ledger
 from algrad.checks.dry.tables import bound_by_tables
-from algrad.checks.dry.tallies import Outcome, Tally
 from algrad.control.checkpoint import Checkpoint
 from algrad.control.scan import Scan
 from algrad.control.while_loop import WhileLoop
@@ -37,173 +47,183 @@ from algrad.errors import Location, NeedsDataError, ShapeError, user_frame, user
 from algrad.shapes.env import SHAPE_ENV, ShapeEnv
 from algrad.shapes.sizes import Dim
 
-# NumPy's operators write into a large temporary operand, where nothing else refers to it.
-_ELIDED = frozenset({"add", "subtract", "multiply", "divide", "negative", "square"})
-_ELIDED_IN_SWEEP = frozenset({"multiply", "negative", "chain", "chain_divide"})  # as in `Hasty`
-_ELIDED_FROM = 256 * 1024
+# Temporary elision: NumPy's operators write into a large operand that nothing else refers to.
+# Each table gives the number of leading operands whose buffer may be reused in this way.
+_ELIDED: dict[type, int] = {Add: 2, Multiply: 2, Subtract: 1, Divide: 1, Negative: 1, Square: 1}
+# The fast path of the backward pass does the same, in `backends/fast_path/sweep.py`.
+_ELIDED_IN_SWEEP: dict[type, int] = {Multiply: 2, Chain: 2, Negative: 1, ChainDivide: 1}
+_ELIDED_FROM = 256 * 1024  # bytes
 _STRICT = ShapeEnv()
 
 
 class DryRun(Check):
-    def __init__(self, guards: GuardRecorder) -> None:
+    def __init__(self, recorder: GuardRecorder) -> None:
         super().__init__()
-        self.guards, self.ledger = guards, Ledger()
-        self.tallies: dict[Line, Tally] = defaultdict(Tally)
-        self.backward: Tally | None = None  # set while the backward pass runs
+        self.recorder, self.ledger = recorder, Ledger()
+        self.line_stats: dict[Line, LineStats] = defaultdict(LineStats)
+        self.backward: LineStats | None = None  # set while the backward pass runs
         self.elides = True  # whether NumPy itself, and not a graph, would run the operations
-        self.steps = 0
-        self._tally = Tally()
+        self.op_count = 0
+        self._current_line = LineStats()
         self._repeats: Dim = 1
-        self._outcomes: dict[object, Outcome] = {}
-        self._types: dict[ArrayType, ArrayType] = {}  # one of each, so that `id` tells them apart
+        self._summaries: dict[object, OpSummary] = {}
+        self._types: dict[ArrayType, ArrayType] = {}  # interned, so that `id` can key a cache
         self._masks = Masks()
-        self._spoiled = Diagnostic("note", "follows from an error", None)
+        self._poison = Diagnostic("note", "follows from an error", None)
 
     def wrap(self, of: ArrayType) -> Value:
-        return self._value(first_step(self._one(of)), None)
+        return self._value(leaf_node(self._intern(of)), None)
 
-    def _one(self, of: ArrayType) -> ArrayType:
+    def _intern(self, of: ArrayType) -> ArrayType:
         return self._types.setdefault(of, of)
 
-    def _value(self, step: Step, buffer: Buffer | None) -> Value:
-        return Value(self, Contents(step, buffer), None, step.type.shape, step.type.dtype)
+    def _value(self, node: LineageNode, buffer: BufferToken | None) -> Value:
+        return Value(self, DryPayload(node, buffer), None, node.type.shape, node.type.dtype)
 
     def constant(self, x: Data) -> Data:
         if isinstance(x, np.ndarray | np.generic | int | float | complex):
-            of = self._one(type_of(x))
-            return self._value(first_step(of, x), self.ledger.allocate(self.ledger.entry(of)))
+            of = self._intern(type_of(x))
+            return self._value(leaf_node(of, x), self.ledger.allocate(self.ledger.entry(of)))
         return super().constant(x)
 
     def duplicate(self, x: Value, unless_temporary: bool = False) -> Value:
-        """`x` in memory of its own, or perhaps in its present memory if `x` dies at once."""
-        step, over = x.payload.step, [x.payload.buffer] if unless_temporary else []
-        return self._value(step, self.ledger.allocate(self.ledger.entry(step.type), over))
+        """A copy of `x`. With `unless_temporary`, it reuses the buffer if `x` is freed at once."""
+        node, over = x.payload.node, [x.payload.buffer] if unless_temporary else []
+        return self._value(node, self.ledger.allocate(self.ledger.entry(node.type), over))
 
     def apply(self, op: Operation, *args: Data) -> Data:
         if needs_running(op):
             return op.expand(self, *args)
         if isinstance(op, Call):
-            return self._call(op, args)
-        return self._step(op, args)
+            return self._apply_call(op, args)
+        return self._apply_primitive(op, args)
 
-    def _step(self, op: Operation, args: Args) -> Data:
-        guards = self.guards
-        self.steps += 1
-        if self.steps > guards.premises.most_steps:
+    def _apply_primitive(self, op: Operation, args: Args) -> Data:
+        recorder = self.recorder
+        self.op_count += 1
+        if self.op_count > recorder.config.max_ops:
             raise NeedsDataError("at these sizes the model's loops are too long to follow")
-        location, guards.compared = None if self.backward else guards.where(), None
+        location, recorder.last_comparison = None if self.backward else recorder.where(), None
         contents = [x.payload if getattr(x, "algebra", None) is self else None for x in args]
         sources = [
-            c.step if c else first_step(self._one(type_of(x)), x) for c, x in zip(contents, args)
+            c.node if c else leaf_node(self._intern(type_of(x)), x) for c, x in zip(contents, args)
         ]
         if self.elides:
             _release_sources(args, sources)
-        if guards.counted:
-            bound_by_tables(guards, op, args)
-        doubts = NO_DOUBTS
+        if recorder.gave_integer:
+            bound_by_tables(recorder, op, args)
+        taints = UNTAINTED
         for source in sources:
-            doubts = doubts | source.doubts if source.doubts else doubts
-        mistakes = guards.mistakes
-        # A traced program's mistakes were reported as it was traced.
-        outcome = self._outcome(op, sources, self._spoiled in doubts or bool(guards.location))
-        if guards.mistakes != mistakes:
-            doubts |= {self._spoiled}
-        self._count(location, outcome)
+            taints = taints | source.taints if source.taints else taints
+        error_count = recorder.error_count
+        # The errors of a traced program were already reported while it was traced.
+        summary = self._summary(op, sources, self._poison in taints or bool(recorder.location))
+        if recorder.error_count != error_count:
+            taints |= {self._poison}
+        self._count(location, summary)
         results = []
-        for i, (of, entry) in enumerate(zip(outcome.types, outcome.entries)):
-            step = Step(of, op, sources, location)
-            step.doubts, step.constant = doubts, i if outcome.several else None
+        for i, (of, entry) in enumerate(zip(summary.types, summary.entries)):
+            node = LineageNode(of, op, sources, location)
+            node.taints, node.constant = taints, i if summary.several else None
             if self.backward is None:
-                trace_axes(step)
-                if guards.mistakes == mistakes:
-                    guards.lints.watch(step)
-            results.append(self._value(step, self._buffer(step, contents, entry)))
-        return tuple(results) if outcome.several else results[0]
+                trace_axes(node)
+                if recorder.error_count == error_count:
+                    recorder.lints.watch(node)
+            results.append(self._value(node, self._buffer(node, contents, entry)))
+        return tuple(results) if summary.several else results[0]
 
-    def _outcome(self, op: Operation, sources: Sequence[Step], spoiled: bool) -> Outcome:
+    def _summary(self, op: Operation, sources: Sequence[LineageNode], poisoned: bool) -> OpSummary:
         types = [x.type for x in sources]
         if isinstance(op, Nonzero):
-            positions = ArrayType((self._masks.hits(sources[0]),), INT)
-            return self._costed(op, types, (positions,) * types[0].ndim)
-        # A user's operation may be mutable, or demand something new each time.
-        ours = type(op).__module__.startswith("algrad.") and type(op).__hash__ is not None
-        key = (op, *map(id, types)) if ours else None
-        if (outcome := self._outcomes.get(key)) is None:
-            mistakes = self.guards.mistakes
-            outcome = self._costed(op, types, self._inferred(op, types, spoiled))
-            if ours and self.guards.mistakes == mistakes:
-                self._outcomes[key] = outcome
-        return outcome
+            positions = ArrayType((self._masks.count_true(sources[0]),), INT)
+            return self._summarise(op, types, (positions,) * types[0].ndim)
+        # Only pure operations are cached: a user's may be mutable, or add a condition each time.
+        cacheable = is_builtin(op) and type(op).__hash__ is not None
+        key = (op, *map(id, types)) if cacheable else None
+        if (summary := self._summaries.get(key)) is None:
+            error_count = self.recorder.error_count
+            summary = self._summarise(op, types, self._infer(op, types, poisoned))
+            if cacheable and self.recorder.error_count == error_count:
+                self._summaries[key] = summary
+        return summary
 
-    def _inferred(self, op: Operation, types: Sequence[ArrayType], spoiled: bool) -> Data:
-        guards = self.guards
-        before, mistakes = {*guards.diagnostics, *guards.unmet}, guards.mistakes
-        guards.after_error, guards.recovers = spoiled, True
+    def _infer(self, op: Operation, types: Sequence[ArrayType], poisoned: bool) -> Data:
+        recorder = self.recorder
+        before, error_count = {*recorder.diagnostics, *recorder.unmet}, recorder.error_count
+        recorder.after_error, recorder.sees_integer_mismatches = poisoned, True
         try:
             result = infer_types(op, types)
         finally:
-            guards.after_error, guards.recovers = True, False
-        for diagnostic in {*guards.diagnostics, *guards.unmet} - before:
+            recorder.after_error, recorder.sees_integer_mismatches = True, False
+        for diagnostic in {*recorder.diagnostics, *recorder.unmet} - before:
             diagnostic.operands = [repr(of) for of in types]
             if diagnostic.severity == "error":
                 diagnostic.advice = _advice(op, types)
-        if guards.mistakes != mistakes and isinstance(op, Concat):
-            guards.suspect(result.shape[op.axis])
+        if recorder.error_count != error_count and isinstance(op, Concat):
+            recorder.note_sizes_in_error(result.shape[op.axis])
         return result
 
-    def _costed(self, op: Operation, args: Sequence[ArrayType], result: Data) -> Outcome:
+    def _summarise(self, op: Operation, args: Sequence[ArrayType], result: Data) -> OpSummary:
         several = isinstance(result, tuple)
         types = [
-            self._one(ArrayType(of.shape, of.dtype, of.weak))
+            self._intern(ArrayType(of.shape, of.dtype, of.weak))
             for of in (result if several else [result])
         ]
-        return Outcome(
+        return OpSummary(
             types, several, work.flops(op, args, types), list(map(self.ledger.entry, types))
         )
 
-    def _count(self, location: Location | None, outcome: Outcome) -> None:
-        tally = self.backward or self.tallies[line_of(location)]
-        if tally is not self._tally:
-            self._tally.close()
-            self._tally = tally
-        tally.add(location, outcome, self._repeats)
+    def _count(self, location: Location | None, summary: OpSummary) -> None:
+        stats = self.backward or self.line_stats[line_of(location)]
+        if stats is not self._current_line:
+            self._current_line.close()
+            self._current_line = stats
+        stats.add(location, summary, self._repeats)
 
-    def _buffer(self, step: Step, args: Sequence[Contents | None], entry: int) -> Buffer | None:
-        if work.is_view(step):
+    def _buffer(
+        self, node: LineageNode, args: Sequence[DryPayload | None], entry: int
+    ) -> BufferToken | None:
+        """The buffer of a result: its base's if it is a view, or else one that may be reused."""
+        if work.is_view(node):
             return args[0].buffer if args[0] else None
-        op, over = step.op, args[:0]
-        if isinstance(op, Write) or (self.backward and op and op.name == "add"):
+        op, over = node.op, args[:0]
+        if isinstance(op, Write) or (self.backward and type(op) is Add):
             over = args[:1]
-        elif isinstance(op, Elementwise) and op.name in self._elided():
+        elif reusable := self._elided().get(type(op)):
             nbytes = self.ledger.sizes[entry]
             large = not isinstance(nbytes, int) or nbytes >= _ELIDED_FROM
-            over = args[: large * (2 if op.name in ("add", "multiply", "chain") else 1)]
+            over = args[: large * reusable]
         return self.ledger.allocate(entry, [x.buffer for x in over if x])
 
-    def _elided(self) -> frozenset[str]:
-        if self.backward and not self.guards.location:
+    def _elided(self) -> dict[type, int]:
+        if self.backward and not self.recorder.location:
             return _ELIDED_IN_SWEEP
-        return _ELIDED if self.elides else frozenset()
+        return _ELIDED if self.elides else {}
 
-    def _call(self, op: Call, args: Args) -> Data:
-        """Run each program of a loop or branch once, for its costs and its silent mistakes."""
+    def _apply_call(self, op: Call, args: Args) -> Data:
+        """Run each program of a loop or branch once, for its costs and its lints."""
         if isinstance(op, Checkpoint):
-            with self._copied([x for x in args if _is_cotangent(x)]):  # by the trace of a pullback
-                return tuple(self._run(op.body, args))
-        results = self._step(op, args)
+            with self._copied(
+                [x for x in args if _is_cotangent(x)]
+            ):  # tracing a pullback copies them
+                return tuple(self._run_program(op.body, args))
+        results = self._apply_primitive(op, args)
         if isinstance(op, Scan):
             first, last = op.carried, op.carried + op.sequences
             rows = [self.wrap(x.type) for x in op.body.inputs[first:last]]
-            with self._repeated(op.length), self._copied(results[:first]):  # the last pass's carry
-                self._run(op.body, [*args[:first], *rows, *args[last:]])
+            with (
+                self._repeated(op.length),
+                self._copied(results[:first]),
+            ):  # the previous iteration's carry
+                self._run_program(op.body, [*args[:first], *rows, *args[last:]])
             with self._copied(results[first:]):  # the rows, while they are stacked
                 return results
         for program in vars(op).values():
             if isinstance(program, Program):
-                self._run(program, [self.wrap(x.type) for x in program.inputs])
+                self._run_program(program, [self.wrap(x.type) for x in program.inputs])
         if isinstance(op, WhileLoop):
             reason = "the costs count one pass of this loop, whose length depends on the data"
-            self.guards.diagnostics.append(Diagnostic("note", reason, self.guards.where()))
+            self.recorder.diagnostics.append(Diagnostic("note", reason, self.recorder.where()))
         return results
 
     @contextmanager
@@ -214,39 +234,40 @@ class DryRun(Check):
 
     @contextmanager
     def _copied(self, values: Args) -> Iterator[None]:
+        """Count a copy of each value as alive during the block."""
         copies = list(map(self.duplicate, values))
         yield
         del copies
 
-    def _run(self, program: Program, args: Args) -> list[Data]:
+    def _run_program(self, program: Program, args: Args) -> list[Data]:
         """As `Program.run`, with each operation at the line that it was traced from."""
-        outer, values = self.guards.location, dict(zip(program.inputs, args))
+        outer, values = self.recorder.location, dict(zip(program.inputs, args))
         for instruction, dying in zip(program.instructions, program.last_uses):
-            self.guards.location = instruction.location
+            self.recorder.location = instruction.location
             y = self.bind(instruction.op, *[_read(values, x) for x in instruction.args])
             values.update(zip(instruction.results, y if instruction.several else (y,)))
             for x in dying:
                 del values[x]
-        self.guards.location = outer
+        self.recorder.location = outer
         return [_read(values, x) for x in program.outputs]
 
-    def is_spoiled(self, step: Step) -> bool:
-        return self._spoiled in step.doubts
+    def is_poisoned(self, node: LineageNode) -> bool:
+        return self._poison in node.taints
 
     def finish(self) -> None:
-        self._tally.close()
+        self._current_line.close()
 
     def reveal(self, value: Value, use: Use) -> Data:
         if use is uses.FORMAT or (use in (uses.FLOAT, uses.ITEM) and _is_returned_at_once()):
-            # The number goes only into a text or out of the model, so any will do.
+            # The number is only formatted or returned, so its value does not matter.
             return np.full((1,) * value.ndim, np.nan if value.dtype.kind in "fc" else 0)[()]
         return super().reveal(value, use)
 
 
 def _is_cotangent(x: Data) -> bool:
-    """Only the steps of the backward pass have an operation and no line."""
-    step = step_under(x)
-    return bool(step and step.op and not step.location)
+    """Whether `x` is from the backward pass, whose nodes alone have an operation and no line."""
+    node = node_under(x)
+    return bool(node and node.op and not node.location)
 
 
 def _is_returned_at_once() -> bool:
@@ -259,12 +280,12 @@ def _is_returned_at_once() -> bool:
     return following.opname == "RETURN_VALUE" and caller.startswith("algrad.checks.")
 
 
-def _release_sources(args: Args, steps: Sequence[Step]) -> None:
-    """A value keeps its source alive after `abs` or a reshape that copies. An ndarray does not."""
-    for x, step in zip(args, steps):
+def _release_sources(args: Args, nodes: Sequence[LineageNode]) -> None:
+    """Drop the reference that `abs` or a copying reshape keeps to its source, as NumPy has none."""
+    for x, node in zip(args, nodes):
         origin = getattr(x, "origin", None)
         copied = (
-            isinstance(origin, Reshaped) and isinstance(step.op, Reshape) and not work.is_view(step)
+            isinstance(origin, Reshaped) and isinstance(node.op, Reshape) and not work.is_view(node)
         )
         if copied or isinstance(origin, Root):
             x.origin = None
@@ -275,7 +296,7 @@ def _read(values: dict[Var, Data], x: Data) -> Data:
 
 
 def _advice(op: Operation, types: Sequence[ArrayType]) -> str:
-    """A rule adds its way out to the error as that passes, so let the strict judge raise one."""
+    """The advice that the shape rule adds to its error, found by letting it raise one."""
     token = SHAPE_ENV.set(_STRICT)
     try:
         op.infer(*types)

@@ -16,20 +16,20 @@ from algrad.algebra.operations.layout import Broadcast, Concat, Permute, Reshape
 from algrad.algebra.operations.products import Matmul
 from algrad.algebra.operations.reductions import Reduction
 from algrad.checks.dry.diagnostics import Diagnostic
-from algrad.checks.dry.memory import Buffer
+from algrad.checks.dry.memory import BufferToken
 from algrad.errors import Location
 from algrad.shapes.sizes import Dim, Shape, Size
 
-NO_DOUBTS: frozenset[Diagnostic] = frozenset()
-_MOST_MARKS = 8
+UNTAINTED: frozenset[Diagnostic] = frozenset()
+_MAX_MARKS = 8
 _new_mark = count().__next__
 
 
 class Axis(NamedTuple):
-    """Two axes that share a mark run over the same things, even in a square array."""
+    """The identity of an axis. Two that share a mark index the same thing, even in a square."""
 
     marks: frozenset[int]
-    inserted: Location | bool = False  # for a unit axis that the code put there: where
+    inserted: Location | bool = False  # where the code inserted it, if it is such a unit axis
     parts: Shape = ()  # the sizes that a reshape has merged into it
 
 
@@ -37,47 +37,47 @@ def fresh_axis(inserted: Location | bool = False) -> Axis:
     return Axis(frozenset([_new_mark()]), inserted)
 
 
-class Step:
-    """One value's place in the history of a run. It holds none of the value's memory."""
+class LineageNode:
+    """How one value was computed. It holds no buffer, so the history keeps no memory alive."""
 
-    __slots__ = ("axes", "constant", "doubts", "location", "op", "reduced", "sources", "type")
+    __slots__ = ("axes", "constant", "location", "op", "reduced", "sources", "taints", "type")
 
     def __init__(
         self,
         of: ArrayType,
         op: Operation | None = None,
-        sources: Sequence[Step] = (),
+        sources: Sequence[LineageNode] = (),
         location: Location | None = None,
     ) -> None:
         self.type, self.op, self.sources, self.location = of, op, sources, location
         self.axes: Sequence[Axis] = ()
         self.constant: Data = None  # the contents, where they are known and small
-        self.reduced: Step | None = None  # the reduction that gave it its shape
-        self.doubts: frozenset[Diagnostic] = NO_DOUBTS  # what was said of it or its sources
+        self.reduced: LineageNode | None = None  # the reduction that gave it its shape
+        self.taints: frozenset[Diagnostic] = UNTAINTED  # those on it or on its sources
 
     @property
     def shape(self) -> Shape:
         return self.type.shape
 
 
-class Contents(ArrayType):
-    """What a value has in place of numbers. An input's memory is the caller's: it has no buffer."""
+class DryPayload(ArrayType):
+    """The payload of a dry run's value. An input has no buffer: its memory is the caller's."""
 
-    __slots__ = ("buffer", "step")
+    __slots__ = ("buffer", "node")
 
-    def __init__(self, step: Step, buffer: Buffer | None) -> None:
-        self.shape, self.dtype, self.weak = step.type.shape, step.type.dtype, step.type.weak
-        self.step, self.buffer = step, buffer
+    def __init__(self, node: LineageNode, buffer: BufferToken | None) -> None:
+        self.shape, self.dtype, self.weak = node.type.shape, node.type.dtype, node.type.weak
+        self.node, self.buffer = node, buffer
 
 
-def first_step(of: ArrayType, constant: Data = None) -> Step:
-    """The step of an input, or of a constant, whose unit axes are taken to be meant."""
-    step = Step(of)
-    step.axes = [fresh_axis(constant is not None) for _ in of.shape]
+def leaf_node(of: ArrayType, constant: Data = None) -> LineageNode:
+    """The node of an input or a constant. A constant's axes of size 1 count as deliberate."""
+    node = LineageNode(of)
+    node.axes = [fresh_axis(constant is not None) for _ in of.shape]
     if constant is not None:
         small = not isinstance(constant, np.ndarray) or constant.size <= 1024
-        step.constant = np.copy(constant) if small and of.shape else constant if small else step
-    return step
+        node.constant = np.copy(constant) if small and of.shape else constant if small else node
+    return node
 
 
 def is_unit(size: Dim) -> bool:
@@ -85,7 +85,7 @@ def is_unit(size: Dim) -> bool:
 
 
 def same_size(a: Dim, b: Dim) -> bool:
-    """Whether they are the same polynomial, whatever the judge knows."""
+    """Whether they are the same polynomial, whatever the `ShapeEnv` knows."""
     return a is b or (hash(a) == hash(b) and a == b)
 
 
@@ -93,7 +93,7 @@ def same_shape(a: Shape, b: Shape) -> bool:
     return a is b or (len(a) == len(b) and all(map(same_size, a, b)))
 
 
-def same_contents(a: Step, b: Step, depth: int = 8) -> bool:
+def same_contents(a: LineageNode, b: LineageNode, depth: int = 8) -> bool:
     """Whether two values were computed alike from the same inputs, as `y > 0` is each time."""
     if a is b:
         return True
@@ -105,33 +105,34 @@ def same_contents(a: Step, b: Step, depth: int = 8) -> bool:
     return all(same_contents(x, y, depth - 1) for x, y in zip(a.sources, b.sources))
 
 
-def trace_axes(step: Step) -> None:
-    """Work out the axes of a new step from those of its sources."""
-    op, shape, sources = step.op, step.shape, step.sources
+def trace_axes(node: LineageNode) -> None:
+    """Work out the axes of a new node from those of its sources."""
+    op, shape, sources = node.op, node.shape, node.sources
     if not shape:
         return
     if isinstance(op, Elementwise | Broadcast):
-        step.axes = _broadcast(shape, sources)
-        step.reduced = next((x.reduced for x in sources if x.reduced and x.shape == shape), None)
+        node.axes = _broadcast(shape, sources)
+        node.reduced = next((x.reduced for x in sources if x.reduced and x.shape == shape), None)
     elif isinstance(op, Permute):
-        step.axes = [sources[0].axes[axis] for axis in op.axes]
+        node.axes = [sources[0].axes[axis] for axis in op.axes]
     elif isinstance(op, Reduction):
         axes = sources[0].axes
         if op.keepdims:
-            step.axes = [fresh_axis() if i in op.axes else axis for i, axis in enumerate(axes)]
+            node.axes = [fresh_axis() if i in op.axes else axis for i, axis in enumerate(axes)]
         else:
-            step.axes = [axis for i, axis in enumerate(axes) if i not in op.axes]
-        step.reduced = step
+            node.axes = [axis for i, axis in enumerate(axes) if i not in op.axes]
+        node.reduced = node
     elif isinstance(op, Slice | Reshape):
-        step.axes = _sliced(step, op) if isinstance(op, Slice) else _reshaped(step)
-        if solid(shape) == solid(sources[0].shape):
-            step.reduced = sources[0].reduced
+        node.axes = _sliced(node, op) if isinstance(op, Slice) else _reshaped(node)
+        if non_unit_sizes(shape) == non_unit_sizes(sources[0].shape):
+            node.reduced = sources[0].reduced
     else:
-        step.axes = _distinct(_others(step))
+        node.axes = _distinct(_other_axes(node))
 
 
-def _others(step: Step) -> Sequence[Axis]:
-    op, shape, sources = step.op, step.shape, step.sources
+def _other_axes(node: LineageNode) -> Sequence[Axis]:
+    """The axes of a product, a concatenation, a gather, or any operation without a rule."""
+    op, shape, sources = node.op, node.shape, node.sources
     if isinstance(op, Matmul):
         a, b = sources
         own = [axis._replace(inserted=False) for axis in (*a.axes[-2:-1], *b.axes[1:][-1:])]
@@ -144,14 +145,14 @@ def _others(step: Step) -> Sequence[Axis]:
         x, *indices = sources
         before, after = x.axes[: op.axis], x.axes[op.axis + len(indices) :]
         picked = _broadcast(shape[op.axis : len(shape) - len(after)], indices)
-        if before or len(indices) > 1:  # one entry of each row is a column that nobody asked for
+        if before or len(indices) > 1:  # picking one entry of each row makes a column by accident
             picked = [axis._replace(inserted=False) for axis in picked]
         return [*before, *picked, *after]
     alike = (x.axes for x in sources if same_shape(x.shape, shape))
     return next(alike, None) or [fresh_axis() for _ in shape]
 
 
-def _broadcast(shape: Shape, sources: Sequence[Step], skip: int = 0) -> Sequence[Axis]:
+def _broadcast(shape: Shape, sources: Sequence[LineageNode], skip: int = 0) -> Sequence[Axis]:
     """The axes of `shape`, aligned from the right with all but the last `skip` of each source."""
     sources = [x for x in sources if len(x.shape) > skip]
     if len(sources) == 1 and not skip and same_shape(sources[0].shape, shape):
@@ -167,7 +168,7 @@ def _broadcast(shape: Shape, sources: Sequence[Step], skip: int = 0) -> Sequence
         axis = met[0] if met else fresh_axis()
         for other in met[1:]:
             if other is not axis:
-                marks = frozenset(sorted(axis.marks | other.marks)[-_MOST_MARKS:])
+                marks = frozenset(sorted(axis.marks | other.marks)[-_MAX_MARKS:])
                 axis = Axis(marks, axis.inserted or other.inserted, axis.parts or other.parts)
         axes.append(axis)
     return _distinct(axes)
@@ -183,12 +184,12 @@ def _distinct(axes: Sequence[Axis]) -> Sequence[Axis]:
     return result
 
 
-def _sliced(step: Step, op: Slice) -> list[Axis]:
-    source = step.sources[0]
+def _sliced(node: LineageNode, op: Slice) -> list[Axis]:
+    source = node.sources[0]
     old, axes = zip(source.axes, source.shape), []
     for entry in op.index:
         if entry is None:
-            axes.append(_inserted(step))
+            axes.append(_inserted(node))
             continue
         axis, size = next(old)
         if isinstance(entry, Span):
@@ -196,14 +197,14 @@ def _sliced(step: Step, op: Slice) -> list[Axis]:
     return axes
 
 
-def _reshaped(step: Step) -> list[Axis]:
+def _reshaped(node: LineageNode) -> list[Axis]:
     """Axes that keep their size at either end stay as they are, and those between are new."""
-    source = step.sources[0]
+    source = node.sources[0]
     old = [(axis, n) for axis, n in zip(source.axes, source.shape) if not is_unit(n)]
-    places = [i for i, n in enumerate(step.shape) if not is_unit(n)]
-    axes = [_inserted(step) if is_unit(n) else fresh_axis() for n in step.shape]
+    places = [i for i, n in enumerate(node.shape) if not is_unit(n)]
+    axes = [_inserted(node) if is_unit(n) else fresh_axis() for n in node.shape]
     for end in (0, -1):
-        while old and places and same_size(old[end][1], step.shape[places[end]]):
+        while old and places and same_size(old[end][1], node.shape[places[end]]):
             axes[places.pop(end)] = old.pop(end)[0]
     if len(places) == 1:
         parts = tuple(part for axis, n in old for part in axis.parts or (n,))
@@ -211,10 +212,10 @@ def _reshaped(step: Step) -> list[Axis]:
     return axes
 
 
-def _inserted(step: Step) -> Axis:
-    return fresh_axis(step.location or True)
+def _inserted(node: LineageNode) -> Axis:
+    return fresh_axis(node.location or True)
 
 
-def solid(shape: Shape) -> list[Dim]:
+def non_unit_sizes(shape: Shape) -> list[Dim]:
     """The sizes that are not 1."""
     return [n for n in shape if not is_unit(n)]

@@ -1,4 +1,4 @@
-"""Silent mistakes: code that NumPy runs, and that its author probably did not mean.
+"""Lints: code that NumPy runs, but that its author probably did not mean.
 
 A warning is raised where the mistake would be, and withdrawn if later code shows it was meant.
 """
@@ -21,11 +21,11 @@ from algrad.algebra.operations.products import Matmul
 from algrad.algebra.operations.reductions import Reduction
 from algrad.checks.dry.diagnostics import Diagnostic, Line, line_of
 from algrad.checks.dry.interleaving import interleaving, start_of_shift
-from algrad.checks.dry.lineage import Step, is_unit, same_shape, same_size
+from algrad.checks.dry.lineage import LineageNode, is_unit, same_shape, same_size
 from algrad.errors import Location, is_users
 from algrad.shapes.env import SHAPE_ENV
 
-# Rules of differentiation and batching rearrange axes on purpose. The former also choose dtypes.
+# Derivative and batching rules rearrange axes on purpose, and derivative rules also choose dtypes.
 _DERIVATIVE_RULES = frozenset({"sweep", "jvp", "push_forward"})
 _RULES = _DERIVATIVE_RULES | {"batch"}
 _DROP_THE_AXIS = "Drop the unit axis with [..., 0]. If every pair is meant, write [None, :]."
@@ -33,128 +33,138 @@ _KEEP_THE_AXIS = "Reduce with keepdims=True. If this is meant, add the new axis 
 
 
 class Lints:
+    """Watches each new node of a run, and keeps the warnings."""
+
     def __init__(self) -> None:
         self._raised: list[Diagnostic] = []
-        self._doubts: dict[tuple[Location | None, str], Diagnostic] = {}
+        self._by_site: dict[tuple[Location | None, str], Diagnostic] = {}
         self._withdrawn: set[Diagnostic] = set()
-        self._squares: dict[Diagnostic, Step] = {}  # each column-against-vector, and its result
+        self._squares: dict[
+            Diagnostic, LineageNode
+        ] = {}  # each column-against-vector, and its result
         self._columns: set[Diagnostic] = set()  # those whose column the code made itself
         self._widenings: set[Diagnostic] = set()
         self._compared: set[Diagnostic] = set()  # widenings that have ended in a comparison
-        self._spread: dict[Diagnostic, Step] = {}  # each forgotten keepdims, and its reduction
-        self._restored: set[Step] = set()  # reductions that were given their axis back somewhere
-        self._widened: set[Step] = set()  # values whose precision nobody chose
+        self._missing_keepdims: dict[Diagnostic, LineageNode] = {}  # each with its reduction
+        self._restored: set[LineageNode] = (
+            set()
+        )  # reductions that were given their axis back somewhere
+        self._widened: set[LineageNode] = set()  # values whose precision nobody chose
 
     @property
     def warnings(self) -> list[Diagnostic]:
-        standing: dict[tuple[Line, str], Diagnostic] = {}
+        remaining: dict[tuple[Line, str], Diagnostic] = {}
         for diagnostic in self._raised:
             if (
                 diagnostic not in self._withdrawn
-                and self._spread.get(diagnostic) not in self._restored
+                and self._missing_keepdims.get(diagnostic) not in self._restored
             ):
-                standing.setdefault((diagnostic.line, diagnostic.advice), diagnostic)
-        return list(standing.values())
+                remaining.setdefault((diagnostic.line, diagnostic.advice), diagnostic)
+        return list(remaining.values())
 
-    def watch(self, step: Step) -> None:
-        self.watch_axes(step)
-        self._watch_precision(step)
+    def watch(self, node: LineageNode) -> None:
+        self.watch_axes(node)
+        self._watch_precision(node)
 
-    def watch_axes(self, step: Step) -> None:
-        op = step.op
-        if isinstance(op, Elementwise) and len(step.sources) > 1:
-            self._watch_broadcast(step)
-        elif isinstance(op, Matmul) or (isinstance(op, Reduction) and step.shape):
-            self._withdraw(step.doubts & self._columns)  # the square is used as a matrix
+    def watch_axes(self, node: LineageNode) -> None:
+        op = node.op
+        if isinstance(op, Elementwise) and len(node.sources) > 1:
+            self._watch_broadcast(node)
+        elif isinstance(op, Matmul) or (isinstance(op, Reduction) and node.shape):
+            self._withdraw(node.taints & self._columns)  # the square is used as a matrix
         elif isinstance(op, Slice | Reshape):
-            if step.reduced and len(step.shape) > len(step.sources[0].shape) and not is_in_rule():
-                self._restored.add(step.reduced)
-            if isinstance(op, Reshape) and (reason := interleaving(step)):
-                if first := start_of_shift(step):
-                    self._withdraw(first.doubts - first.sources[0].doubts)
+            if node.reduced and len(node.shape) > len(node.sources[0].shape) and not is_in_rule():
+                self._restored.add(node.reduced)
+            if isinstance(op, Reshape) and (reason := interleaving(node)):
+                if first := start_of_shift(node):
+                    self._withdraw(first.taints - first.sources[0].taints)
                 else:
-                    self._doubt(step, reason, "To reorder axes, reshape and then transpose.")
+                    self._taint(node, reason, "To reorder axes, reshape and then transpose.")
 
-    def declare(self, step: Step, exactly: bool) -> None:
+    def declare(self, node: LineageNode, exactly: bool) -> None:
         """The caller has declared this result's shape and, if `exactly`, its dtype."""
         if exactly:
-            self._withdraw(step.doubts & self._widenings)
-        self._withdraw_squares(step, step.doubts)
+            self._withdraw(node.taints & self._widenings)
+        self._withdraw_squares(node, node.taints)
 
-    def conclude(self, results: Iterable[Step]) -> None:
-        """A widening does no harm if it reaches the results only through comparisons."""
-        self._withdraw(self._compared.difference(*(step.doubts for step in results)))
+    def conclude(self, results: Iterable[LineageNode]) -> None:
+        """Withdraw the warnings on widenings that reach the results only through comparisons."""
+        self._withdraw(self._compared.difference(*(node.taints for node in results)))
 
-    def _warn(self, step: Step, reason: str, advice: str, rules: Set[str] = _RULES) -> Diagnostic:
-        diagnostic = Diagnostic("warning", reason, step.location, advice)
-        diagnostic.operands = [repr(x.type) for x in step.sources]
+    def _warn(
+        self, node: LineageNode, reason: str, advice: str, rules: Set[str] = _RULES
+    ) -> Diagnostic:
+        diagnostic = Diagnostic("warning", reason, node.location, advice)
+        diagnostic.operands = [repr(x.type) for x in node.sources]
         if not is_in_rule(rules):
             self._raised.append(diagnostic)
         return diagnostic
 
-    def _doubt(self, step: Step, reason: str, advice: str, rules: Set[str] = _RULES) -> Diagnostic:
-        """A warning that travels with the value. The passes of a loop share one."""
-        key = step.location, reason
-        if key not in self._doubts:
-            self._doubts[key] = self._warn(step, reason, advice, rules)
-        diagnostic = self._doubts[key]
-        step.doubts |= {diagnostic}
+    def _taint(
+        self, node: LineageNode, reason: str, advice: str, rules: Set[str] = _RULES
+    ) -> Diagnostic:
+        """Warn, and attach the warning to the value. The iterations of a loop share one."""
+        key = node.location, reason
+        if key not in self._by_site:
+            self._by_site[key] = self._warn(node, reason, advice, rules)
+        diagnostic = self._by_site[key]
+        node.taints |= {diagnostic}
         return diagnostic
 
     def _withdraw(self, diagnostics: Set[Diagnostic], rules: Set[str] = _RULES) -> None:
         if diagnostics and not is_in_rule(rules):
             self._withdrawn |= diagnostics
 
-    def _watch_broadcast(self, step: Step) -> None:
-        full = [x for x in step.sources if same_shape(x.shape, step.shape)]
-        if step.doubts and any(other.doubts.isdisjoint(self._squares) for other in full):
-            self._withdraw_squares(step, step.doubts)
-        for a, b in permutations(step.sources, 2):
+    def _watch_broadcast(self, node: LineageNode) -> None:
+        full = [x for x in node.sources if same_shape(x.shape, node.shape)]
+        if node.taints and any(other.taints.isdisjoint(self._squares) for other in full):
+            self._withdraw_squares(node, node.taints)
+        for a, b in permutations(node.sources, 2):
             if not 0 < len(b.shape) < len(a.shape):
                 continue
-            if not full and _is_column_against_vector(step, a, b):
-                reason = f"{a.type} meets {b.type} and broadcasts to every pair, {step.type}"
-                diagnostic = self._doubt(step, reason, _DROP_THE_AXIS)
-                self._squares[diagnostic] = step
+            if not full and _is_column_against_vector(node, a, b):
+                reason = f"{a.type} meets {b.type} and broadcasts to every pair, {node.type}"
+                diagnostic = self._taint(node, reason, _DROP_THE_AXIS)
+                self._squares[diagnostic] = node
                 if any(axis.inserted for axis in a.axes):
                     self._columns.add(diagnostic)
             elif b.reduced and _is_spread_crosswise(a, b, b.reduced):
                 reason = f"a reduction of {a.type} is spread along the wrong axis"
-                self._spread[self._warn(step, reason, _KEEP_THE_AXIS)] = b.reduced
+                self._missing_keepdims[self._warn(node, reason, _KEEP_THE_AXIS)] = b.reduced
 
-    def _withdraw_squares(self, step: Step, doubts: Iterable[Diagnostic]) -> None:
-        """A square of pairs was meant if it meets another, as in `a2 + b2 - 2 * a @ b.T`."""
-        for diagnostic in doubts:
+    def _withdraw_squares(self, node: LineageNode, taints: Iterable[Diagnostic]) -> None:
+        """An [n n] of all pairs was meant if it meets another, as in `a2 + b2 - 2 * a @ b.T`."""
+        for diagnostic in taints:
             square = self._squares.get(diagnostic)
-            if square and same_shape(square.shape, step.shape[-len(square.shape) :]):
+            if square and same_shape(square.shape, node.shape[-len(square.shape) :]):
                 self._withdraw({diagnostic})
 
-    def _watch_precision(self, step: Step) -> None:
-        bits = _precision(step.type.dtype)
-        if step.doubts and step.type.dtype.kind == "b":
-            self._compared |= step.doubts & self._widenings
-            step.doubts -= self._widenings
-        floats = [x for x in step.sources if _precision(x.type.dtype) and not x.type.weak]
+    def _watch_precision(self, node: LineageNode) -> None:
+        bits = _precision(node.type.dtype)
+        if node.taints and node.type.dtype.kind == "b":
+            self._compared |= node.taints & self._widenings
+            node.taints -= self._widenings
+        floats = [x for x in node.sources if _precision(x.type.dtype) and not x.type.weak]
         narrow = [x for x in floats if _precision(x.type.dtype) < bits]
         wide = [x for x in floats if _precision(x.type.dtype) >= bits]
-        if isinstance(step.op, Astype) and floats:
+        if isinstance(node.op, Astype) and floats:
             if not narrow:
-                self._withdraw(step.doubts & self._widenings, _DERIVATIVE_RULES)
+                self._withdraw(node.taints & self._widenings, _DERIVATIVE_RULES)
         elif bits and all(x in self._widened or _is_constant(x) for x in wide):
             if any(x.shape and not _is_constant(x) for x in narrow):
-                before, after = narrow[0].type.dtype, step.type.dtype
+                before, after = narrow[0].type.dtype, node.type.dtype
                 reason = f"{before} is widened to {after} here, and so is all that follows"
                 advice = f"Give the other operand dtype={before}, or use a Python number."
-                self._widenings.add(self._doubt(step, reason, advice, _DERIVATIVE_RULES))
+                self._widenings.add(self._taint(node, reason, advice, _DERIVATIVE_RULES))
             else:
-                self._widened.add(step)
+                self._widened.add(node)
 
 
-def _is_constant(step: Step) -> bool:
-    return step.op is None and step.constant is not None
+def _is_constant(node: LineageNode) -> bool:
+    return node.op is None and node.constant is not None
 
 
-def _is_column_against_vector(step: Step, a: Step, b: Step) -> bool:
+def _is_column_against_vector(node: LineageNode, a: LineageNode, b: LineageNode) -> bool:
     """Whether [n 1] meets [n], and nothing shows that the [n n] was wanted."""
     named = SHAPE_ENV.get().named
     for j in range(-len(b.shape), 0):
@@ -169,14 +179,14 @@ def _is_column_against_vector(step: Step, a: Step, b: Step) -> bool:
                 return (
                     isinstance(inserted, Location)
                     and "reshape" in inserted.text
-                    and line_of(inserted) != line_of(step.location)
-                    and type(step.op) is Subtract
+                    and line_of(inserted) != line_of(node.location)
+                    and type(node.op) is Subtract
                     and not a.axes[i].marks & b.axes[j].marks
                 )
     return False
 
 
-def _are_one_column(column: Step, vector: Step) -> bool:
+def _are_one_column(column: LineageNode, vector: LineageNode) -> bool:
     """Whether they are `a` and `a.ravel()`, or `a[:, :1]` and `a[:, 0]`."""
     if not isinstance(vector.op, Slice | Reshape):
         return False
@@ -191,7 +201,7 @@ def _are_one_column(column: Step, vector: Step) -> bool:
     return source is column
 
 
-def _are_margins(column: Step, vector: Step) -> bool:
+def _are_margins(column: LineageNode, vector: LineageNode) -> bool:
     """Whether they reduce the rows and the columns of one table."""
     rows, columns = column.reduced, vector.reduced
     if not (rows and columns and rows.sources[0] is columns.sources[0]):
@@ -200,7 +210,7 @@ def _are_margins(column: Step, vector: Step) -> bool:
     return rows.op.axes != columns.op.axes
 
 
-def _is_spread_crosswise(a: Step, b: Step, reduction: Step) -> bool:
+def _is_spread_crosswise(a: LineageNode, b: LineageNode, reduction: LineageNode) -> bool:
     """Whether one of `b`'s axes lands on the axis of `a` that the reduction took away."""
     assert isinstance(reduction.op, Reduction)
     source = reduction.sources[0]
@@ -221,7 +231,7 @@ def _precision(dtype: DType) -> int:
 
 
 def is_in_rule(rules: Set[str] = _RULES) -> bool:
-    """Whether one of algrad's `rules` stands between the user's code and this call."""
+    """Whether the stack has a function named in `rules` between here and the user's code."""
     frame: FrameType | None = sys._getframe()
     while frame and not is_users(frame):
         if frame.f_code.co_name in rules:

@@ -1,5 +1,7 @@
-"""The memory of a dry run. Each value holds a token buffer, which Python frees when it would
-free the real one, so the ledger sees just what the model and the backward pass keep alive.
+"""The memory of a dry run.
+
+Each value holds a token, which Python frees when it would free the real buffer. So the ledger sees
+just what the model and the backward pass keep alive.
 """
 
 from __future__ import annotations
@@ -17,7 +19,7 @@ from algrad.shapes.sizes import Dim, Size, evaluate, names_of, total
 _SAMPLES = 128
 
 
-class Buffer:
+class BufferToken:
     __slots__ = ("entry", "ledger")
 
     def __init__(self, ledger: Ledger, entry: int) -> None:
@@ -28,7 +30,7 @@ class Buffer:
 
 
 class Ledger:
-    """Allocations in order. An event is the number of a size, negative where it is freed."""
+    """The allocations in order. An event is an index into `sizes`, negated for a free."""
 
     def __init__(self) -> None:
         self.sizes: list[Dim] = [0]
@@ -39,21 +41,21 @@ class Ledger:
         self._reusable: Sequence[int] = ()
 
     def entry(self, of: ArrayType) -> int:
-        """The number of the size of such an array."""
+        """The index in `sizes` of the bytes in such an array."""
         if of not in self._entries:
             nbytes = of.size * of.dtype.itemsize
             self._entries[of] = self._numbers.setdefault(nbytes, len(self.sizes))
             self.sizes += [nbytes] * (self._entries[of] == len(self.sizes))
         return self._entries[of]
 
-    def allocate(self, entry: int, over: Sequence[Buffer | None] = ()) -> Buffer:
-        """A new buffer. It takes the place of one in `over` that dies before the next is made."""
+    def allocate(self, entry: int, over: Sequence[BufferToken | None] = ()) -> BufferToken:
+        """A new buffer. It reuses one in `over` if that is freed before the next allocation."""
         self._last = len(self._events)
         self._reusable = [id(old) for old in over if old and old.entry == entry]
         self._events.append(entry)
-        return Buffer(self, entry)
+        return BufferToken(self, entry)
 
-    def free(self, buffer: Buffer) -> None:
+    def free(self, buffer: BufferToken) -> None:
         if id(buffer) in self._reusable:
             self._events[self._last], self._reusable = 0, ()
         else:
@@ -73,13 +75,13 @@ class Timeline:
         return Timeline(list(map(function, self.sizes)), self.events)
 
     def peak_at(self, point: Mapping[str, int]) -> Dim:
-        """The formula for the bytes that are alive at the moment that is highest at `point`."""
+        """The formula for the live bytes, at the moment that is the peak for the sizes `point`."""
         return self._alive(self._highest(point))
 
     def peak(self) -> Dim | Largest:
-        """The largest of the moments that are highest somewhere, for sizes from 2 to 65,536."""
-        names, chance = sorted(names_of(*self.sizes)), np.random.default_rng(0)
-        powers = chance.uniform(1, 16, (_SAMPLES if names else 1, len(names)))
+        """The maximum of the formulas that are the peak at some sample of sizes up to 65,536."""
+        names, rng = sorted(names_of(*self.sizes)), np.random.default_rng(0)
+        powers = rng.uniform(1, 16, (_SAMPLES if names else 1, len(names)))
         wins = [self._highest(dict(zip(names, map(int, 2**row)))) for row in powers]
         moments = sorted(set(wins), key=lambda moment: (-wins.count(moment), moment))
         formulas = list(dict.fromkeys(map(self._alive, moments)))
@@ -104,7 +106,7 @@ def _number(size: Dim, point: Mapping[str, int]) -> float:
 
 
 class Largest(Scalar):
-    """The largest of several formulas; the first is the one that most often is."""
+    """The maximum of several formulas. The first is the largest at most sizes."""
 
     dtype = np.dtype(np.int64)
     weak = True

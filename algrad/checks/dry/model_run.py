@@ -1,4 +1,4 @@
-"""One run of the model under one set of premises, to its end or to whatever stops it."""
+"""One dry run of the model under one `RunConfig`, to its end or to its first exception."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ from algrad.backends.plain import Running
 from algrad.checks.dry.backward import differentiate
 from algrad.checks.dry.declared import Comparison
 from algrad.checks.dry.diagnostics import Diagnostic
-from algrad.checks.dry.examples import step_under
-from algrad.checks.dry.facts import Premises
+from algrad.checks.dry.examples import node_under
+from algrad.checks.dry.facts import RunConfig
 from algrad.checks.dry.guards import GuardRecorder, Restart
 from algrad.checks.dry.interpreter import DryRun
-from algrad.checks.dry.job import ALGEBRA, Input, Job, is_spec
-from algrad.checks.dry.lineage import Step, first_step
+from algrad.checks.dry.lineage import LineageNode, leaf_node
+from algrad.checks.dry.request import ALGEBRA, CheckRequest, Input, is_spec
 from algrad.errors import (
     AlgradError,
     ArgumentError,
@@ -43,36 +43,38 @@ from algrad.shapes.env import SHAPE_ENV
 from algrad.shapes.sizes import substitute
 from algrad.tensors import tensor
 
-# How NumPy, Python and a model's own assertions speak of shapes.
+# Words that mark an exception from NumPy, Python or the model itself as a shape or dtype error.
 _ABOUT_SHAPES = re.compile(r"shape|dim|broadcast|axis|axes|size|unpack|length|\blen\(")
 _ABOUT_DTYPES = re.compile(r"numpy boolean|not supported for the input types|written into an array")
 
 
-class Attempt:
-    def __init__(self, job: Job, premises: Premises, backward: bool = True) -> None:
-        self.job, self.premises = job, premises
+class ModelRun:
+    """Runs the model when it is made, and then holds the output and the diagnostics."""
+
+    def __init__(self, request: CheckRequest, config: RunConfig, backward: bool = True) -> None:
+        self.request, self.config = request, config
         self.output: Tree = None
         self.stop: Diagnostic | None = None  # what ended the run early
         self.needs_data = False
-        self.guards = GuardRecorder(premises)
-        self.run = DryRun(self.guards)
-        token = SHAPE_ENV.set(self.guards)
+        self.recorder = GuardRecorder(config)
+        self.interpreter = DryRun(self.recorder)
+        token = SHAPE_ENV.set(self.recorder)
         try:
-            with Running(self.run):
-                self._conclude(self._call(job.grad and backward))
+            with Running(self.interpreter):
+                self._check_results(self._call(request.grad and backward))
         except Restart:
             pass
         except (Exception, SystemExit) as error:
-            self.stop = self._diagnosis(error)
+            self.stop = self._diagnose(error)
         finally:
             SHAPE_ENV.reset(token)
-        self.run.finish()
-        self.timeline = self.run.ledger.timeline()
+        self.interpreter.finish()
+        self.timeline = self.interpreter.ledger.timeline()
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
-        found = [*self.guards.diagnostics, *self.guards.lints.warnings]
-        if self.stop and not any(error.line == self.stop.line for error in self.guards.errors):
+        found = [*self.recorder.diagnostics, *self.recorder.lints.warnings]
+        if self.stop and not any(error.line == self.stop.line for error in self.recorder.errors):
             found.append(self.stop)
         return found
 
@@ -81,67 +83,70 @@ class Attempt:
         return [diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error"]
 
     def _call(self, backward: bool) -> Args:
-        job, tracked = self.job, self.job.parameters if backward else []
+        request, tracked = self.request, self.request.parameters if backward else []
         places = set(tracked)
-        leaves = [self._argument(leaf, i in places) for i, leaf in enumerate(job.leaves)]
+        leaves = [self._argument(leaf, i in places) for i, leaf in enumerate(request.leaves)]
 
         def function(g: Algebra, *values: Data) -> Args:
             given = dict(zip(tracked, values))
             merged = [g if x is ALGEBRA else given.get(i, x) for i, x in enumerate(leaves)]
-            f, args, options = trees.unflatten(job.structure, merged)
+            f, args, options = trees.unflatten(request.structure, merged)
             results, self._structure = trees.flatten(f(*args, **options))
             return results
 
         if backward:
-            return differentiate(self.run, function, [leaves[i] for i in tracked])
-        return function(self.run)
+            return differentiate(self.interpreter, function, [leaves[i] for i in tracked])
+        return function(self.interpreter)
 
     def _argument(self, leaf: Data, tracked: bool) -> Data:
         if not isinstance(leaf, Input):
             return deepcopy(leaf) if isinstance(leaf, np.random.Generator) else leaf
-        real = {name: self.guards.facts.values[name] for name in self.premises.real}
-        shape = tuple(substitute(n, real) for n in leaf.type.shape)
-        value = self.run.wrap(ArrayType(shape, leaf.type.dtype, leaf.type.weak))
+        concrete = {name: self.recorder.facts.values[name] for name in self.config.concrete}
+        shape = tuple(substitute(n, concrete) for n in leaf.type.shape)
+        value = self.interpreter.wrap(ArrayType(shape, leaf.type.dtype, leaf.type.weak))
         value.origin = CONTIGUOUS if shape else None
         if leaf.requires_grad is None or tracked:
             return value
         return tensor(value, leaf.requires_grad)
 
-    def _conclude(self, results: Args) -> None:
-        steps = [_step_of(y) if trees.is_numeric(y) else y for y in results]
-        types = [x.type if isinstance(x, Step) else x for x in steps]
+    def _check_results(self, results: Args) -> None:
+        nodes = [_node_of(y) if trees.is_numeric(y) else y for y in results]
+        types = [x.type if isinstance(x, LineageNode) else x for x in nodes]
         self.output = trees.unflatten(self._structure, types)
-        self.guards.lints.conclude(x for x in steps if isinstance(x, Step))
-        if self.job.out is not None:
-            self.guards.diagnostics += self._against_declared(
-                trees.unflatten(self._structure, steps)
+        self.recorder.lints.conclude(x for x in nodes if isinstance(x, LineageNode))
+        if self.request.out is not None:
+            self.recorder.diagnostics += self._compare_with_declared(
+                trees.unflatten(self._structure, nodes)
             )
 
-    def _against_declared(self, steps: Tree) -> Iterator[Diagnostic]:
-        declared, structure = optree.tree_flatten(self.job.out, is_spec, namespace=trees.NAMESPACE)
+    def _compare_with_declared(self, nodes: Tree) -> Iterator[Diagnostic]:
+        """Diagnostics for each way in which the results differ from `out`."""
+        declared, structure = optree.tree_flatten(
+            self.request.out, is_spec, namespace=trees.NAMESPACE
+        )
         try:
-            found: list[Data] = structure.flatten_up_to(steps)
+            found: list[Data] = structure.flatten_up_to(nodes)
         except ValueError:
             found = [None]
-        if not all(isinstance(step, Step) for step in found):
+        if not all(isinstance(node, LineageNode) for node in found):
             wanted = trees.unflatten(structure, map(str, declared))
             reason = f"the result is {self.output}, but it is declared {wanted}"
-            yield Diagnostic("error", reason, self.job.location)
+            yield Diagnostic("error", reason, self.request.location)
             return
-        comparison = Comparison(self.guards, self.job.location)
-        for step, spec in zip(found, declared):
-            if not self.run.is_spoiled(step):
-                diagnostics = comparison.diagnostics(step, spec)
+        comparison = Comparison(self.recorder, self.request.location)
+        for node, spec in zip(found, declared):
+            if not self.interpreter.is_poisoned(node):
+                diagnostics = comparison.diagnostics(node, spec)
                 if not diagnostics:
-                    self.guards.lints.declare(step, exactly=len(spec.dtypes) == 1)
+                    self.recorder.lints.declare(node, exactly=len(spec.dtypes) == 1)
                 yield from diagnostics
         for name, size in comparison.new.items():
             if not name.startswith("_"):
                 reason = f"no input has the size {name} of the declared result; it is {size}"
-                yield Diagnostic("note", reason, self.job.location)
+                yield Diagnostic("note", reason, self.request.location)
 
-    def _diagnosis(self, error: BaseException) -> Diagnostic:
-        """The user's mistake where that is certain; otherwise a note that the run stops here."""
+    def _diagnose(self, error: BaseException) -> Diagnostic:
+        """An error if the exception is certainly a mistake, or else a note that the run stops."""
         cause = next((e for e in _causes(error) if isinstance(e, AlgradError)), error)
         if isinstance(cause, AlgradError):
             location, reason, advice = cause.location, cause.reason, cause.advice
@@ -150,26 +155,26 @@ class Attempt:
         else:
             location, advice = _last_user_line(error.__traceback__), ""
             reason = traceback.format_exception_only(error)[0].strip().partition("\n")[0]
-            guard = linecache.getline(location.filename, location.lineno - 1)
+            previous = linecache.getline(location.filename, location.lineno - 1)
             text = str(error) + (location.text if isinstance(error, AssertionError) else "")
-            text += guard if location.text.startswith("raise ") else ""
+            text += previous if location.text.startswith("raise ") else ""
             is_mistake = isinstance(error, ValueError | IndexError | AssertionError) and bool(
-                _ABOUT_SHAPES.search(text) or self.guards.compared
+                _ABOUT_SHAPES.search(text) or self.recorder.last_comparison
             )
         if is_mistake or (isinstance(cause, TypeError) and _ABOUT_DTYPES.search(reason)):
-            diagnostic = self.guards.diagnostic("error", reason, location)
-            diagnostic.counterexample = self.guards.facts.example()
+            diagnostic = self.recorder.diagnostic("error", reason, location)
+            diagnostic.counterexample = self.recorder.facts.example()
         else:
-            diagnostic = self.guards.diagnostic(
+            diagnostic = self.recorder.diagnostic(
                 "note", f"could not check from here on: {reason}", location
             )
         diagnostic.advice, diagnostic.operands = advice, getattr(cause, "operands", ())
         return diagnostic
 
 
-def _step_of(result: Data) -> Step:
+def _node_of(result: Data) -> LineageNode:
     result = unboxed(result)
-    return step_under(result) or first_step(type_of(result))
+    return node_under(result) or leaf_node(type_of(result))
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -12,8 +12,8 @@ from algrad.shapes.sizes import Dim, total
 
 
 @dataclass(slots=True, eq=False)
-class Outcome:
-    """All that follows from an operation and the types of its arguments. Layers share these."""
+class OpSummary:
+    """The result types and cost of an operation, shared by its uses on equal argument types."""
 
     types: Sequence[ArrayType]
     several: bool
@@ -21,24 +21,24 @@ class Outcome:
     entries: Sequence[int]  # in the ledger, for the size of each result
 
 
-class Tally:
-    """One line: the types that its last expression gave, and every operation on it."""
+class LineStats:
+    """The operations on one line, and the types that its last expression gave."""
 
     def __init__(self) -> None:
         self.last: Location | None = None
         self.types: dict[ArrayType, None] = {}
         self._latest: Sequence[ArrayType] = ()
-        self._counts: Counter[tuple[Outcome, Dim]] = Counter()
+        self._counts: Counter[tuple[OpSummary, Dim]] = Counter()
 
-    def add(self, location: Location | None, outcome: Outcome, repeats: Dim) -> None:
-        self._counts[outcome, repeats] += 1
+    def add(self, location: Location | None, summary: OpSummary, repeats: Dim) -> None:
+        self._counts[summary, repeats] += 1
         if location and (self.last is None or location.offset >= self.last.offset):
             if self.last and location.offset > self.last.offset:
                 self.types.clear()
-            self.last, self._latest = location, outcome.types
+            self.last, self._latest = location, summary.types
 
     def close(self) -> None:
-        """The run has moved on to another line."""
+        """Note that the run has moved on to another line."""
         self.types |= dict.fromkeys(self._latest)
         self._latest = ()
 

@@ -1,4 +1,4 @@
-"""What `check` was asked to do: the function, and what to give it in place of its arguments."""
+"""The arguments of `check`, parsed: the function, and the inputs to call it with."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from algrad.algebra.arraytype import FLOAT, ArrayType, Data, type_of
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
 from algrad.checks.dry.declared import Declared
-from algrad.checks.dry.facts import Premises
+from algrad.checks.dry.facts import RunConfig
 from algrad.errors import ArgumentError, Location, UsageError
 from algrad.shapes.conditions import Condition, solve
 from algrad.shapes.sizes import Dim, Size, names_of, substitute, total
@@ -25,7 +25,7 @@ from algrad.shapes.specs import canonical_name, parse_conditions, parse_spec
 from algrad.tensors import Tensor
 from algrad.transforms.arguments import Argnums, places
 
-ALGEBRA = object()  # among the arguments, where a function in gad's style takes its algebra
+ALGEBRA = object()  # a placeholder for the argument in which a function takes its algebra
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Input:
 
 
 @dataclass
-class Job:
-    """`leaves` are those of `(f, args, options)`, since a model is a tree of its own weights."""
+class CheckRequest:
+    """One call of `check`. `leaves` are those of `(f, args, options)`: a model is a tree too."""
 
     name: str
     leaves: list[Data]
@@ -45,7 +45,7 @@ class Job:
     parameters_in: str
     grad: bool
     out: Tree  # of `Declared`, or None
-    premises: Premises
+    config: RunConfig
     location: Location | None  # where to report what belongs to no line
 
     @property
@@ -57,7 +57,7 @@ class Job:
         return total([self.leaves[i].type.size for i in self.parameters])
 
 
-def make_job(
+def make_request(
     f: Callable[..., Tree],
     args: Sequence[Tree],
     options: Mapping[str, Tree],
@@ -65,20 +65,28 @@ def make_job(
     sizes: Mapping[str, int],
     assume: Iterable[str],
     grad: bool | Argnums,
-) -> Job:
+) -> CheckRequest:
     model = trees.tree_map(lambda x: _input(x) if hasattr(x, "dtype") else x, f)
     args = _with_algebra(f, [map_specs(_input, arg) for arg in args], options)
     whole = model, args, {name: map_specs(_input, arg) for name, arg in options.items()}
     leaves, structure = trees.flatten(whole)
     dims = [n for leaf in leaves if isinstance(leaf, Input) for n in leaf.type.shape]
-    premises = _premises(dims, sizes, [assume] if isinstance(assume, str) else list(assume))
-    aliases = _aliases(premises)
+    config = _initial_config(dims, sizes, [assume] if isinstance(assume, str) else list(assume))
+    aliases = _aliases(config)
     leaves = [_renamed(leaf, aliases) for leaf in leaves]
     parameters, holder = _parameters(model, args, leaves, grad)
     declared = map_specs(_declared, out)
     name = getattr(f, "__name__", type(f).__name__)
-    return Job(
-        name, leaves, structure, parameters, holder, grad is not False, declared, premises, _home(f)
+    return CheckRequest(
+        name,
+        leaves,
+        structure,
+        parameters,
+        holder,
+        grad is not False,
+        declared,
+        config,
+        _definition_site(f),
     )
 
 
@@ -152,7 +160,7 @@ def takes_algebra(parameter: inspect.Parameter) -> bool:
     return by_hint or parameter.name in ("g", "algebra") or str(hint).endswith("Algebra")
 
 
-def _premises(dims: Sequence[Dim], sizes: Mapping[str, int], assume: list[str]) -> Premises:
+def _initial_config(dims: Sequence[Dim], sizes: Mapping[str, int], assume: list[str]) -> RunConfig:
     if not isinstance(sizes, Mapping):
         raise UsageError(f'sizes maps names to integers, as in {{"n": 100}}, unlike {sizes!r}')
     names = names_of(*dims)
@@ -171,8 +179,8 @@ def _premises(dims: Sequence[Dim], sizes: Mapping[str, int], assume: list[str]) 
     if solve(assumed, fixed=bound) is None:
         given = [*map(str, assumed), *(f"{name} == {value}" for name, value in bound.items())]
         raise ArgumentError(f"found no sizes that meet all of: {', '.join(given)}")
-    taken = frozenset(n for n in dims if not isinstance(n, Size))
-    return Premises(names, tuple(assumed), bound, taken)
+    avoided = frozenset(n for n in dims if not isinstance(n, Size))
+    return RunConfig(names, tuple(assumed), bound, avoided)
 
 
 def _size(name: str, value: Data) -> int:
@@ -181,17 +189,17 @@ def _size(name: str, value: Data) -> int:
     return operator.index(value)
 
 
-def _aliases(premises: Premises) -> dict[str, Dim]:
-    """What `assume` says outright that a name is, as in "d == heads * k"."""
+def _aliases(config: RunConfig) -> dict[str, Dim]:
+    """The names that `assume` defines in terms of others, as "d == heads * k" does."""
     aliases: dict[str, Dim] = {}
-    for condition in premises.assumed:
+    for condition in config.assumed:
         gap = substitute(condition.gap, aliases)
         if not isinstance(gap, Size):
             continue
         for atom in sorted(gap.atoms()):
             slope, rest = gap.split(atom)
             alone = atom.kind == "name" and type(slope) is int and atom not in names_of(rest)
-            free = atom not in premises.bound
+            free = atom not in config.bound
             if condition.relation == "==" and alone and free and slope in (1, -1):
                 new = {str(atom): rest * -slope}
                 aliases = {name: substitute(n, new) for name, n in aliases.items()} | new
@@ -209,7 +217,7 @@ def _renamed(leaf: Data, aliases: Mapping[str, Dim]) -> Data:
 def _parameters(
     model: Tree, args: Tree, leaves: list[Data], grad: bool | Argnums
 ) -> tuple[list[int], str]:
-    """A model's own weights if it has any, and otherwise the first argument, as for `ag.grad`."""
+    """The leaves to differentiate: a model's own weights, or else the first argument."""
     groups, start = [], 0
     for tree in (model, *args):
         stop = start + len(trees.leaves_of(tree))
@@ -235,6 +243,6 @@ def _parameters(
     return found, holder
 
 
-def _home(f: Callable[..., Tree]) -> Location | None:
+def _definition_site(f: Callable[..., Tree]) -> Location | None:
     code = getattr(inspect.unwrap(f), "__code__", None)
     return code and Location(code, code.co_firstlineno, 0)
