@@ -1,6 +1,7 @@
 """Writes supported.md from the code. Run it as `python docs/supported.py`."""
 
 import inspect
+import sys
 import textwrap
 from itertools import groupby
 from pathlib import Path
@@ -18,7 +19,25 @@ INTRODUCTION = """\
 
 `python docs/supported.py` writes this page from the code. [NumPy code](numpy.md) explains how
 these functions are reached, and where they differ from NumPy's. Each takes the parameters shown;
-one that gives an array also takes `out=`.
+one that gives an array also takes `out=`. The last section, [Operations](#operations), shows where
+each primitive runs.
+"""
+OPERATIONS = """
+## Operations
+
+The functions above are composed of these primitives. The test suite runs each one on real
+arguments in each interpreter, compares the answer with Eval's, and fails if this table differs.
+
+| entry | means |
+|---|---|
+| yes | It gives Eval's answer. Under `jit`, it becomes machine code. |
+| NumPy | The compiled function calls NumPy or SciPy for this step. |
+| if rational | Exact answers where that is a fraction, as for `exp(0)`, and raises elsewhere. |
+| partly | It depends on the parameters or the dtypes. |
+| no | It raises an error that says so. |
+
+"device" is a library with no more than the Array API; see [Other devices](devices.md).
+
 """
 
 
@@ -42,13 +61,13 @@ def members(module, test):
     return [(name, x) for name in module.__all__ if test(x := getattr(module, name))]
 
 
-def page():
+def functions():
     ufuncs = members(algrad.numpy, lambda x: isinstance(x, Ufunc))
     sections = [INTRODUCTION, listing("Ufuncs", [name for name, _ in ufuncs])]
-    functions = members(algrad.numpy, inspect.isfunction)
-    functions.append(("lib.stride_tricks.sliding_window_view", sliding_window_view))
-    functions.sort(key=lambda f: f[1].__module__)
-    for home, group in groupby(functions, lambda f: f[1].__module__):
+    plain = members(algrad.numpy, inspect.isfunction)
+    plain.append(("lib.stride_tricks.sliding_window_view", sliding_window_view))
+    plain.sort(key=lambda f: f[1].__module__)
+    for home, group in groupby(plain, lambda f: f[1].__module__):
         if home.startswith("algrad."):
             sections.append(table(home.rpartition(".")[2].capitalize(), group))
     for module in algrad.numpy.linalg, algrad.numpy.fft:
@@ -61,5 +80,13 @@ def page():
     return "\n".join([*sections, listing("Attributes and methods of a value", methods)])
 
 
+def operations(columns, rows):
+    head = [f"| operation | {' | '.join(columns)} |", "|---" * (len(columns) + 1) + "|"]
+    return OPERATIONS + "\n".join([*head, *rows]) + "\n"
+
+
 if __name__ == "__main__":
-    PAGE.write_text(page())
+    sys.path.insert(0, str(PAGE.parents[1] / "tests" / "support"))
+    from operation_matrix import INTERPRETERS, KINDS, row_of
+
+    PAGE.write_text(functions() + operations(INTERPRETERS, map(row_of, KINDS)))

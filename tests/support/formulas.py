@@ -28,7 +28,7 @@ def arguments(f, specs, sizes, seed=0):
     return {name: draw(spec, sizes, rng) for name, spec in zip(signature(f).parameters, specs)}
 
 
-def substituted(formula, sizes, arrays):
+def substituted(formula, sizes, arrays, dtype=float):
     values = {}
     for symbol in formula.atoms(sp.Symbol, sp.MatrixSymbol, sp.IndexedBase):
         x = (sizes | arrays).get(symbol.name)
@@ -43,7 +43,7 @@ def substituted(formula, sizes, arrays):
     result = formula.xreplace(values).doit()
     if getattr(result, "is_Matrix", False):
         result = result.as_explicit()
-    return np.array(result.tolist() if hasattr(result, "tolist") else result, float)
+    return np.array(result.tolist() if hasattr(result, "tolist") else result, dtype)
 
 
 def lambdified(formula, sizes, arrays):

@@ -22,7 +22,7 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args, Call, Operation, infer_types
 from algrad.algebra.operations import comparison, indexing, layout, ordering, reductions
 from algrad.algebra.operations.conversion import Astype
-from algrad.algebra.operations.fourier import Rfft
+from algrad.algebra.operations.fourier import Irfft, Rfft
 from algrad.algebra.operations.linalg.eig import Eig
 from algrad.backends.devices import elementwise, linalg, sequences
 from algrad.backends.devices.elementwise import evaluated
@@ -140,6 +140,8 @@ class Device(LiftingAlgebra):
             dtype = BOOL
         elif kind is Rfft:
             dtype = np.finfo(results[0].dtype).dtype
+        elif kind is Irfft:
+            dtype = np.result_type(results[0].dtype, 1j)
         else:
             dtype = result_dtype(*common, *([] if kind in _GIVE_INDICES else results))
             if dtype == BOOL and kind not in _ON_BOOLEANS:
