@@ -12,7 +12,7 @@ import numpy as np
 
 from algrad.algebra import views
 from algrad.algebra.dispatch import Dispatcher
-from algrad.algebra.operations import analytic, arithmetic, indexing, layout, products, reductions
+from algrad.algebra.operations import analytic, indexing, reductions
 from algrad.backends.fast_path.kernels import KERNELS, TRANSCENDENTAL
 from algrad.backends.fast_path.record import FastRecording
 from algrad.backends.fast_path.vjps import VJPS
@@ -48,12 +48,7 @@ def small_steps(x):
     return np.sum(y)
 
 
-def many_joins(x):
-    return sum(np.sum(np.concatenate([x, x, x]) * i) for i in range(20))
-
-
 ROWS = np.random.default_rng(0).integers(-500, 500, 20_000)
-WEIGHTS = np.random.default_rng(1).normal(size=(32, 32)).astype("f4")
 EXTREMES = reductions.Max, reductions.Min
 FAST_PATHS = {
     "record": FastPath(replaced(FastRecording, "bind", Dispatcher.bind), small_steps, (4,)),
@@ -67,9 +62,6 @@ FAST_PATHS = {
     ),
     "one array": FastPath(replaced(arguments, "is_one_array", lambda _: False), np.sum, (4,)),
     "threads": FastPath(without(KERNELS, *TRANSCENDENTAL), lambda x: np.sum(np.sin(x)), (2**20,)),
-    "sech2 by exp": FastPath(
-        without(KERNELS, analytic.Sech2), lambda x: np.sum(np.tanh(9 * x)), (50_000,)
-    ),
     "sum by product": FastPath(
         without(KERNELS, reductions.Sum),
         lambda x: np.sum(np.sum(x, 1) ** 2) + np.sum(np.sum(x, 0) ** 2),
@@ -77,16 +69,6 @@ FAST_PATHS = {
     ),
     "extreme by columns": FastPath(
         without(KERNELS, *EXTREMES), lambda x: np.sum(x.max(1) * x.min(1)), (20_000, 3)
-    ),
-    "flattened matmul": FastPath(
-        without(KERNELS, products.Matmul, products.ChainMatmul),
-        lambda x: np.sum(x @ WEIGHTS),
-        (1000, 2, 32),
-    ),
-    "filled broadcast": FastPath(
-        without(KERNELS, layout.Broadcast),
-        lambda x: sum(np.broadcast_to(x, (3, 4))[i % 3, 0] for i in range(20)),
-        (4,),
     ),
     "gather by columns": FastPath(
         without(KERNELS, indexing.Gather), lambda x: np.sum(x[ROWS] * x[0] + x[1]), (500, 3)
@@ -96,16 +78,12 @@ FAST_PATHS = {
         lambda x: np.sum(x[ROWS] ** 2) + np.sum(x[:, ROWS[:9] % 3] ** 3),
         (500, 3),
     ),
-    "square of a sum": FastPath(
-        without(VJPS, arithmetic.Square), lambda x: np.sum(x**2), (50_000,)
-    ),
     "tanh from its result": FastPath(
         without(VJPS, analytic.Tanh), lambda x: np.sum(np.tanh(x)), (50_000,)
     ),
     "sole winners": FastPath(
         without(VJPS, *EXTREMES), lambda x: np.sum(x.max(1) * x.min(1)), (100, 500)
     ),
-    "cached joins": FastPath(without(VJPS, layout.Concat), many_joins, (4,)),
 }
 
 

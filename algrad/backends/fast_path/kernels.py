@@ -10,12 +10,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy import ndarray
 
-from algrad.algebra.arraytype import Data, count, shape_of
+from algrad.algebra.arraytype import Data, count
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations import analytic
 from algrad.algebra.operations.indexing import Gather, Scatter
-from algrad.algebra.operations.layout import Broadcast
-from algrad.algebra.operations.products import ChainMatmul, Matmul
 from algrad.algebra.operations.reductions import Extreme, Max, Min, Sum
 from algrad.backends.fast_path import threads
 
@@ -27,20 +25,6 @@ def _on_threads(op: Operation, x: Data) -> Data:
     if type(x) is ndarray and x.nbytes >= threads.SMALLEST and x.dtype in FLOATS:
         return threads.elementwise(getattr(np, op.name), x)
     return getattr(np, op.name)(x)
-
-
-def _sech2_by_exp(op: Operation, x: Data) -> Data:
-    """NumPy has vector instructions for `exp`, and not for `cosh`."""
-
-    def sech2(x: Data, out: Data) -> Data:
-        np.exp(x, out=out)
-        out += 1 / out
-        return np.square(np.divide(2, out, out=out), out=out)
-
-    if type(x) is ndarray and x.size > 1024 and x.dtype in FLOATS:
-        with np.errstate(all="ignore"):
-            return threads.elementwise(sech2, x)
-    return op.evaluate(np, x)
 
 
 def _sum_by_product(op: Sum, x: Data) -> Data:
@@ -63,22 +47,6 @@ def _extreme_by_columns(op: Extreme, x: Data) -> Data:
     if type(x) is ndarray and x.size >= 2048 and op.axes == (x.ndim - 1,) and x.shape[-1] <= 32:
         return op.ufunc.reduce(np.moveaxis(x, -1, 0).copy()).reshape(op.result_shape(x))
     return op.evaluate(np, x)
-
-
-def flattened_matmul(op: Matmul, a: Data, b: Data) -> Data:
-    """A stack times one matrix is quicker as one tall product than as NumPy's loop."""
-    if type(a) is type(b) is ndarray and a.ndim > 2 == b.ndim and a.size and a.flags.c_contiguous:
-        return op.evaluate(np, a.reshape(-1, a.shape[-1]), b).reshape(*a.shape[:-1], b.shape[1])
-    return op.evaluate(np, a, b)
-
-
-def filled(x: Data, shape: Data) -> Data:
-    """As `np.broadcast_to`. Filling a small array is quicker than making a view."""
-    if count(shape) > 4096 or len(shape_of(x)) > len(shape):
-        return np.broadcast_to(x, shape)
-    y = np.empty(shape, getattr(x, "dtype", type(x)))
-    y[...] = x
-    return y
 
 
 def _picks_many_short_rows(axis: int, x: Data, indices: tuple[Data, ...]) -> bool:
@@ -114,13 +82,9 @@ TRANSCENDENTAL = (
 )
 KERNELS: dict[type[Operation], Callable[..., Data]] = {
     **dict.fromkeys(TRANSCENDENTAL, _on_threads),
-    analytic.Sech2: _sech2_by_exp,
     Sum: _sum_by_product,
     Max: _extreme_by_columns,
     Min: _extreme_by_columns,
-    Matmul: flattened_matmul,
-    ChainMatmul: flattened_matmul,
-    Broadcast: lambda op, x: filled(x, op.shape),
     Gather: _gather_by_columns,
     Scatter: _scatter_on_one_axis,
 }

@@ -14,14 +14,13 @@ from heapq import heappush
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data
+from algrad.algebra.arraytype import Data, count
 from algrad.algebra.buffers import exclusive
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.indices import numpy_key
 from algrad.algebra.operation import Args
 from algrad.algebra.operations.arithmetic import may_hold_nan
 from algrad.algebra.operations.indexing import Patch, Update
-from algrad.algebra.operations.products import MATMUL
 from algrad.backends.eval import NUMPY, Eval
 from algrad.backends.fast_path import kernels
 from algrad.backends.fast_path.record import ARRAYS, SAVES, is_simple
@@ -51,11 +50,16 @@ class Unchecked(Eval):
     multiply: Data = operator.mul
     chain: Data = operator.mul
     chain_divide: Data = operator.truediv
-    broadcast_to: Data = staticmethod(kernels.filled)
+    chain_matmul: Data = operator.matmul
     bind: Data = staticmethod(kernels.evaluate)
 
-    def chain_matmul(self, a: Data, b: Data) -> Data:
-        return kernels.flattened_matmul(MATMUL, a, b)
+    def broadcast_to(self, x: Data, shape: Data) -> Data:
+        """Filling a small array is quicker than making a view."""
+        if count(shape) > 4096:
+            return np.broadcast_to(x, shape)
+        y = np.empty(shape, getattr(x, "dtype", type(x)))
+        y[...] = x
+        return y
 
     def unbroadcast(self, x: Data, shape: Shape) -> Data:
         return super().unbroadcast(x, shape) if shape else np.add.reduce(x, None)

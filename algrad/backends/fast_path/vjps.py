@@ -6,31 +6,19 @@ Each has the signature of `Operation.vjp`, and calls that where it has no advant
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
 
 import numpy as np
 from numpy import ndarray
 
-from algrad.algebra.arraytype import Data, without_repeats
-from algrad.algebra.indices import numpy_key
+from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Args, Flags, Operation
 from algrad.algebra.operations.analytic import SECH2, Tanh
-from algrad.algebra.operations.arithmetic import Square
 from algrad.algebra.operations.indexing import Gather, Patch, Scatter
-from algrad.algebra.operations.layout import Concat
 from algrad.algebra.operations.reductions import Extreme, Max, Min
 from algrad.algebra.protocols import Algebra
 from algrad.backends.fast_path.kernels import FLOATS
-from algrad.shapes.sizes import Shape
 
 LONG_ROW = 32  # elements, from which it pays to find the one that is the maximum
-
-
-def _square(op: Square, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-    """The cotangent of a sum is a broadcast, so scale it before it is expanded."""
-    if type(cotangent) is ndarray and 0 in cotangent.strides:
-        return (g.chain(2 * without_repeats(cotangent), args[0]),)
-    return (g.chain(cotangent, 2 * args[0]),)
 
 
 def _tanh(op: Tanh, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
@@ -64,23 +52,8 @@ def to_winners(op: Extreme, g: Algebra, cotangent: Data, x: Data, places: Args) 
     return Patch(Scatter(0, add=True), (shares, *places))
 
 
-def _concat(op: Concat, g: Algebra, cotangent: Data, args: Args, y: Data, wanted: Flags) -> Args:
-    """A loop joins arrays of the same shapes on every pass, so their slices are cached."""
-    if len(args) >= 8:
-        return op.vjp(g, cotangent, args, y, wanted)
-    keys = _concat_keys(op.axis, *[x.shape for x in args])
-    return [cotangent[key] if flag else None for key, flag in zip(keys, wanted)]
-
-
-@lru_cache(maxsize=256)
-def _concat_keys(axis: int, *shapes: Shape) -> list[Data]:
-    return [numpy_key(part.index) for part in Concat(axis).parts(*shapes)]
-
-
 VJPS: dict[type[Operation], Callable[..., Args]] = {
-    Square: _square,
     Tanh: _tanh,
     Max: _extreme,
     Min: _extreme,
-    Concat: _concat,
 }
