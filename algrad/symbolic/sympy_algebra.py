@@ -21,7 +21,7 @@ from algrad.algebra.operations.linalg import determinants, solving
 from algrad.algebra.operations.linalg.determinants import DET
 from algrad.algebra.operations.linalg.solving import INV
 from algrad.backends.lifted import LiftingAlgebra
-from algrad.control.branch import Cond
+from algrad.control.cond import Cond
 from algrad.errors import AlgradError, UnsupportedError
 from algrad.symbolic.closed_forms import ON_TRUTH_VALUES, Form, Forms
 

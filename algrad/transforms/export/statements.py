@@ -15,7 +15,7 @@ from algrad.algebra.operation import Args, Elementwise, Operation
 from algrad.algebra.operations.indexing import Scatter, Update
 from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.program import Instruction, Program, Var
-from algrad.control.branch import Cond, WhileLoop
+from algrad.control.cond import Cond, WhileLoop
 from algrad.control.deferred import Deferred
 from algrad.control.scan import Scan
 from algrad.control.staged import split

@@ -21,7 +21,7 @@ from algrad.algebra.program import Program, Var, eliminate_dead_code
 from algrad.backends.eval import NUMPY
 from algrad.backends.plain import Running
 from algrad.backends.trace import Trace
-from algrad.control.branch import Cond, WhileLoop
+from algrad.control.cond import Cond, WhileLoop
 from algrad.control.deferred import Deferred
 from algrad.control.scan import Scan
 from algrad.shapes.sizes import Size, proves
