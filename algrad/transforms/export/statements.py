@@ -15,10 +15,11 @@ from algrad.algebra.operation import Args, Elementwise, Operation
 from algrad.algebra.operations.indexing import Scatter, Update
 from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.program import Instruction, Program, Var
-from algrad.control.cond import Cond, WhileLoop
+from algrad.control.cond import Cond
 from algrad.control.deferred import Deferred
 from algrad.control.scan import Scan
 from algrad.control.staged import split
+from algrad.control.while_loop import WhileLoop
 from algrad.errors import UnsupportedError
 from algrad.transforms.export.expressions import expression, gather_subscript, has_spelling
 from algrad.transforms.export.literals import literal, subscript

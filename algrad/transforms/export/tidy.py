@@ -21,9 +21,10 @@ from algrad.algebra.program import Program, Var, eliminate_dead_code
 from algrad.backends.eval import NUMPY
 from algrad.backends.plain import Running
 from algrad.backends.trace import Trace
-from algrad.control.cond import Cond, WhileLoop
+from algrad.control.cond import Cond
 from algrad.control.deferred import Deferred
 from algrad.control.scan import Scan
+from algrad.control.while_loop import WhileLoop
 from algrad.shapes.sizes import Size, proves
 from algrad.transforms.export.expressions import has_spelling
 
