@@ -16,6 +16,7 @@ from algrad.backends.fast_path.record import FastRecording
 from algrad.backends.graph.backward import checked_seed, pull_back
 from algrad.backends.graph.nodes import DEBUGGING, Node, ResultNode
 from algrad.backends.interpreter import unboxed
+from algrad.backends.trace import Trace
 from algrad.errors import UsageError, user_location
 
 
@@ -36,7 +37,9 @@ class Graph(FastRecording):
 
     def variable(self, x: Data) -> Value:
         """`x` as an input to differentiate with respect to. Integers become float64."""
-        data = self._adopt(x) if is_value(x) else self.inner.variable(self._own_copy(x))
+        # A Trace's variable is a new input of its program, which nobody would pass.
+        lift = self.inner.constant if isinstance(self.inner, Trace) else self.inner.variable
+        data = self._adopt(x) if is_value(x) else lift(self._own_copy(x))
         if self.inner.type_of(data).dtype.kind not in "fc":
             data = float(data) if type(data) is int else self.inner.astype(data, float)
         return new_variable(self, data)

@@ -80,7 +80,8 @@ class _PadFuser(Simplifier):
         if credit < 0 or 1 / 8 < share < 3 / 4:
             return None
         result = self.add(x, self._padded(self.broadcast_to(v, part), index, shape))
-        self._credit[result] = credit
+        if type(result) is Var:  # and not a folded constant
+            self._credit[result] = credit
         return result
 
     def _padded(self, v: Data, index: Basic, shape: Shape) -> Data:

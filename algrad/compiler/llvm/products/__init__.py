@@ -70,10 +70,10 @@ def product(
     layout = [*problem.batch, (problem.m, problem.n, problem.k), problem.a, problem.b, problem.c]
     name = f"product.{element}.{options}." + ".".join("_".join(map(str, part)) for part in layout)
 
-    if 0 in (problem.count, m, n, k):
+    if 0 in (*batch, m, n, k):
         if name not in module.functions:
             f = module.function(name, _PARAMETERS)
-            if not accumulate and 0 not in (problem.count, m, n):
+            if not accumulate and 0 not in (*batch, m, n):
                 clear(problem, element, f["c"])
         return ProductFunction(name, 0)
 
