@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from algrad.algebra.arrays import holds_value
 from algrad.algebra.arraytype import Data, DType, dtype_of, shape_of, type_of
 from algrad.algebra.buffers import same_bits
 from algrad.algebra.dispatch import contents_of, is_value, refreshed, snapshot
+from algrad.algebra.locks import per_process_lock
 from algrad.algebra.operation import Operation
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.uses import Use
@@ -31,7 +31,7 @@ from algrad.errors import ShapeError, SpentError, UsageError
 from algrad.shapes.sizes import Shape
 
 _RECORDING = ContextVar("recording", default=True)
-_accumulating = threading.Lock()
+_accumulating = per_process_lock()
 
 
 class Leaf(Node):
@@ -135,7 +135,7 @@ class Tensor(Value):
         found = sweep(g, [(self.link, seed)], None, passed=passed)
         for node in () if retain_graph else passed:
             node.args = node.y = node.pullback = None
-        with _accumulating:
+        with _accumulating():
             for leaf in found:
                 assert isinstance(leaf, Leaf)
                 new = as_gradient(g, found, leaf)

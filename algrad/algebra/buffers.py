@@ -1,7 +1,7 @@
 """Who can see an ndarray's memory: when it may be reused, and when it must be copied."""
 
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache
 from opcode import opmap
 from sys import getrefcount
 from types import FrameType
@@ -11,6 +11,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, without_repeats
 from algrad.algebra.dispatch import is_value, snapshot
+from algrad.algebra.locks import cached_property
 
 
 def exclusive(holder: Data, slot: Data, get: Callable[[Data, Data], Data] = getattr) -> bool:

@@ -12,6 +12,8 @@ from threading import RLock
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from algrad.algebra.locks import awaited_by_fork
+
 if TYPE_CHECKING:
     from algrad.algebra.operation import Args, Flags, Operation
     from algrad.algebra.protocols import Algebra
@@ -41,7 +43,7 @@ _PROVIDERS = {
     "vjp_by_jvp": "algrad.backends.graph.transposes",
     "html": "algrad.display.cards",
 }
-_loading = RLock()
+_loading = awaited_by_fork(RLock())
 
 
 def load(name: str) -> ModuleType:

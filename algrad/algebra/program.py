@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import ArrayType, Data, type_of
+from algrad.algebra.locks import cached_property
 from algrad.algebra.operation import Args, Operation, infer_types, is_builtin
 from algrad.errors import Location
 

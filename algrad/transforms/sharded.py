@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import pickle
-import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import zip_longest
@@ -13,6 +12,7 @@ from types import ModuleType
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, shape_of
 from algrad.algebra.dispatch import is_value
+from algrad.algebra.locks import per_process_lock
 from algrad.algebra.trees import Tree
 from algrad.algebra.value import read_only
 from algrad.errors import ShapeError, UsageError
@@ -117,11 +117,11 @@ class _Step:
 
     def function(self) -> Function:
         """A worker that meets a function again uses its old copy, and so compiles only once."""
-        with _LOADING:
+        with _LOADING():
             return _loaded(self.f) if isinstance(self.f, bytes) else self.f
 
 
-_LOADING = threading.Lock()
+_LOADING = per_process_lock()
 _loaded = lru_cache(_FUNCTIONS_KEPT)(pickle.loads)
 
 

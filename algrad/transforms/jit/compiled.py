@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Callable
 from types import MethodType
 
 from algrad.algebra.arraytype import Data
+from algrad.algebra.locks import per_process_lock
 from algrad.algebra.trees import Tree
 from algrad.backends.foreign import lifting
 from algrad.backends.graph.nodes import DEBUGGING, ON_DEBUGGING
@@ -42,7 +42,7 @@ class Compiled(Wrapper):
         super().__init__(f)
         self._f, self._argnums, self._static = f, static_argnums, static_places(f, static_argnums)
         self._cache: dict[object, Specialization] = {}
-        self._lock = threading.RLock()
+        self._lock = per_process_lock()
         self.__call__ = self._general = MethodType(Compiled._look_up, weakref.proxy(self))
         _ALL.add(self)
 
@@ -60,7 +60,7 @@ class Compiled(Wrapper):
 
     @without_collector
     def _specialize(self, signature: Signature) -> Specialization:
-        with self._lock:
+        with self._lock():
             if signature.key in self._cache:
                 return self._cache[signature.key]
             found = Specialization(self._f, signature, self._general)
