@@ -81,6 +81,8 @@ def test_imports_have_no_cycle():
 def test_no_package_uses_the_private_names_of_another(layer):
     defined = {"_replace", "_asdict", "_fields", "_getframe"}  # documented by Python
     defined |= {"_print", "_module_format", "_ARRAY_API"}  # SymPy's printers, and NumPy's C API
+    if layer == "compiler":
+        defined.add("_lock")  # llvmlite's, for which a fork must wait
     used = {}
     for module, tree in modules_in(layer).items():
         for name in imported(tree):

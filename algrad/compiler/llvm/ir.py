@@ -47,7 +47,7 @@ from algrad.compiler.llvm.registers import (
     select,
     unify,
 )
-from algrad.compiler.llvm.targets import Target, host
+from algrad.compiler.llvm.targets import LLVM_VERSION, Target, host
 
 __all__ = [
     "BOOL", "ELEMENTS", "F32", "F64", "I8", "I16", "I32", "I64", "PTR",
@@ -186,8 +186,10 @@ class Function:
     def constant(self, number: Number, element: Element = I64, lanes: int = 1) -> Register:
         """A number in every lane. With `PTR`, an absolute address."""
         number = element.round(number)
-        literal = element.literal(number)
-        name = literal if lanes == 1 else f"splat ({element} {literal})"
+        name = element.literal(number)
+        if lanes > 1:
+            item = f"{element} {name}"
+            name = f"splat ({item})" if LLVM_VERSION >= 18 else f"<{', '.join([item] * lanes)}>"
         return Register(self, name, element, lanes, number)
 
     def vector(self, numbers: Sequence[Number], element: Element = I64) -> Register:

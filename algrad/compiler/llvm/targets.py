@@ -9,6 +9,8 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
+LLVM_VERSION: int = llvm.llvm_version_info[0]
+
 
 @dataclass(frozen=True)
 class Target:
@@ -50,7 +52,10 @@ class Target:
 @cache
 def host() -> Target:
     """The processor of this machine."""
-    features = llvm.get_host_cpu_features().flatten()
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # Older LLVMs cannot ask on some systems, and then go by the CPU's name.
+        features = ""
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 

@@ -21,17 +21,23 @@ task that has not begun.
 
 Workers start with the first parallel loop of a process, and again in a forked child. They are
 unknown to the interpreter, need no GIL and end with the process.
+
+Memory ordering does not lean on x86. A run is dealt by a release store and claimed by an acquiring
+compare-and-swap, which makes the task, its context and the caller's data visible to the claimant.
+A task's writes reach the caller through the count of unfinished tasks, in the same way. A sleeper
+sets its flag and then reads the word that it waits for, while a waker writes that word and then
+reads the flag. Both sides are sequentially consistent, by a fence after dealing, so at least one
+sees the other's write. The busy word is a lock, which orders all else between successive callers.
 """
 
 import ctypes
 import os
-import threading
 import timeit
 from functools import cache
 
 from algrad.backends.fast_path import threads
 from algrad.compiler.llvm import cpython_abi
-from algrad.compiler.llvm.engine import compile
+from algrad.compiler.llvm.engine import compile, once
 from algrad.compiler.llvm.ir import (
     BOOL,
     I32,
@@ -72,7 +78,6 @@ _CPYTHON = (
     "PyThread_start_new_thread",
 )
 
-_creating = threading.Lock()
 thread_count = cache(threads.thread_count)  # The pool keeps the size that it starts with.
 
 
@@ -89,8 +94,7 @@ def parallel_for(f: Function, task: Function | str, context: Register, n_tasks: 
         with f.loop(0, count) as loop:
             f.call(name, [context, loop.index])
         return
-    with _creating:
-        f.module.symbols["threads.run"] = _pool().run
+    f.module.symbols["threads.run"] = _pool().run
     f.call("threads.run", [f.symbol(name), context, count])
 
 
@@ -226,10 +230,9 @@ class _Pool:
         f.emit("fence seq_cst")
 
 
-@cache
+@once
 def _pool() -> _Pool:
     pool = _Pool(thread_count())
-    cpython_abi.keep_forever(pool)  # Workers outlive the interpreter.
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=pool.reset)
     return pool

@@ -1,13 +1,17 @@
 import ctypes
+import re
 import subprocess
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
+from algrad.compiler.emit.intrinsics import INTRINSICS
+from algrad.compiler.llvm import c_library
 from algrad.compiler.llvm.engine import assembly, compile
-from algrad.compiler.llvm.ir import F64, I64, Module
+from algrad.compiler.llvm.ir import F32, F64, I64, PTR, Module, store
 from algrad.compiler.llvm.targets import runnable
 
 UNARY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
@@ -66,3 +70,24 @@ def test_code_is_for_the_modules_target():
         f = Module(runnable()[name]).function("f", {"x": (F64, 4)}, returns=(F64, 4))
         f.ret(f["x"] * f["x"])
         assert ("ymm" in assembly(f.module)) == wide
+
+
+@pytest.mark.parametrize("target", runnable())
+def test_every_c_function_that_an_intrinsic_calls_is_listed_and_links(target):
+    module = Module(runnable()[target])
+    for kind, rule in INTRINSICS.items():
+        for element in (F32, F64) if "f" in rule.kinds and kind.name != "where" else ():
+            name, count = f"test.{kind.name}.{element}", arity(kind)
+            f = module.function(name, {f"x{i}": element for i in range(count)} | {"y": PTR})
+            store(f["y"], rule.function(*f.parameters[:count]))
+    # The assembler's names for what is called, or has its address taken to be called.
+    pattern = r"^\s*(?:callq?|bl|movabsq)\s+\$?_?([a-z]\w*)"
+    called = set(re.findall(pattern, assembly(module), re.MULTILINE))
+    assert {"hypotf", "fmod", "erfc"} <= called <= c_library.NAMES
+    compile(module)
+
+
+def arity(kind):
+    ufunc = getattr(np, kind.name, None)
+    binary = kind.name in ("chain", "chain_divide", "gap")
+    return ufunc.nin if isinstance(ufunc, np.ufunc) else 1 + binary

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import inspect
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from algrad.compiler.llvm import engine, ir
 from algrad.compiler.llvm.ir import F64, I32, I64, PTR, Function, Module, Operand, Register
-
-_compiling = threading.RLock()
 
 
 class DenseMatrix(NamedTuple):
@@ -52,15 +49,13 @@ class DenseRoutine:
 
     def __init__(self, write: Callable[..., None]) -> None:
         self._write = write
-        self._code: engine.Code | None = None
         self.name = write.__name__
 
     def __call__(self, f: Function, *arguments: DenseMatrix | Operand) -> Register:
-        with _compiling:
-            self._code = self._code or self._compiled()
         flat = [part for x in arguments for part in (x if isinstance(x, DenseMatrix) else [x])]
-        return f.call(self._code.address(self.name), flat, I32)
+        return f.call(self._compiled().address(self.name), flat, I32)
 
+    @engine.once
     def _compiled(self) -> engine.Code:
         _, *parameters = inspect.signature(self._write).parameters.values()
         types = {

@@ -13,8 +13,9 @@ False
 
 from collections.abc import Callable
 
+from algrad.compiler.llvm.c_library import LIBM
 from algrad.compiler.llvm.elementary import exponential, hyperbolic, logarithm, trigonometric
-from algrad.compiler.llvm.elementary.library import LIBM, libm
+from algrad.compiler.llvm.elementary.library import libm
 from algrad.compiler.llvm.elementary.powers import power, power_of
 from algrad.compiler.llvm.registers import Register
 

@@ -1,15 +1,9 @@
 """Calls to the C library's functions: slow in a loop, but one instruction to compile."""
 
+from algrad.compiler.llvm.c_library import LIBM
 from algrad.compiler.llvm.elements import F32
 from algrad.compiler.llvm.memory import load, store
 from algrad.compiler.llvm.registers import Operand, Register, unify
-
-LIBM = frozenset({
-    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt", "hypot",
-    "sin", "cos", "tan", "asin", "acos", "atan", "atan2",
-    "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc",
-})  # fmt: skip
-"""The names that `libm` takes."""
 
 
 def libm(name: str, *operands: Operand) -> Register:

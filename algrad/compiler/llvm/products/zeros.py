@@ -3,10 +3,7 @@
 That rule applies term by term, so a tile can be recomputed before it is added to anything else.
 """
 
-import threading
-from functools import cache
-
-from algrad.compiler.llvm.engine import Code, compile
+from algrad.compiler.llvm.engine import Code, compile, once
 from algrad.compiler.llvm.ir import (
     F64,
     I64,
@@ -21,18 +18,15 @@ from algrad.compiler.llvm.ir import (
 )
 from algrad.compiler.llvm.products.matrices import MatrixRef
 
-_compiling = threading.Lock()
-
 
 def redo(a: MatrixRef, b: MatrixRef, c: MatrixRef, *numbers: Register) -> None:
     """Compute a `Block`, given as its fields, term by term."""
     f, name = c.address.function, f"product.redo.{a.element}"
-    with _compiling:
-        f.module.symbols[name] = _code(a.element).address("redo")
+    f.module.symbols[name] = _code(a.element).address("redo")
     f.call(name, [a.address, b.address, c.address, *a.strides, *b.strides, c.strides[0], *numbers])
 
 
-@cache
+@once
 def _code(element: Element) -> Code:
     module = Module()
     numbers = [
