@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import traceback
 from collections.abc import Callable
 
 import numpy as np
@@ -52,7 +53,7 @@ def callback(node: HostCall) -> Callable[..., None]:
             return array.item() if x.weak else array[()]
         return array if trusted else array.copy()  # a user's operation may keep what it is given
 
-    def run(*addresses: int) -> None:
+    def compute(addresses: tuple[int, ...]) -> None:
         found = (at(address) for at, address in zip(arrays, addresses))
         y = NUMPY.apply(op, *[argument(x, next(found)) if type(x) is Var else x for x in args])
         for target, result in zip(found, y if several else (y,), strict=True):
@@ -64,6 +65,15 @@ def callback(node: HostCall) -> Callable[..., None]:
                     "Under jit, a result's shape and dtype must follow from the arguments' alone.",
                 )
             target[...] = result
+
+    def run(*addresses: int) -> None:
+        try:
+            compute(addresses)
+        except BaseException as error:
+            # Its frames hold views of scratch memory, which may be freed before a debugger looks.
+            if trusted:
+                traceback.clear_frames(error.__traceback__)
+            raise
 
     return run
 

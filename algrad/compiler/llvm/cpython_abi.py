@@ -5,13 +5,15 @@ The tests compare each with the running interpreter.
 """
 
 import ctypes
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from algrad.compiler.llvm.ir import PTR, Element, Function, Operand, Register
+from algrad.compiler.llvm.ir import I32, I64, PTR, Element, Function, Operand, Register, load
 
 HEADER = object.__basicsize__
 """The bytes of a `PyObject`, which ends with its type."""
@@ -46,6 +48,29 @@ def call(f: Function, name: str, *arguments: Operand, returns: Element = PTR) ->
 def pointer(f: Function, immortal: object) -> Register:
     """The address of an object that outlives the code."""
     return f.constant(id(immortal), PTR)
+
+
+def owned(instance: Register) -> Register:
+    """A new reference to an object, which may be null."""
+    call(instance.function, "Py_IncRef", instance)
+    return instance
+
+
+def new_array(dtype: Register, ndim: Register, shape: Register) -> Register:
+    """Write a call like `np.empty(shape, dtype)`. It gives null if that raises."""
+    f = dtype.function
+    null = f.constant(0, PTR)
+    defaults = null, null, f.constant(0, I32), null
+    kind = pointer(f, np.ndarray)
+    return call(f, "PyArray_NewFromDescr", kind, owned(dtype), ndim, shape, *defaults)
+
+
+def monotonic_ns(f: Function) -> Register:
+    """Write a call like `time.monotonic_ns()`, which needs no GIL."""
+    if sys.version_info >= (3, 13):
+        call(f, "PyTime_MonotonicRaw", result := f.alloca(I64), returns=I32)
+        return load(result, I64)
+    return call(f, "_PyTime_GetMonotonicClock", returns=I64)
 
 
 def keep_forever(instance: object) -> None:

@@ -27,6 +27,7 @@ refers to the wrapper only weakly, the code is freed without waiting for the gar
 `slow` must not hand the arguments back to a builtin that may refuse them, or it will recurse.
 """
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -83,7 +84,6 @@ def builtin(
     cells = 8 * (layout.leaves + 1 + len(extras))
     objects = cells + trampoline.CELL_BYTES * layout.leaves
     scratch = -(-(objects + 8 * len(layout.results)) // ALIGNMENT) * ALIGNMENT
-    block = np.empty(scratch + scratch_bytes + ALIGNMENT, np.uint8)
     plan = CallPlan(
         main=code.address("main"),
         release_gil=release_gil,
@@ -96,14 +96,15 @@ def builtin(
         extras=layout.words(extras),
         extra_count=len(extras),
         leaf_count=layout.leaves,
-        block=block.ctypes.data,
-        block_bytes=block.size,
+        block_bytes=scratch + scratch_bytes + ALIGNMENT,
         cells=cells,
         objects=objects,
         scratch=scratch,
     )
-    owned = (code, block, layout.kept, index_error, otherwise, keep)
-    return trampoline.method().bind((np.array(plan, np.int64), owned))
+    shared, words = trampoline.compiled(), np.array(plan, np.int64)
+    # The shared blocks may have grown for this function alone, so they must not outlive it.
+    weakref.finalize(words, shared.trim).atexit = False
+    return shared.method.bind((words, (code, layout.kept, index_error, otherwise, keep)))
 
 
 class _DescriptorBuilder:

@@ -1,14 +1,13 @@
 """The native half of `entry`: one routine, compiled once, that interprets a `CallPlan`."""
 
-import threading
+import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
-from functools import cache
 from typing import NamedTuple
 
 from algrad.compiler.llvm import cpython_abi as py
-from algrad.compiler.llvm import engine
+from algrad.compiler.llvm import engine, scratch
 from algrad.compiler.llvm.ir import (
     BOOL,
     F64,
@@ -68,34 +67,31 @@ class CallPlan(NamedTuple):
     extras: int
     extra_count: int
     leaf_count: int
-    block: int
     block_bytes: int
     cells: int
     objects: int
     scratch: int
-    busy: int = 0
 
 
-_compiling = threading.Lock()
+class Trampoline(NamedTuple):
+    """The compiled routine, and a function that frees the idle blocks of scratch memory."""
+
+    method: py.Method  # Its `self` is a tuple that starts with the plan, as an array.
+    trim: Callable[[], None]
+    code: engine.Code
 
 
-def method() -> py.Method:
-    """The routine. Its `self` is a tuple that starts with the plan, as an array."""
-    with _compiling:  # The loser of a race would be dropped while builtins still pointed to it.
-        return _compiled()[0]
-
-
-@cache
-def _compiled() -> tuple[py.Method, engine.Code]:
+@engine.once
+def compiled() -> Trampoline:
     module = Module()
     shared = {"plan": PTR, "block": PTR}
+    scratch.define(module)
     _enter(module.function("enter", {"self": PTR, "args": PTR, "count": I64, "names": PTR}, PTR))
     _accept(module.function("accept", {**shared, "args": PTR}, BOOL))
     _run(module.function("run", shared, PTR))
     code = engine.compile(module)
-    compiled = py.Method(b"compiled", code.address("enter")), code
-    py.keep_forever(compiled)
-    return compiled
+    trim = ctypes.PYFUNCTYPE(None)(code.address("trim"))
+    return Trampoline(py.Method(b"compiled", code.address("enter")), trim, code)
 
 
 class _Struct:
@@ -116,35 +112,27 @@ class _Struct:
 
 
 def _enter(f: Function) -> None:
-    """Take the plan's block, or a new one if another call has it, and do the call there."""
+    """Borrow a block of scratch memory, and do the call there."""
     start = _field(py.call(f, "PyTuple_GetItem", f["self"], 0), py.ARRAY_DATA)
     plan = _Struct(CallPlan, start)
     refused = py.pointer(f, NotImplemented)
     with f.when((f["count"] == plan["input_count"]) & (f["names"] == 0)):
-        busy = plan.place("busy")
-        taken = f.assign(f"atomicrmw xchg {busy}, i64 1 acquire", I64) != 0
-        (memory,) = f.choose(
-            taken,
-            lambda: [py.call(f, "PyMem_RawMalloc", plan["block_bytes"])],
-            lambda: [plan.pointer("block")],
-        )
-        with f.when(memory == 0):
-            f.ret(py.call(f, "PyErr_NoMemory"))
+        borrowed = f.call("borrow", [plan["block_bytes"]], PTR)
+        with f.when(borrowed == 0, rare=True):
+            f.ret(borrowed)
+        memory = _field(borrowed, py.ARRAY_DATA)
         block = offset(memory, -memory.convert(I64) % ALIGNMENT)
         accepted = f.call("accept", [start, block, f["args"]], BOOL)
         (result,) = f.choose(
             accepted, lambda: [f.call("run", [start, block], PTR)], lambda: [refused]
         )
-        with f.when(taken):
-            py.call(f, "PyMem_RawFree", memory)
-        with f.when(~taken):
-            f.emit(f"store atomic i64 0, {busy} release, align 8")
+        f.call("put_back", [borrowed])
         with f.when(accepted):
             f.ret(result)
     otherwise = plan.pointer("otherwise")
     with f.when(otherwise != 0):
         f.ret(py.call(f, "PyObject_Vectorcall", otherwise, f["args"], f["count"], f["names"]))
-    f.ret(_owned(refused))
+    f.ret(py.owned(refused))
 
 
 def _accept(f: Function) -> None:
@@ -193,7 +181,7 @@ def _run(f: Function) -> None:
         with f.when(~load(failed, BOOL)):
             stage(plan, objects, failed)
     root = load(objects, PTR, plan["result_count"] - 1)
-    result = _owned(select(load(failed, BOOL), 0, root))
+    result = py.owned(select(load(failed, BOOL), 0, root))
     with f.loop(0, plan["result_count"]) as each:
         py.call(f, "Py_DecRef", load(objects, PTR, each.index))
     f.ret(result)
@@ -205,12 +193,8 @@ def _allocate(plan: _Struct, objects: Register, failed: Register) -> None:
         with f.when(node["kind"] < DescriptorKind.TUPLE):
             store(f["block"], _cell(f, node), node["slot"])
         with f.when((node["kind"] == DescriptorKind.ARRAY) & ~load(failed, BOOL)):
-            null, dtype = f.constant(0, PTR), _owned(node.pointer("dtype"))
             shape = node["length"].convert(I32), node.pointer("items")
-            defaults = null, null, f.constant(0, I32), null
-            array = py.call(
-                f, "PyArray_NewFromDescr", node.pointer("type"), dtype, *shape, *defaults
-            )
+            array = py.new_array(node.pointer("dtype"), *shape)
             store(objects, array, number)
             store(failed, array == 0)
             with f.when(array != 0):
@@ -251,7 +235,7 @@ def _box(plan: _Struct, objects: Register, failed: Register) -> None:
                 f, "PyBool_FromLong", load(cell, BOOL).convert(I64)
             ),
             DescriptorKind.TUPLE: lambda: _tuple(node, objects),
-            DescriptorKind.NONE: lambda: _owned(py.pointer(f, None)),
+            DescriptorKind.NONE: lambda: py.owned(py.pointer(f, None)),
         }
         wanted = select(load(failed, BOOL), DescriptorKind.ARRAY, node["kind"])
         for kind, make in makers.items():
@@ -266,7 +250,7 @@ def _tuple(node: _Struct, objects: Register) -> Register:
     made = py.call(f, "PyTuple_New", node["length"])
     with f.when(made != 0), f.loop(0, node["length"]) as each:
         child = load(objects, PTR, load(node.pointer("items"), I64, each.index))
-        py.call(f, "PyTuple_SetItem", made, each.index, _owned(child), returns=I32)
+        py.call(f, "PyTuple_SetItem", made, each.index, py.owned(child), returns=I32)
     return made
 
 
@@ -286,12 +270,6 @@ def _cell(f: Function, node: _Struct) -> Register:
 
 def _field(instance: Register, place: int, element: Element = PTR) -> Register:
     return load(offset(instance, place), element)
-
-
-def _owned(instance: Register) -> Register:
-    """A new reference to an object, which may be null."""
-    py.call(instance.function, "Py_IncRef", instance)
-    return instance
 
 
 def _require(condition: Register) -> None:
