@@ -11,9 +11,12 @@ from algrad.algebra.arraytype import ArrayType, Data
 from algrad.algebra.program import Program
 from algrad.algebra.trees import Structure, unflatten
 from algrad.compiler.emit.assembly import Assembly
+from algrad.compiler.llvm.engine import LinkError
 from algrad.compiler.llvm.entry import ArraySpec, Leaf, builtin
 from algrad.compiler.pipeline import fused, optimised
 from algrad.errors import ArgumentError
+
+__all__ = ["LinkError", "Native"]
 
 _WORTH_THE_GIL = 50_000  # with less work than this, releasing the GIL costs more than it gains
 _PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float}
@@ -33,8 +36,8 @@ class Native:
             self._inputs,
             unflatten(nest, map(_leaf, program.output_types)),
             scratch_bytes=assembly.schedule.arena_bytes,
-            extras=(0, table),
-            release_gil=assembly.work > _WORTH_THE_GIL,
+            extras=(0, 0, table),
+            release_gil=assembly.has_control_flow or assembly.work > _WORTH_THE_GIL,
             index_error="an index is out of range; call the function without jit to see which",
             keep=assembly.kept,
             otherwise=otherwise,

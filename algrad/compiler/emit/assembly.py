@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from algrad.algebra.operations.accumulations import AlongLastAxis
 from algrad.algebra.operations.linalg.matrices import Stacked
 from algrad.algebra.operations.products import Matmul
 from algrad.compiler.emit import calls, dense, host, scans, schedule, tasks
-from algrad.compiler.llvm import engine, ir
+from algrad.compiler.llvm import engine, ir, signals
 from algrad.compiler.llvm.ir import I32, PTR, Module
 from algrad.compiler.lowering import arena
 from algrad.compiler.lowering.kernels import Kernel, Load, Pointer, kernel_of
@@ -26,6 +25,8 @@ from algrad.compiler.passes.scalars import Scalars
 BYTE = np.dtype(np.int8)
 # BLAS has threads of its own, which spin between calls. Less work than this stays serial.
 _THREADED_BESIDE_BLAS = 20_000_000
+_WORK_BETWEEN_POLLS = 100_000_000  # in a schedule: some tens of milliseconds
+_WORK_OF_A_STEP = 20  # calling it, whatever it does
 
 
 @dataclass(eq=False)
@@ -38,14 +39,17 @@ class Schedule:
     arena_bytes: int
 
 
-Operand: TypeAlias = Pointer | Schedule | int  # an integer is an address
+Operand: TypeAlias = Pointer | Schedule | int | Literal["timer"]  # an integer is an address
 
 
 class Assembly:
-    """The module for a fused routine. `work` is a rough count of what one run does."""
+    """The module for a fused routine.
+
+    `work` is a rough count of its instructions, in which a scan or while loop counts once.
+    """
 
     def __init__(self, routine: Routine) -> None:
-        self.module, self.work = Module(), 0.0
+        self.module, self.work = Module(), 0
         self.kept: list[object] = []  # keeps alive whatever the schedules point to
         self._loops = {
             step: kernel_of(step) for step in all_steps(routine) if isinstance(step, FusedLoop)
@@ -55,10 +59,15 @@ class Assembly:
             for step in all_steps(routine)
         )
         self._least_threaded = _THREADED_BESIDE_BLAS if uses_blas else 0
+        self.has_control_flow = any(
+            isinstance(step, CallNode) and step.routines for step in all_steps(routine)
+        )
         self._functions = self._kernel_functions()
         self.schedule = self._schedule(routine)
         main = self.module.function("main", {"frame": PTR}, I32)
-        schedule.run(main, main["frame"], ir.load(main["frame"], PTR, routine.slots + 2))
+        frame, timer_slot = main["frame"], routine.slots + schedule.TIMER
+        ir.store(frame, signals.new_timer(main), timer_slot)
+        schedule.run(main, frame, ir.load(frame, PTR, timer_slot + 1))
         main.ret(0)
 
     def load(self) -> tuple[engine.Code, int]:
@@ -66,7 +75,8 @@ class Assembly:
         code = engine.compile(self.module)
         return code, self._link(self.schedule, code)
 
-    def _kernel_functions(self) -> dict[FusedLoop, tuple[str, int]]:
+    def _kernel_functions(self) -> dict[FusedLoop, tuple[str, int, int]]:
+        """For each loop: the name of its function, its scratch bytes and its work."""
         groups: dict[Kernel, list[FusedLoop]] = defaultdict(list)
         for loop, (kernel, _) in self._loops.items():
             groups[kernel].append(loop)
@@ -78,12 +88,17 @@ class Assembly:
             work = kernel.work if kernel.domain else len(kernel.body)
             threads = work >= self._least_threaded
             found = tasks.loop_step(self.module, kernel, len(pointers[0]), threads)
-            functions.update(dict.fromkeys(loops, found))
-            self.work += work * len(loops)
+            functions.update(dict.fromkeys(loops, (*found, work)))
         return functions
 
     def _schedule(self, routine: Routine) -> Schedule:
-        found = [self._entry(step) for step in routine.steps]
+        found: list[tuple[str, list[Operand]]] = []
+        polled = self.work
+        for step in routine.steps:
+            if self.work - polled > _WORK_BETWEEN_POLLS:
+                found.append((calls.poll_step(self.module), ["timer"]))
+                polled = self.work
+            found.append(self._entry(step))
         touched = [
             [
                 x[0]
@@ -95,10 +110,10 @@ class Assembly:
         return Schedule(routine.slots, found, *arena.plan(touched))
 
     def _entry(self, step: FusedLoop | CallNode) -> tuple[str, list[Operand]]:
-        operands: list[Operand]
         if isinstance(step, FusedLoop):
-            (name, scratch), operands = self._functions[step], [*self._loops[step][1]]
-            return name, [*operands, _scratch(scratch)]
+            name, scratch, work = self._functions[step]
+            self.work += work
+            return name, [*self._loops[step][1], _scratch(scratch)]
         operands = _pointers(step)
         if isinstance(step, HostCall):
             return host.host_step(self.module, len(operands)), self._callback(step)
@@ -114,9 +129,12 @@ class Assembly:
             self.work += len(step.op.dtypes)
             return calls.scalars_step(self.module, step.op), operands
         if step.routines:
-            inner, self.work = [self._schedule(routine) for routine in step.routines], math.inf
+            before = self.work
+            inner = [self._schedule(routine) for routine in step.routines]
+            self.work += _WORK_OF_A_STEP * (1 + sum(len(each.entries) for each in inner))
             scratch = max(each.arena_bytes for each in inner)
-            return calls.control_step(self.module, step), [*operands, *inner, _scratch(scratch)]
+            name = calls.control_step(self.module, step, self.work - before)
+            return name, [*operands, *inner, _scratch(scratch), "timer"]
         work = step.results[0].size * step.operands[0].shape[-1]
         self.work += work
         name, scratch = calls.product_step(self.module, step, work >= self._least_threaded)
@@ -138,7 +156,9 @@ class Assembly:
     def _slot_and_offset(
         self, operand: Operand, unlinked: Schedule, code: engine.Code
     ) -> tuple[int, int]:
-        in_arena, absolute = unlinked.slots, unlinked.slots + 1
+        in_arena, absolute = unlinked.slots + schedule.ARENA, unlinked.slots + schedule.NULL
+        if isinstance(operand, str):
+            return unlinked.slots + schedule.TIMER, 0
         if not isinstance(operand, tuple):
             return absolute, self._link(operand, code) if isinstance(operand, Schedule) else operand
         buffer, offset = operand[0], operand[1] * operand[0].dtype.itemsize

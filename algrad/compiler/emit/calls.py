@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from algrad.algebra.operations.products import ChainMatmul
 from algrad.algebra.program import Var
 from algrad.compiler.emit import schedule
 from algrad.compiler.emit.intrinsics import applied
-from algrad.compiler.llvm import ir
-from algrad.compiler.llvm.ir import BOOL, Function, Module, Register
+from algrad.compiler.llvm import ir, signals
+from algrad.compiler.llvm.ir import BOOL, Module, Register
 from algrad.compiler.llvm.products import product
 from algrad.compiler.lowering.nodes import CallNode
 from algrad.compiler.passes.scalars import Scalars
@@ -60,22 +63,39 @@ def scalars_step(module: Module, op: Scalars) -> str:
     return f.name
 
 
-def control_step(module: Module, call: CallNode) -> str:
+def poll_step(module: Module) -> str:
+    """Emit a step that polls for Ctrl-C. Its one pointer is the timer. Return its name."""
+    if "poll" not in module.functions:
+        f = module.function("poll", schedule.STEP, ir.I32)
+        signals.charge(schedule.addresses(f["frame"], f["pointers"], 1)[0], signals.BUDGET)
+        f.ret(0)
+    return "poll"
+
+
+def control_step(module: Module, call: CallNode, work: int) -> str:
     """Emit a scan, while loop or branch, and return the step's name.
 
-    Its pointers are the operands, the results, each routine's schedule, and their shared arena.
+    Its pointers are the operands, the results, each routine's schedule, their shared arena and the
+    timer. Each iteration of a loop charges the timer with `work`.
     """
     f = schedule.step_function(module, call.op.name)
     n, m = len(call.operands), len(call.results)
-    *found, arena = schedule.addresses(f["frame"], f["pointers"], n + m + len(call.routines) + 1)
+    *found, arena, timer = schedule.addresses(
+        f["frame"], f["pointers"], n + m + len(call.routines) + 2
+    )
     operands, results, tables = found[:n], found[n : n + m], found[n + m :]
     if isinstance(call.op, Scan):
-        _scan(f, call, call.op, operands + results[call.op.carried :], tables[0], arena)
+        slots = operands + results[call.op.carried :]
+        frame = schedule.new_frame(f, slots, arena, timer)
+        with _scan(frame, call, call.op, slots):
+            schedule.run(f, frame, tables[0])
+            signals.charge(timer, work)
     elif isinstance(call.op, WhileLoop):
         carry, for_test, for_body = call.op.parts(operands)
         going = f.alloca(BOOL)
         frames = [
-            schedule.new_frame(f, s, arena) for s in ([*carry, *for_test, going], carry + for_body)
+            schedule.new_frame(f, s, arena, timer)
+            for s in ([*carry, *for_test, going], carry + for_body)
         ]
 
         def test() -> Register:
@@ -84,6 +104,7 @@ def control_step(module: Module, call: CallNode) -> str:
 
         with f.loop_while(test):
             schedule.run(f, frames[1], tables[1])
+            signals.charge(timer, work)
     else:
         assert isinstance(call.op, Cond)
         chosen, split = ir.load(operands[0], BOOL), 1 + len(call.op.if_true.inputs)
@@ -91,23 +112,22 @@ def control_step(module: Module, call: CallNode) -> str:
             (chosen, ~chosen), (operands[1:split], operands[split:]), tables
         ):
             with f.when(side):
-                schedule.run(f, schedule.new_frame(f, inputs + results, arena), table)
+                schedule.run(f, schedule.new_frame(f, inputs + results, arena, timer), table)
     f.ret(0)
     return f.name
 
 
-def _scan(
-    f: Function, call: CallNode, op: Scan, slots: list[Register], table: Register, arena: Register
-) -> None:
+@contextmanager
+def _scan(frame: Register, call: CallNode, op: Scan, slots: list[Register]) -> Iterator[None]:
+    """A loop that points the frame at each row of the sequences and of the stacked results."""
     length, views = int(op.length), call.operands + call.results[op.carried :]
     stacked = [
         *range(op.carried, op.carried + op.sequences),
         *range(len(call.operands), len(slots)),
     ]
-    frame = schedule.new_frame(f, slots, arena)
-    with f.loop(0, length) as loop:
+    with frame.function.loop(0, length) as loop:
         row = length - 1 - loop.index if op.reverse else loop.index
         for slot in stacked:
             row_bytes = views[slot].size // (length or 1) * views[slot].buffer.dtype.itemsize
             ir.store(frame, ir.offset(slots[slot], row * row_bytes), slot)
-        schedule.run(f, frame, table)
+        yield

@@ -2,7 +2,9 @@
 
 An entry holds a function, its own length, and for each pointer a slot of the frame and an offset
 from it. The function is `i32 step(ptr frame, ptr pointers)`, and returns 0 unless it failed. A
-frame holds a routine's inputs and outputs, its arena, and a null, from which constants are offsets.
+frame holds a routine's inputs and outputs, its arena, a null from which constants are offsets, and
+the timer that polls for Ctrl-C.
+
 The schedule is data, so ten thousand steps take no longer to compile than their distinct kernels.
 """
 
@@ -15,6 +17,7 @@ from algrad.compiler.llvm.ir import I32, I64, PTR, Function, Module, Register
 
 STEP = {"frame": PTR, "pointers": PTR}
 HEADER = 2  # words in an entry before its pointers
+ARENA, NULL, TIMER = range(3)  # the slots of a frame after its inputs and outputs
 
 
 def step_function(module: Module, stem: str, quick: bool = False) -> Function:
@@ -40,8 +43,8 @@ def run(f: Function, frame: Register, table: Register) -> None:
         loop.carry(ir.offset(entry, ir.load(entry, I64, 1), I64))
 
 
-def new_frame(f: Function, slots: Sequence[Register], arena: Register) -> Register:
-    frame = f.alloca(PTR, len(slots) + 2)
-    for i, address in enumerate([*slots, arena, f.constant(0, PTR)]):
+def new_frame(f: Function, slots: Sequence[Register], arena: Register, timer: Register) -> Register:
+    frame = f.alloca(PTR, len(slots) + 3)
+    for i, address in enumerate([*slots, arena, f.constant(0, PTR), timer]):
         ir.store(frame, address, i)
     return frame
