@@ -5,7 +5,9 @@
 
 import numpy as _np
 
+from algrad.numpy import ufuncs as _ufuncs
 from algrad.numpy.ufunc import Ufunc as _Ufunc
+from algrad.numpy.ufunc import ufunc_or_fallback as _ufunc_or_fallback
 
 abs = _Ufunc(_np.abs)
 absolute = _Ufunc(_np.absolute)
@@ -80,7 +82,7 @@ logical_not = _Ufunc(_np.logical_not)
 logical_or = _Ufunc(_np.logical_or)
 logical_xor = _Ufunc(_np.logical_xor)
 matmul = _Ufunc(_np.matmul)
-matvec = _Ufunc(_np.matvec)
+matvec = _ufunc_or_fallback(_ufuncs.matvec)
 maximum = _Ufunc(_np.maximum)
 minimum = _Ufunc(_np.minimum)
 mod = _Ufunc(_np.mod)
@@ -111,4 +113,4 @@ tanh = _Ufunc(_np.tanh)
 true_divide = _Ufunc(_np.true_divide)
 trunc = _Ufunc(_np.trunc)
 vecdot = _Ufunc(_np.vecdot)
-vecmat = _Ufunc(_np.vecmat)
+vecmat = _ufunc_or_fallback(_ufuncs.vecmat)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import wraps
+
 import numpy as np
 
 from algrad.algebra.arraytype import Data
@@ -68,6 +71,19 @@ class Ufunc:
 
     def __repr__(self) -> str:
         return repr(self._ufunc)
+
+
+def ufunc_or_fallback(rule: Callable[..., Data]) -> Callable[..., Data]:
+    """NumPy's ufunc with the name of `rule`, or on an older NumPy `rule` itself, for any arrays."""
+    if hasattr(np, rule.__name__):
+        return Ufunc(getattr(np, rule.__name__))
+
+    @wraps(rule, assigned=("__name__", "__qualname__", "__doc__"))
+    def fallback(*args: Data) -> Data:
+        return as_writable(rule(*map(operand, args)), args)
+
+    fallback.__module__ = "algrad.numpy"  # where pickle finds it
+    return fallback
 
 
 def _stack_lists(args: tuple[Data, ...]) -> list[Data]:

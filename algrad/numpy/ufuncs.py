@@ -102,7 +102,8 @@ def _scaled(ufunc: np.ufunc, factor: float) -> Function:
     return lambda x: _in_result_dtype(ufunc, x)[0] * factor
 
 
-def _matvec(a: Data, x: Data) -> Data:
+def matvec(a: Data, x: Data) -> Data:
+    """The product of each matrix in `a` with the matching vector in `x`."""
     g = owner(a, x)
     at_most(2, len(shape_of(a)), "matvec needs a matrix, with {a} axes, but there are {b}")
     if len(shape_of(x)) < 2:
@@ -110,9 +111,14 @@ def _matvec(a: Data, x: Data) -> Data:
     return g.getitem(g.matmul(a, g.expand_dims(x, -1)), (..., 0))
 
 
+def vecmat(x: Data, a: Data) -> Data:
+    """The product of each vector in `x`, conjugated, with the matching matrix in `a`."""
+    return matvec(np.matrix_transpose(a), owner(x).conj(x))
+
+
 def _vecdot(a: Data, b: Data) -> Data:
     g = owner(a, b)
-    return g.getitem(_matvec(g.expand_dims(g.conj(a), -2), b), (..., 0))
+    return g.getitem(matvec(g.expand_dims(g.conj(a), -2), b), (..., 0))
 
 
 UFUNCS.update(
@@ -142,7 +148,7 @@ UFUNCS.update(
         np.rad2deg: _scaled(np.rad2deg, 180 / math.pi),
         np.degrees: _scaled(np.degrees, 180 / math.pi),
         np.vecdot: _vecdot,
-        np.matvec: _matvec,
-        np.vecmat: lambda x, a: _matvec(np.matrix_transpose(a), owner(x).conj(x)),
     }
 )
+if hasattr(np, "matvec"):  # from NumPy 2.2 on
+    UFUNCS.update({np.matvec: matvec, np.vecmat: vecmat})
