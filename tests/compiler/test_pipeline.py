@@ -24,7 +24,8 @@ def test_long_scalar_code():
 
 
 def test_without_llvmlite_the_program_is_replayed(monkeypatch):
-    monkeypatch.setattr(executable, "find_spec", lambda name: None)
+    monkeypatch.setattr(executable, "_obstacle", lambda: "no llvmlite")
+    monkeypatch.setattr(executable, "_warned", True)
     f, x = (
         ag.jit(lambda x: (x, np.zeros(2), ag.grad(lambda x: np.sum(x**3))(x))),
         np.array([1.0, 2.0]),
