@@ -4,8 +4,9 @@ import copy
 import json
 import os
 import random
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +25,11 @@ from algrad.nn.weights import (
     names_of,
     refuse_hidden_weights,
 )
+from algrad.tensors import Tensor
 
 _VERSION_KEY, _VERSION = "algrad.format", "1"
 _GENERATOR_PREFIX = "algrad.generator."
+_OLD_TORCH_MAGIC = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46"  # since PyTorch 1.6, a file is a zip
 _DTYPES = {
     "BOOL": "bool",
     **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
@@ -64,6 +67,7 @@ def load(path: str | os.PathLike[str], like: Tree, *, ignore: str | Iterable[str
     """A tree like `like`, with the contents and dtypes that the file has for its arrays.
 
     Keys and shapes must match, except for keys of the file that fit a shell pattern in `ignore`.
+    Arrays of bfloat16, which NumPy lacks, are widened to float32.
 
     >>> import algrad as ag, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -73,19 +77,48 @@ def load(path: str | os.PathLike[str], like: Tree, *, ignore: str | Iterable[str
     """
     _check_path("load(path, like)", path)
     wanted, patterns = _stored(like), [ignore] if isinstance(ignore, str) else list(ignore)
-    Path(path).open("rb").close()  # for Python's own errors, which name the file
+    with Path(path).open("rb") as stream:  # Python's own errors name the file
+        start = stream.read(512)
     try:
         with safe_open(path, framework="np") as file:
-            generators = _generators(file.metadata() or {})
-            _check_keys([*file.keys(), *generators], wanted, patterns)
-            found = {name: _read(file, generators, name, leaf) for name, leaf in wanted.items()}
+            metadata, stored = file.metadata() or {}, set(file.keys())
+            generators, aliases = _generators(metadata), _aliases(metadata, stored, wanted)
+            only_by_alias = {*aliases.values()} - wanted.keys()
+            _check_keys([*(stored - only_by_alias), *aliases, *generators], wanted, patterns)
+            read = partial(_read, file, _bfloat16_reader(Path(path)), generators)
+            found = {name: read(aliases.get(name, name), leaf) for name, leaf in wanted.items()}
     except SafetensorError as error:
+        if (start.startswith(b"PK") and b"data.pkl" in start) or start.startswith(_OLD_TORCH_MAGIC):
+            raise ArgumentError(
+                f"{path} was written by torch.save, and is not safetensors",
+                "Convert it with PyTorch: safetensors.torch.save_model(model, path), or\n  "
+                "nn.save(path, torch.load(old_path, weights_only=True)).",
+            ) from None
         raise ArgumentError(f"{path} is truncated, or is not safetensors ({error})") from None
     except ArgumentError as error:
         raise ArgumentError(f"cannot load {path}: {error.reason}", error.advice) from None
+    _keep_ties(wanted, found)
     leaves, structure = flatten(like)
     named = zip(names_of(structure), leaves)
     return structure.unflatten(found[name] if _is_stored(x) else x for name, x in named)
+
+
+def _aliases(metadata: dict[str, str], stored: set[str], wanted: Iterable[str]) -> dict[str, str]:
+    """The key that holds each wanted weight which the file has under another name.
+
+    `safetensors.torch.save_model` stores tied weights once, and notes the others in the metadata.
+    """
+    return {key: metadata[key] for key in {*wanted} - stored if metadata.get(key) in stored}
+
+
+def _keep_ties(like: dict[str, Data], found: dict[str, Data]) -> None:
+    """Where `like` has one Tensor under several names, make the equal ones in `found` one too."""
+    first: dict[int, Tensor] = {}
+    for name, leaf in like.items():
+        if isinstance(leaf, Tensor):
+            tied = first.setdefault(id(leaf), found[name])
+            if tied is found[name] or np.array_equal(tied.data, found[name].data):
+                found[name] = tied
 
 
 def _check_path(usage: str, path: object) -> None:
@@ -121,8 +154,13 @@ def _storable(name: str, x: Data) -> Data:
         )
     if isinstance(x, np.ma.MaskedArray):
         raise ArgumentError(f"saving {name!r} would lose its mask", "Save data and mask apart.")
+    if hasattr(x, "resolve_neg"):
+        # A PyTorch tensor may be negated or conjugated only by a flag, which DLPack drops.
+        x = x.numpy(force=True)
+    elif is_on_device(x):
+        x = np.from_dlpack(x, device="cpu")
     # safetensors writes the bytes at an array's address, whatever its strides say.
-    return np.asarray(np.from_dlpack(x, device="cpu") if is_on_device(x) else x, order="C")
+    return np.asarray(x, order="C")
 
 
 def _generators(metadata: dict[str, str]) -> dict[str, str]:
@@ -148,25 +186,41 @@ def _check_keys(present: Collection[str], wanted: Collection[str], patterns: lis
         raise ArgumentError("; ".join(faults), advice)
 
 
-def _read(file: Data, generators: dict[str, str], name: str, like: Data) -> Data:
+def _read(
+    file: Data, bfloat16: Callable[[str], Data], generators: dict[str, str], name: str, like: Data
+) -> Data:
     if (name in generators) != isinstance(like, np.random.Generator):
         raise ArgumentError(f"{name!r} is a random generator on one side and an array on the other")
     if name in generators:
         return _restored_generator(name, generators[name], like)
     header = file.get_slice(name)
-    if header.get_dtype() not in _DTYPES:
+    if header.get_dtype() not in (*_DTYPES, "BF16"):
         raise ArgumentError(
             f"{name!r} has the dtype {header.get_dtype()}, which NumPy lacks",
             "Convert it to float32 with the library that wrote it.",
         )
     if (shape := tuple(header.get_shape())) != shape_of(like):
         raise ArgumentError(f"{name!r} has the shape {shape}, but {shape_of(like)} is wanted")
-    array = file.get_tensor(name)
+    array = bfloat16(name) if header.get_dtype() == "BF16" else file.get_tensor(name)
     if is_on_device(like):
         from array_api_compat import array_namespace, device
 
         return array_namespace(like).asarray(array, device=device(like))
     return array.item() if type(like) in WEAK_TYPES else in_style_of(like, array)
+
+
+def _bfloat16_reader(path: Path) -> Callable[[str], Data]:
+    """Reads entries of a valid file as float32, of which a bfloat16 is the upper half."""
+    with path.open("rb") as stream:
+        entries = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
+        body = stream.tell()
+
+    def read(name: str) -> Data:
+        start, stop = entries[name]["data_offsets"]
+        halves = np.fromfile(path, "<u2", (stop - start) // 2, offset=body + start)
+        return (halves.astype(np.uint32) << 16).view(np.float32).reshape(entries[name]["shape"])
+
+    return read
 
 
 def _restored_generator(name: str, state: str, like: np.random.Generator) -> np.random.Generator:

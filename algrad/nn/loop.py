@@ -10,6 +10,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.trees import Tree, leaves_like, tree_map
+from algrad.backends.foreign import lifting
 from algrad.backends.plain import owner
 from algrad.errors import ArgumentError, UsageError
 from algrad.nn import losses
@@ -73,7 +74,7 @@ def fit(
     for warning in _dry_runs(loss, model, data, held_out, size, drop_last):
         warnings.warn(warning, stacklevel=2)
     trained = [is_parameter(leaf) for leaf in flatten_trainable(original)[0]]
-    compiled: Data = jit if compile else lambda f: f
+    compiled: Data = jit if compile else lifting
     step = compiled(partial(_step, loss, optimiser, trained))
     score = compiled(partial(call, loss, training=None))
     history: dict[str, list[float]] = {"loss": [], **({"validation": []} if held_out else {})}

@@ -88,7 +88,7 @@ def _negative_log_likelihood(logits: Data, labels: Data) -> Data:
     is_label = g.expand_dims(labels, -1) == g.arange(classes)
     total = np.log(np.sum(np.exp(shifted), axis=-1))
     # A bad label multiplies by NaN, since a NaN that was added would not reach the gradient.
-    validity = g.astype(np.where(is_class, 1, math.nan), dtype_of(total))
+    validity = np.where(is_class, dtype_of(total).type(1), math.nan)
     return validity * total - np.sum(np.where(is_label, shifted, 0), axis=-1)
 
 

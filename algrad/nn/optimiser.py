@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from dataclasses import KW_ONLY, dataclass
+from functools import reduce
 from typing import ClassVar, TypeAlias
 
 import numpy as np
@@ -128,9 +129,7 @@ class Optimiser:
         if (limit := self.clip_value) is not None:
             gradients = {i: np.clip(x, -limit, limit) for i, x in gradients.items()}
         if (limit := self.clip_norm) is not None and gradients:
-            # In double precision, since the gradients that need clipping may overflow when squared.
-            wide = [owner(x).astype(abs(x), np.float64) for x in gradients.values()]
-            scale = limit / np.maximum(np.sqrt(sum(np.sum(x * x) for x in wide)), limit)
+            scale = _clipping_factor(list(gradients.values()), limit)
             gradients = {i: scalar_like(x, scale) * x for i, x in gradients.items()}
         return gradients
 
@@ -146,6 +145,20 @@ class Optimiser:
 def scalar_like(x: Data, scalar: Data) -> Data:
     """`scalar` in a form that does not promote the dtype of `x` when multiplied by it."""
     return scalar.astype(np.finfo(dtype_of(x)).dtype) if is_value(scalar) else float(scalar)
+
+
+def _clipping_factor(gradients: list[Data], limit: float) -> Data:
+    """`min(1, limit / norm)`, for the norm of all the gradients together.
+
+    Gradients that need clipping may overflow when squared, so they are divided by the largest
+    element first. Double precision would do as well, but some devices have none.
+    """
+    sizes = [abs(x) for x in gradients]
+    sizes = [owner(x).astype(x, np.promote_types(dtype_of(x), np.float32)) for x in sizes]
+    unit = reduce(np.maximum, [np.max(x, initial=0) for x in sizes], limit)
+    unit = owner(unit).stop_gradient(unit)
+    norm = np.sqrt(sum(np.sum(np.square(x / unit)) for x in sizes))
+    return limit / unit / np.maximum(norm, limit / unit)
 
 
 def _zeros(x: Data) -> Data:

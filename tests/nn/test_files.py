@@ -131,10 +131,87 @@ def test_a_later_version_is_refused(path):
 
 
 def test_a_dtype_that_numpy_lacks_is_refused_by_name(path):
-    header = json.dumps({"w": {"dtype": "BF16", "shape": [1], "data_offsets": [0, 2]}}).encode()
+    header = json.dumps({"w": {"dtype": "F8_E4M3", "shape": [2], "data_offsets": [0, 2]}}).encode()
     path.write_bytes(struct.pack("<Q", len(header)) + header + b"\x80\x3f")
-    with pytest.raises(ValueError, match="'w' has the dtype BF16"):
-        nn.load(path, {"w": np.zeros(1)})
+    with pytest.raises(ValueError, match="'w' has the dtype F8_E4M3"):
+        nn.load(path, {"w": np.zeros(2)})
+
+
+def test_bfloat16_is_widened_exactly(path):
+    entries = {
+        "first": {"dtype": "F32", "shape": [], "data_offsets": [0, 4]},
+        "w": {"dtype": "BF16", "shape": [2, 3], "data_offsets": [4, 16]},
+        "scalar": {"dtype": "BF16", "shape": [], "data_offsets": [16, 18]},
+        "empty": {"dtype": "BF16", "shape": [0], "data_offsets": [18, 18]},
+    }
+    header = json.dumps(entries).encode()
+    body = struct.pack("<f7H", 5, 0x3F80, 0xC049, 0x7F80, 0x7FC0, 0x0001, 0x7F7F, 0x3F00)
+    path.write_bytes(struct.pack("<Q", len(header)) + header + body)
+    found = nn.load(path, {"first": 0.0, "w": GRID[:2, :3], "scalar": 0.0, "empty": np.zeros(0)})
+    expected = np.float32([[1, -3.140625, np.inf], [np.nan, 2.0**-133, 255 * 2.0**120]])
+    np.testing.assert_array_equal(found["w"], expected, strict=True)
+    assert (found["first"], found["scalar"], found["empty"].shape) == (5, 0.5, (0,))
+    assert found["w"].flags.writeable
+
+
+@pytest.mark.parametrize("keys", [("head", "table"), ("head",), ("table",)])
+def test_a_tied_weight_loads_under_either_name(path, keys):
+    save_file({"head": GRID}, path, {"table": "head", "format": "pt"})
+    found = nn.load(path, dict.fromkeys(keys, 0 * GRID))
+    assert [x.tolist() for x in found.values()] == [GRID.tolist()] * len(keys)
+
+
+def test_metadata_that_names_no_array_is_no_tie(path):
+    save_file({"head": GRID}, path, {"table": "a remark"})
+    with pytest.raises(ValueError, match="lacks 'table'"):
+        nn.load(path, {"head": GRID, "table": GRID})
+
+
+def test_a_tensor_that_is_used_twice_stays_one_unless_the_file_differs(path):
+    shared = ag.tensor(0 * GRID, requires_grad=True)
+    nn.save(path, [GRID, GRID, -GRID])
+    a, b, c = nn.load(path, [shared] * 3)
+    assert a is b and a.tolist() == GRID.tolist() and c.tolist() == (-GRID).tolist()
+
+
+@pytest.mark.torch
+def test_pytorchs_tied_bfloat16_model_loads(path):
+    import torch
+    from safetensors.torch import save_model
+
+    theirs = torch.nn.Sequential(torch.nn.Embedding(5, 3), torch.nn.Linear(3, 5)).bfloat16()
+    theirs[1].weight = theirs[0].weight
+    save_model(theirs, path)
+    rng, tokens = np.random.default_rng(0), np.array([4, 0, 2])
+    ours = nn.load(path, nn.Sequential(nn.Embedding(5, 3, rng=rng), nn.Linear(3, 5, rng=rng)))
+    expected = theirs.float()(torch.asarray(tokens)).numpy(force=True)
+    np.testing.assert_allclose(ours(tokens), expected, atol=1e-6, strict=True)
+
+
+@pytest.mark.torch
+def test_pytorchs_tensors_are_saved_as_they_read(path):
+    import torch
+
+    z = torch.tensor([1 + 2j, 3 + 4j])
+    w = torch.nn.Parameter(torch.tensor([[1.0, 2.0], [3.0, 4.0]]))
+    tensors = [z.conj().imag, z.conj(), w, w.T * 2, w[0].expand(2, 2), w.sum()]
+    nn.save(path, tensors)
+    found = nn.load(path, [np.zeros(x.shape) for x in tensors])
+    expected = [[-2, -4], [1 - 2j, 3 - 4j], [[1, 2], [3, 4]], [[2, 6], [4, 8]], [[1, 2]] * 2, 10]
+    assert [x.tolist() for x in found] == expected
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("as_zip", [True, False])
+def test_a_file_from_torch_save_is_recognised_and_the_advice_works(path, as_zip):
+    import torch
+
+    old = path.with_name("model.pt")
+    torch.save(torch.nn.LayerNorm(2).state_dict(), old, _use_new_zipfile_serialization=as_zip)
+    with pytest.raises(ValueError, match=r"model\.pt was written by torch\.save"):
+        nn.load(old, nn.LayerNorm(2))
+    nn.save(path, torch.load(old, weights_only=True))
+    assert nn.load(path, nn.LayerNorm(2)).weight.tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,17 @@ def test_clipping_survives_a_gradient_whose_square_overflows():
     assert_allclose(sgd.step(w, np.float32([3e30, 4e30]), sgd.init(w))[0], [-3, -4], rtol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_clipping_takes_one_norm_over_all_gradients_and_spares_a_small_one(dtype):
+    w, sgd = [np.zeros(n, dtype) for n in (1, 0, 1)], nn.SGD(1, clip_norm=10)
+    huge = float(np.finfo(dtype).max) / 8
+    for size, moved in (0, 0), (1, 1), (2, 2), (huge, 2):
+        grads = [np.array(x, dtype) * size for x in ([3], [], [-4])]
+        for step in sgd.step, ag.jit(sgd.step):
+            found = np.concatenate(step(w, grads, sgd.init(w))[0])
+            assert_allclose(found, [-3 * moved, 4 * moved], rtol=4 * np.finfo(dtype).eps)
+
+
 def test_a_zero_gradient_in_half_precision_moves_nothing():
     w = np.ones(1, np.float16)
     assert nn.Adam().step(w, 0 * w, nn.Adam().init(w))[0] == 1

@@ -22,6 +22,7 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args, Call, Operation, infer_types
 from algrad.algebra.operations import comparison, indexing, layout, ordering, reductions
 from algrad.algebra.operations.conversion import Astype
+from algrad.algebra.operations.digits import Ldexp
 from algrad.algebra.operations.fourier import Irfft, Rfft
 from algrad.algebra.operations.linalg.eig import Eig
 from algrad.backends.devices import elementwise, linalg, sequences
@@ -58,8 +59,10 @@ class Device(LiftingAlgebra):
     """
 
     def __init__(self, xp: Namespace, device: Data = None) -> None:
-        self.xp = array_api_compat.array_namespace(xp.asarray(False, device=device))
+        # Only the wrapped namespace is sure to follow the standard: CuPy's asarray has no device=.
+        self.xp = array_api_compat.array_namespace(xp.asarray(False))
         self.device = device
+        self._has_doubles: dict[str, bool] = {}  # by the name of the device
 
     def __repr__(self) -> str:
         return f"Eval({self._library})"
@@ -97,7 +100,24 @@ class Device(LiftingAlgebra):
     def _dtype(self, dtype: DType) -> Data:
         if not hasattr(self.xp, dtype.name):
             raise UnsupportedError(f"{self._library} has no dtype {dtype}")
+        if self._lacks(dtype):
+            raise UnsupportedError(
+                f"the device {self.device} has no {dtype}",
+                "Convert arrays with .astype(np.float32) and models with nn.astype. By NumPy's "
+                "rules,\n  int64 with a float32 or with a Python float gives float64.",
+            )
         return getattr(self.xp, dtype.name)
+
+    def _lacks(self, dtype: DType) -> bool:
+        """Whether `dtype` is of double precision and the device has none, as Apple's GPUs."""
+        if dtype.char not in "dD":
+            return False
+        if (name := str(self.device)) not in self._has_doubles:
+            try:
+                self.xp.zeros((), dtype=self.xp.float64, device=self.device)
+            except (TypeError, ValueError, AttributeError):
+                self._has_doubles[name] = False
+        return not self._has_doubles.setdefault(name, True)
 
     def _track_device(self, args: Args) -> None:
         """Make new arrays where `args` are, which must all be on one device."""
@@ -127,26 +147,15 @@ class Device(LiftingAlgebra):
         if type(of) is not tuple and of.weak:
             return NUMPY.apply(op, *args)
         types = of if type(of) is tuple else (of,)
-        y = super().apply(op, *self._promoted(type(op), args, types))
+        dtypes = _promoted_dtypes(type(op), args, types)
+        # Where the device has no doubles, scalars such as a learning rate are computed on the host.
+        needs_host = any(map(self._lacks, [*dtypes, *(t.dtype for t in types)]))
+        if needs_host and all(_is_on_host(x) or not x.ndim for x in args):
+            return NUMPY.apply(op, *map(_to_host, args))
+        y = super().apply(op, *map(self.converted, args, dtypes))
         if type(of) is tuple:
             return tuple(self.converted(part, t.dtype) for part, t in zip(y, types))
         return self.converted(y, of.dtype)
-
-    def _promoted(self, kind: type[Operation], args: Args, results: Sequence[ArrayType]) -> Args:
-        """The arguments on the device, in the dtype in which NumPy would compute."""
-        kept = range(len(args))[_UNPROMOTED.get(kind, slice(0))]
-        common = [x for i, x in enumerate(args) if i not in kept]
-        if kind in _LOGICAL or not common:
-            dtype = BOOL
-        elif kind is Rfft:
-            dtype = np.finfo(results[0].dtype).dtype
-        elif kind is Irfft:
-            dtype = np.result_type(results[0].dtype, 1j)
-        else:
-            dtype = result_dtype(*common, *([] if kind in _GIVE_INDICES else results))
-            if dtype == BOOL and kind not in _ON_BOOLEANS:
-                dtype = np.dtype(np.int32)
-        return [self.converted(x, None if i in kept else dtype) for i, x in enumerate(args)]
 
     def apply_own_rule(self, op: Operation, args: Args) -> Data:
         """By the rule in the tables, or else by `op.evaluate` with this library as `xp`."""
@@ -168,8 +177,37 @@ class Device(LiftingAlgebra):
         )
 
 
+def _promoted_dtypes(
+    kind: type[Operation], args: Args, results: Sequence[ArrayType]
+) -> list[DType]:
+    """For each argument, the dtype in which NumPy would compute with it."""
+    kept = range(len(args))[_UNPROMOTED.get(kind, slice(0))]
+    common = [x for i, x in enumerate(args) if i not in kept]
+    if kind in _LOGICAL or not common:
+        dtype = BOOL
+    elif kind is Rfft:
+        dtype = np.finfo(results[0].dtype).dtype
+    elif kind is Ldexp:  # whose integer exponent must not promote the result
+        dtype = np.promote_types(results[0].dtype, np.float32)
+    elif kind is Irfft:
+        dtype = np.result_type(results[0].dtype, 1j)
+    else:
+        dtype = result_dtype(*common, *([] if kind in _GIVE_INDICES else results))
+        if dtype == BOOL and kind not in _ON_BOOLEANS:
+            dtype = np.dtype(np.int32)
+    return [dtype_of(x) if i in kept else dtype for i, x in enumerate(args)]
+
+
 def _is_on_host(x: Data) -> bool:
     return isinstance(x, np.ndarray | np.generic | int | float | complex)
+
+
+def _to_host(x: Data) -> Data:
+    """An argument on the host, or a scalar on the device, as NumPy's."""
+    if _is_on_host(x):
+        return x
+    dtype = dtype_of(x)
+    return dtype.type({"b": bool, "f": float, "c": complex}.get(dtype.kind, int)(x))
 
 
 def _unless_on_host(y: Data) -> Data:

@@ -11,6 +11,7 @@ from algrad.algebra.operations.accumulations import RECURRENCE
 from algrad.algebra.operations.indexing import Gather, LastWrite, Nonzero, Scatter, Slice, Update
 from algrad.algebra.operations.layout import Arange, Broadcast, Concat, Permute, Reshape
 from algrad.backends.devices.elementwise import Rules, evaluated
+from algrad.errors import IndexShapeError
 from algrad.shapes.sizes import Shape
 
 if TYPE_CHECKING:
@@ -46,13 +47,19 @@ def _update(g: Device, op: Update, x: Data, v: Data) -> Data:
     return y
 
 
-def _flat_indices(g: Device, sizes: Shape, indices: Args) -> Data:
-    """Indices into several axes as indices into their flattening, like `np.ravel_multi_index`."""
-    places = 0
-    for n, index in zip(sizes, indices):
-        # `take` makes a negative index positive, and refuses one that is out of range.
-        taken = g.xp.take(g.arange(n), g.flat(g.converted(index, INT)))
-        places = g.add(g.multiply(places, n), g.reshape(taken, shape_of(index)))
+def _flat_indices(g: Device, axis: int, sizes: Shape, indices: Args) -> Data:
+    """Indices into the axes from `axis` on as indices into their flattening.
+
+    The bounds are checked here, since CuPy wraps an index that is out of range.
+    """
+    places = None
+    for i, (n, index) in enumerate(zip(sizes, indices), axis):
+        index = g.converted(index, INT)
+        if g.xp.any(outside := (index < -n) | (index >= n)):
+            first = int(g.flat(index)[g.flat(outside)][0])
+            raise IndexShapeError(f"index {first} is out of bounds for axis {i} with size {n}")
+        index = g.xp.where(index < 0, index + n, index)
+        places = index if places is None else places * n + index
     return places
 
 
@@ -64,7 +71,7 @@ def _split(x: Data, axis: int, indices: Args) -> tuple[Shape, Shape, Shape]:
 
 def _gather(g: Device, op: Gather, x: Data, *indices: Data) -> Data:
     before, sizes, after = _split(x, op.axis, indices)
-    places = _flat_indices(g, sizes, indices) if len(indices) > 1 else g.converted(indices[0], INT)
+    places = _flat_indices(g, op.axis, sizes, indices)
     rows = g.reshape(x, (*before, count(sizes), *after))
     taken = g.xp.take(rows, g.flat(places), axis=op.axis)
     return g.reshape(taken, (*before, *shape_of(places), *after))
@@ -72,7 +79,7 @@ def _gather(g: Device, op: Gather, x: Data, *indices: Data) -> Data:
 
 def _scatter(g: Device, op: Scatter, x: Data, v: Data, *indices: Data) -> Data:
     before, sizes, after = _split(x, op.axis, indices)
-    places = _flat_indices(g, sizes, indices)
+    places = _flat_indices(g, op.axis, sizes, indices)
     if not count(shape_of(places)):
         return x
 
@@ -114,7 +121,7 @@ def segmented_cumsum(g: Device, keys: Data, v: Data) -> Data:
 
 
 def _last_write(g: Device, op: LastWrite, *indices: Data) -> Data:
-    places = _flat_indices(g, op.sizes, indices)
+    places = _flat_indices(g, 0, op.sizes, indices)
     turns = g.reshape(g.arange(count(shape_of(places))), shape_of(places))
     winners = g.bind(Scatter(0), g.full((count(op.sizes),), 0, INT), turns, places)
     return g.equal(g.bind(Gather(0), winners, places), turns)

@@ -5,7 +5,11 @@ Where eigenvalues tie, a derivative that needs work inside the tie is NaN here.
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING
+
+import numpy as np
+from array_api_compat import is_cupy_namespace
 
 from algrad.algebra.arraytype import INT, Data, dtype_of, shape_of
 from algrad.algebra.operation import Operation
@@ -39,11 +43,34 @@ from algrad.algebra.operations.linalg.ties import (
     tolerance,
 )
 from algrad.algebra.operations.products import ChainMatmul, Matmul
-from algrad.backends.devices.elementwise import Rules, evaluated
+from algrad.backends.devices.elementwise import Rule, Rules, evaluated
 from algrad.backends.expansions import cofactor_derivative
 
 if TYPE_CHECKING:
     from algrad.backends.devices.algebra import Device
+
+
+def _raising(rule: Rule) -> Rule:
+    """`rule`, made to raise where a factorisation fails. By default CuPy returns wrong numbers."""
+
+    def checked(g: Device, op: Operation, *args: Data) -> Data:
+        if not is_cupy_namespace(g.xp):
+            return rule(g, op, *args)
+        with import_module("cupyx").errstate(linalg="raise"):
+            return rule(g, op, *args)
+
+    return checked
+
+
+def _inv(g: Device, op: Inv, a: Data) -> Data:
+    """In a derivative rule, a singular matrix gives NaN, as it does on NumPy."""
+    try:
+        return _raising(evaluated)(g, op, a)
+    except (np.linalg.LinAlgError, getattr(g.xp.linalg, "LinAlgError", np.linalg.LinAlgError)):
+        if not op.chain:
+            raise
+    singular = per_matrix(g, g.equal(g.xp.linalg.slogdet(a)[0], 0))
+    return g.where(singular, np.nan, g.bind(Inv(), g.where(singular, on_diagonal(g, a), a)))
 
 
 def _eigh(g: Device, op: Eigh, a: Data) -> Data:
@@ -64,7 +91,8 @@ def _cofactors(g: Device, op: Operation, a: Data, *directions: Data) -> Data:
     """By the SVD: each cofactor of a diagonal matrix is the product of the other entries."""
     if directions:
         return cofactor_derivative(g, a, *directions)
-    u, s, vh = g.xp.linalg.svd(a)
+    s, u, v = g.bind(Svd(), a)
+    vh = adjoint(g, v)
     others = g.bind(CUMPROD, g.where(on_diagonal(g, a), 1, as_row(g, s)))[..., -1]
     inner = g.matmul(g.multiply(g.conj(u), as_row(g, others)), g.conj(vh))
     return g.multiply(per_matrix(g, g.xp.linalg.det(u @ vh)), inner)
@@ -106,12 +134,13 @@ def _untie(g: Device, op: Operation, w: Data, change: Data) -> Data:
 
 
 RULES: Rules = {
-    **dict.fromkeys((Matmul, ChainMatmul, Solve, Inv, Pinv, Det, Slogdet, Qr, Norm), evaluated),
-    **dict.fromkeys((Complement, Recompose), evaluated),
-    Cholesky: lambda g, op, a: evaluated(g, op, mirrored(g, a)),
-    Svd: lambda g, op, a: evaluated(g, Svd(op.vectors, full=op.full), a),
-    Eigh: _eigh,
-    Eig: _eig,
+    **dict.fromkeys((Matmul, ChainMatmul, Det, Slogdet, Norm, Complement, Recompose), evaluated),
+    **dict.fromkeys((Solve, Pinv, Qr), _raising(evaluated)),
+    Cholesky: _raising(lambda g, op, a: evaluated(g, op, mirrored(g, a))),
+    Svd: _raising(lambda g, op, a: evaluated(g, Svd(op.vectors, full=op.full), a)),
+    Eigh: _raising(_eigh),
+    Eig: _raising(_eig),
+    Inv: _inv,
     Cofactors: _cofactors,
     Tied: _tied,
     ShareTies: _share_ties,
