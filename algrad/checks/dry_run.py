@@ -18,6 +18,7 @@ from algrad.checks.dry.request import CheckRequest, make_request
 from algrad.checks.dry.search import search
 from algrad.checks.report import Finding, Report, Row
 from algrad.errors import Location, UsageError
+from algrad.shapes.limits import SizeLimitError
 from algrad.shapes.sizes import Dim, Size, substitute, total
 
 _SEVERITIES = ("error", "warning", "requirement", "note")
@@ -86,13 +87,21 @@ def _at_most(size: Dim) -> Dim:
 
 def _costs(request: CheckRequest, run: ModelRun) -> Costs:
     facts, backward = run.recorder.facts, run.interpreter.backward
+    sizes = facts.values if run.config.concrete else request.config.bound
+
+    def elements(of: ArrayType) -> Data:
+        try:
+            return of.size
+        except SizeLimitError:  # which the run avoided, if at all, by pinning names
+            return _at(of, sizes).size
+
     return Costs(
-        sizes=facts.values if run.config.concrete else request.config.bound,
+        sizes=sizes,
         forward_flops=_at_most(total([t.total_flops for t in run.interpreter.line_stats.values()])),
         backward_flops=_at_most(backward.total_flops) if backward else None,
-        parameters=request.parameter_count,
+        parameters=total([elements(request.leaves[i].type) for i in request.parameters]),
         parameters_in=request.parameters_in,
-        input_bytes=total([of.size * of.dtype.itemsize for of in request.inputs]),
+        input_bytes=total([elements(of) * of.dtype.itemsize for of in request.inputs]),
         timeline=run.timeline.mapped(_at_most),
         conditions=[*facts.known, *run.recorder.satisfied],
         pinned=run.config.concrete,

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from algrad.checks.dry.costs import Amount
 from algrad.checks.dry.diagnostics import format_point
 from algrad.checks.dry.memory import Largest
+from algrad.shapes.limits import MAX_BITS
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -158,6 +159,8 @@ def _formula(amount: Amount) -> str:
 
 
 def _rounded(number: int, unit: str) -> str:
+    if number.bit_length() > MAX_BITS:  # too large for a float
+        return f"about 2**{number.bit_length()} {unit}".strip()
     power = min((len(str(abs(number))) - 1) // 3, 8)
     if not power:
         return f"{number} {unit}".strip()

@@ -8,6 +8,7 @@ import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, product
 
+from algrad.shapes.limits import MAX_BITS, SizeLimitError
 from algrad.shapes.sizes import (
     Atom,
     Dim,
@@ -112,8 +113,11 @@ class Condition:
         good = []
         for remainders in product(range(period), repeat=len(names)):
             shifted = {name: period * Size.named(name) + r for name, r in zip(names, remainders)}
-            if not terms_of(substitute(self.gap, shifted)):
-                good.append(remainders)
+            try:
+                if not terms_of(substitute(self.gap, shifted)):
+                    good.append(remainders)
+            except SizeLimitError:
+                return text
         if len(good) != 1:
             return text
         return " and ".join(f"{name} % {period} == {r}" for name, r in zip(names, good[0]))
@@ -265,7 +269,7 @@ def _candidates(name: str, conditions: list[Condition], values: dict[str, int]) 
     for condition in conditions:
         gap = _gap_at(condition, values, name, values[name])
         found |= {values[name] + gap, values[name] - gap, values[name] - gap + period}
-    yield from sorted(found)
+    yield from sorted(value for value in found if value.bit_length() <= MAX_BITS)
 
 
 def _gap_at(condition: Condition, values: dict[str, int], name: str, value: int) -> int:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from algrad.shapes.limits import SizeLimitError
+
 if TYPE_CHECKING:
     from algrad.shapes.sizes import Dim
 
@@ -13,14 +15,17 @@ _MAX_STEPS = 200
 
 def never_negative(size: Dim) -> bool:
     """Whether a short proof that `size >= 0` was found."""
-    return size >= 0 if isinstance(size, int) else _nonnegative(size, iter(range(_MAX_STEPS)))
+    try:
+        return _nonnegative(size, iter(range(_MAX_STEPS)))
+    except SizeLimitError:
+        return False
 
 
 def _nonnegative(size: Dim, steps: Iterator[int]) -> bool:
     """Replace one atom at a time, the outermost first, by a bound that can only lower `size`."""
     if isinstance(size, int):
         return size >= 0
-    atoms = {atom for term in size.terms for atom in term}
+    atoms = size.outer_atoms
     if min(size.terms.values()) > 0 and all(atom.lower_bound is not None for atom in atoms):
         return True
     if next(steps, None) is None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from algrad.shapes.env import SHAPE_ENV
+from algrad.shapes.limits import MAX_SYMBOLS, check_symbols
 
 _SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
 _SYMPY_OPERATORS: dict[str, Callable[..., object]] = {
@@ -56,6 +57,11 @@ class Scalar:
     @property
     def names(self) -> frozenset[str]:
         """The names that it depends on."""
+        raise NotImplementedError
+
+    @property
+    def symbols(self) -> int:
+        """How many names and numbers it takes to write out, not counting coefficients."""
         raise NotImplementedError
 
     def evaluate(self, values: Mapping[str, int]) -> float:
@@ -121,7 +127,7 @@ class Quantity(Scalar):
     (1/sqrt(d), 0.25)
     """
 
-    __slots__ = ("_names", "dtype", "operands", "ufunc", "weak")
+    __slots__ = ("_names", "_operands", "_symbols", "dtype", "ufunc", "weak")
 
     def __init__(self, ufunc: np.ufunc, operands: tuple[Any, ...], weak: bool) -> None:
         self.ufunc, self.operands, self.weak = ufunc, operands, weak
@@ -134,6 +140,25 @@ class Quantity(Scalar):
     @property
     def names(self) -> frozenset[str]:
         return self._names
+
+    @property
+    def symbols(self) -> int:
+        return self._symbols
+
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        """The arguments of `ufunc`.
+
+        Operands are shared, so a formula that was cheap to build may be exponentially long to
+        walk. The limit therefore applies when they are read.
+        """
+        check_symbols(self._symbols)
+        return self._operands
+
+    @operands.setter
+    def operands(self, operands: tuple[Any, ...]) -> None:
+        symbols = sum(x.symbols if isinstance(x, Scalar) else 1 for x in operands)
+        self._operands, self._symbols = operands, min(symbols, MAX_SYMBOLS + 1)
 
     def evaluate(self, values: Mapping[str, int]) -> float:
         numbers = (x.evaluate(values) if isinstance(x, Scalar) else x for x in self.operands)

@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from algrad.shapes.env import SHAPE_ENV
+from algrad.shapes.limits import MAX_DEGREE, MAX_DEPTH, SizeLimitError, check_limit, check_symbols
 from algrad.shapes.printing import as_factor, as_text
 from algrad.shapes.proofs import never_negative
 from algrad.shapes.quantities import Scalar
@@ -22,6 +25,20 @@ class Atom(str):
     operands: tuple[Dim, ...]  # for an unknown, just its upper bound
     lower_bound: int | None  # None if none is known
     names: frozenset[str]
+
+    @cached_property
+    def symbols(self) -> int:
+        """As for a `Size`."""
+        if self.kind in ("name", "unknown"):
+            return 1
+        return sum(x.symbols if isinstance(x, Size) else 1 for x in self.operands)
+
+    @cached_property
+    def depth(self) -> int:
+        """How deeply floors and minima are nested in it."""
+        if self.kind in ("name", "unknown"):
+            return 0
+        return 1 + max(a.depth for x in self.operands if isinstance(x, Size) for a in x.outer_atoms)
 
     def evaluate(self, values: Mapping[str, int]) -> int:
         if self in values or self.kind in ("name", "unknown"):
@@ -38,6 +55,8 @@ def _atom(text: str, kind: str, operands: tuple[Dim, ...], lower_bound: int | No
     atom = Atom(text)
     atom.kind, atom.operands, atom.lower_bound = kind, operands, lower_bound
     atom.names = frozenset([text]) if kind in ("name", "unknown") else names_of(*operands)
+    check_symbols(atom.symbols)
+    check_limit(atom.depth, MAX_DEPTH, "levels of nesting")
     return Size({(atom,): 1})
 
 
@@ -80,12 +99,13 @@ class Size(Scalar):
     ((h-1)//2, 2*h, 0)
     """
 
-    __slots__ = ("_hash", "terms")
+    __slots__ = ("_hash", "_outer_atoms", "terms")
     dtype = np.dtype(np.int64)
     weak = True
 
     def __init__(self, terms: Terms) -> None:
         self.terms, self._hash = terms, 0
+        self._outer_atoms: tuple[Atom, ...] = ()
 
     @staticmethod
     def named(name: str) -> Size:
@@ -99,20 +119,32 @@ class Size(Scalar):
 
     @property
     def names(self) -> frozenset[str]:
-        return frozenset().union(*(atom.names for term in self.terms for atom in term))
+        return frozenset().union(*(atom.names for atom in self.outer_atoms))
+
+    @property
+    def symbols(self) -> int:
+        return sum(sum(atom.symbols for atom in term) or 1 for term in self.terms)
+
+    @property
+    def outer_atoms(self) -> tuple[Atom, ...]:
+        """The distinct factors of its terms."""
+        if not self._outer_atoms:
+            self._outer_atoms = tuple(dict.fromkeys(atom for term in self.terms for atom in term))
+        return self._outer_atoms
 
     def atoms(self) -> Iterator[Atom]:
         """Every atom in it, at any depth."""
-        for atom in dict.fromkeys(atom for term in self.terms for atom in term):
+        for atom in self.outer_atoms:
             yield atom
             if atom.kind != "unknown":
                 yield from (a for x in atom.operands if isinstance(x, Size) for a in x.atoms())
 
     def evaluate(self, values: Mapping[str, int]) -> int:
+        known = {atom: atom.evaluate(values) for atom in self.outer_atoms}
         total = 0
         for term, product in self.terms.items():
             for atom in term:
-                product *= atom.evaluate(values)
+                product *= known[atom]
             total += product
         return total
 
@@ -179,8 +211,9 @@ class Size(Scalar):
     __gt__, __ge__ = _comparison(">", -1, True), _comparison(">=", -1, False)
 
     def __pow__(self, exponent: object) -> Any:
-        if isinstance(exponent, (int, np.integer)) and exponent >= 0:
-            return math.prod([self] * int(exponent))
+        if isinstance(exponent, (int, np.integer)) and 0 <= exponent <= MAX_DEGREE:
+            with suppress(SizeLimitError):  # then it stays a power, and is not multiplied out
+                return math.prod([self] * int(exponent))
         return Scalar.__pow__(self, exponent)
 
     def __divmod__(self, other: Dim) -> tuple[Dim, Dim]:
@@ -288,6 +321,8 @@ def _add(a: Dim, b: Dim, sign: int) -> Dim:
 def _multiply(a: Size, b: Dim) -> Dim:
     if isinstance(b, int):
         return a if b == 1 else Size({term: c * b for term, c in a.terms.items()}) if b else 0
+    check_symbols(a.symbols * len(b.terms) + b.symbols * len(a.terms))
+    check_limit(max(map(len, a.terms)) + max(map(len, b.terms)), MAX_DEGREE, "factors in a term")
     terms: Terms = {}
     for left, c in a.terms.items():
         for right, d in b.terms.items():

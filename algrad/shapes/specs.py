@@ -3,12 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from algrad.errors import ArgumentError
 from algrad.shapes.conditions import Condition
+from algrad.shapes.limits import SizeLimitError
 from algrad.shapes.sizes import Dim, Shape, Size, maximum, minimum, terms_of
 
 MAX_LENGTH, MAX_RANK, MAX_NESTING = 1000, 64, 16
@@ -49,7 +51,9 @@ def parse_spec(text: str) -> tuple[Shape, np.dtype[Any] | None]:
     >>> parse_spec("float32[batch, d + 1]")
     ((batch, d+1), dtype('float32'))
     """
-    return _Parser(text, "spec").spec()
+    parser = _Parser(text, "spec")
+    with parser.pointing_at_limits():
+        return parser.spec()
 
 
 def parse_conditions(text: str) -> list[Condition]:
@@ -58,7 +62,9 @@ def parse_conditions(text: str) -> list[Condition]:
     >>> parse_conditions("2 <= seq < 17 and d % 4 == 0")
     [seq >= 2, seq <= 16, d % 4 == 0]
     """
-    return list(_Parser(text, "condition").conditions())
+    parser = _Parser(text, "condition")
+    with parser.pointing_at_limits():
+        return list(parser.conditions())
 
 
 def canonical_name(name: str) -> str:
@@ -101,6 +107,14 @@ class _Parser:
         pointer = " " * indent + "^" * min(max(len(token.text), 1), 40)
         place = f"column {token.start + 1} of the {self.kind}"
         raise SpecError(f"{reason}, at {place}\n    {before}{after}\n    {pointer}", advice)
+
+    @contextmanager
+    def pointing_at_limits(self) -> Iterator[None]:
+        """Report a size that outgrows a limit as an error at the last token that was read."""
+        try:
+            yield
+        except SizeLimitError as error:
+            self.fail(self.tokens[self.position - 1], error.reason, error.advice)
 
     def unexpected(self, wanted: str) -> NoReturn:
         found = repr(self.next.text[:40]) if self.next.text else "the end"
@@ -209,7 +223,7 @@ class _Parser:
             self.fail(token, "this size has too many terms once it is multiplied out")
         if any(abs(c) > _MAX_INTEGER for c in terms.values()):
             self.fail(token, "this size does not fit in 64 bits")
-        if isinstance(size, Size) and _nesting(size) > MAX_NESTING:
+        if any(atom.depth >= MAX_NESTING for term in terms for atom in term):
             self.fail(token, f"a size is nested at most {MAX_NESTING} deep")
         return size
 
@@ -252,8 +266,3 @@ class _Parser:
             self.expect(")")
         self.depth -= 1
         return self.limited(size, token)
-
-
-def _nesting(size: Dim) -> int:
-    atoms = {atom for term in terms_of(size) for atom in term}
-    return max((1 + _nesting(x) for atom in atoms for x in atom.operands), default=0)

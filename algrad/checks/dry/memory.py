@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from algrad.algebra.arraytype import ArrayType
+from algrad.shapes.limits import MAX_BITS, check_limit
 from algrad.shapes.quantities import Scalar
-from algrad.shapes.sizes import Dim, Size, evaluate, names_of, total
+from algrad.shapes.sizes import Dim, Size, evaluate, names_of, terms_of, total
 
 _SAMPLES = 128
 
@@ -44,6 +45,8 @@ class Ledger:
         """The index in `sizes` of the bytes in such an array."""
         if of not in self._entries:
             nbytes = of.size * of.dtype.itemsize
+            for number in terms_of(nbytes).values():
+                check_limit(int(number).bit_length(), MAX_BITS, "bits in one number")
             self._entries[of] = self._numbers.setdefault(nbytes, len(self.sizes))
             self.sizes += [nbytes] * (self._entries[of] == len(self.sizes))
         return self._entries[of]
@@ -88,7 +91,8 @@ class Timeline:
         return formulas[0] if len(formulas) == 1 else Largest(formulas)
 
     def _highest(self, point: Mapping[str, int]) -> int:
-        nbytes = np.array([_number(size, point) for size in self.sizes])
+        numbers = [_number(size, point) for size in self.sizes]
+        nbytes = np.array(numbers, float if max(numbers).bit_length() <= MAX_BITS else object)
         signed = np.concatenate([nbytes, -nbytes[:0:-1]])
         return int(np.argmax(np.cumsum(signed[self.events])))
 
@@ -98,11 +102,11 @@ class Timeline:
         return total([size * int(n) for size, n in zip(self.sizes, counts)])
 
 
-def _number(size: Dim, point: Mapping[str, int]) -> float:
+def _number(size: Dim, point: Mapping[str, int]) -> int:
     try:
-        return float(max(evaluate(size, point), 0))
+        return max(int(evaluate(size, point)), 0)
     except ZeroDivisionError:
-        return 0.0
+        return 0
 
 
 class Largest(Scalar):
@@ -117,6 +121,10 @@ class Largest(Scalar):
     @property
     def names(self) -> frozenset[str]:
         return names_of(*self.formulas)
+
+    @property
+    def symbols(self) -> int:
+        return sum(x.symbols if isinstance(x, Size) else 1 for x in self.formulas)
 
     def evaluate(self, values: Mapping[str, int]) -> int:
         return max(evaluate(formula, values) for formula in self.formulas)

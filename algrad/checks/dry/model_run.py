@@ -13,7 +13,7 @@ import numpy as np
 import optree
 
 from algrad.algebra import trees
-from algrad.algebra.arraytype import ArrayType, Data, type_of
+from algrad.algebra.arraytype import ArrayType, Data, count, type_of
 from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
@@ -40,6 +40,7 @@ from algrad.errors import (
     user_location,
 )
 from algrad.shapes.env import SHAPE_ENV
+from algrad.shapes.limits import SizeLimitError
 from algrad.shapes.sizes import substitute
 from algrad.tensors import tensor
 
@@ -55,7 +56,7 @@ class ModelRun:
         self.request, self.config = request, config
         self.output: Tree = None
         self.stop: Diagnostic | None = None  # what ended the run early
-        self.needs_data = False
+        self.needs_data = self.outgrown = False
         self.recorder = GuardRecorder(config)
         self.interpreter = DryRun(self.recorder)
         token = SHAPE_ENV.set(self.recorder)
@@ -103,6 +104,7 @@ class ModelRun:
             return deepcopy(leaf) if isinstance(leaf, np.random.Generator) else leaf
         concrete = {name: self.recorder.facts.values[name] for name in self.config.concrete}
         shape = tuple(substitute(n, concrete) for n in leaf.type.shape)
+        count(shape)  # the costs need this product, so meet its limit where pins can help
         value = self.interpreter.wrap(ArrayType(shape, leaf.type.dtype, leaf.type.weak))
         value.origin = CONTIGUOUS if shape else None
         if leaf.requires_grad is None or tracked:
@@ -151,6 +153,7 @@ class ModelRun:
         if isinstance(cause, AlgradError):
             location, reason, advice = cause.location, cause.reason, cause.advice
             self.needs_data = isinstance(cause, NeedsDataError | UnsupportedError)
+            self.outgrown = isinstance(cause, SizeLimitError)
             is_mistake = isinstance(cause, ShapeError | ArgumentError)
         else:
             location, advice = _last_user_line(error.__traceback__), ""

@@ -20,7 +20,7 @@ from algrad.checks.dry.declared import Declared
 from algrad.checks.dry.facts import RunConfig
 from algrad.errors import ArgumentError, Location, UsageError
 from algrad.shapes.conditions import Condition, solve
-from algrad.shapes.sizes import Dim, Size, names_of, substitute, total
+from algrad.shapes.sizes import Dim, Size, names_of, substitute
 from algrad.shapes.specs import canonical_name, parse_conditions, parse_spec
 from algrad.tensors import Tensor
 from algrad.transforms.arguments import Argnums, places
@@ -51,10 +51,6 @@ class CheckRequest:
     @property
     def inputs(self) -> list[ArrayType]:
         return [leaf.type for leaf in self.leaves if isinstance(leaf, Input)]
-
-    @property
-    def parameter_count(self) -> Dim:
-        return total([self.leaves[i].type.size for i in self.parameters])
 
 
 def make_request(

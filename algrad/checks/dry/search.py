@@ -14,6 +14,7 @@ from algrad.checks.dry.facts import RunConfig
 from algrad.checks.dry.model_run import ModelRun
 from algrad.checks.dry.request import CheckRequest
 from algrad.shapes.conditions import Condition, solve
+from algrad.shapes.limits import LIMIT_ADVICE
 from algrad.shapes.sizes import Size
 
 _MAX_RESTARTS, _MAX_FAILURES, _MAX_ALTERNATIVES = 32, 8, 16
@@ -142,7 +143,7 @@ def _alternatives(run: ModelRun, failure: Diagnostic) -> Iterator[RunConfig]:
         # Perhaps the code only cannot work with a named size.
         singles = sorted(mentioned & names) or sorted(names)
         for chosen in (*({name} for name in singles[:4]), *[names] * (len(names) > 1)):
-            yield replace(config, concrete=config.concrete | chosen)
+            yield replace(config, concrete=config.concrete | chosen, outgrown=run.outgrown)
     if failure is run.stop or (failure.pins and not _ties_names(failure.condition)):
         numbers = [int(n) + extra for extra in (0, 1) for n in re.findall(r"\b\d{1,4}\b", text)]
         for value in dict.fromkeys(
@@ -324,10 +325,11 @@ def _coverage_notes(run: ModelRun) -> Iterator[Diagnostic]:
         pins = {
             name: v for name, v in facts.free_pins.items() if recorder.pinned_at[name] == location
         }
-        reason = (
-            f"the code needs a real number here, so it was checked only with {format_point(pins)}"
-        )
+        cause = "the code needs a real number here"
         advice = "Choose it with `sizes`, or keep the name: see ag.scan, algrad.numpy, ** 0.5."
+        if run.config.outgrown and pins.keys() & run.config.concrete:
+            cause, advice = "the formula for a size grows too large", LIMIT_ADVICE
+        reason = f"{cause}, so it was checked only with {format_point(pins)}"
         yield Diagnostic("note", reason, location, advice)
     implicit = [c for c in facts.implicit.values() if c.names - facts.values.keys()]
     implicit = [c for c in implicit if not facts.implies(c)]
