@@ -96,6 +96,7 @@ ENDLESS = {
     "a body that uses threads": lambda x: ag.while_loop(
         lambda v: v[0] > 0, lambda v: np.exp(-v), x * np.ones(300_000)
     )[0],
+    "one fused loop": lambda x: np.sum(np.sin((v := np.arange(200_000) * x)[:, None] - v)),
 }
 
 

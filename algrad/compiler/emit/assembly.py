@@ -113,7 +113,7 @@ class Assembly:
         if isinstance(step, FusedLoop):
             name, scratch, work = self._functions[step]
             self.work += work
-            return name, [*self._loops[step][1], _scratch(scratch)]
+            return name, [*self._loops[step][1], _scratch(scratch), "timer"]
         operands = _pointers(step)
         if isinstance(step, HostCall):
             return host.host_step(self.module, len(operands)), self._callback(step)
