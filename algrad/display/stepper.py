@@ -9,6 +9,7 @@ from html import escape
 from typing import Literal
 
 from algrad.algebra.trees import Tree
+from algrad.display.console import printable
 from algrad.display.files import asset, save_text
 from algrad.display.folding import folded
 from algrad.display.notation import Math, summary
@@ -51,7 +52,7 @@ class Explanation:
         for number, step in enumerate(self._steps):
             lines.append(f"{number:2}  {_heading(step)}")
             lines += [f"      {equation.text}" for equation in step.equations]
-        return "\n".join(lines)
+        return printable("\n".join(lines))
 
     def _repr_html_(self) -> str:
         # The widget travels in an attribute, so where scripts are stripped the table is left.
