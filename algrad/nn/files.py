@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from algrad.algebra.arraytype import WEAK_TYPES, Data, shape_of
 from algrad.algebra.trees import Tree, flatten, is_numeric
@@ -44,6 +42,9 @@ def save(path: str | os.PathLike[str], tree: Tree) -> None:
 
     The file is replaced all at once or not at all. Functions and settings are not written.
     """
+    from safetensors import SafetensorError
+    from safetensors.numpy import save_file
+
     _check_path("save(path, tree)", path)
     arrays, metadata = {}, {_VERSION_KEY: _VERSION}
     for name, leaf in _stored(tree).items():
@@ -75,6 +76,8 @@ def load(path: str | os.PathLike[str], like: Tree, *, ignore: str | Iterable[str
     ...     load(f"{folder}/w.safetensors", like={"w": np.zeros(3, int)})
     {'w': array([0, 1, 2])}
     """
+    from safetensors import SafetensorError, safe_open
+
     _check_path("load(path, like)", path)
     wanted, patterns = _stored(like), [ignore] if isinstance(ignore, str) else list(ignore)
     with Path(path).open("rb") as stream:  # Python's own errors name the file
