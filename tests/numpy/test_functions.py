@@ -298,10 +298,10 @@ SPECIAL = {
     np.arccosh: (1 + P,),
     np.ldexp: (P, [3, -2, 0, 1, 5]),
     np.matmul: (T, V),
-    np.matvec: (ZM, Z),
-    np.vecmat: (complex_(4), ZM),
     np.vecdot: (ZM, Z),
 }
+if hasattr(np, "matvec"):  # from NumPy 2.2 on
+    SPECIAL |= {np.matvec: (ZM, Z), np.vecmat: (complex_(4), ZM)}
 
 
 def ufunc_calls(ufunc):

@@ -266,3 +266,17 @@ def test_scipy_computes_through_the_array_api():
     pytest.importorskip("scipy", "1.17", reason="SciPy converted some of these functions then")
     environment = os.environ | {"SCIPY_ARRAY_API": "1"}
     subprocess.run([sys.executable, "-c", SCIPY], env=environment, check=True)
+
+
+def test_matvec_and_vecmat_work_on_a_numpy_that_lacks_them():
+    source = """if True:
+        import pickle, numpy as np
+        vars(np).pop("matvec", None), vars(np).pop("vecmat", None)
+        import algrad as ag, algrad.numpy as anp
+        a, x = np.array([[1.0, 2.0], [3.0, 4.0]]), np.array([1.0, 10.0])
+        assert anp.matvec(a, x).tolist() == [21, 43]
+        assert anp.vecmat([1j, 0], a).tolist() == [-1j, -2j]
+        assert ag.grad(lambda x: anp.matvec(a, x).sum())(x).tolist() == [4, 6]
+        assert pickle.loads(pickle.dumps(anp.vecmat)) is anp.vecmat
+    """
+    subprocess.run([sys.executable, "-c", source], check=True)
