@@ -1,7 +1,7 @@
 # Each target builds the virtual environment that it needs, on first use.
 PYTHON ?= python3
 
-.PHONY: demo test test-torch lint docs notebooks bench
+.PHONY: demo test test-torch test-windows test-arm lint docs notebooks bench
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/digits.py
@@ -14,6 +14,11 @@ TORCH_TESTS = $(shell grep -rlE --include='test_*.py' 'LIBRARIES|mark\.torch' te
 
 test-torch: .venv-torch/ready
 	.venv-torch/bin/pytest -q -m torch --require-torch $(TORCH_TESTS)
+
+# The compiler's tests and the demo, under Wine and under qemu. See docs/platforms.md.
+test-windows test-arm: test-%: .venv-%/ready
+	tests/emulate.sh $* -m pytest -q tests/compiler tests/transforms/test_jit.py algrad/compiler
+	tests/emulate.sh $* examples/digits.py
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .
@@ -34,6 +39,10 @@ INSTALL_test = -e '.[dask,reference]' --group test
 INSTALL_torch = -e . --group torch
 INSTALL_notebooks = -e '.[notebooks]'
 INSTALL_bench = -e . --group bench
+
+.venv-windows/ready .venv-arm/ready: .venv-%/ready: pyproject.toml tests/emulate.sh
+	PYTHON=$(PYTHON) tests/emulate.sh $* setup
+	touch $@
 
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-$*
