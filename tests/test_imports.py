@@ -20,6 +20,7 @@ LAYERS = [
     ["control"],
     ["numpy", "compiler", "symbolic"],
     ["scipy"],
+    ["tables"],
     ["transforms"],
     ["tensors"],
     ["checks"],
@@ -83,6 +84,7 @@ def test_no_package_uses_the_private_names_of_another(layer):
     defined |= {"_print", "_module_format", "_ARRAY_API"}  # SymPy's printers, and NumPy's C API
     if layer == "compiler":
         defined.add("_lock")  # llvmlite's, for which a fork must wait
+    defined |= {"_data"} if layer == "tables" else set()  # of xarray's Variable
     used = {}
     for module, tree in modules_in(layer).items():
         for name in imported(tree):
@@ -117,7 +119,7 @@ def test_a_gradient_loads_nothing_heavy():
         "print(*{name.partition('.')[0] for name in sys.modules})"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"scipy", "sympy", "llvmlite", "rich", "jax", "dask"}.intersection(loaded)
+    assert not {"scipy", "sympy", "llvmlite", "rich", "jax", "dask", "pandas"}.intersection(loaded)
 
 
 def test_threads_may_race_to_first_use():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from algrad.algebra import subscripts
+from algrad.algebra import hooks, subscripts
 from algrad.algebra.arraytype import (
     Axes,
     Data,
@@ -27,6 +27,7 @@ from algrad.algebra.dispatch import Handle, is_array_like, is_value
 from algrad.algebra.operations.arithmetic import MULTIPLY, SQUARE
 from algrad.algebra.operations.layout import Arange, Broadcast, Concat, Permute, Reshape
 from algrad.algebra.operations.reductions import Max, Min, Reduction, Sum
+from algrad.algebra.tables import is_table
 from algrad.errors import ShapeError
 from algrad.shapes.constraints import at_most, divide_exactly, unify
 from algrad.shapes.sizes import Dim, Shape, Size
@@ -46,7 +47,9 @@ class Array(Core[V]):
             return x
         if isinstance(x, list | tuple) and holds_value(x):
             return self.stack([self.asarray(item) for item in x])
-        return np.asarray(x) if is_array_like(x) else x
+        if not is_array_like(x):
+            return x
+        return hooks.unlabelled(x) if is_table(x) else np.asarray(x)
 
     def full(self, shape: Shape, fill: Data, dtype: DTypeLike = float) -> V:
         """An array with `fill`, a Python number, in every element."""
@@ -206,7 +209,9 @@ def reduce_axes(g: Array[V], kind: type[Reduction], x: V, axis: Axes, keepdims: 
 
 def holds_value(x: object) -> bool:
     """Whether `x` is a value, or nested lists with one inside."""
-    return any(map(holds_value, x)) if isinstance(x, list | tuple) else is_value(x)
+    if isinstance(x, list | tuple):
+        return any(map(holds_value, x))
+    return is_value(x) or (is_table(x) and hooks.holds_value(x))
 
 
 def as_shape(shape: Data) -> Shape:

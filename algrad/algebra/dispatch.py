@@ -17,6 +17,7 @@ import numpy as np
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import ArrayType, Data, DType, is_weak, type_of
 from algrad.algebra.operation import Args, Operation
+from algrad.algebra.tables import is_table
 from algrad.algebra.uses import Use
 from algrad.errors import NeedsDataError, UnsupportedError, UsageError
 from algrad.shapes.sizes import Shape
@@ -133,6 +134,8 @@ class Dispatcher:
                 if x.dtype.hasobject:
                     _refuse_hidden_values(x)
             elif type(x) not in _SCALARS and is_array_like(x):
+                if is_table(x):
+                    return hooks.bind_tables(self, op, args)
                 return self.bind(op, *map(cast("Algebra", self).asarray, args))
         return top.apply(op, *args)
 
@@ -217,6 +220,13 @@ def youngest(xs: Iterable[Data], default: Algebra) -> Algebra:
 
 def is_array_like(x: object) -> bool:
     """Whether `x` is to be converted with `np.asarray`. Raises if that would change its meaning."""
+    if is_table(x):
+        return True
+    if isinstance(x, np.ndarray) and type(x).__array_ufunc__ is not np.ndarray.__array_ufunc__:
+        raise UnsupportedError(
+            f"{type(x).__name__} gives NumPy's functions a meaning that algrad does not follow",
+            "Pass its bare numbers: np.asarray(x), or for a quantity, x.to_value(unit).",
+        )
     if isinstance(x, np.matrix) or (isinstance(x, np.ndarray) and hasattr(x, "mask")):
         raise UsageError(
             f"{type(x).__name__} gives operators a meaning that algrad does not follow",

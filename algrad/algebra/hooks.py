@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from itertools import accumulate
 from threading import RLock
-from types import ModuleType
+from types import ModuleType, TracebackType
 from typing import TYPE_CHECKING, Any
 
 from algrad.algebra.locks import awaited_by_fork
@@ -31,6 +31,19 @@ evaluate_on_values: Callable[[Algebra, Operation, Args], Any]
 vjp_by_jvp: Callable[[Algebra, Operation, Any, Args, Any, Flags], Args]
 # A value, type, program or model in a notebook.
 html: Callable[[Any], str]
+# The tables of pandas and xarray.
+attach: Callable[[], None]
+detach: Callable[[BaseException | None, TracebackType | None], None]
+bind_tables: Callable[[Any, Operation, Args], Any]
+ufunc_on_tables: Callable[..., Any]
+function_on_tables: Callable[..., Any]
+holds_value: Callable[[Any], bool]
+hides_value: Callable[[Any], bool]
+unlabelled: Callable[[Any], Any]
+relabelled: Callable[[Any, Any], Any]
+elements_of: Callable[[Any, str], Any]
+as_node: Callable[[Any], Any]
+TableCalls: Callable[[], Callable[..., Any]]
 
 _PROVIDERS = {
     "array_ufunc": "algrad.numpy.hooks",
@@ -42,6 +55,18 @@ _PROVIDERS = {
     "evaluate_on_values": "algrad.backends.lifted",
     "vjp_by_jvp": "algrad.backends.graph.transposes",
     "html": "algrad.display.cards",
+    "attach": "algrad.tables.attached",
+    "detach": "algrad.tables.attached",
+    "bind_tables": "algrad.tables.entry",
+    "ufunc_on_tables": "algrad.tables.entry",
+    "function_on_tables": "algrad.tables.entry",
+    "holds_value": "algrad.tables.entry",
+    "hides_value": "algrad.tables.entry",
+    "unlabelled": "algrad.tables.entry",
+    "relabelled": "algrad.tables.entry",
+    "elements_of": "algrad.tables.entry",
+    "as_node": "algrad.tables.entry",
+    "TableCalls": "algrad.tables.arguments",
 }
 _loading = awaited_by_fork(RLock())
 

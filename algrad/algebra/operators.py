@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from algrad.algebra import views
+from algrad.algebra import hooks, views
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
 from algrad.algebra.operations import arithmetic, comparison
 from algrad.algebra.operations.products import MATMUL
 from algrad.algebra.roots import Root
+from algrad.algebra.tables import is_table
 
 if TYPE_CHECKING:
     from algrad.algebra.value import Value
@@ -21,7 +22,11 @@ class Operators(Handle):
     __slots__ = ()
 
     def _in_place(self, result: Data) -> Data:
-        return result if views.is_scalar(self) else views.store(cast("Value", self), result)
+        if views.is_scalar(self):
+            return result
+        if type(result) is not type(self) and is_table(result):  # NumPy also gives the table back
+            return hooks.relabelled(result, self._in_place(hooks.unlabelled(result)))
+        return views.store(cast("Value", self), result)
 
     def __neg__(self) -> Data:
         return self.algebra.bind(arithmetic.NEGATIVE, self)

@@ -1,5 +1,6 @@
 """Nested containers of arrays, as optree sees them in the namespace "algrad"."""
 
+import sys
 from collections.abc import Callable, Iterable
 from numbers import Number
 from typing import Any, TypeAlias
@@ -7,8 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import optree
 
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
+from algrad.algebra.tables import has_table, is_table
 from algrad.errors import ArgumentError
 
 Tree: TypeAlias = Any  # tuples, lists, dicts, None and registered classes, with leaves of any kind
@@ -21,7 +24,33 @@ _LEAF = optree.treespec_leaf(namespace=NAMESPACE)
 def flatten(tree: Tree) -> tuple[list[Data], Structure]:
     if isinstance(tree, (Handle, np.ndarray)):  # quicker than optree's lookup of the type
         return [tree], _LEAF
-    return optree.tree_flatten(tree, namespace=NAMESPACE)
+    leaves, structure = optree.tree_flatten(tree, namespace=NAMESPACE)
+    if "xarray" in sys.modules and has_table(leaves):  # whose containers may hold values
+        return optree.tree_flatten(with_table_nodes(tree, hooks.holds_value), namespace=NAMESPACE)
+    return leaves, structure
+
+
+def flatten_to_tables(tree: Tree) -> tuple[list[Data], Structure]:
+    """As `flatten`, but every table of pandas or xarray is one leaf."""
+    if "pandas" not in sys.modules or isinstance(tree, (Handle, np.ndarray)):
+        return flatten(tree)
+    return optree.tree_flatten(tree, is_table, namespace=NAMESPACE)
+
+
+def flatten_result(tree: Tree) -> tuple[list[Data], Structure]:
+    """As `flatten`, for a result that is to leave a transform with no value hidden in a table."""
+    leaves, structure = flatten(tree)
+    if "pandas" in sys.modules and has_table(leaves):
+        return flatten(with_table_nodes(tree, hooks.hides_value))
+    return leaves, structure
+
+
+def with_table_nodes(tree: Tree, only: Callable[[Data], bool] = is_table) -> Tree:
+    """`tree`, with its tables made into nodes whose leaves are arrays. They unflatten as tables."""
+    leaves, structure = flatten_to_tables(tree)
+    if not has_table(leaves):
+        return tree
+    return structure.unflatten(hooks.as_node(x) if is_table(x) and only(x) else x for x in leaves)
 
 
 def leaves_of(tree: Tree) -> list[Data]:
@@ -33,6 +62,9 @@ def unflatten(structure: Structure, leaves: Iterable[Data]) -> Tree:
 
 
 def tree_map(function: Callable[..., Data], tree: Tree, *others: Tree) -> Tree:
+    if "xarray" in sys.modules:
+        tree, *rest = (with_table_nodes(x, hooks.holds_value) for x in (tree, *others))
+        others = tuple(rest)
     return optree.tree_map(function, tree, *others, namespace=NAMESPACE)
 
 

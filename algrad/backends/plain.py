@@ -5,11 +5,13 @@ An ndarray cannot take a tracked element, but a handle can be pointed at new con
 
 from __future__ import annotations
 
+import sys
 from contextvars import ContextVar
 from types import TracebackType
 
 import numpy as np
 
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
 from algrad.algebra.operation import Operation
@@ -73,6 +75,9 @@ class Running:
         self.algebra, self.closes = algebra, closes
 
     def __enter__(self) -> None:
+        self._meets_tables = "pandas" in sys.modules
+        if self._meets_tables:
+            hooks.attach()
         self._tokens = RUNNING.set(self.algebra), _ALL_RUNNING.set((*running(), self.algebra))
 
     def __exit__(
@@ -82,6 +87,8 @@ class Running:
         _ALL_RUNNING.reset(self._tokens[1])
         if self.closes:
             self.algebra.close()
+        if self._meets_tables:
+            hooks.detach(error, traceback)
         # NumPy hides the error of `ndarray[i] = value` behind a misleading one of its own, and so
         # does Python where SciPy's C code goes on after an error.
         cause = error

@@ -10,6 +10,8 @@ import numpy as np
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Args
+from algrad.algebra.tables import is_table
+from algrad.algebra.value import Value
 from algrad.errors import UnsupportedError
 from algrad.numpy import ufunc_methods
 from algrad.numpy.registry import (
@@ -21,9 +23,14 @@ from algrad.numpy.registry import (
     numpy_fallback,
 )
 
+_ARRAYS = frozenset({Value, np.ndarray, float, int, np.float64})
+
 
 def array_ufunc(ufunc: np.ufunc, method: str, args: Args, options: dict[str, Data]) -> Data:
     """`ufunc(*args, **options)`, or one of its methods, where some argument is a value."""
+    for x in args:
+        if type(x) not in _ARRAYS and is_table(x):
+            return hooks.ufunc_on_tables(ufunc, method, args, options)
     if ufunc not in UFUNCS:
         if "scipy.special" in sys.modules:  # otherwise the ufunc cannot be one of SciPy's
             hooks.load("algrad.scipy.special")

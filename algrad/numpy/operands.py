@@ -8,11 +8,12 @@ from typing import Literal, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from algrad.algebra import views
+from algrad.algebra import hooks, views
 from algrad.algebra.arraytype import WEAK_TYPES, Data, DType, dtype_of, is_weak, shape_of
 from algrad.algebra.dispatch import Handle, contents_of, is_value, refreshed
 from algrad.algebra.operations.conversion import Astype
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.tables import is_table
 from algrad.algebra.uses import Use
 from algrad.backends.batch import Batch
 from algrad.backends.check import Check
@@ -49,7 +50,7 @@ def operand(x: Data) -> Data:
             return owner(*items).stack(items)
     if isinstance(x, np.ndarray):
         return NUMPY.bind(Astype(dtype_of(x)), x)  # which refuses masked arrays and matrices
-    return np.asarray(x)
+    return hooks.unlabelled(x) if is_table(x) else np.asarray(x)
 
 
 def weak_operand(x: Data) -> Data:

@@ -9,10 +9,12 @@ from typing import ParamSpec, TypeVar
 
 import numpy as np
 
-from algrad.algebra import views
+from algrad.algebra import hooks, views
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle, is_value, snapshot
 from algrad.algebra.operation import Args, Operation
+from algrad.algebra.tables import KEEP_LABELS, has_table, is_table
+from algrad.algebra.value import Value
 from algrad.backends.plain import running
 from algrad.errors import UnsupportedError, UsageError
 from algrad.numpy.operands import as_writable, require_option
@@ -50,7 +52,11 @@ def implements(
     """
 
     def register(implementation: Callable[P, R]) -> Callable[P, R]:
+        keeps_labels = original in KEEP_LABELS
+
         def on_values(*args: Data, **options: Data) -> Data:
+            if keeps_labels and args and type(args[0]) is not Value and has_table(args):
+                return hooks.function_on_tables(original, args, options)
             shared = options and not _COMMON_KEYWORDS.isdisjoint(options)
             out = _pop_common_keywords(original, args, options) if shared else None
             try:
@@ -87,7 +93,7 @@ def involves_algrad(xs: Iterable[object]) -> bool:
     for x in xs:
         if type(x) in _PLAIN_TYPES:
             continue
-        if isinstance(x, _ALGRAD_TYPES):
+        if isinstance(x, _ALGRAD_TYPES) or (is_table(x) and hooks.holds_value(x)):
             return True
         nested = isinstance(x, list | tuple) and not _PLAIN_TYPES.issuperset(map(type, x))
         if nested and involves_algrad(x):  # type: ignore[arg-type]

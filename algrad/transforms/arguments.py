@@ -8,11 +8,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from algrad.algebra import trees, views
+from algrad.algebra import hooks, trees, views
 from algrad.algebra.arraytype import Data, dtype_of, is_inexact, is_weak
 from algrad.algebra.dispatch import is_value, snapshot
 from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.tables import is_table
 from algrad.algebra.trees import Tree
 from algrad.algebra.value import read_only
 from algrad.backends.eval import NUMPY
@@ -31,12 +32,14 @@ class Inputs:
     def __init__(self, args: Sequence[Tree], argnums: Argnums) -> None:
         self.args, self.single = args, not hasattr(argnums, "__len__")
         self.places = places(argnums, len(args))
+        self.tables: dict[int, Data] = {}  # by their places among the leaves
         first = args[self.places[0]] if self.single else None
         if is_one_array(first):
             self.leaves, self.structure, self.active = [first], _ONE_ARRAY, [True]
             return
         chosen = tuple(_floating(args[i]) for i in self.places)
-        leaves, self.structure = trees.flatten(chosen)
+        leaves, self.structure = trees.flatten_to_tables(chosen)
+        self.tables = {i: x for i, x in enumerate(leaves) if is_table(x)}
         self.leaves = [unboxed(NUMPY.asarray(x)) for x in leaves]
         self.active = [trees.is_numeric(x) and is_inexact(x) for x in self.leaves]
         if not any(self.active):
@@ -51,6 +54,10 @@ class Inputs:
         for value, leaf, is_active in zip(values, self.leaves, self.active):
             if is_active:
                 mark_as_argument(value, leaf)
+        if self.tables:
+            values = list(values)
+            for i, table in self.tables.items():
+                values[i] = hooks.relabelled(table, values[i]) if is_value(values[i]) else table
         args = list(self.args)
         for i, arg in zip(self.places, self._trees(values)):
             args[i] = arg
@@ -91,6 +98,10 @@ def places(argnums: Argnums, count: int, name: str = "argnums") -> list[int]:
 
 def _floating(arg: Tree) -> Tree:
     """A bare integer or array of them as float64."""
+    if is_table(arg):
+        array = hooks.unlabelled(arg)
+        is_integral = trees.is_numeric(array) and dtype_of(array).kind in "iu"
+        return hooks.relabelled(arg, NUMPY.astype(array, float)) if is_integral else arg
     arg = NUMPY.asarray(arg) if hasattr(arg, "to_numpy") else arg
     if not trees.is_numeric(arg) or dtype_of(arg).kind not in "iu":
         return arg
@@ -118,7 +129,9 @@ def split_aux(result: Tree, has_aux: bool) -> tuple[Tree, Tree]:
 
 
 def result_leaves(result: Tree) -> tuple[list[Data], trees.Structure]:
-    leaves, structure = trees.flatten(result)
+    """The arrays in a result. A table counts as its array, since derivatives have no labels."""
+    leaves, structure = trees.flatten_to_tables(result)
+    leaves = [hooks.unlabelled(x) if is_table(x) else x for x in leaves]
     for leaf in leaves:
         if not trees.is_numeric(leaf):
             raise UsageError(

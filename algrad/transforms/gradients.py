@@ -40,7 +40,7 @@ class FlatFunction:
         self.count = len(ys)
         if not self.has_aux:
             return ys
-        extras, self.aux_structure = trees.flatten(aux)
+        extras, self.aux_structure = trees.flatten_result(aux)
         return ys + extras
 
     def aux(self, results: Args) -> Tree:

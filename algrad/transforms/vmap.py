@@ -7,10 +7,11 @@ from numbers import Integral
 import numpy as np
 import optree
 
-from algrad.algebra import trees
+from algrad.algebra import hooks, trees
 from algrad.algebra.arraytype import Data, normal_axis, shape_of
 from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.tables import is_table
 from algrad.algebra.trees import Tree
 from algrad.backends.batch import Batch
 from algrad.backends.drivers import run_under, with_batch_axis
@@ -38,9 +39,13 @@ def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
 
     @lifting
     def batched(*args: Tree, **options: Tree) -> Tree:
-        leaves, structure = trees.flatten((args, options))
-        leaves, g = [unboxed(x) for x in leaves], owner(*leaves)
+        leaves, structure = trees.flatten_to_tables((args, options))
         axes = _axes(in_axes, args, "in_axes") + _axes(0, options, "in_axes")
+        leaves = [
+            hooks.elements_of(x, "vmap") if axis is not None and is_table(x) else unboxed(x)
+            for x, axis in zip(leaves, axes)
+        ]
+        g = owner(*leaves)
         size, batch = _size(leaves, axes), Batch(g)
         inputs = [_entering(batch, x, axis) for x, axis in zip(leaves, axes)]
         layout: list[Data] = []
@@ -48,9 +53,9 @@ def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
         def flat(_: Algebra, *values: Data) -> Args:
             args, options = trees.unflatten(structure, values)
             result = f(*args, **options)
-            ys, out_structure = trees.flatten(result)
+            ys, out_structure = trees.flatten_to_tables(result)
             layout[:] = out_structure, _axes(out_axes, result, "out_axes")
-            return ys
+            return [hooks.unlabelled(y) if is_table(y) else y for y in ys]
 
         ys, links = run_under(batch, flat, inputs)
         g = owner(*ys, default=g)
@@ -70,9 +75,9 @@ def _axes(axes: Tree, tree: Tree, name: str) -> list[int | None]:
     except ValueError as error:
         raise ArgumentError(f"{name}={axes!r} does not fit what it describes", str(error)) from None
     return [
-        axis if trees.is_numeric(leaf) else None
+        axis if trees.is_numeric(leaf) or is_table(leaf) else None
         for axis, subtree in zip(given, subtrees)
-        for leaf in trees.leaves_of(subtree)
+        for leaf in trees.flatten_to_tables(subtree)[0]
     ]
 
 

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable
 from types import MethodType
 
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
 from algrad.algebra.locks import per_process_lock
 from algrad.algebra.trees import Tree
@@ -42,6 +43,7 @@ class Compiled(Wrapper):
         super().__init__(f)
         self._f, self._argnums, self._static = f, static_argnums, static_places(f, static_argnums)
         self._cache: dict[object, Specialization] = {}
+        self._table_calls: Callable[..., Tree] | None = None
         self._lock = per_process_lock()
         self.__call__ = self._general = MethodType(Compiled._look_up, weakref.proxy(self))
         _ALL.add(self)
@@ -51,6 +53,9 @@ class Compiled(Wrapper):
         if signature.has_values or DEBUGGING.get():
             # Each operation is to be seen: by a transform outside, or by the debugger.
             return lifting(self._f)(*args, **options)
+        if signature.has_tables:
+            self._table_calls = self._table_calls or hooks.TableCalls()
+            return self._table_calls(self._look_up, args, options)
         found = self._cache.get(signature.key)
         if found is None:
             found = self._specialize(signature)

@@ -9,10 +9,11 @@ from contextlib import suppress
 import numpy as np
 import optree
 
-from algrad.algebra import trees
+from algrad.algebra import hooks, trees
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.operations.conversion import STOP_GRADIENT
+from algrad.algebra.tables import is_table
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
 from algrad.backends.foreign import DEVICE, kind_of
@@ -60,7 +61,7 @@ class Signature:
         self.inputs: list[Data] = []
         self.generators: list[np.random.Generator] = []
         self.roles: list[int] = []
-        self.has_values = self.foreign = False
+        self.has_values = self.has_tables = self.foreign = False
         for leaf in self.leaves:
             if type(leaf) is np.ndarray and leaf.dtype.kind in "biufc":
                 self.inputs.append(leaf)
@@ -79,6 +80,11 @@ class Signature:
             self.roles.append(_GENERATOR)
             self.generators.append(leaf)
             return _GENERATOR
+        if is_table(leaf):  # `Compiled` calls again, with a tree of arrays in its place
+            self.has_tables = True
+            self.has_values |= hooks.holds_value(leaf)
+            self.roles.append(_STATIC)
+            return None
         kind = kind_of(leaf)
         is_array = kind or trees.is_numeric(leaf) or hasattr(leaf, "to_numpy")
         if type(leaf) is bool or not is_array:

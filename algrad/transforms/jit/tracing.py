@@ -27,7 +27,7 @@ class Tracing:
         draws = Draws(trace)
         with Running(trace), frozen_randomness_refused(f, signature.leaves):
             args, options = signature.arguments(trace, draws)
-            leaves, self.structure = trees.flatten(f(*args, **options))
+            leaves, self.structure = trees.flatten_result(f(*args, **options))
             self.others = {i: x for i, x in enumerate(leaves) if not trees.is_numeric(x)}
             outputs = [x for i, x in enumerate(leaves) if i not in self.others]
             self.program, self.captured = trace.program(outputs)

@@ -1,0 +1,35 @@
+"""Recognises the tables of pandas and xarray, without importing either. See `algrad.tables`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+# NumPy's functions that give a table back, because they call its methods or only use ufuncs.
+_KEEP_LABELS = """all amax amin any argmax argmin argsort around clip cumprod cumsum fix flip imag
+isneginf isposinf max mean min prod ptp real repeat round squeeze std sum take transpose var"""
+KEEP_LABELS = frozenset(getattr(np, name) for name in _KEEP_LABELS.split())
+_BASES = {
+    ("pandas", "Series"),
+    ("pandas", "DataFrame"),
+    ("xarray", "DataArray"),
+    ("xarray", "Dataset"),
+    ("xarray", "Variable"),
+    ("algrad", "Table"),
+}
+
+
+@lru_cache(maxsize=256)
+def is_table_type(kind: type) -> bool:
+    """Whether this is a class of pandas or xarray with labels, or algrad's stand-in for one."""
+    return any((cls.__module__.partition(".")[0], cls.__name__) in _BASES for cls in kind.__mro__)
+
+
+def is_table(x: object) -> bool:
+    return is_table_type(type(x))  # type: ignore[arg-type]
+
+
+def has_table(xs: Iterable[object]) -> bool:
+    return any(map(is_table_type, map(type, xs)))  # type: ignore[arg-type]
