@@ -33,6 +33,7 @@ __all__ = [
     "Tensor",
     "UnsupportedError",
     "Value",
+    "adapt",
     "check",
     "check_algebra",
     "check_gradients",
@@ -90,6 +91,7 @@ _HOMES = {
     "checks.report": "Finding Report",
     "display.drawing": "draw",
     "display.stepper": "explain",
+    "frontends.adapt": "adapt",
     "tensors": "Tensor no_grad ones ones_like tensor zeros zeros_like",
     "transforms.control": "checkpoint cond scan while_loop",
     "transforms.custom": "custom_jvp custom_vjp stop_gradient",
@@ -124,6 +126,7 @@ if TYPE_CHECKING:
     from algrad.display.drawing import draw
     from algrad.display.stepper import explain
     from algrad.errors import ShapeError, UnsupportedError
+    from algrad.frontends.adapt import adapt
     from algrad.symbolic import Symbolic
     from algrad.tensors import Tensor, no_grad, ones, ones_like, tensor, zeros, zeros_like
     from algrad.transforms.control import checkpoint, cond, scan, while_loop
@@ -140,7 +143,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("nn", "numpy", "scipy"):
+        if name in ("math", "nn", "numpy", "scipy"):
             return _load(f"algrad.{name}")
         for home, names in _HOMES.items():
             if name in names.split():

@@ -18,11 +18,12 @@ LAYERS = [
     ["algebra"],
     ["backends"],
     ["control"],
-    ["numpy", "compiler", "symbolic"],
+    ["numpy", "math", "compiler", "symbolic"],
     ["scipy"],
     ["tables"],
     ["transforms"],
     ["tensors"],
+    ["frontends"],
     ["checks"],
     ["nn", "display"],
 ]

@@ -13,7 +13,7 @@ WITH_SIGNATURES = "algrad", "algrad.nn"
 # These have the signatures of the functions that they stand in for.
 NAMES_ONLY = (
     *("algrad.numpy", "algrad.numpy.linalg", "algrad.numpy.fft", "algrad.scipy"),
-    *("algrad.scipy.special", "algrad.scipy.linalg", "algrad.scipy.stats"),
+    *("algrad.scipy.special", "algrad.scipy.linalg", "algrad.scipy.stats", "algrad.math"),
 )
 MADE_BY_ALGRAD = "Value", "Tensor", "Report", "Finding"  # their constructors are private
 

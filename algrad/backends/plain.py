@@ -6,6 +6,8 @@ An ndarray cannot take a tracked element, but a handle can be pointed at new con
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from types import TracebackType
 
@@ -96,3 +98,14 @@ class Running:
             cause = cause.__cause__
         if cause is not error and isinstance(cause, AlgradError):
             raise cause.with_traceback(traceback) from None
+
+
+@contextmanager
+def outside_transforms() -> Iterator[None]:
+    """A context in which no transform is running, so that new arrays are ndarrays."""
+    tokens = RUNNING.set(None), _ALL_RUNNING.set(())
+    try:
+        yield
+    finally:
+        RUNNING.reset(tokens[0])
+        _ALL_RUNNING.reset(tokens[1])

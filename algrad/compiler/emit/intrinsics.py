@@ -29,6 +29,7 @@ from algrad.algebra.operations.elementary import (
     Log10,
     Tan,
 )
+from algrad.algebra.operations.python_numbers import Item
 from algrad.algebra.operations.special.error_function import Erf, Erfc
 from algrad.compiler.llvm import elementary, ir
 from algrad.compiler.llvm.ir import Register, intrinsic, select
@@ -83,6 +84,7 @@ _FROM_LIBM = (
 INTRINSICS: dict[Kind, Intrinsic] = {
     Copy: Intrinsic(lambda x: x, "bif", 0),
     Astype: Intrinsic(lambda x: x, "bif"),
+    Item: Intrinsic(lambda x: x, "bif", 0),
     arithmetic.Add: Intrinsic(operator.add, "bif"),
     arithmetic.Subtract: Intrinsic(operator.sub, "if"),
     arithmetic.Negative: Intrinsic(operator.neg, "if"),

@@ -11,6 +11,7 @@ from algrad.algebra.operations import (
     indexing,
     layout,
     products,
+    python_numbers,
     reductions,
 )
 from algrad.checks.dry.backward import UntiedMax, UntiedMin
@@ -71,6 +72,9 @@ CASES = [
     Case(conversion.Astype(numpy.dtype(complex)), [X], lambda np, x: x.astype(complex)),
     Case(conversion.Astype(numpy.dtype(float)), [INTEGERS], lambda np, x: x.astype(float)),
     Case(conversion.STOP_GRADIENT, [X], lambda np, x: x, order=0),
+    Case(python_numbers.ITEM, [X], lambda np, x: x),
+    Case(python_numbers.ITEM, [X[0, 0]], lambda np, x: x),
+    Case(python_numbers.FSUM, [X], lambda np, x: x.sum(-1)),
     *reduced(reductions.Sum, "sum", CUBE),
     *reduced(reductions.Max, "max", CUBE),
     *reduced(reductions.Min, "min", CUBE),

@@ -1,0 +1,131 @@
+"""Finds the drop-in for a module or function of NumPy, SciPy, `math`, `cmath` or the builtins."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from functools import cache, partial
+from types import MethodType, ModuleType
+
+import numpy as np
+
+from algrad.algebra import hooks
+from algrad.algebra.arraytype import Data
+from algrad.algebra.dispatch import is_value
+from algrad.frontends.drop_ins.python import BUILTINS
+from algrad.numpy.mapping import vectorize
+from algrad.numpy.operands import cast, operand
+from algrad.numpy.registry import Function, involves_algrad
+
+ROOTS = {
+    "numpy": "algrad.numpy",
+    "scipy": "algrad.scipy",
+    "math": "algrad.math",
+    "cmath": "algrad.frontends.drop_ins.cmath",
+}
+
+
+def drop_in_for(x: Data) -> Data:
+    """What to use in place of `x` so that it takes algrad's values; `x` itself if there is none.
+
+    The drop-in for a class, such as `float` or `np.float64`, stands only for *calling* it. Keep
+    the class itself as a dtype, as a base class and in `isinstance`.
+
+    >>> import math, algrad.math
+    >>> drop_in_for(math) is algrad.math, drop_in_for(math.exp) is algrad.math.exp
+    (True, True)
+    >>> drop_in_for(len)
+    <built-in function len>
+    """
+    kind = type(x)
+    if issubclass(kind, StandsIn):
+        return drop_in_for(original_of(x))
+    if kind is MethodType:  # such as scipy.stats.norm.cdf
+        owner = drop_in_for(x.__self__)
+        return x if owner is x.__self__ else getattr(owner, x.__name__, x)
+    if kind is np.vectorize:
+        return vectorize(x.pyfunc, x.otypes, excluded=x.excluded, signature=x.signature)
+    if issubclass(kind, ModuleType):
+        name = _own_attribute(x, "__name__")
+        return (_module_drop_in(name) or x) if sys.modules.get(name) is x else x
+    if found := _FOUND.get(id(x)):
+        return found[1]
+    for home in _homes(x):
+        if name := _names_in(home).get(id(x)):
+            return _FOUND.setdefault(id(x), (x, _member_drop_in(home, name, x)))[1]
+    return x
+
+
+class StandsIn:
+    """The base of what `adapt` puts in the place of an object, which it holds as `_original`."""
+
+    __slots__ = ("_original",)
+
+    def __init__(self, original: Data) -> None:
+        object.__setattr__(self, "_original", original)
+
+
+def original_of(x: Data) -> Data:
+    """What `x` stands in for, or else `x`."""
+    return object.__getattribute__(x, "_original") if issubclass(type(x), StandsIn) else x
+
+
+def _map(function: Function, /, *iterables: Data, **options: Data) -> Data:
+    return map(drop_in_for(function), *iterables, **options)
+
+
+# From the identity of an object to the object, which keeps that identity taken, and its drop-in.
+_FOUND: dict[int, tuple[Data, Data]] = {id(x): (x, y) for x, y in {**BUILTINS, map: _map}.items()}
+BUILTIN_NAMES = [x.__name__ for x, _ in _FOUND.values()]
+
+
+def _own_attribute(x: object, name: str) -> str:
+    """A string attribute, read without running the `__getattr__` of a lazy object."""
+    try:
+        found = x.__module__ if issubclass(type(x), type) else object.__getattribute__(x, name)
+    except AttributeError:
+        return ""
+    return found if type(found) is str else ""
+
+
+@cache
+def _module_drop_in(name: str) -> ModuleType | None:
+    parent, _, last = name.rpartition(".")
+    if not parent:
+        return hooks.load(ROOTS[name]) if name in ROOTS else None
+    found = None if last.startswith("_") else getattr(_module_drop_in(parent), last, None)
+    return found if isinstance(found, ModuleType) and found is not sys.modules[name] else None
+
+
+def _homes(x: object) -> Iterator[str]:
+    """The public modules that may export `x`, the innermost first."""
+    if type(x) is np.ufunc:  # which may not know its module
+        yield from (name for name in ("numpy", "scipy.special") if name in sys.modules)
+        return
+    name = _own_attribute(x, "__module__")
+    if name.partition(".")[0] in ROOTS:
+        while name:
+            if name in sys.modules and _module_drop_in(name):
+                yield name
+            name = name.rpartition(".")[0]
+
+
+@cache
+def _names_in(home: str) -> dict[int, str]:
+    members = list(vars(sys.modules[home]).items())
+    return {id(x): name for name, x in reversed(members) if not name.startswith("_")}
+
+
+def _member_drop_in(home: str, name: str, x: Data) -> Data:
+    if isinstance(x, type) and issubclass(x, np.number | np.bool_):
+        return partial(_as_numpy_scalar, x)
+    found = getattr(_module_drop_in(home), name, x)
+    return x if isinstance(found, ModuleType) else found
+
+
+def _as_numpy_scalar(kind: Function, *args: Data) -> Data:
+    """`np.float64(x)`, and its like."""
+    if len(args) != 1 or not involves_algrad(args):
+        return kind(*args)
+    y = cast(operand(args[0]), np.dtype(kind))
+    return y[()] if is_value(y) and not y.shape else y

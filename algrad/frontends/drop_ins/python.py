@@ -1,0 +1,89 @@
+"""Drop-ins for the builtins that would convert a value, or branch on it without need.
+
+Each is a function that stands for *calling* the builtin, even where that is a class.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, dtype_of, is_weak, result_dtype, shape_of
+from algrad.algebra.dispatch import is_value
+from algrad.numpy.python_numbers import converted, item, known, rounding
+from algrad.numpy.registry import Function
+
+
+def _is_unknown(x: Data) -> bool:
+    return is_value(x) and known(x) is None
+
+
+def _float(*args: Data, **options: Data) -> Data:
+    return converted(args[0], float) if len(args) == 1 and not options else float(*args, **options)
+
+
+def _complex(*args: Data, **options: Data) -> Data:
+    if not any(map(is_value, (*args, *options.values()))):
+        return complex(*args, **options)
+    return _from_parts(*args, **options)
+
+
+def _from_parts(real: Data = 0, imag: Data = None) -> Data:
+    real = converted(real, complex)
+    return real if imag is None else real + 1j * converted(imag, complex)
+
+
+def _int(*args: Data, **options: Data) -> Data:
+    if len(args) == 1 and not options and _is_unknown(args[0]):
+        return converted(args[0], int)
+    return int(*args, **options)
+
+
+def _round(number: Data, ndigits: int | None = None) -> Data:
+    if ndigits is None and _is_unknown(number) and not number.shape:
+        return rounding(np.rint)(number)
+    return round(number, ndigits)
+
+
+def _extreme(original: Function, beats: Callable[[Data, Data], Data]) -> Function:
+    """`min` or `max`. Among scalars that are not known it selects, where Python would branch."""
+
+    def select(best: Data, x: Data) -> Data:
+        if not (is_value(best) or is_value(x)):
+            return original(best, x)
+        y = np.where(beats(x, best), x, best)[()]
+        return item(y) if is_weak(best) and is_weak(x) else y
+
+    def drop_in(*args: Data, **options: Data) -> Data:
+        if options or not args:
+            return original(*args, **options)
+        xs = list(args[0] if len(args) == 1 else args)
+        if any(map(_is_unknown, xs)) and all(map(_is_real_scalar, xs)) and _fit_one_dtype(xs):
+            return reduce(select, xs)
+        return original(xs)
+
+    return drop_in
+
+
+def _is_real_scalar(x: Data) -> bool:
+    is_number = is_value(x) or isinstance(x, int | float | np.generic)
+    return is_number and not shape_of(x) and dtype_of(x).kind in "iuf"
+
+
+def _fit_one_dtype(xs: list[Data]) -> bool:
+    """Whether selecting changes the precision of none but Python's numbers."""
+    dtype = result_dtype(*xs)
+    return all(dtype_of(x) == dtype or is_weak(x) for x in xs)
+
+
+BUILTINS: dict[Function, Function] = {
+    float: _float,
+    complex: _complex,
+    int: _int,
+    round: _round,
+    min: _extreme(min, operator.lt),
+    max: _extreme(max, operator.gt),
+}
