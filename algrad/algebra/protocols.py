@@ -229,7 +229,7 @@ class Compare(Array[V], Arith[V], Analytic[V]):
     def softmax_as(self, v: V, shape: Shape) -> V:
         """The softmax over the axes where `shape` has 1."""
         axes = _unit_axes("softmax_as", v, shape)
-        top = self.stop_gradient(self.max(v, axes, keepdims=True))
+        top = self.max(v, axes, keepdims=True)  # its derivative keeps the winner's slope accurate
         weights = self.exp(self.subtract(v, top))
         return self.divide(weights, self.sum(weights, axes, keepdims=True))
 

@@ -70,5 +70,8 @@ def flatten(x: Data) -> Data:
 
 
 def minus_maximum(x: Data, axis: Axes) -> Data:
-    """`x` shifted so that `exp` cannot overflow. The shift cancels, so it needs no derivative."""
-    return x - owner(x).stop_gradient(np.max(x, axis=axis, keepdims=True))
+    """`x` shifted so that `exp` cannot overflow.
+
+    The shift cancels, but its derivative keeps the winner's slope from rounding to 0.
+    """
+    return x - np.max(x, axis=axis, keepdims=True)

@@ -188,9 +188,12 @@ def argmin(a: Data, axis: int | None = None, *, keepdims: bool = False) -> Data:
 
 
 def finite_shift(top: Data) -> Data:
-    """The constant shift of the log-sum-exp trick: `top` where that is finite, else 0."""
-    g = owner(top)
-    return g.where(np.isfinite(top), g.stop_gradient(top), 0)
+    """The shift of the log-sum-exp trick: `top` where that is finite, else 0.
+
+    It cancels, but its derivative is worth keeping. The winner's slope is then minus the sum of
+    the others', and not `1 - share`, which rounds to 0.
+    """
+    return owner(top).where(np.isfinite(top), top, 0)
 
 
 def logaddexp_reduce(
@@ -199,7 +202,7 @@ def logaddexp_reduce(
     """`np.logaddexp.reduce`."""
     rows, shape = flatten_axes(masked(inexact(a), where, -math.inf), axis, keepdims)
     g = owner(rows)
-    top = finite_shift(max(g.stop_gradient(rows), -1, keepdims=True, initial=-math.inf))
+    top = finite_shift(max(rows, -1, keepdims=True, initial=-math.inf))
     with np.errstate(divide="ignore"):
         y = g.reshape(np.log(g.sum(np.exp(rows - top), -1, keepdims=True)) + top, shape)
     return y if initial is None else np.logaddexp(y, initial)

@@ -82,7 +82,7 @@ def _heaviside(x: Data, at_zero: Data) -> Data:
 def _logaddexp2(a: Data, b: Data) -> Data:
     a, b = _in_result_dtype(np.logaddexp2, a, b)
     # Shift before changing the base, whose rounding would spoil the gap between two huge numbers.
-    top = finite_shift(np.maximum(a, b))
+    top = finite_shift(owner(a, b).stop_gradient(np.maximum(a, b)))
     return np.logaddexp((a - top) * math.log(2), (b - top) * math.log(2)) / math.log(2) + top
 
 
