@@ -13,15 +13,24 @@ import math
 import numpy as np
 import scipy.special
 
-from algrad.algebra.arraytype import Axes, Data, sample, type_of
+from algrad.algebra.arraytype import Axes, Data, normal_axes, sample, type_of
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations.analytic import SIGMOID
-from algrad.algebra.operations.special import bessel, error_function, information, integrals
+from algrad.algebra.operations.special import (
+    bessel,
+    box_cox,
+    error_function,
+    incomplete,
+    information,
+    integrals,
+)
 from algrad.algebra.operations.special import gamma as gammas
+from algrad.algebra.operations.special.family import STABILIZED
 from algrad.numpy.operands import cast, inexact, operand, owner, weak_operand
 from algrad.numpy.reductions import finite_shift
 from algrad.numpy.registry import UFUNCS, Function, implements
 from algrad.numpy.ufunc import Ufunc
+from algrad.scipy.branches import stabilized, with_slope_of
 from algrad.scipy.refusals import fallback_getattr
 
 
@@ -37,19 +46,17 @@ def _register(ufunc: np.ufunc, rule: Operation | Function) -> Ufunc:
     return Ufunc(ufunc)
 
 
-def _boxcox(log: Data, power: Data) -> Data:
-    # expm1(power * log) / power, but smooth where the power is 0.
-    return log * integrals.EXPREL(power * log)
-
-
 def _huber(delta: Data, r: Data) -> Data:
     loss = np.where(abs(r) <= delta, r * r / 2, delta * (abs(r) - delta / 2))
     return np.where(delta < 0, np.inf, loss)
 
 
 def _pseudo_huber(delta: Data, r: Data) -> Data:
-    loss = np.where(delta == 0, 0, delta * r * (r / (np.hypot(delta, r) + delta)))
-    return np.where(delta < 0, np.inf, loss)
+    length = np.hypot(delta, r)
+    excess = r * (r / (length + delta))  # length - delta
+    # The slope of each form cancels where the other is used.
+    loss = STABILIZED(abs(r) < delta, (r**2 - excess**2) / 2, delta * (length - delta))
+    return np.where(delta < 0, np.inf, np.where(delta == 0, 0, loss))
 
 
 erf = _register(scipy.special.erf, error_function.ERF)
@@ -70,12 +77,12 @@ gammasgn = _register(scipy.special.gammasgn, gammas.GAMMASGN)
 digamma = _register(scipy.special.digamma, gammas.DIGAMMA)
 betaln = _register(scipy.special.betaln, gammas.BETALN)
 beta = _register(scipy.special.beta, gammas.BETA)
-gammainc = _register(scipy.special.gammainc, gammas.GAMMAINC)
-gammaincc = _register(scipy.special.gammaincc, gammas.GAMMAINCC)
-betainc = _register(scipy.special.betainc, gammas.BETAINC)
-stdtr = _register(scipy.special.stdtr, gammas.STDTR)
-chdtr = _register(scipy.special.chdtr, lambda df, x: gammas.GAMMAINC(df / 2, x / 2))
-chdtrc = _register(scipy.special.chdtrc, lambda df, x: gammas.GAMMAINCC(df / 2, x / 2))
+gammainc = _register(scipy.special.gammainc, incomplete.GAMMAINC)
+gammaincc = _register(scipy.special.gammaincc, incomplete.GAMMAINCC)
+betainc = _register(scipy.special.betainc, incomplete.BETAINC)
+stdtr = _register(scipy.special.stdtr, incomplete.STDTR)
+chdtr = _register(scipy.special.chdtr, lambda df, x: incomplete.GAMMAINC(df / 2, x / 2))
+chdtrc = _register(scipy.special.chdtrc, lambda df, x: incomplete.GAMMAINCC(df / 2, x / 2))
 
 logit = _register(scipy.special.logit, information.LOGIT)
 xlogy = _register(scipy.special.xlogy, information.XLOGY)
@@ -122,17 +129,28 @@ exp2 = _register(scipy.special.exp2, np.exp2)
 exp10 = _register(scipy.special.exp10, lambda x: 10.0**x)
 cbrt = _register(scipy.special.cbrt, np.cbrt)
 cosm1 = _register(scipy.special.cosm1, lambda x: -2 * np.sin(x / 2) ** 2)
-boxcox = _register(scipy.special.boxcox, lambda x, power: _boxcox(np.log(x), power))
-boxcox1p = _register(scipy.special.boxcox1p, lambda x, power: _boxcox(np.log1p(x), power))
+boxcox = _register(scipy.special.boxcox, box_cox.BOXCOX)
+boxcox1p = _register(scipy.special.boxcox1p, box_cox.BOXCOX1P)
 huber = _register(scipy.special.huber, _huber)
 pseudo_huber = _register(scipy.special.pseudo_huber, _pseudo_huber)
 psi, jn = digamma, jv
 
 
 def _max_shift(x: Data, axis: Axes) -> Data:
-    """The maximum, to subtract so that no exponential overflows. It cancels, so is a constant."""
-    real = owner(x).stop_gradient(x.real)
-    return finite_shift(np.max(real, axis, keepdims=True, initial=-np.inf))
+    """The maximum, to subtract so that no exponential overflows."""
+    initial: Data = -np.inf if 0 in x.shape else None
+    return finite_shift(np.max(x.real, axis, keepdims=True, initial=initial))
+
+
+def _log_sum(terms: Data, axis: Axes) -> Data:
+    """`log(sum(terms))`, where the largest term is 1, with the digits that adding 1 would lose."""
+    y = np.log(np.sum(terms, axis, keepdims=True))
+
+    def by_log1p() -> Data:
+        others = np.sum(np.where(terms == 1, 0, terms), axis, keepdims=True)
+        return with_slope_of(np.log1p(others), y)
+
+    return y if y.dtype.kind == "c" else stabilized(y, abs(y) < 1e-3, by_log1p)
 
 
 @implements(scipy.special.logsumexp)
@@ -142,14 +160,15 @@ def logsumexp(
     """`log(sum(b * exp(a)))`, without overflow."""
     a = np.atleast_1d(inexact(a))
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        if b is None:
+        if b is None and not return_sign:
             shift = _max_shift(a, axis)
-            terms = np.exp(a - shift)
-        else:
-            b = weak_operand(b)
-            shift = _max_shift(np.where(b == 0, -np.inf, a + np.zeros_like(b, a.dtype)), axis)
-            terms = owner(a, b).chain(b, np.exp(a - shift))
-        total = np.sum(terms, axis, keepdims=keepdims)
+            y = _log_sum(np.exp(a - shift), axis) + shift
+            return y if keepdims else np.squeeze(y, normal_axes(axis, a.ndim))[()]
+        b = weak_operand(1 if b is None else b)
+        # The largest exponent may have a small share, so this shift is held constant.
+        counted = np.where(b == 0, -np.inf, a + np.zeros_like(b, a.dtype))
+        shift = _max_shift(owner(counted).stop_gradient(counted), axis)
+        total = np.sum(owner(a, b).chain(b, np.exp(a - shift)), axis, keepdims=keepdims)
         y = np.log(abs(total) if return_sign else total) + np.reshape(shift, total.shape)
     return (y, np.sign(total)) if return_sign else y
 

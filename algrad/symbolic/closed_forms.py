@@ -20,7 +20,15 @@ from algrad.algebra.operations import (
     digits,
     elementary,
 )
-from algrad.algebra.operations.special import bessel, error_function, gamma, information, integrals
+from algrad.algebra.operations.special import (
+    bessel,
+    error_function,
+    family,
+    gamma,
+    incomplete,
+    information,
+    integrals,
+)
 from algrad.symbolic.numbers import Expr
 
 Form = Callable[..., Expr]
@@ -113,6 +121,7 @@ FORMS: Forms = {
     digits.LeftShift: lambda x, k: x * 2**k,
     digits.RightShift: lambda x, k: sp.floor(x / 2**k),
     # The functions of scipy.special.
+    family.Stabilized: lambda mask, stable, plain: plain,
     error_function.Erf: sp.erf,
     error_function.Erfc: sp.erfc,
     error_function.Erfcx: lambda x: sp.exp(x**2) * sp.erfc(x),
@@ -128,10 +137,10 @@ FORMS: Forms = {
     gamma.Digamma: lambda x: sp.polygamma(0, x),
     gamma.Zeta: sp.zeta,
     gamma.Beta: sp.beta,
-    gamma.Gammainc: lambda a, x: sp.lowergamma(a, x) / sp.gamma(a),
-    gamma.Gammaincc: lambda a, x: sp.uppergamma(a, x) / sp.gamma(a),
-    gamma.Betainc: lambda a, b, x: sp.betainc_regularized(a, b, 0, x),
-    gamma.Stdtr: _student_t_cdf,
+    incomplete.Gammainc: lambda a, x: sp.lowergamma(a, x) / sp.gamma(a),
+    incomplete.Gammaincc: lambda a, x: sp.uppergamma(a, x) / sp.gamma(a),
+    incomplete.Betainc: lambda a, b, x: sp.betainc_regularized(a, b, 0, x),
+    incomplete.Stdtr: _student_t_cdf,
     integrals.Exp1: sp.E1,
     integrals.Expi: sp.Ei,
     integrals.Hyp1f1: lambda a, b, x: sp.hyper([a], [b], x),

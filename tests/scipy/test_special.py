@@ -136,3 +136,34 @@ def test_scipy_loads_only_once_the_user_has_loaded_it():
         "from scipy.special import expit; assert ag.grad(expit)(0.0) == 0.25"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+WINNERS = {
+    "log_softmax": lambda z: special.log_softmax(z)[0],
+    "softmax": lambda z: special.softmax(z)[0],
+    "nn.log_softmax": lambda z: ag.nn.log_softmax(z)[0],
+    "nn.softmax": lambda z: ag.nn.softmax(z)[0],
+    "cross_entropy": lambda z: -ag.nn.cross_entropy(z, np.array(0)),
+    "cross_entropy of probabilities": lambda z: -ag.nn.cross_entropy(z, np.array([1.0, 0, 0])),
+    "softmax_as": lambda z: z.algebra.softmax_as(z, (1,))[0],
+    "slope of logsumexp": lambda z: ag.grad(special.logsumexp)(z)[0],
+    "slope of logaddexp.reduce": lambda z: ag.grad(np.logaddexp.reduce)(z)[0],
+}
+
+
+@pytest.mark.parametrize("name", WINNERS)
+def test_the_winner_of_a_softmax_keeps_its_slope(name):
+    f, z, shares = WINNERS[name], np.array([43.0, 3.0, 1.0]), np.exp([-40, -42])
+    for slope in ag.grad(f), ag.jacobian(f, mode="forward"), ag.jit(ag.grad(f)):
+        np.testing.assert_allclose(slope(z), [shares.sum(), *-shares], 1e-12)
+
+
+def test_logsumexp_keeps_a_small_excess_over_its_largest_term():
+    for f in ag.jit(special.logsumexp), lambda z: ag.value_and_grad(special.logsumexp)(z)[0]:
+        np.testing.assert_allclose(f(np.array([0.0, -40.0])), math.exp(-40), 1e-12)
+
+
+def test_digamma_has_a_slope_far_to_the_left():
+    x = -1e12 - 0.25  # where SciPy's zeta would take 1e12 steps
+    assert ag.grad(special.digamma)(x) == pytest.approx(2 * math.pi**2)
+    assert ag.hessian(special.digamma)(x) == pytest.approx(4 * math.pi**3)

@@ -94,3 +94,49 @@ def test_other_methods_are_scipys_and_refuse_values():
     for f in stats.gamma.mean, lambda a: stats.gamma(a).mean(), lambda a: stats.gamma.ppf(0.5, a):
         with pytest.raises(NotImplementedError, match=r"scipy\.stats\.gamma"):
             ag.grad(f)(3.0)
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "slope"),
+    [
+        (lambda x: stats.gamma.logsf(x, 3.0), 800.0, -320000 / 320801),
+        (lambda x: stats.gamma.logcdf(x, 3.0), 1e-200, 3e200),
+        (lambda x: stats.beta.logsf(x, 1.0, 2000.0), 0.5, -4000),
+        (lambda x: stats.t.logcdf(x, 40.0), -1e20, 4e-19),
+        (lambda x: stats.weibull_min.logcdf(x, 4.0), 1e-100, 4e100),
+        (stats.laplace.logsf, 800.0, -1),
+        (stats.gumbel_r.logsf, 800.0, -1),
+    ],
+)
+def test_a_log_tail_keeps_its_slope_where_scipys_value_underflows(f, x, slope):
+    for both in ag.value_and_grad(f), ag.jit(ag.value_and_grad(f)):
+        np.testing.assert_allclose(both(x), [f(x), slope], 1e-12)
+
+
+def test_counts_keep_their_slope_in_the_dispersion_near_their_limits():
+    def negative_binomial(t):
+        return stats.nbinom.logpmf(39, np.exp(t), np.exp(t) / (np.exp(t) + 54))
+
+    def beta_binomial(t):
+        return stats.betabinom.logpmf(1, 2, np.exp(t), np.exp(t))  # log(a / (2a + 1))
+
+    wanted = -((39 - 54) ** 2 - 39) / 2 * np.exp(-16)
+    assert ag.grad(negative_binomial)(16.0) == pytest.approx(wanted, 1e-3)
+    assert ag.grad(beta_binomial)(20.0) == pytest.approx(1 / (2 * np.exp(20) + 1), 1e-5)
+
+
+def test_a_density_keeps_its_slope_where_it_reaches_zero():
+    assert ag.grad(stats.gamma.pdf)(0.0, 2.0) == 1
+    assert ag.grad(stats.beta.pdf)(1.0, 3.0, 2.0) == pytest.approx(-12)
+    assert ag.grad(lambda mu: stats.poisson.pmf(1, mu))(0.0) == 1
+    assert ag.grad(lambda p: stats.binom.pmf(1, 5, p))(0.0) == pytest.approx(5)
+
+
+def test_an_invalid_parameter_has_no_finite_slope():
+    assert np.isnan(ag.grad(lambda scale: stats.norm.logpdf(1.0, 0.0, scale))(-1.0))
+
+
+def test_a_formula_shows_no_branch_that_is_only_for_rounding():
+    slope = ag.formula(ag.grad(lambda x: stats.t.logpdf(x, 3)), "")
+    (x,) = slope.free_symbols
+    assert (slope + 4 * x / (3 + x**2)).simplify() == 0

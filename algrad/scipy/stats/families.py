@@ -14,7 +14,11 @@ from algrad.algebra.arraytype import Data
 from algrad.errors import UnsupportedError
 from algrad.numpy.operands import cast, operand
 from algrad.numpy.registry import DEFAULT_ADVICE, involves_algrad
+from algrad.scipy.branches import fill_where, nan_where, stabilized, with_slope_of
 from algrad.scipy.refusals import fallback_getattr
+
+# Below this probability, the slope of a log tail comes from a formula for the far tail.
+_FAR_TAIL = 1e-100
 
 
 def on_values(method: Callable[..., Data]) -> Callable[..., Data]:
@@ -33,13 +37,6 @@ def on_values(method: Callable[..., Data]) -> Callable[..., Data]:
 def as_float64(x: Data) -> Data:
     """SciPy's distributions compute in double precision."""
     return cast(operand(x), float)
-
-
-def fill_where(excluded: Data, fill: float, y: Data) -> Data:
-    """`y`, with `fill` where `excluded` holds. A plain all-false mask costs nothing."""
-    if isinstance(excluded, bool | np.bool_ | np.ndarray) and not np.any(excluded):
-        return y
-    return np.where(excluded, fill, y)[()]
 
 
 class Distribution:
@@ -116,6 +113,10 @@ class Univariate(Distribution):
     def _log_density(self, z: Data, *shapes: Data) -> Data:
         raise NotImplementedError
 
+    def _density(self, z: Data, *shapes: Data) -> Data:
+        """Override this where the density reaches 0 with a slope, which its logarithm loses."""
+        return np.exp(self._log_density(z, *shapes))
+
 
 class Continuous(Univariate):
     _loc_and_scale: ClassVar[dict[str, float]] = {"loc": 0.0, "scale": 1.0}
@@ -128,18 +129,23 @@ class Continuous(Univariate):
         y = standard(z, *shapes)
         for beyond, fill in zip(self._outside_support(z, shapes), outside):
             y = fill_where(beyond, fill, y)
-        return fill_where(~(self._is_valid(*shapes) & (scale > 0)), np.nan, y)
+        return nan_where(np.logical_not(self._is_valid(*shapes) & (scale > 0)), y)
 
     @on_values
     def logpdf(self, x: Data, *args: Data, **options: Data) -> Data:
         """The logarithm of the density."""
         given = self._parameters(args, options)
-        return self._evaluate(self._log_density, (-np.inf, -np.inf), x, given) - np.log(given[-1])
+
+        def scaled(z: Data, *shapes: Data) -> Data:
+            return self._log_density(z, *shapes) - np.log(given[-1])
+
+        return self._evaluate(scaled, (-np.inf, -np.inf), x, given)
 
     @on_values
     def pdf(self, x: Data, *args: Data, **options: Data) -> Data:
         """The density."""
-        return np.exp(self.logpdf(x, *args, **options))
+        given = self._parameters(args, options)
+        return self._evaluate(self._density, (0, 0), x, given) / given[-1]
 
     @on_values
     def cdf(self, x: Data, *args: Data, **options: Data) -> Data:
@@ -166,7 +172,7 @@ class Continuous(Univariate):
         """The inverse of `cdf`."""
         (*shapes, loc, scale), q = self._parameters(args, options), as_float64(q)
         valid = self._is_valid(*shapes) & (scale > 0) & (q >= 0) & (q <= 1)
-        return fill_where(~valid, np.nan, loc + scale * self._ppf(q, *shapes))
+        return nan_where(np.logical_not(valid), loc + scale * self._ppf(q, *shapes))
 
     def _cdf(self, z: Data, *shapes: Data) -> Data:
         raise self._unsupported("distribution function")
@@ -175,10 +181,20 @@ class Continuous(Univariate):
         raise self._unsupported("distribution function")
 
     def _logcdf(self, z: Data, *shapes: Data) -> Data:
-        return _log_probability(self._cdf(z, *shapes), self._sf(z, *shapes))
+        p, complement = self._cdf(z, *shapes), self._sf(z, *shapes)
+        return _log_probability(p, complement, partial(self._left_tail, z, *shapes))
 
     def _logsf(self, z: Data, *shapes: Data) -> Data:
-        return _log_probability(self._sf(z, *shapes), self._cdf(z, *shapes))
+        p, complement = self._sf(z, *shapes), self._cdf(z, *shapes)
+        return _log_probability(p, complement, partial(self._right_tail, z, *shapes))
+
+    def _left_tail(self, z: Data, *shapes: Data) -> Data:
+        """A formula for `logcdf` that does not underflow. It need hold only in the far tail."""
+        raise NotImplementedError
+
+    def _right_tail(self, z: Data, *shapes: Data) -> Data:
+        """The same for `logsf`."""
+        raise NotImplementedError
 
     def _ppf(self, q: Data, *shapes: Data) -> Data:
         raise self._unsupported("quantile function")
@@ -189,8 +205,10 @@ class Continuous(Univariate):
         )
 
 
-def _log_probability(p: Data, complement: Data) -> Data:
-    return np.where(p < 0.5, np.log(p), np.log1p(-complement))
+def _log_probability(p: Data, complement: Data, tail: Callable[[], Data]) -> Data:
+    """`log(p)`. Where `p` underflows this is `-inf`, as in SciPy, but it keeps its true slope."""
+    y = np.where(p < 0.5, np.log(p), np.log1p(-complement))
+    return stabilized(y, p < _FAR_TAIL, lambda: with_slope_of(y, tail()))
 
 
 class Symmetric(Continuous):
@@ -212,16 +230,21 @@ class Discrete(Univariate):
     def _support(self, *shapes: Data) -> tuple[Data, Data]:
         return 0, None
 
+    def _evaluate(
+        self, standard: Callable[..., Data], outside: float, k: Data, given: Data
+    ) -> Data:
+        *shapes, loc = given
+        k = as_float64(k) - loc
+        below, above = self._outside_support(k, shapes)
+        y = fill_where((np.floor(k) < k) | below | above, outside, standard(k, *shapes))
+        return nan_where(np.logical_not(self._is_valid(*shapes)), y)
+
     @on_values
     def logpmf(self, k: Data, *args: Data, **options: Data) -> Data:
         """The logarithm of the probability of `k`."""
-        *shapes, loc = self._parameters(args, options)
-        k = as_float64(k) - loc
-        below, above = self._outside_support(k, shapes)
-        y = fill_where((np.floor(k) < k) | below | above, -np.inf, self._log_density(k, *shapes))
-        return fill_where(~self._is_valid(*shapes), np.nan, y)
+        return self._evaluate(self._log_density, -np.inf, k, self._parameters(args, options))
 
     @on_values
     def pmf(self, k: Data, *args: Data, **options: Data) -> Data:
         """The probability of `k`."""
-        return np.exp(self.logpmf(k, *args, **options))
+        return self._evaluate(self._density, 0, k, self._parameters(args, options))

@@ -10,8 +10,10 @@ from algrad.algebra.operations.linalg.solving import SolveTriangular
 from algrad.errors import ShapeError
 from algrad.numpy.linalg import cholesky
 from algrad.numpy.operands import owner, require_option
-from algrad.scipy.special import gammaln, xlogy
-from algrad.scipy.stats.families import Distribution, as_float64, fill_where, on_values
+from algrad.scipy.branches import fill_where, nan_where
+from algrad.scipy.special import betaln, gammaln, xlogy
+from algrad.scipy.stats.asymptotics import log_student_density
+from algrad.scipy.stats.families import Distribution, as_float64, on_values
 from algrad.shapes.constraints import unify
 from algrad.shapes.sizes import Dim
 
@@ -68,35 +70,59 @@ class MultivariateT(OfVectors):
     @on_values
     def logpdf(self, x: Data, loc: Data = None, shape: Data = 1, df: Data = 1) -> Data:
         """The logarithm of the density, at points along the last axis."""
-        (distances, log_scale, d), df = _mahalanobis(x, loc, shape), as_float64(df)
-        constant = gammaln((df + d) / 2) - gammaln(df / 2) - d / 2 * np.log(df * math.pi)
-        return constant - log_scale - (df + d) / 2 * np.log1p(distances / df)
+        distances, log_scale, d = _mahalanobis(x, loc, shape)
+        return log_student_density(distances, as_float64(df), d) - log_scale
 
 
-class Dirichlet(OfVectors):
-    @on_values
-    def logpdf(self, x: Data, alpha: Data) -> Data:
-        """The logarithm of the density, at points along the first axis; NaN off the simplex."""
+def _product_of_powers(log_constant: Data, bases: Data, powers: Data) -> Data:
+    """`exp(log_constant) * prod(bases**powers)` along the last axis, with its slope at a base 0."""
+    zero = bases == 0
+    y = np.exp(log_constant + np.sum(xlogy(powers, np.where(zero, 1, bases)), -1))
+    return y * np.prod(np.where(zero, bases**powers, 1), -1)
+
+
+class Dirichlet(Distribution):
+    def _parts(self, x: Data, alpha: Data) -> tuple[Data, Data, Data, Data]:
+        """The log normalising constant, the bases and powers, and where the point is invalid."""
         x, alpha = np.moveaxis(as_float64(x), 0, -1), as_float64(alpha)
         if x.shape[-1] + 1 == alpha.shape[0]:
             x = np.concatenate([x, 1 - np.sum(x, -1, keepdims=True)], -1)
         unify(
             x.shape[-1], alpha.shape[0], "a point needs an entry for each alpha, but {a} is not {b}"
         )
-        y = np.sum(xlogy(alpha - 1, x) - gammaln(alpha), -1) + gammaln(np.sum(alpha))
-        return fill_where((abs(np.sum(x, -1) - 1) > 1e-9) | np.any(alpha <= 0), np.nan, y)
+        # As a product of beta functions, its slope holds where one alpha dwarfs the others.
+        constant = -np.sum(betaln(np.cumsum(alpha)[:-1], alpha[1:]))
+        invalid = (abs(np.sum(x, -1) - 1) > 1e-9) | np.any(alpha <= 0)
+        return constant, x, alpha - 1, invalid
+
+    @on_values
+    def logpdf(self, x: Data, alpha: Data) -> Data:
+        """The logarithm of the density, at points along the first axis; NaN off the simplex."""
+        constant, x, powers, invalid = self._parts(x, alpha)
+        return nan_where(invalid, constant + np.sum(xlogy(powers, x), -1))
+
+    @on_values
+    def pdf(self, x: Data, alpha: Data) -> Data:
+        """The density."""
+        *parts, invalid = self._parts(x, alpha)
+        return nan_where(invalid, _product_of_powers(*parts))
 
 
 class Multinomial(Distribution):
+    def _evaluate(self, x: Data, n: Data, p: Data, log: bool) -> Data:
+        x, n, p = as_float64(x), as_float64(n), as_float64(p)
+        constant = gammaln(n + 1) - np.sum(gammaln(x + 1), -1)
+        y = constant + np.sum(xlogy(x, p), -1) if log else _product_of_powers(constant, p, x)
+        impossible = np.any((x < 0) | (np.floor(x) < x), -1) | (np.sum(x, -1) != n)
+        y = fill_where(impossible, -np.inf if log else 0, y)
+        return nan_where((abs(np.sum(p, -1) - 1) > 1e-6) | np.any(p < 0, -1), y)
+
     @on_values
     def logpmf(self, x: Data, n: Data, p: Data) -> Data:
         """The log probability of counts along the last axis; NaN unless `p` sums to 1."""
-        x, n, p = as_float64(x), as_float64(n), as_float64(p)
-        y = gammaln(n + 1) + np.sum(xlogy(x, p) - gammaln(x + 1), -1)
-        y = fill_where(np.any((x < 0) | (np.floor(x) < x), -1) | (np.sum(x, -1) != n), -np.inf, y)
-        return fill_where((abs(np.sum(p, -1) - 1) > 1e-6) | np.any(p < 0, -1), np.nan, y)
+        return self._evaluate(x, n, p, log=True)
 
     @on_values
     def pmf(self, x: Data, n: Data, p: Data) -> Data:
         """The probability of counts along the last axis."""
-        return np.exp(self.logpmf(x, n, p))
+        return self._evaluate(x, n, p, log=False)

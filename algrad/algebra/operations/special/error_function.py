@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from algrad.algebra.arraytype import Operand, V
+from algrad.algebra.arraytype import V
 from algrad.algebra.operation import RESULT, Args
-from algrad.algebra.operations.special.family import Special
+from algrad.algebra.operations.special.family import STABILIZED, Special, polynomial
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
 _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
+_DOUBLE_FACTORIALS = 1, 3, 15, 105, 945, 10395, 135135
 
 
 class Erf(Special):
@@ -40,18 +41,20 @@ class Erfcx(Special):
     def slope(self, g: Algebra[V], x: V, y: V) -> V:
         exact = g.subtract(g.multiply(g.multiply(2, x), y), _TWO_OVER_ROOT_PI)
         # That difference cancels for large x, where the asymptotic series has converged.
-        step = g.divide(-0.5, g.square(x))
-        series: Operand[V] = 0
-        for odd in (13, 11, 9, 7, 5, 3, 1):
-            series = g.multiply(g.multiply(odd, step), g.add(1, series))
-        return g.where(g.greater(g.real(x), 30), g.multiply(_TWO_OVER_ROOT_PI, series), exact)
+        series = polynomial(g, _DOUBLE_FACTORIALS, g.divide(-0.5, g.square(x)))
+        return g.bind(
+            STABILIZED, g.greater(g.real(x), 30), g.multiply(_TWO_OVER_ROOT_PI, series), exact
+        )
 
 
 class Dawsn(Special):
     reads = ((0, RESULT),)
 
     def slope(self, g: Algebra[V], x: V, y: V) -> V:
-        return g.subtract(1, g.multiply(g.multiply(2, x), y))
+        exact = g.subtract(1, g.multiply(g.multiply(2, x), y))
+        # As for erfcx, that cancels for large x.
+        series = polynomial(g, _DOUBLE_FACTORIALS, g.divide(0.5, g.square(x)))
+        return g.bind(STABILIZED, g.greater(g.real(g.square(x)), 900), g.negative(series), exact)
 
 
 class Erfinv(Special):

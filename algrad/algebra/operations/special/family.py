@@ -1,8 +1,20 @@
 """What the special functions share."""
 
-from algrad.algebra.arraytype import Data, Namespace
-from algrad.algebra.operation import Elementwise
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, Namespace, Operand, V
+from algrad.algebra.operation import Args, Elementwise
 from algrad.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from algrad.algebra.protocols import Algebra
+
+Floats: TypeAlias = "np.ndarray[tuple[int, ...], np.dtype[np.float64]]"
 
 
 class Special(Elementwise):
@@ -19,3 +31,49 @@ class Special(Elementwise):
             f"algrad has no derivative of scipy.special.{self.name} in its {parameter}",
             "Keep that argument constant, or define the derivative in an ag.Operation.",
         )
+
+
+class DoublePrecision(Special):
+    """A real function that SciPy lacks, which `compute` evaluates on float64 ndarrays."""
+
+    def evaluate(self, xp: Namespace, *args: Data) -> Data:
+        arrays = [np.asarray(x).astype(float, casting="safe", copy=False) for x in args]
+        dtype = np.result_type(
+            *(x if type(x) in (int, float) else np.asarray(x) for x in args), 1.0
+        )
+        with np.errstate(all="ignore"):
+            y = self.compute(*arrays).astype(dtype)[()]
+        return y if xp.__name__ == "numpy" else xp.asarray(y)
+
+    def compute(self, *args: Data, **_: Data) -> Floats:
+        raise NotImplementedError
+
+
+class Stabilized(Elementwise):
+    """`where(mask, stable, plain)`, of two forms of one function that differ only in rounding.
+
+    A formula has no rounding, so it shows the plain form alone.
+    """
+
+    reads = (), (0,), (0,)
+
+    def evaluate(self, xp: Namespace, mask: Data, stable: Data, plain: Data) -> Data:
+        return xp.where(mask, stable, plain)
+
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V | None:
+        return g.bind(self, args[0], *((t, 0) if i == 1 else (0, t))) if i else None
+
+    def expand(self, g: Algebra[V], mask: V, stable: V, plain: V) -> V:
+        return g.where(mask, stable, plain)
+
+
+STABILIZED = Stabilized()
+
+
+def polynomial(g: Algebra[V], coefficients: Sequence[Operand[V]], x: Operand[V]) -> V:
+    """`x * (c[0] + x * (c[1] + ...))`: a power series with no constant term."""
+    *rest, last = coefficients
+    y = g.multiply(x, last)
+    for c in reversed(rest):
+        y = g.multiply(x, g.add(c, y))
+    return y

@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from algrad.algebra.arraytype import V
+import numpy as np
+
+from algrad.algebra.arraytype import V, dtype_of
 from algrad.algebra.operation import RESULT, Args
-from algrad.algebra.operations.special.family import Special
-from algrad.algebra.operations.special.information import XLOG1PY, XLOGY
+from algrad.algebra.operations.arithmetic import REMAINDER
+from algrad.algebra.operations.digits import RINT
+from algrad.algebra.operations.special.family import DoublePrecision, Floats, Special
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
+
+
+def _sin_cos_pi(g: Algebra[V], x: V) -> tuple[V, V]:
+    """`sin(pi x)` and `cos(pi x)`. Reducing `x` first keeps them accurate near the integers."""
+    nearest = g.bind(RINT, g.real(x))
+    sign = g.subtract(1, g.multiply(2, g.bind(REMAINDER, nearest, 2)))
+    angle = g.multiply(math.pi, g.subtract(x, nearest))
+    return g.multiply(sign, g.sin(angle)), g.multiply(sign, g.cos(angle))
 
 
 class Gamma(Special):
@@ -28,9 +40,9 @@ class Rgamma(Special):
 
     def slope(self, g: Algebra[V], x: V, y: V) -> V:
         # At a pole of gamma the plain rule is 0 times infinity, so reflect x to 1 - x.
-        turn, mirror = g.multiply(math.pi, x), g.subtract(1, x)
-        inner = g.multiply(g.divide(g.sin(turn), math.pi), g.bind(DIGAMMA, mirror))
-        reflected = g.multiply(g.bind(GAMMA, mirror), g.subtract(g.cos(turn), inner))
+        (sin, cos), mirror = _sin_cos_pi(g, x), g.subtract(1, x)
+        inner = g.multiply(g.divide(sin, math.pi), g.bind(DIGAMMA, mirror))
+        reflected = g.multiply(g.bind(GAMMA, mirror), g.subtract(cos, inner))
         return g.where(g.less(g.real(x), 0.5), reflected, g.negative(GAMMA.slope(g, x, y)))
 
 
@@ -52,7 +64,7 @@ class Digamma(Special):
     reads = ((0,),)
 
     def slope(self, g: Algebra[V], x: V, y: V) -> V:
-        return g.bind(ZETA, 2, x)
+        return g.bind(ZETA, 2, x) if dtype_of(x).kind == "c" else g.bind(Polygamma(1), x)
 
 
 class Zeta(Special):
@@ -67,18 +79,73 @@ class Zeta(Special):
         return g.multiply(g.negative(s), g.bind(self, g.add(s, 1), q))
 
 
+@dataclass(unsafe_hash=True)
+class Polygamma(DoublePrecision):
+    """A derivative of `digamma`, which is itself of order 0."""
+
+    order: int
+    reads = ((0,),)
+
+    def compute(self, x: Floats) -> Floats:
+        from scipy import special
+
+        if self.order == 0:
+            return np.asarray(special.digamma(x))
+        # SciPy's zeta takes one step for each unit by which x is negative, so reflect x.
+        s, far = self.order + 1, x < -100
+        y = np.array(special.zeta(s, np.where(far, 1 - x, x)))
+        fraction = x[far] % 1
+        y[far] = special.zeta(s, fraction) + (-1) ** s * (special.zeta(s, 1 - fraction) - y[far])
+        return np.asarray(self.factor * y)
+
+    @property
+    def factor(self) -> float:
+        """Its ratio to Hurwitz's function."""
+        return -math.prod(range(-self.order, 0))
+
+    def slope(self, g: Algebra[V], x: V, y: V) -> V:
+        return g.bind(Polygamma(self.order + 1), x)
+
+    def expand(self, g: Algebra[V], x: V) -> V:
+        if self.order == 0:
+            return g.bind(DIGAMMA, x)
+        return g.multiply(self.factor, g.bind(ZETA, self.order + 1, x))
+
+
+@dataclass(unsafe_hash=True)
+class PolygammaDifference(DoublePrecision):
+    """`polygamma(order, a + b) - polygamma(order, a)`, accurate even where `a` dwarfs `b`."""
+
+    order: int
+    reads = (0, 1), (0, 1)
+
+    def compute(self, a: Floats, b: Floats) -> Floats:
+        from scipy import special
+
+        n, psi = self.order, Polygamma(self.order)
+        y, close = np.array(psi.compute(np.asarray(a + b)) - psi.compute(a)), abs(b) < a / 100
+        a, b = (x[close] for x in np.broadcast_arrays(a, b))
+        # Take out the pole at 0 exactly, and integrate the slope of the rest by Gauss's rule.
+        pole = -np.expm1(-(n + 1) * np.log1p(b / a)) / a ** (n + 1)
+        nodes = a + 1 + b * (0.5 + math.sqrt(0.15) * np.array([[-1], [0], [1]]))
+        mean = np.array([5, 8, 5]) / 18 @ special.zeta(n + 2, nodes)
+        y[close] = -psi.factor * (pole + (n + 1) * b * mean)
+        return y
+
+    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
+        n = self.order + 1
+        return g.bind(Polygamma(n), g.add(*args)) if i else g.bind(PolygammaDifference(n), *args)
+
+    def expand(self, g: Algebra[V], a: V, b: V) -> V:
+        psi = Polygamma(self.order)
+        return g.subtract(g.bind(psi, g.add(a, b)), g.bind(psi, a))
+
+
 class Betaln(Special):
     reads = (0, 1), (0, 1)
 
     def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
-        a, b = args[i], args[1 - i]
-        total = g.add(a, b)
-        plain = g.subtract(g.bind(DIGAMMA, a), g.bind(DIGAMMA, total))
-        # For large a that cancels, and digamma(a) is log(a) - 1/(2a) - 1/(12a**2) + O(a**-4).
-        p, q = g.reciprocal(a), g.reciprocal(total)
-        small = g.multiply(g.multiply(g.multiply(b, q), p), g.add(0.5, g.divide(g.add(p, q), 12)))
-        far = g.negative(g.add(g.log1p(g.multiply(b, p)), small))
-        return g.where(g.greater(g.minimum(a, total), 1000), far, plain)
+        return g.negative(g.bind(PolygammaDifference(0), args[i], args[1 - i]))
 
     def expand(self, g: Algebra[V], a: V, b: V) -> V:
         first, second, both = (g.bind(GAMMALN, x) for x in (a, b, g.add(a, b)))
@@ -92,51 +159,5 @@ class Beta(Special):
         return g.multiply(y, BETALN.partial(g, i, args, y))
 
 
-class Gammainc(Special):
-    """The distribution function of a gamma variable with shape `a`."""
-
-    reads = (), (0, 1)
-
-    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
-        if i == 0:
-            raise self._no_derivative_in("shape parameter")
-        a, x = args
-        power = g.bind(XLOGY, g.subtract(a, 1), x)
-        return g.exp(g.subtract(power, g.add(x, g.bind(GAMMALN, a))))
-
-
-class Gammaincc(Gammainc):
-    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
-        return g.negative(super().partial(g, i, args, y))
-
-
-class Betainc(Special):
-    """The distribution function of a beta variable with shapes `a` and `b`."""
-
-    reads = (), (), (0, 1, 2)
-
-    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
-        if i < 2:
-            raise self._no_derivative_in("shape parameters")
-        a, b, x = args
-        left = g.bind(XLOGY, g.subtract(a, 1), x)
-        right = g.bind(XLOG1PY, g.subtract(b, 1), g.negative(x))
-        return g.exp(g.subtract(g.add(left, right), g.bind(BETALN, a, b)))
-
-
-class Stdtr(Special):
-    """The distribution function of Student's t."""
-
-    reads = (), (0, 1)
-
-    def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
-        if i == 0:
-            raise self._no_derivative_in("degrees of freedom")
-        df, t = args
-        power = g.multiply(g.divide(g.add(df, 1), -2), g.log1p(g.divide(g.square(t), df)))
-        return g.divide(g.exp(g.subtract(power, g.bind(BETALN, g.divide(df, 2), 0.5))), g.sqrt(df))
-
-
 GAMMA, RGAMMA, GAMMALN, LOGGAMMA, GAMMASGN = Gamma(), Rgamma(), Gammaln(), Loggamma(), Gammasgn()
 DIGAMMA, ZETA, BETALN, BETA = Digamma(), Zeta(), Betaln(), Beta()
-GAMMAINC, GAMMAINCC, BETAINC, STDTR = Gammainc(), Gammaincc(), Betainc(), Stdtr()

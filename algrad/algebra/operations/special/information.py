@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from algrad.algebra.arraytype import V
 from algrad.algebra.operation import Args
-from algrad.algebra.operations.special.family import Special
+from algrad.algebra.operations.special.family import STABILIZED, Special
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -51,14 +51,19 @@ class Entr(Special):
         return g.subtract(-1, g.log(x))
 
 
+def _log_ratio(g: Algebra[V], a: V, b: V) -> V:
+    """`log(a / b)`, even where the ratio overflows or underflows."""
+    near, far = g.log(g.chain_divide(a, b)), g.subtract(g.log(a), g.log(b))
+    return g.bind(STABILIZED, g.greater(g.abs(far), 10), far, near)
+
+
 class RelEntr(Special):
     """`a log(a / b)`."""
 
     reads = (0, 1), (0, 1)
 
     def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
-        ratio = g.chain_divide(*args)
-        return g.negative(ratio) if i else g.add(g.log(ratio), 1)
+        return g.negative(g.chain_divide(*args)) if i else g.add(_log_ratio(g, *args), 1)
 
 
 class KlDiv(Special):
@@ -67,8 +72,7 @@ class KlDiv(Special):
     reads = (0, 1), (0, 1)
 
     def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V:
-        ratio = g.chain_divide(*args)
-        return g.subtract(1, ratio) if i else g.log(ratio)
+        return g.subtract(1, g.chain_divide(*args)) if i else _log_ratio(g, *args)
 
 
 LOGIT, XLOGY, XLOG1PY, ENTR, REL_ENTR, KL_DIV = (

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from algrad.algebra.arraytype import Data, Namespace, Operand, V
 from algrad.algebra.operation import RESULT, Args, Reads
-from algrad.algebra.operations.special.family import Special
+from algrad.algebra.operations.special.family import STABILIZED, Special
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -57,18 +57,22 @@ class Exprel(Special):
 
 
 class Ellipk(Special):
-    reads = ((0,),)
+    reads = ((0, RESULT),)
 
     def slope(self, g: Algebra[V], x: V, y: V) -> V:
-        # The form in ellipe and ellipk is 0 / 0 at 0.
-        return g.multiply(math.pi / 2, HYP2F1.partial(g, 3, (0.5, 0.5, 1, x), y))
+        # The form in ellipe and ellipk is 0 / 0 at 0, and SciPy's hyp2f1 fails far to the left.
+        series = g.multiply(math.pi / 2, HYP2F1.partial(g, 3, (0.5, 0.5, 1, x), y))
+        excess = g.subtract(g.divide(g.bind(ELLIPE, x), g.subtract(1, x)), y)
+        return g.bind(STABILIZED, g.less(x, -1), g.divide(excess, g.multiply(2, x)), series)
 
 
 class Ellipe(Special):
-    reads = ((0,),)
+    reads = ((0, RESULT),)
 
     def slope(self, g: Algebra[V], x: V, y: V) -> V:
-        return g.multiply(math.pi / 2, HYP2F1.partial(g, 3, (-0.5, 0.5, 1, x), y))
+        series = g.multiply(math.pi / 2, HYP2F1.partial(g, 3, (-0.5, 0.5, 1, x), y))
+        excess = g.subtract(y, g.bind(ELLIPK, x))
+        return g.bind(STABILIZED, g.less(x, -1), g.divide(excess, g.multiply(2, x)), series)
 
 
 @dataclass(unsafe_hash=True)
