@@ -133,6 +133,14 @@ class MemberError(AlgradError, AttributeError):
     """An attribute of ndarray that a value cannot have."""
 
 
+class NoLengthError(UsageError, AttributeError):
+    """A scalar was asked for its length. `len` must raise a TypeError, and `hasattr` say no."""
+
+
+class PythonIntegerError(AlgradError, OverflowError):
+    """Compiled code met arithmetic on Python's integers that 64 bits cannot do."""
+
+
 class NeedsDataError(UsageError):
     """The code needs the contents of a value that has only a shape."""
 

@@ -1,10 +1,7 @@
 """Who can see an ndarray's memory: when it may be reused, and when it must be copied."""
 
 from collections.abc import Callable
-from functools import cache
-from opcode import opmap
 from sys import getrefcount
-from types import FrameType
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -31,35 +28,6 @@ def exclusive(holder: Data, slot: Data, get: Callable[[Data, Data], Data] = geta
 def layers_exclusive(value: Data) -> bool:
     has_tangent = isinstance(value.link, np.ndarray) or is_value(value.link)
     return exclusive(value, "payload") and (not has_tangent or exclusive(value, "link"))
-
-
-def lock_if_temporary(operands: tuple[Data, ...], frame: FrameType) -> None:
-    """Spare the left side of `ndarray * value` its snapshot, where nothing else can reach it.
-
-    `frame` is the one that the ufunc was called from. Only in an operator's own instruction is
-    a lone reference sure to be the interpreter's, which is about to be dropped.
-    """
-    lone = getrefcount(operands[0]) == count_of_a_temporary() and operands[0].base is None
-    if lone and frame.f_code.co_code[frame.f_lasti] == opmap["BINARY_OP"]:
-        operands[0].flags.writeable = False
-
-
-@cache
-def count_of_a_temporary() -> int | None:
-    """As `lock_if_temporary` sees it; None on a Python that gives a named array the same count."""
-
-    def count(operands: tuple[Data, ...]) -> int:
-        return getrefcount(operands[0])
-
-    class Probe:
-        def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Data) -> int:
-            return count(args)
-
-    probe: Data = Probe()
-    named = np.empty(1)
-    temporary = {np.empty(1) @ probe, np.empty(1) * probe}
-    lone = len(temporary) == 1 and min(named @ probe, named * probe) > max(temporary)
-    return temporary.pop() if lone else None
 
 
 class Snapshots:

@@ -118,6 +118,8 @@ class Dispatcher:
     dispatch_level: float = 0
     # Whether its values have only a shape and a dtype, as in a dry run or a trace.
     is_abstract: ClassVar[bool] = False
+    # Whether its values stand in for a transform's plain arguments, as `impersonation.py` explains.
+    stands_in: bool = False
     # Whether its values may remember their squares, as `roots.py` describes.
     remembers_roots: ClassVar[bool] = True
 
@@ -199,7 +201,7 @@ class Dispatcher:
 
         A closed algebra wins every dispatch and then refuses it, so open ones need no check.
         """
-        self.dispatch_level = math.inf
+        self.dispatch_level, self.stands_in = math.inf, False
         vars(self).update(apply=refuse_escaped, reveal=refuse_escaped)
 
 

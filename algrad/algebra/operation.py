@@ -261,6 +261,10 @@ class Call(Operation):
         """The operation and arguments to keep in a program, with every function traced."""
         return self, args
 
+    def batched_results(self, batched: Flags) -> Sequence[bool] | None:
+        """Which results `batch` gives a batch axis; None means all. The others are shared."""
+        return None
+
     def linearize(self, g: Algebra[V], args: Args[V], wanted: Flags) -> tuple[Args[V], Pullback]:
         """The results, and the function from their cotangents to those of the arguments."""
         raise NotImplementedError

@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from algrad.algebra import hooks, views
-from algrad.algebra.arraytype import Data
+from algrad.algebra.arraytype import Data, dtype_of, is_weak
 from algrad.algebra.dispatch import Handle
+from algrad.algebra.operation import Operation
 from algrad.algebra.operations import arithmetic, comparison
+from algrad.algebra.operations.conversion import AS_PYTHON
+from algrad.algebra.operations.digits import RIGHT_SHIFT
 from algrad.algebra.operations.products import MATMUL
 from algrad.algebra.roots import Root
 from algrad.algebra.tables import is_table
+from algrad.errors import UsageError
 
 if TYPE_CHECKING:
     from algrad.algebra.value import Value
@@ -28,6 +32,15 @@ class Operators(Handle):
             return hooks.relabelled(result, self._in_place(hooks.unlabelled(result)))
         return views.store(cast("Value", self), result)
 
+    def _as_python_does(self, op: Operation, *args: Data) -> Data:
+        """Bind `op`, whose result is NumPy's. Between Python numbers, make it a Python number."""
+        y = self.algebra.bind(op, *args)
+        if self.shape or not (self.algebra.stands_in and all(map(is_weak, args))):
+            return y
+        if isinstance(y, Handle):
+            return y.algebra.bind(AS_PYTHON, y)
+        return self.algebra.constant(y.item()) if isinstance(y, np.generic) else y
+
     def __neg__(self) -> Data:
         return self.algebra.bind(arithmetic.NEGATIVE, self)
 
@@ -38,19 +51,22 @@ class Operators(Handle):
         return self.algebra.abs(self)
 
     def __invert__(self) -> Data:
-        return self.algebra.bind(comparison.BITWISE_INVERT, self)
+        if self.dtype.kind == "b" and self.weak:
+            raise UsageError(
+                "~ makes -1 or -2 of a Python bool, and both of those count as true",
+                "Write np.logical_not(flag).",
+            )
+        return self._as_python_does(comparison.BITWISE_INVERT, self)
 
     def __eq__(self, other: Data) -> Data:
         if other is None or isinstance(other, str):
             return NotImplemented
-        return self.algebra.bind(comparison.EQUAL, self, other)
+        return self._as_python_does(comparison.EQUAL, self, other)
 
     def __ne__(self, other: Data) -> Data:
         if other is None or isinstance(other, str):
             return NotImplemented
-        return self.algebra.bind(comparison.NOT_EQUAL, self, other)
-
-    __hash__ = object.__hash__
+        return self._as_python_does(comparison.NOT_EQUAL, self, other)
 
     def __add__(self, other: Data) -> Data:
         return self.algebra.bind(arithmetic.ADD, self, other)
@@ -95,19 +111,19 @@ class Operators(Handle):
         return self._in_place(self.__truediv__(other))
 
     def __floordiv__(self, other: Data) -> Data:
-        return self.algebra.bind(arithmetic.FLOOR_DIVIDE, self, other)
+        return self._as_python_does(arithmetic.FLOOR_DIVIDE, self, other)
 
     def __rfloordiv__(self, other: Data) -> Data:
-        return self.algebra.bind(arithmetic.FLOOR_DIVIDE, other, self)
+        return self._as_python_does(arithmetic.FLOOR_DIVIDE, other, self)
 
     def __ifloordiv__(self, other: Data) -> Data:
         return self._in_place(self.__floordiv__(other))
 
     def __mod__(self, other: Data) -> Data:
-        return self.algebra.bind(arithmetic.REMAINDER, self, other)
+        return self._as_python_does(arithmetic.REMAINDER, self, other)
 
     def __rmod__(self, other: Data) -> Data:
-        return self.algebra.bind(arithmetic.REMAINDER, other, self)
+        return self._as_python_does(arithmetic.REMAINDER, other, self)
 
     def __imod__(self, other: Data) -> Data:
         return self._in_place(self.__mod__(other))
@@ -131,64 +147,70 @@ class Operators(Handle):
         return self._in_place(self.__matmul__(other))
 
     def __and__(self, other: Data) -> Data:
-        return self.algebra.bind(comparison.BITWISE_AND, self, other)
+        return self._as_python_does(comparison.BITWISE_AND, self, other)
 
     def __rand__(self, other: Data) -> Data:
-        return self.algebra.bind(comparison.BITWISE_AND, other, self)
+        return self._as_python_does(comparison.BITWISE_AND, other, self)
 
     def __iand__(self, other: Data) -> Data:
         return self._in_place(self.__and__(other))
 
     def __or__(self, other: Data) -> Data:
-        return self.algebra.bind(comparison.BITWISE_OR, self, other)
+        return self._as_python_does(comparison.BITWISE_OR, self, other)
 
     def __ror__(self, other: Data) -> Data:
-        return self.algebra.bind(comparison.BITWISE_OR, other, self)
+        return self._as_python_does(comparison.BITWISE_OR, other, self)
 
     def __ior__(self, other: Data) -> Data:
         return self._in_place(self.__or__(other))
 
     def __xor__(self, other: Data) -> Data:
-        return self.algebra.bind(comparison.BITWISE_XOR, self, other)
+        return self._as_python_does(comparison.BITWISE_XOR, self, other)
 
     def __rxor__(self, other: Data) -> Data:
-        return self.algebra.bind(comparison.BITWISE_XOR, other, self)
+        return self._as_python_does(comparison.BITWISE_XOR, other, self)
 
     def __ixor__(self, other: Data) -> Data:
         return self._in_place(self.__xor__(other))
 
     def __lshift__(self: Data, other: Data) -> Data:
-        return np.left_shift(self, other)
+        return _shifted_left(self, other)
 
     def __rlshift__(self: Data, other: Data) -> Data:
-        return np.left_shift(other, self)
+        return _shifted_left(other, self)
 
     def __ilshift__(self, other: Data) -> Data:
         return self._in_place(self.__lshift__(other))
 
     def __rshift__(self: Data, other: Data) -> Data:
-        return np.right_shift(self, other)
+        return self._as_python_does(RIGHT_SHIFT, self, other)
 
     def __rrshift__(self: Data, other: Data) -> Data:
-        return np.right_shift(other, self)
+        return self._as_python_does(RIGHT_SHIFT, other, self)
 
     def __irshift__(self, other: Data) -> Data:
         return self._in_place(self.__rshift__(other))
 
     def __divmod__(self: Data, other: Data) -> Data:
-        return np.divmod(self, other)
+        return self // other, self % other
 
     def __rdivmod__(self: Data, other: Data) -> Data:
-        return np.divmod(other, self)
+        return other // self, other % self
 
     def __lt__(self, other: Data) -> Data:
-        return self.algebra.bind(comparison.LESS, self, other)
+        return self._as_python_does(comparison.LESS, self, other)
 
     def __le__(self, other: Data) -> Data:
-        return self.algebra.bind(comparison.LESS_EQUAL, self, other)
+        return self._as_python_does(comparison.LESS_EQUAL, self, other)
 
     def __gt__(self, other: Data) -> Data:
-        return self.algebra.bind(comparison.GREATER, self, other)
+        return self._as_python_does(comparison.GREATER, self, other)
 
     def __ge__(self, other: Data) -> Data:
-        return self.algebra.bind(comparison.GREATER_EQUAL, self, other)
+        return self._as_python_does(comparison.GREATER_EQUAL, self, other)
+
+
+def _shifted_left(a: Data, b: Data) -> Data:
+    """Between Python's integers this is a product, which compiled code checks for overflow."""
+    are_integers = all(is_weak(x) and dtype_of(x).kind in "bi" for x in (a, b))
+    return a * 2**b if are_integers else np.left_shift(a, b)

@@ -11,7 +11,8 @@ import numpy as np
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import ArrayType, Data, type_of
 from algrad.algebra.locks import cached_property
-from algrad.algebra.operation import Args, Operation, infer_types, is_builtin
+from algrad.algebra.operation import Args, Call, Operation, infer_types, is_builtin
+from algrad.algebra.operations.guard import Guard
 from algrad.errors import Location
 
 if TYPE_CHECKING:
@@ -80,6 +81,10 @@ class Program:
             dying.append(last)
         return dying[::-1]
 
+    @cached_property
+    def has_effect(self) -> bool:
+        return any(has_effect(instruction.op) for instruction in self.instructions)
+
     def run(self, g: Algebra, *args: Data) -> list[Data]:
         """The outputs, with each instruction bound in `g`."""
         values: dict[Var, Data] = dict(zip(self.inputs, args, strict=True))
@@ -125,12 +130,33 @@ def eliminate_dead_code(program: Program) -> Program:
     """The program without the instructions that no output depends on (DCE)."""
     needed, kept = {x for x in program.outputs if type(x) is Var}, []
     for instruction in reversed(program.instructions):
-        if not needed.isdisjoint(instruction.results):
+        if not needed.isdisjoint(instruction.results) or has_effect(instruction.op):
             kept.append(instruction)
             for x in instruction.args:
                 if type(x) is Var:
                     needed.add(x)
     return Program(program.inputs, kept[::-1], program.outputs)
+
+
+def has_effect(op: Operation) -> bool:
+    """Whether `op`, or a program that it holds, must run even if its result is not used."""
+    if isinstance(op, Call):
+        return any(program.has_effect for program in programs_in(op).values())
+    return type(op) is Guard
+
+
+def programs_in(op: Operation) -> dict[str, Program]:
+    """The programs that an operation holds, by the names of their attributes."""
+    return {name: x for name, x in vars(op).items() if type(x) is Program}
+
+
+def all_instructions(program: Program) -> Iterator[Instruction]:
+    """The instructions of a program, and of those nested in it."""
+    for instruction in program.instructions:
+        yield instruction
+        if instruction.several and isinstance(instruction.op, Call):
+            for inner in programs_in(instruction.op).values():
+                yield from all_instructions(inner)
 
 
 def describe(op: Operation) -> str:

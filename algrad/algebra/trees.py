@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from enum import Enum
 from numbers import Number
 from typing import Any, TypeAlias
 
@@ -82,4 +83,5 @@ def is_numeric(leaf: object) -> bool:
         return True
     if isinstance(leaf, (np.ndarray, np.generic)):
         return leaf.dtype.kind in "biufc"
-    return isinstance(leaf, Number) or hasattr(leaf, "weak")
+    # A member of an IntEnum is told apart with `is`, so it must reach the function as it is.
+    return (isinstance(leaf, Number) and not isinstance(leaf, Enum)) or hasattr(leaf, "weak")

@@ -6,17 +6,18 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra import hooks, uses, views
+from algrad.algebra import hooks, impersonation, uses, views
 from algrad.algebra.arraytype import Data, count, type_of
-from algrad.algebra.buffers import lock_if_temporary
 from algrad.algebra.dispatch import contents_of, is_value, refreshed, snapshot
 from algrad.algebra.flat import Flat
 from algrad.algebra.operators import Operators
 from algrad.algebra.uses import Use
-from algrad.errors import MemberError, ShapeError, UsageError
+from algrad.errors import MemberError, NoLengthError, ShapeError, UsageError
 from algrad.shapes.sizes import Dim
 
 
@@ -224,10 +225,25 @@ class Value(Operators):
     def __setitem__(self, key: Data, v: Data) -> None:
         views.assign(self, key, v)
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise UsageError("a scalar has no len()")
-        return operator.index(self.shape[0])
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return impersonation.apparent_class(self, sys._getframe(1))
+
+    def __hash__(self) -> int:
+        return impersonation.hash_of(self, sys._getframe(1))
+
+    if TYPE_CHECKING:
+
+        def __len__(self) -> int: ...
+
+    else:
+
+        @property
+        def __len__(self):
+            """A property, so that `hasattr(x, "__len__")` is false for a scalar."""
+            if not self.shape:
+                raise NoLengthError("a scalar has no len()")
+            return partial(operator.index, self.shape[0])
 
     def __iter__(self) -> Iterator[Data]:
         return map(self.__getitem__, range(len(self)))
@@ -263,7 +279,7 @@ class Value(Operators):
         return int(self._number(uses.INT))
 
     def __index__(self) -> int:
-        if self.dtype.kind not in "iu" or self.shape:
+        if self.shape or not (self.dtype.kind in "iu" or (self.dtype.kind == "b" and self.weak)):
             raise UsageError(f"only an integer scalar can be a size or a position, not {self!r}")
         return operator.index(self._number(uses.INDEX))
 
@@ -289,8 +305,6 @@ class Value(Operators):
         return array if copy else read_only(array)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Data, **options: Data) -> Data:
-        if type(args[0]) is np.ndarray and args[0].size > 2**14 and not options:
-            lock_if_temporary(args, sys._getframe(1))
         return hooks.array_ufunc(ufunc, method, args, options)
 
     def __array_function__(self, function: Data, types: Data, args: Data, options: Data) -> Data:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from algrad.algebra.arraytype import Data, type_of
-from algrad.algebra.operation import Operation, infer_types, needs_running
+from algrad.algebra.operation import Call, Operation, infer_types, needs_running
 from algrad.algebra.uses import Use
 from algrad.algebra.value import Value
 from algrad.backends.interpreter import Interpreter
@@ -23,10 +23,13 @@ class Batch(Interpreter):
         # A mistake is reported in the shapes that the user's code sees.
         if not needs_running(op) and type(op).infer is not Operation.infer:
             infer_types(op, [type_of(x) for x in args])
-        y = op.batch(self._rule_algebra(data), data, [link is not None for link in links])
+        batched = [link is not None for link in links]
+        y = op.batch(self._rule_algebra(data), data, batched)
         if type(y) is tuple:
             self._refuse_captured(op, y)
-            return tuple(self.wrap(part, True) for part in y)
+            flags = isinstance(op, Call) and op.batched_results(batched)
+            pairs = zip(y, flags or [True] * len(y))
+            return tuple(self.wrap(x, True) if flag else self.unlinked(x) for x, flag in pairs)
         result = self.wrap(y, True)
         SHAPE_ENV.get().observe_example(op, args, result)
         return result

@@ -54,12 +54,23 @@ def jvp_flat(g: Algebra, function: Flat, args: Args, tangents: Args) -> tuple[Ar
     return run_under(forward, function, inputs)
 
 
-def vmap_flat(g: Algebra, function: Flat, args: Args, batched: Flags, size: Dim) -> list[Data]:
-    """The results for a batch, on the first axis of each and of the `batched` arguments."""
+def vmap_flat(
+    g: Algebra,
+    function: Flat,
+    args: Args,
+    batched: Flags,
+    size: Dim,
+    results: Flags | None = None,
+) -> list[Data]:
+    """The results for a batch, on the first axis of each and of the `batched` arguments.
+
+    If `results` is given, only the flagged ones get that axis. The others must not depend on it.
+    """
     batch = Batch(g)
     inputs = [batch.wrap(x, True) if flag else x for x, flag in zip(args, batched)]
     ys, links = run_under(batch, function, inputs)
-    return [y if link else with_batch_axis(g, y, size) for y, link in zip(ys, links)]
+    triples = zip(ys, links, [True] * len(ys) if results is None else results)
+    return [with_batch_axis(g, y, size) if flag and not link else y for y, link, flag in triples]
 
 
 def with_batch_axis(g: Algebra, x: Data, size: Dim) -> Data:

@@ -34,6 +34,7 @@ class Plain(Algebra):
     """Owns handles that track nothing. It unboxes them, and dispatches again."""
 
     dispatch_level = PLAIN_LEVEL
+    stands_in = True
 
     def constant(self, x: Data) -> Data:
         """A handle on `x`, which nobody else may hold."""
@@ -80,6 +81,7 @@ class Running:
         self._meets_tables = "pandas" in sys.modules
         if self._meets_tables:
             hooks.attach()
+        self.algebra.stands_in = True
         self._tokens = RUNNING.set(self.algebra), _ALL_RUNNING.set((*running(), self.algebra))
 
     def __exit__(

@@ -11,6 +11,7 @@ from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
 from algrad.algebra.program import Program
 from algrad.algebra.trees import Structure
+from algrad.compiler.collector import without_collector
 from algrad.compiler.passes.simplify import simplify
 from algrad.compiler.replay import Replay
 from algrad.errors import user_location
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _warned = False
 
 
+@without_collector
 def executable(
     program: Program, nest: Structure, otherwise: Callable[..., Data] | None
 ) -> Native | Replay:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from algrad.compiler.emit.assembly import Assembly
 from algrad.compiler.llvm.engine import LinkError
 from algrad.compiler.llvm.entry import ArraySpec, Leaf, builtin
 from algrad.compiler.pipeline import fused, optimised
-from algrad.errors import ArgumentError
+from algrad.errors import PythonIntegerError
 
 __all__ = ["LinkError", "Native"]
 
@@ -31,7 +32,9 @@ class Native:
         assembly = Assembly(fused(optimised(program)))
         code, table = assembly.load()
         self._inputs = [_leaf(x.type) for x in program.inputs]
-        self._function = builtin(
+        self._guards = assembly.guards
+        function = partial(
+            builtin,
             code,
             self._inputs,
             unflatten(nest, map(_leaf, program.output_types)),
@@ -40,16 +43,25 @@ class Native:
             release_gil=assembly.has_control_flow or assembly.work > _WORTH_THE_GIL,
             index_error="an index is out of range; call the function without jit to see which",
             keep=assembly.kept,
-            otherwise=otherwise,
         )
-        # The fast path runs no Python. It passes arguments that fail its guards to `otherwise`.
-        self.entry = otherwise and self._function
+        self._function = function(exits=[guard.fail for guard in self._guards])
+        # The entry runs no Python. Where it has no answer, it passes its arguments to `otherwise`.
+        self.entry: Function | None = None
+        if otherwise:
+            self._exits = [otherwise] * len(self._guards)
+            self.entry = function(otherwise=otherwise, exits=self._exits)
 
     def __call__(self, *args: Data) -> Data:
-        result = NotImplemented if self.entry else self._function(*args)
+        result = self._function(*args)
         if result is NotImplemented:
             result = self._function(*map(_conformed, args, self._inputs))
         return result
+
+    def link(self, error: Exception, entry: Function) -> None:
+        """Send the arguments of `self.entry` to another entry, where a guard would raise this."""
+        for i, guard in enumerate(self._guards):
+            if guard.error is error:
+                self._exits[i] = entry
 
 
 def _leaf(of: ArrayType) -> Leaf:
@@ -63,7 +75,7 @@ def _conformed(x: Data, leaf: Leaf) -> Data:
     if isinstance(leaf, ArraySpec):
         return np.require(x, leaf.dtype, ["C", "A", "E"])
     if leaf is int and not -(2**63) <= x < 2**63:
-        raise ArgumentError(
+        raise PythonIntegerError(
             f"under jit an integer has 64 bits, and {x} needs more",
             "Pass it as a float, or list it in static_argnums.",
         )

@@ -14,12 +14,14 @@ from algrad.compiler.passes.checkpoints import inline_checkpoints
 from algrad.compiler.passes.columns import split_columns
 from algrad.compiler.passes.decompose import decompose
 from algrad.compiler.passes.expand import expand_operations
+from algrad.compiler.passes.integers import check_integers
 from algrad.compiler.passes.pads import fuse_pads
 from algrad.compiler.passes.simplify import simplify
 
 PASSES: list[Callable[[Program], Program]] = [
     expand_operations,
     simplify,
+    check_integers,
     decompose,
     split_columns,
     fuse_pads,

@@ -9,6 +9,9 @@ from algrad.algebra.operation import Args, Flags, Pullback, batch_size
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import Flat, jvp_flat, vjp_flat, vmap_flat
+from algrad.control.batching import (
+    batched_outputs,
+)
 from algrad.control.staged import Staged, instantiate_zeros, stage, unselect
 
 
@@ -36,10 +39,13 @@ class Checkpoint(Staged):
     def push_forward(self, g: Algebra, args: Args, tangents: Args) -> tuple[Args, Args]:
         return jvp_flat(g, self.body.run, args, tangents)
 
+    def batched_results(self, batched: Flags) -> list[bool]:
+        return batched_outputs(self.body, batched)
+
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
-        size = batch_size(args, batched)
+        size, results = batch_size(args, batched), self.batched_results(batched)
         return bind_checkpoint(
-            g, lambda h, *xs: vmap_flat(h, self.body.run, xs, batched, size), args
+            g, lambda h, *xs: vmap_flat(h, self.body.run, xs, batched, size, results), args
         )
 
 

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-from algrad.algebra.arraytype import ArrayType, Data, type_of
+from algrad.algebra.arraytype import ArrayType, Data, shape_of, type_of
 from algrad.algebra.operation import Args, Flags, Pullback, batch_size
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import Flat, jvp_flat, vjp_flat, vmap_flat
+from algrad.control.batching import (
+    any_of,
+    batched_outputs,
+    for_active_examples,
+    is_total,
+    run_batched,
+    where_rows,
+)
 from algrad.control.staged import (
     Staged,
     are_inexact,
@@ -73,13 +82,39 @@ class Cond(Staged):
         ys, d_ys = split(self._either(g, args[0], both), len(active))
         return ys, unselect(d_ys, active)
 
+    def batched_results(self, batched: Flags) -> list[bool]:
+        for_true, for_false = split(batched[1:], len(self.if_true.inputs))
+        pairs = zip(
+            batched_outputs(self.if_true, for_true), batched_outputs(self.if_false, for_false)
+        )
+        return [bool(batched[0]) or a or b for a, b in pairs]
+
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
-        size = batch_size(args, batched)
+        test, size, results = args[0], batch_size(args, batched), self.batched_results(batched)
         if not batched[0]:
-            return tuple(
-                self._either(g, args[0], lambda h, f: vmap_flat(h, f, args[1:], batched[1:], size))
-            )
-        return tuple(vmap_flat(g, self._select, args, batched, size))
+
+            def run(h: Algebra, branch: Flat) -> Args:
+                return vmap_flat(h, branch, args[1:], batched[1:], size, results)
+
+            return tuple(self._either(g, test, run))
+        n = len(self.if_true.inputs)
+        sides = (self.if_true, self.if_false), (test, g.logical_not(test))
+        ys = map(partial(_run_masked, g), *sides, split(args[1:], n), split(batched[1:], n))
+        return tuple(where_rows(g, test, a, b) for a, b in zip(*ys))
+
+
+def _run_masked(g: Algebra, branch: Program, mask: Data, args: Args, batched: Flags) -> Args:
+    """A branch's results for a batch. They are right for the examples in `mask`."""
+    (size,) = shape_of(mask)
+
+    def taken(h: Algebra) -> Args:
+        safe = for_active_examples(h, branch, mask, args, batched)
+        return run_batched(h, branch, safe, batched, size, [True] * len(branch.outputs))
+
+    def skipped(h: Algebra) -> Args:
+        return [h.full((size, *of.shape), 0, of.dtype) for of in branch.output_types]
+
+    return taken(g) if is_total(branch) else bind_cond(g, any_of(g, mask), taken, skipped)
 
 
 def bind_cond(g: Algebra, test: Data, if_true: Flat, if_false: Flat, operands: Args = ()) -> Args:

@@ -27,6 +27,8 @@ class Custom(Call):
     primal: Flat = field(repr=False)
     arity: int
     label: str = field(default="", kw_only=True)  # the name of the user's function
+    # How many of the first arguments the rules differentiate, if not all `arity` of them.
+    differentiated: int | None = field(default=None, kw_only=True, repr=False)
     program: Program | None = field(default=None, kw_only=True)
 
     has_type_rule: ClassVar[bool] = False
@@ -52,7 +54,7 @@ class Custom(Call):
         return lambda h, *xs: vmap_flat(h, self.expand, xs, batched, size)
 
     def _refuse_closure(self, active: Flags) -> None:
-        if any(active[self.arity :]):
+        if any(active[self.arity if self.differentiated is None else self.differentiated :]):
             raise captured_value_error(self)
 
 
@@ -113,9 +115,8 @@ class CustomVjp(Custom):
             found = unselect(vmap_flat(h, flat, (*leaves, *cotangents), every, size), present)
             return [c if flag or c is None else h.sum(c, 0) for c, flag in zip(found, flags)]
 
-        op = CustomVjp(
-            self._batched_primal(args, batched), self.arity, forward, backward, label=self.label
-        )
+        primal = self._batched_primal(args, batched)
+        op = replace(self, primal=primal, forward=forward, backward=backward, program=None)
         return g.bind(op, *args)
 
 
@@ -158,5 +159,5 @@ class CustomJvp(Custom):
             results = vmap_flat(h, flat, (*xs, *tangents), flags * 2, size)
             return results[: len(results) // 2], results[len(results) // 2 :]
 
-        op = CustomJvp(self._batched_primal(args, batched), self.arity, rule, label=self.label)
+        op = replace(self, primal=self._batched_primal(args, batched), rule=rule, program=None)
         return g.bind(op, *args)

@@ -9,7 +9,12 @@ from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of
 from algrad.algebra.operation import Args, Flags, Pullback, batch_size, or_zeros
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
-from algrad.backends.drivers import Flat, jvp_flat, vjp_flat, vmap_flat, with_batch_axis
+from algrad.backends.drivers import Flat, jvp_flat, vjp_flat, with_batch_axis
+from algrad.control.batching import (
+    batched_carry,
+    batched_outputs,
+    run_batched,
+)
 from algrad.control.staged import (
     Staged,
     are_inexact,
@@ -110,17 +115,26 @@ class Scan(Staged):
         last, d_last, stacks, d_stacks = split(results, n, len(start), len(active) - n)
         return last + stacks, unselect(d_last + d_stacks, active)
 
+    def batched_results(self, batched: Flags) -> list[bool]:
+        n = self.carried
+        carry = batched_carry(self.body, batched[:n], batched[n:])
+        return carry + batched_outputs(self.body, [*carry, *batched[n:]])[n:]
+
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
-        n, size = self.carried, batch_size(args, batched)
+        n, size, results = self.carried, batch_size(args, batched), self.batched_results(batched)
         first, xs, fixed = split(args, n, self.sequences)
-        first = [x if flag else with_batch_axis(g, x, size) for x, flag in zip(first, batched)]
+        first = [
+            with_batch_axis(g, x, size) if flag and not has else x
+            for x, flag, has in zip(first, results, batched)
+        ]
         xs = [g.moveaxis(x, 0, 1) if flag else x for x, flag in zip(xs, batched[n:])]
+        flags = [*results[:n], *batched[n:]]
 
         def step(h: Algebra, *state: Data) -> Args:
-            return vmap_flat(h, self.body.run, (*state, *fixed), [True] * n + [*batched[n:]], size)
+            return run_batched(h, self.body, (*state, *fixed), flags, size, results)
 
         last, stacks = split(self._like(g, step, first, xs), n)
-        return (*last, *(g.moveaxis(y, 1, 0) for y in stacks))
+        return (*last, *(g.moveaxis(y, 1, 0) if f else y for y, f in zip(stacks, results[n:])))
 
     def _like(self, g: Algebra, step: Flat, first: Args, xs: Args) -> Args:
         return bind_scan(g, step, first, xs, self.length, self.reverse)

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of
+from algrad.algebra.arraytype import ArrayType, Data, dtype_of
 from algrad.algebra.operation import Args, Flags, Pullback, batch_size
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import Flat, jvp_flat, vmap_flat, with_batch_axis
+from algrad.control.batching import (
+    any_of,
+    batched_carry,
+    batched_outputs,
+    for_active_examples,
+    run_batched,
+    where_rows,
+)
 from algrad.control.deferred import deferred_pullback
 from algrad.control.staged import (
     Staged,
@@ -63,24 +71,37 @@ class WhileLoop(Staged):
         last, d_last = split(bind_while_loop(g, test, step, with_tangents(g, first, d_first)), n)
         return last, unselect(d_last, active)
 
+    def batched_results(self, batched: Flags) -> list[bool]:
+        first, for_test, for_body = self.parts(batched)
+        carry = batched_carry(self.body, first, for_body)
+        # If the examples stop at different times, everything that they carry differs.
+        (varies,) = batched_outputs(self.test, carry + for_test)
+        return [varies or flag for flag in carry]
+
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
-        """The loop runs until all have finished, and those that have keep their values."""
+        """The loop runs until all examples have finished, and those that have keep their values."""
         size, (first, for_test, for_body) = batch_size(args, batched), self.parts(args)
-        first_flags, test_flags, body_flags = self.parts(batched)
-        first = [x if flag else with_batch_axis(g, x, size) for x, flag in zip(first, first_flags)]
-        every = [True] * len(first)
+        flags, (given, test_flags, body_flags) = self.batched_results(batched), self.parts(batched)
+        first = [
+            with_batch_axis(g, x, size) if flag and not has else x
+            for x, flag, has in zip(first, flags, given)
+        ]
+        test_flags, body_flags = flags + test_flags, flags + body_flags
+        (varies,) = batched_outputs(self.test, test_flags)
 
         def going(h: Algebra, carry: Args) -> Data:
-            return vmap_flat(h, self.test.run, (*carry, *for_test), every + test_flags, size)[0]
+            return vmap_flat(h, self.test.run, (*carry, *for_test), test_flags, size, [varies])[0]
 
         def step(h: Algebra, *carry: Data) -> Args:
+            if not varies:
+                return run_batched(h, self.body, (*carry, *for_body), body_flags, size, flags)
             mask = going(h, carry)
-            ys = vmap_flat(h, self.body.run, (*carry, *for_body), every + body_flags, size)
-            masks = [h.reshape(mask, (size, *[1] * len(shape_of(y)[1:]))) for y in ys]
-            return list(map(h.where, masks, ys, carry))
+            safe = for_active_examples(h, self.body, mask, (*carry, *for_body), body_flags)
+            ys = run_batched(h, self.body, safe, body_flags, size, flags)
+            return [where_rows(h, mask, y, x) for y, x in zip(ys, carry)]
 
         def test(h: Algebra, *carry: Data) -> Args:
-            return [h.greater(h.sum(going(h, carry)), 0)]
+            return [any_of(h, going(h, carry)) if varies else going(h, carry)]
 
         return tuple(bind_while_loop(g, test, step, first))
 

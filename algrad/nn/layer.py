@@ -23,6 +23,12 @@ class Layout(NamedTuple):
     branches: tuple[str, ...] = ()
     settings: tuple[tuple[str, object], ...] = ()
 
+    def __eq__(self, other: object) -> bool:
+        """The settings 2 and 2.0 are equal in Python, and need different compiled code."""
+        return self is other or (tuple.__eq__(self, other) is True and repr(self) == repr(other))
+
+    __hash__ = tuple.__hash__
+
 
 class Layer:
     """Subclass it to write a layer: set attributes in `__init__`, and compute in `__call__`.

@@ -32,6 +32,9 @@ def clip(
     if not (a_min is None or min is None) or not (a_max is None or max is None):
         raise ArgumentError("clip was given a bound twice")
     y, low, high = operand(a), min if a_min is None else a_min, max if a_max is None else a_max
+    if y.dtype.kind in "iu":  # as in NumPy, a Python integer may lie beyond the dtype's range
+        low = None if type(low) is int and low <= np.iinfo(y.dtype).min else low
+        high = None if type(high) is int and high >= np.iinfo(y.dtype).max else high
     y = y if low is None else np.maximum(y, low := weak_operand(low))
     y = y if high is None else np.minimum(y, high := weak_operand(high))
     if low is None or high is None:

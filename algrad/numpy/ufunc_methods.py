@@ -53,6 +53,8 @@ _ACCUMULATIONS: dict[np.ufunc, Operation] = {
 def apply(ufunc: np.ufunc, args: Args) -> Data:
     """The plain call, with no keywords."""
     rule = UFUNCS[ufunc]
+    if len(args) == 2 and type(args[0]) is not np.ndarray and all(map(_is_python_integer, args)):
+        args = [operand(x) for x in args]  # a ufunc has NumPy's integers, which wrap around
     if isinstance(rule, Operation):
         first = args[0]
         y = (first.algebra if isinstance(first, Handle) else owner(*args)).bind(rule, *args)
@@ -61,6 +63,10 @@ def apply(ufunc: np.ufunc, args: Args) -> Data:
     # A ufunc gives a NumPy scalar, where an operator would keep a Python one.
     scalar = isinstance(y, Handle) and not y.shape and type(y.payload) is not np.float64
     return operand(y) if scalar else y
+
+
+def _is_python_integer(x: Data) -> bool:
+    return is_weak(x) and dtype_of(x).kind in "bi"
 
 
 def call(

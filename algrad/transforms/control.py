@@ -8,15 +8,26 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from algrad.algebra import trees
-from algrad.algebra.arraytype import Data, dtype_of, is_weak, result_dtype, shape_of, type_of
+from algrad.algebra.arraytype import (
+    INT,
+    WEAK_TYPES,
+    Data,
+    dtype_of,
+    is_weak,
+    result_dtype,
+    shape_of,
+    type_of,
+)
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args
+from algrad.algebra.operations.conversion import AS_PYTHON
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
 from algrad.backends.drivers import Flat
 from algrad.backends.foreign import lifting
 from algrad.backends.interpreter import is_staged, unboxed
 from algrad.backends.plain import owner, running
+from algrad.backends.trace import Trace
 from algrad.control.checkpoint import bind_checkpoint
 from algrad.control.cond import bind_cond
 from algrad.control.scan import bind_scan
@@ -88,8 +99,9 @@ def scan(
     if steps == 0 or _lacks_contents(g):
         try:
             row_types = [type_of(x).with_shape(shape_of(x)[1:]) for x in rows.leaves]
-            first = _promoted_carry(g, step, carry.leaves, row_types, "scan")
-            last, stacks = split(bind_scan(g, step, first, rows.leaves, steps, reverse), n)
+            first, integers = _promoted_carry(g, step, carry.leaves, row_types, "scan")
+            body = _with_python_integers(step, integers, returns_carry=True)
+            last, stacks = split(bind_scan(g, body, first, rows.leaves, steps, reverse), n)
             return carry(last), results[0](stacks)
         except DrawInLoopError:
             pass  # each pass needs a draw of its own, so the loop is unrolled
@@ -127,7 +139,10 @@ def while_loop(
         if not going:
             return carry(state)
         state = list(step(g, *state))
-    return carry(bind_while_loop(g, test, step, _promoted_carry(g, step, state, [], "while_loop")))
+    first, integers = _promoted_carry(g, step, state, [], "while_loop")
+    going_on = _with_python_integers(test, integers, returns_carry=False)
+    body = _with_python_integers(step, integers, returns_carry=True)
+    return carry(bind_while_loop(g, going_on, body, first))
 
 
 @lifting
@@ -231,9 +246,31 @@ def _carried(g: Algebra, following: Args, previous: Args, name: str) -> list[Dat
     return fitted
 
 
-def _promoted_carry(g: Algebra, step: Flat, first: Args, rows: Args, name: str) -> list[Data]:
-    """The first carry, with each Python scalar in the dtype that a pass gives it."""
+def _promoted_carry(
+    g: Algebra, step: Flat, first: Args, rows: Args, name: str
+) -> tuple[list[Data], list[int]]:
+    """The first carry, with each Python scalar in the dtype that a pass gives it.
+
+    Under `jit`, also the positions of those that are still Python integers after a pass.
+    """
     if not any(map(is_weak, first)):
-        return list(first)
+        return list(first), []
     types = stage_loop(step, [*map(type_of, first), *rows], name)[0].output_types
-    return [g.astype(x, result_dtype(x, of)) for x, of in zip(first, types)]
+    is_compiled = any(type(h) is Trace for h in running())
+    integers = [i for i, x in enumerate(first) if type_of(x) == types[i] == WEAK_TYPES[int]]
+    promoted = [g.astype(x, result_dtype(x, of)) for x, of in zip(first, types)]
+    return promoted, integers if is_compiled else []
+
+
+def _with_python_integers(step: Flat, integers: list[int], returns_carry: bool) -> Flat:
+    """`step` on a carry of fixed dtypes, where it sees Python integers as the plain loop does."""
+
+    def converted(g: Algebra, *state: Data) -> Args:
+        ys = step(g, *[g.bind(AS_PYTHON, x) if i in integers else x for i, x in enumerate(state)])
+        if not returns_carry:
+            return ys
+        if any(dtype_of(ys[i]).kind not in "biu" for i in integers):
+            return step(g, *state)  # which reports that the carry has changed its type
+        return [g.astype(y, INT) if i in integers else y for i, y in enumerate(ys)]
+
+    return converted if integers else step

@@ -14,7 +14,7 @@ from algrad.algebra.trees import Tree
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
 from algrad.control.custom import CustomJvp, CustomVjp
-from algrad.control.staged import select
+from algrad.control.staged import select, unselect
 from algrad.errors import ShapeError, UsageError
 from algrad.transforms.arguments import Function, places, protected, result_leaves
 from algrad.transforms.control import NumericLeaves
@@ -38,15 +38,28 @@ class _Call:
         self.f, self.args, self.label = f, args, getattr(f, "__name__", "")
         fixed = places(nondiff_argnums, len(args), "nondiff_argnums")
         self.active = [i for i in range(len(args)) if i not in fixed]
-        self.fixed = [args[i] for i in sorted(fixed)]
         self.inputs = NumericLeaves(tuple(args[i] for i in self.active))
+        # A rule may run after the trace that owns a value has ended. So values among the nondiff
+        # arguments cannot be captured, and follow the other leaves as arguments of the operation.
+        self._fixed = sorted(fixed)
+        self._nondiff = NumericLeaves(tuple(args[i] for i in self._fixed))
+        self._is_value = [is_value(x) for x in self._nondiff.leaves]
+        self.count = len(self.inputs.leaves)
+        self.leaves = self.inputs.leaves + select(self._nondiff.leaves, self._is_value)
 
     def trees(self, leaves: Args) -> Tree:
-        return self.inputs([protected(x) for x in leaves])
+        return self.inputs([protected(x) for x in leaves[: self.count]])
+
+    def nondiff_args(self, values: Args) -> Tree:
+        if not values:
+            return [self.args[i] for i in self._fixed]
+        pairs = zip(unselect(values, self._is_value), self._nondiff.leaves)
+        return self._nondiff([old if new is None else protected(new) for new, old in pairs])
 
     def all_args(self, leaves: Args) -> list[Tree]:
-        replaced = dict(zip(self.active, self.trees(leaves)))
-        return [replaced.get(i, arg) for i, arg in enumerate(self.args)]
+        given = *self.trees(leaves), *self.nondiff_args(leaves[self.count :])
+        by_place = dict(zip(self.active + self._fixed, given))
+        return [by_place[i] for i in range(len(self.args))]
 
     def results(self, g: Algebra, result: Tree) -> list[Data]:
         ys, self.structure = result_leaves(result)
@@ -73,7 +86,7 @@ class _Customised(Wrapper):
         if bound.kwargs:
             raise UsageError("a function with a custom rule cannot have keyword-only arguments")
         call = _Call(self._f, bound.args, self._nondiff_argnums)
-        ys = owner(*call.inputs.leaves).bind(self._operation(call), *call.inputs.leaves)
+        ys = owner(*call.leaves).bind(self._operation(call), *call.leaves)
         return trees.unflatten(call.structure, ys)
 
     def _operation(self, call: _Call) -> Operation:
@@ -102,11 +115,13 @@ class custom_vjp(_Customised):
 
         def forward(g: Algebra, *leaves: Data) -> tuple[Args, Tree]:
             result, residuals = _pair(fwd(*call.all_args(leaves)), "fwd", "result, residuals")
-            return call.results(g, result), trees.tree_map(lambda x: g.copy(unboxed(x)), residuals)
+            saved = residuals, leaves[call.count :]
+            return call.results(g, result), trees.tree_map(lambda x: g.copy(unboxed(x)), saved)
 
-        def backward(g: Algebra, residuals: Tree, cotangents: Args) -> Args:
+        def backward(g: Algebra, saved: Tree, cotangents: Args) -> Args:
+            residuals, nondiff = saved
             seed = trees.unflatten(call.structure, map(protected, cotangents))
-            found = bwd(*call.fixed, trees.tree_map(protected, residuals), seed)
+            found = bwd(*call.nondiff_args(nondiff), trees.tree_map(protected, residuals), seed)
             if not isinstance(found, tuple | list) or len(found) != len(call.active):
                 raise UsageError(f"bwd must return a tuple of {len(call.active)} cotangents")
             leaves = []
@@ -115,9 +130,16 @@ class custom_vjp(_Customised):
                 absent = [None] * len(originals)
                 each = absent if tree is None else trees.leaves_like(structure, tree, "a cotangent")
                 leaves += select(each, [trees.is_numeric(x) for x in originals])
-            return _fitting(leaves, types, "a cotangent from bwd")
+            return _fitting(leaves, types, "a cotangent from bwd") + [None] * len(nondiff)
 
-        return CustomVjp(call.primal, len(types), forward, backward, label=call.label)
+        return CustomVjp(
+            call.primal,
+            len(call.leaves),
+            forward,
+            backward,
+            label=call.label,
+            differentiated=call.count,
+        )
 
 
 class custom_jvp(_Customised):
@@ -137,13 +159,16 @@ class custom_jvp(_Customised):
 
     def _operation(self, call: _Call) -> Operation:
         def rule(g: Algebra, leaves: Args, tangents: Args) -> tuple[Args, Args]:
-            pair = self._rules[0](*call.fixed, call.trees(leaves), call.trees(tangents))
+            nondiff = call.nondiff_args(leaves[call.count :])
+            pair = self._rules[0](*nondiff, call.trees(leaves), call.trees(tangents))
             result, tangent = _pair(pair, "the rule", "result, tangent")
             ys = call.results(g, result)
             d_ys = trees.leaves_like(call.structure, tangent, "the rule's tangent")
             return ys, _fitting(d_ys, ys, "the rule's tangent")
 
-        return CustomJvp(call.primal, len(call.inputs.leaves), rule, label=call.label)
+        return CustomJvp(
+            call.primal, len(call.leaves), rule, label=call.label, differentiated=call.count
+        )
 
 
 def _pair(result: Tree, who: str, what: str) -> tuple[Tree, Tree]:

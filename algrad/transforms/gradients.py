@@ -24,7 +24,6 @@ from algrad.transforms.arguments import (
     result_leaves,
     split_aux,
 )
-from algrad.transforms.collector import without_collector
 from algrad.transforms.wrappers import Transformed
 
 
@@ -79,7 +78,6 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     (np.float64(5.0), array([2., 4.]))
     """
 
-    @without_collector
     @lifting
     def both(*args: Tree, **options: Tree) -> Tree:
         run = FlatFunction(f, Inputs(args, argnums), options, has_aux)

@@ -26,10 +26,16 @@ class Wrapper:
         return self if instance is None else MethodType(self, instance)  # type: ignore[arg-type]
 
     def __reduce_ex__(self, protocol: Tree) -> Tree:
-        name = getattr(self, "__qualname__", "")
-        module = sys.modules.get(self.__module__) if self.__module__ != "__main__" else None
-        if getattr(module, name, None) is self:  # another process has another __main__
-            return name  # it decorates `f`, whose name now means this
+        # As a decorator it has taken the name of `f`, so it is pickled by that name, as a function
+        # is. But cloudpickle and dill send a script's functions whole, to another __main__.
+        pickler = sys._getframe(1).f_globals.get("__name__", "")
+        if self.__module__ != "__main__" or not any(x in pickler for x in ("cloudpickle", "dill")):
+            name = getattr(self, "__qualname__", "")
+            found: object = sys.modules.get(self.__module__)
+            for part in name.split("."):
+                found = getattr(found, part, None)
+            if found is self:
+                return name
         return super().__reduce_ex__(protocol)
 
 

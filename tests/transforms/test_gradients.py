@@ -294,7 +294,7 @@ def test_transforms_decorate_methods():
     assert Spring().force(2.0) == 6
 
 
-def test_only_a_temporary_is_spared_its_snapshot():
+def test_a_matrix_that_changes_after_a_product_is_saved_as_it_was():
     def f(x):
         named, boxed = np.ones((200, 200)), (np.ones((200, 200)), x)
         y = named @ x + boxed[0] @ x + np.matmul(*boxed) + named[:] @ x + (named + 1) @ x
@@ -331,13 +331,13 @@ def test_the_hessian_of_a_product_of_tied_eigenvalues_is_the_determinants():
     np.testing.assert_allclose(hessian, [[0, 0, 1], [0, -2, 0], [1, 0, 0]], atol=1e-12)
 
 
-def test_the_collector_is_left_as_it_was_found():
-    with pytest.raises(ag.ShapeError):
-        ag.grad(np.sin)(X)
-    assert gc.isenabled()
+def test_the_collector_runs_with_the_users_code_and_is_left_as_it_was_found():
+    seen = []
+    ag.jit(ag.grad(lambda x: seen.append(gc.isenabled()) or x))(1.0)
+    assert seen == [True] and gc.isenabled()
     gc.disable()
     try:
-        ag.grad(np.sin)(1.0)
+        ag.jit(np.sin)(1.0)
         assert not gc.isenabled()
     finally:
         gc.enable()

@@ -79,7 +79,7 @@ def test_any_memory_layout():
 
 def test_an_integer_too_large_for_machine_code_is_refused():
     assert doubled(3) == doubled(3) == 6
-    with pytest.raises(ValueError, match="64 bits"):
+    with pytest.raises(OverflowError, match="64 bits"):
         doubled(2**70)
 
 

@@ -152,7 +152,10 @@ class Pow(Elementwise):
 
     def evaluate(self, xp: Namespace, a: Data, b: Data) -> Data:
         if type(a) in WEAK_TYPES and type(b) in WEAK_TYPES:
-            return np.power(a, b).item()  # NaN for a negative base, not a complex number
+            if isinstance(a, int) and isinstance(b, int) and (a or b >= 0):
+                return a**b
+            # A negative base gives NaN here, where Python would give a complex number.
+            return np.power(1.0 * a, b).item()
         return a**b
 
     def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> V | complex:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, DType, Namespace, V
+from algrad.algebra.arraytype import ArrayType, Data, DType, Namespace, V, type_of
 from algrad.algebra.operation import Args, Elementwise
 
 if TYPE_CHECKING:
@@ -42,6 +42,24 @@ class Astype(Elementwise):
         return g.where(x, 1, 0) if g.type_of(x).dtype.kind == "b" else g.constant(x)
 
 
+class AsPython(Elementwise):
+    """A NumPy scalar as a Python number, which has Python's arithmetic and a weak dtype."""
+
+    reads = ()
+
+    def evaluate(self, xp: Namespace, x: Data) -> Data:
+        return x.item() if isinstance(x, np.ndarray | np.generic) and not x.shape else x
+
+    def infer(self, x: ArrayType) -> ArrayType:
+        return x if x.shape else type_of(x.dtype.type(0).item())
+
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
+        return t
+
+    def expand(self, g: Algebra[V], x: V) -> V:
+        return x
+
+
 class Real(Elementwise):
     reads = ()
 
@@ -74,3 +92,4 @@ class StopGradient(Elementwise):
 
 
 REAL, IMAG, CONJ, STOP_GRADIENT = Real(), Imag(), Conj(), StopGradient()
+AS_PYTHON = AsPython()

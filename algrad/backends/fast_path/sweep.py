@@ -145,9 +145,3 @@ def _give_up_at_nan(cotangents: Iterable[Data]) -> None:
     for x in cotangents:
         if may_hold_nan(np, x):
             raise _GiveUp
-
-
-# glibc returns freed memory to the system at once, until it has seen a block of this size freed
-# (see M_MMAP_THRESHOLD in mallopt(3)). Each pass would then fault its arrays in page by page, which
-# can take as long again as the arithmetic. The block is never touched, so this costs nothing.
-np.empty(32_000_000, np.uint8)

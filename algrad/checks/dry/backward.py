@@ -5,7 +5,7 @@ from __future__ import annotations
 from weakref import WeakValueDictionary
 
 from algrad.algebra.arraytype import Data, count, is_inexact, type_of
-from algrad.algebra.buffers import Snapshots, count_of_a_temporary
+from algrad.algebra.buffers import Snapshots
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args, Flags, Operation
 from algrad.algebra.operations.layout import Broadcast
@@ -28,7 +28,6 @@ class CountedSnapshots(Snapshots):
 
     def __init__(self, run: DryRun) -> None:
         self._run = run
-        self.left = 0  # the `id` of the present operation's first argument
         self._taken: WeakValueDictionary[object, Value] = WeakValueDictionary()
 
     def take(self, x: Data) -> Data:
@@ -40,8 +39,7 @@ class CountedSnapshots(Snapshots):
             return super().take(x)
         copy = self._taken.get(x.payload.node)
         if copy is None:
-            spared = id(x) == self.left and count_of_a_temporary() is not None
-            self._taken[x.payload.node] = copy = self._run.duplicate(x, spared)
+            self._taken[x.payload.node] = copy = self._run.duplicate(x)
         return copy
 
 
@@ -72,12 +70,11 @@ class CountedGraph(Graph):
 
     def __init__(self, run: DryRun) -> None:
         super().__init__(run)
-        self.snapshots = self._counted = CountedSnapshots(run)
+        self.snapshots = CountedSnapshots(run)
 
     def apply(self, op: Operation, *args: Data) -> Data:
         if isinstance(op, Max | Min):
             op = (UntiedMax if isinstance(op, Max) else UntiedMin)(op.axes, op.keepdims)
-        self._counted.left = id(args[0]) if args else 0
         return super().apply(op, *args)
 
 

@@ -86,10 +86,10 @@ class DryRun(Check):
             return self._value(leaf_node(of, x), self.ledger.allocate(self.ledger.entry(of)))
         return super().constant(x)
 
-    def duplicate(self, x: Value, unless_temporary: bool = False) -> Value:
-        """A copy of `x`. With `unless_temporary`, it reuses the buffer if `x` is freed at once."""
-        node, over = x.payload.node, [x.payload.buffer] if unless_temporary else []
-        return self._value(node, self.ledger.allocate(self.ledger.entry(node.type), over))
+    def duplicate(self, x: Value) -> Value:
+        """A copy of `x`."""
+        node = x.payload.node
+        return self._value(node, self.ledger.allocate(self.ledger.entry(node.type)))
 
     def apply(self, op: Operation, *args: Data) -> Data:
         if needs_running(op):

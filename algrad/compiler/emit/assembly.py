@@ -11,11 +11,13 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operations.accumulations import AlongLastAxis
+from algrad.algebra.operations.guard import Guard
 from algrad.algebra.operations.linalg.matrices import Stacked
 from algrad.algebra.operations.products import Matmul
 from algrad.compiler.emit import calls, dense, host, scans, schedule, tasks
 from algrad.compiler.llvm import engine, ir, signals
 from algrad.compiler.llvm.ir import I32, PTR, Module
+from algrad.compiler.llvm.trampoline import FIRST_EXIT
 from algrad.compiler.lowering import arena
 from algrad.compiler.lowering.kernels import Kernel, Load, Pointer, kernel_of
 from algrad.compiler.lowering.nodes import CallNode, DenseCall, FusedLoop, HostCall, Routine
@@ -51,6 +53,7 @@ class Assembly:
     def __init__(self, routine: Routine) -> None:
         self.module, self.work = Module(), 0
         self.kept: list[object] = []  # keeps alive whatever the schedules point to
+        self.guards: list[Guard] = []  # in the order of their exits
         self._loops = {
             step: kernel_of(step) for step in all_steps(routine) if isinstance(step, FusedLoop)
         }
@@ -125,6 +128,9 @@ class Assembly:
         if isinstance(step.op, AlongLastAxis):
             self.work += (work := 4 * step.results[0].size)
             return scans.prefix_scan_step(self.module, step, work >= self._least_threaded), operands
+        if isinstance(step.op, Guard):
+            self.guards.append(step.op)
+            return calls.guard_step(self.module), [*operands, FIRST_EXIT + len(self.guards) - 1]
         if isinstance(step.op, Scalars):
             self.work += len(step.op.dtypes)
             return calls.scalars_step(self.module, step.op), operands

@@ -63,6 +63,15 @@ def scalars_step(module: Module, op: Scalars) -> str:
     return f.name
 
 
+def guard_step(module: Module) -> str:
+    """Emit a step whose pointers are a boolean, and the status to return if that is false."""
+    if "guard" not in module.functions:
+        f = module.function("guard", schedule.STEP, ir.I32)
+        holds, status = schedule.addresses(f["frame"], f["pointers"], 2)
+        f.ret(ir.select(ir.load(holds, BOOL), 0, status.convert(ir.I64).convert(ir.I32)))
+    return "guard"
+
+
 def poll_step(module: Module) -> str:
     """Emit a step that polls for Ctrl-C. Its one pointer is the timer. Return its name."""
     if "poll" not in module.functions:

@@ -13,7 +13,7 @@ import numpy as np
 from algrad.algebra.arraytype import BOOL, INT, Data, DType, result_dtype
 from algrad.algebra.operation import Args, Elementwise, Operation
 from algrad.algebra.operations import accumulations, analytic, arithmetic, comparison, digits
-from algrad.algebra.operations.conversion import Astype
+from algrad.algebra.operations.conversion import AsPython, Astype
 from algrad.algebra.operations.elementary import (
     Arccos,
     Arccosh,
@@ -85,6 +85,7 @@ INTRINSICS: dict[Kind, Intrinsic] = {
     Copy: Intrinsic(lambda x: x, "bif", 0),
     Astype: Intrinsic(lambda x: x, "bif"),
     Item: Intrinsic(lambda x: x, "bif", 0),
+    AsPython: Intrinsic(lambda x: x, "bif", 0),
     arithmetic.Add: Intrinsic(operator.add, "bif"),
     arithmetic.Subtract: Intrinsic(operator.sub, "if"),
     arithmetic.Negative: Intrinsic(operator.neg, "if"),

@@ -69,13 +69,15 @@ def builtin(
     index_error: str = "index out of range",
     keep: object = None,
     otherwise: Callable[..., Any] | None = None,
+    exits: list[Callable[..., Any]] | None = None,
 ) -> Callable[..., Any]:
     """A function that checks its arguments, runs `main` and returns fresh outputs.
 
     Arguments that do not fit `inputs` are passed to `otherwise`, or get `NotImplemented`. If `main`
-    returns anything but 0, the function raises the exception that `main` set, or else
-    `IndexError(index_error)`. Scratch is aligned to 64 bytes and is not cleared. `keep` lives as
-    long as the function: it is for the owners of `extras` and of addresses in the code.
+    returns 1, the function raises the exception that `main` set, or else `IndexError(index_error)`.
+    If it returns `FIRST_EXIT + i`, the arguments go to `exits[i]`, which may be replaced later.
+    Scratch is aligned to 64 bytes and is not cleared. `keep` lives as long as the function: it is
+    for the owners of `extras` and of addresses in the code.
     """
     layout = _DescriptorBuilder()
     guards = [layout.leaf(leaf) for leaf in inputs]
@@ -89,6 +91,7 @@ def builtin(
         release_gil=release_gil,
         message=id(index_error),
         otherwise=0 if otherwise is None else id(otherwise),
+        exits=id(exits),
         inputs=layout.words([word for node in guards for word in node]),
         input_count=len(guards),
         results=layout.words([word for node in layout.results for word in node]),
@@ -104,7 +107,7 @@ def builtin(
     shared, words = trampoline.compiled(), np.array(plan, np.int64)
     # The shared blocks may have grown for this function alone, so they must not outlive it.
     weakref.finalize(words, shared.trim).atexit = False
-    return shared.method.bind((words, (code, layout.kept, index_error, otherwise, keep)))
+    return shared.method.bind((words, (code, layout.kept, index_error, otherwise, exits, keep)))
 
 
 class _DescriptorBuilder:

@@ -28,6 +28,8 @@ from algrad.compiler.llvm.ir import (
 ALIGNMENT = 64
 CELL_BYTES = 32
 """A cell holds one scalar argument or result, up to the widest NumPy scalar."""
+FIRST_EXIT = 2
+"""The status with which `main` hands its arguments to the first of its `exits`."""
 
 
 class DescriptorKind(IntEnum):
@@ -60,6 +62,7 @@ class CallPlan(NamedTuple):
     release_gil: int
     message: int
     otherwise: int
+    exits: int
     inputs: int
     input_count: int
     results: int
@@ -88,7 +91,7 @@ def compiled() -> Trampoline:
     scratch.define(module)
     _enter(module.function("enter", {"self": PTR, "args": PTR, "count": I64, "names": PTR}, PTR))
     _accept(module.function("accept", {**shared, "args": PTR}, BOOL))
-    _run(module.function("run", shared, PTR))
+    _run(module.function("run", {**shared, "status": PTR}, PTR))
     code = engine.compile(module)
     trim = ctypes.PYFUNCTYPE(None)(code.address("trim"))
     return Trampoline(py.Method(b"compiled", code.address("enter")), trim, code)
@@ -123,10 +126,16 @@ def _enter(f: Function) -> None:
         memory = _field(borrowed, py.ARRAY_DATA)
         block = offset(memory, -memory.convert(I64) % ALIGNMENT)
         accepted = f.call("accept", [start, block, f["args"]], BOOL)
+        store(status := f.alloca(I32), f.constant(0, I32))
         (result,) = f.choose(
-            accepted, lambda: [f.call("run", [start, block], PTR)], lambda: [refused]
+            accepted, lambda: [f.call("run", [start, block, status], PTR)], lambda: [refused]
         )
         f.call("put_back", [borrowed])
+        with f.when((number := load(status, I32).convert(I64) - FIRST_EXIT) >= 0):
+            handler = py.owned(py.call(f, "PyList_GetItem", plan.pointer("exits"), number))
+            answer = py.call(f, "PyObject_Vectorcall", handler, f["args"], f["count"], f["names"])
+            py.call(f, "Py_DecRef", handler)
+            f.ret(answer)
         with f.when(accepted):
             f.ret(result)
     otherwise = plan.pointer("otherwise")
@@ -219,7 +228,8 @@ def _call_main(plan: _Struct, objects: Register, failed: Register) -> None:
 
     (status,) = f.choose(plan["release_gil"] != 0, main_without_gil, main)
     store(failed, status != 0)
-    with f.when(status != 0), f.when(py.call(f, "PyErr_Occurred") == 0):
+    store(f["status"], status)
+    with f.when(status == 1), f.when(py.call(f, "PyErr_Occurred") == 0):
         py.call(f, "PyErr_SetObject", py.pointer(f, IndexError), plan.pointer("message"))
 
 

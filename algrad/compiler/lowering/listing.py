@@ -52,7 +52,7 @@ class Listing:
             place = f"   # {call.location}" if call.location else ""
             return [f"NumPy: {results} = {describe(call.op).splitlines()[0]}({operands}){place}"]
         name = call.plan.name if isinstance(call, DenseCall) else call.op.name
-        lines = [f"{results} = {name}({operands})"]
+        lines = [f"{results} = {name}({operands})".removeprefix(" = ")]
         for routine in call.routines:
             lines += ["  routine:", *(f"    {line}" for line in Listing(routine).lines())]
         return lines

@@ -18,6 +18,7 @@ from algrad.algebra.indices import Span, whole
 from algrad.algebra.operation import Args, Elementwise
 from algrad.algebra.operations import accumulations, indexing, layout, products, reductions
 from algrad.algebra.operations.arithmetic import ADD
+from algrad.algebra.operations.guard import Guard
 from algrad.algebra.program import Instruction, Program, Var
 from algrad.compiler.emit.intrinsics import INTRINSICS, NATIVE, SCAN_STEPS, Copy, operand_dtypes
 from algrad.compiler.llvm.products import worth_blas
@@ -240,6 +241,10 @@ class Lowering(Dataflow):
         self.call(CallNode([], op, [as_rows(x.permuted(order)) for x in views], [as_rows(result)]))
         return result.permuted(tuple(map(order.index, range(len(order)))))
 
+    def _guard(self, op: Guard, y: Var, holds: Data) -> BufferView:
+        self.call(CallNode([], op, [self.view(holds)], []))
+        return self.constant(True, y.dtype)
+
     def _scalars(self, op: Scalars, _: Var, *args: Data) -> list[BufferView]:
         results = [new_view(y.dtype, ()) for y in op.body.outputs]
         self.call(CallNode([], op, [self.view(x) for x in args], results))
@@ -298,6 +303,7 @@ _RULES: dict[type, Callable[..., BufferView | list[BufferView] | None]] = {
     products.Matmul: Lowering._matmul,
     products.ChainMatmul: Lowering._matmul,
     **dict.fromkeys(SCAN_STEPS, Lowering._prefix_scan),
+    Guard: Lowering._guard,
     Scalars: Lowering._scalars,
     Scan: Lowering._scan,
     WhileLoop: Lowering._while,

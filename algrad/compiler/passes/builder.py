@@ -12,7 +12,15 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Args, Call, Operation, is_builtin
-from algrad.algebra.program import Inference, Instruction, Program, Var, eliminate_dead_code
+from algrad.algebra.program import (
+    Inference,
+    Instruction,
+    Program,
+    Var,
+    all_instructions,
+    eliminate_dead_code,
+    programs_in,
+)
 from algrad.algebra.protocols import Algebra
 from algrad.errors import Location
 
@@ -73,20 +81,13 @@ class Builder(Algebra):
         return instruction if instruction and isinstance(instruction.op, kind) else None
 
     def _with_rewritten_programs(self, op: Data) -> Operation:
-        held = {name: self.rewrite(x) for name, x in vars(op).items() if isinstance(x, Program)}
+        held = {name: self.rewrite(x) for name, x in programs_in(op).items()}
         return replace(op, **held)  # type: ignore[no-any-return]
 
 
 def any_instruction(program: Program, test: Callable[[Instruction], object]) -> bool:
     """Whether a pass has anything to do. Looking is far cheaper than rebuilding the program."""
-    for instruction in program.instructions:
-        if test(instruction):
-            return True
-        if instruction.several and isinstance(instruction.op, Call):
-            nested = [x for x in vars(instruction.op).values() if isinstance(x, Program)]
-            if any(any_instruction(inner, test) for inner in nested):
-                return True
-    return False
+    return any(map(test, all_instructions(program)))
 
 
 def _identity(op: Operation) -> object:

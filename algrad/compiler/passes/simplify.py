@@ -17,6 +17,7 @@ from algrad.algebra.indices import Basic, Span, selected_shape
 from algrad.algebra.operation import Args, Elementwise, Operation, is_builtin
 from algrad.algebra.operations.arithmetic import CHAIN, CHAIN_DIVIDE, DIVIDE, MULTIPLY, POW
 from algrad.algebra.operations.conversion import STOP_GRADIENT, Astype
+from algrad.algebra.operations.guard import Guard
 from algrad.algebra.operations.indexing import Slice, Update
 from algrad.algebra.operations.layout import Broadcast, Permute, Reshape
 from algrad.algebra.program import Program, Var
@@ -42,6 +43,9 @@ class Simplifier(Builder):
     def apply(self, op: Operation, *args: Data) -> Data:
         if op is STOP_GRADIENT:
             return args[0]
+        if type(op) is Guard:
+            always = type(args[0]) is not Var and args[0]
+            return np.True_ if always else self.record(op, args)
         if not is_builtin(op):
             return self.record(op, args)
         if isinstance(op, Elementwise):
@@ -128,9 +132,9 @@ class Simplifier(Builder):
         factors = []
         if not exponent.is_integer():
             x = self.where(self.equal(x, -math.inf), math.inf, self.add(x, 0.0))  # as C's pow
+            root = self.sqrt(x)  # before dividing, since 1 / x overflows for a subnormal x
+            factors.append(self.divide(1, root) if exponent < 0 else root)
         x = self.divide(1, x) if exponent < 0 else x
-        if not exponent.is_integer():
-            factors.append(self.sqrt(x))
         for bit in reversed(bin(int(abs(exponent)))[2:]):
             if bit == "1":
                 factors.append(x)

@@ -13,7 +13,6 @@ from algrad.algebra.trees import Tree
 from algrad.backends.foreign import lifting
 from algrad.backends.graph.nodes import DEBUGGING, ON_DEBUGGING
 from algrad.transforms.arguments import Argnums, Function
-from algrad.transforms.collector import without_collector
 from algrad.transforms.jit.signature import Signature, static_places
 from algrad.transforms.jit.tracing import Specialization
 from algrad.transforms.wrappers import Wrapper
@@ -63,7 +62,6 @@ class Compiled(Wrapper):
             self.__call__ = found.entry
         return found.call(signature)
 
-    @without_collector
     def _specialize(self, signature: Signature) -> Specialization:
         with self._lock():
             if signature.key in self._cache:

@@ -14,7 +14,9 @@ from algrad.algebra.operations import (
     python_numbers,
     reductions,
 )
+from algrad.algebra.operations.guard import Guard
 from algrad.checks.dry.backward import UntiedMax, UntiedMin
+from algrad.compiler.emit.intrinsics import Copy
 from algrad.compiler.passes.pads import Pad
 from operation_cases import Case, complex_, signed, uniform
 
@@ -71,6 +73,9 @@ CASES = [
     Case(comparison.RELU, [X], lambda np, x: np.maximum(x, 0)),
     Case(conversion.Astype(numpy.dtype(complex)), [X], lambda np, x: x.astype(complex)),
     Case(conversion.Astype(numpy.dtype(float)), [INTEGERS], lambda np, x: x.astype(float)),
+    Case(conversion.AS_PYTHON, [numpy.int64(3)], lambda np, x: int(x), order=0),
+    Case(Copy(), [X], lambda np, x: x, order=0),
+    Case(Guard(ValueError()), [numpy.True_], lambda np, holds: holds),
     Case(conversion.STOP_GRADIENT, [X], lambda np, x: x, order=0),
     Case(python_numbers.ITEM, [X], lambda np, x: x),
     Case(python_numbers.ITEM, [X[0, 0]], lambda np, x: x),

@@ -1,6 +1,7 @@
-"""Holds back Python's cycle collector while a graph or a program is built.
+"""Pauses Python's cycle collector while a program is compiled.
 
-Those are many small objects and no cycles, which it would only walk again and again.
+The compiler makes many small objects and few cycles, which the collector would walk again and
+again. None of the user's code runs in that time, so little garbage waits.
 """
 
 import gc

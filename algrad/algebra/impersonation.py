@@ -1,0 +1,81 @@
+"""Under a transform, a value answers Python's questions as the object that it stands for would.
+
+Code often branches on `isinstance(x, np.ndarray)` or `np.isscalar(x)`, or looks a number up in a
+dict. If a value answered for itself, the transform would silently run another branch.
+"""
+
+from __future__ import annotations
+
+import dis
+from numbers import Number
+from types import FrameType
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algrad.algebra import uses, views
+from algrad.algebra.arraytype import Data
+from algrad.algebra.dispatch import contents_of, is_value
+
+if TYPE_CHECKING:
+    from algrad.algebra.value import Value
+
+# These ask `isinstance` to decide whether they may convert an object or read its memory. Told the
+# truth, they go through NumPy's protocols, and so keep the derivative.
+_TOLD_THE_TRUTH = frozenset(
+    {
+        *("algrad", "array_api_compat", "dask", "jax", "numpy", "opt_einsum", "optree"),
+        *("pandas", "scipy", "sympy", "torch", "xarray"),
+    }
+)
+_PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
+
+
+def apparent_class(value: Value, asker: FrameType) -> type:
+    """What `value.__class__` gives the code in the frame `asker`, and so what `isinstance` sees."""
+    module = asker.f_globals.get("__name__", "")
+    if module == "abc" and asker.f_back:  # `isinstance(x, numbers.Real)` passes through it
+        return apparent_class(value, asker.f_back)
+    if module.partition(".")[0] in _TOLD_THE_TRUTH and asker.f_code.co_name != "isscalar":
+        return type(value)
+    if not value.algebra.stands_in:
+        return type(value)
+    base: Data = value
+    while is_value(base.payload):
+        base = base.payload
+    data = base.payload
+    if not (base.algebra.is_abstract or isinstance(data, np.ndarray | np.generic | int | float)):
+        return type(data) if isinstance(data, Number) else type(value)
+    if not views.is_scalar(value):
+        return np.ndarray
+    return _PYTHON_TYPES[value.dtype.kind] if value.weak else value.dtype.type
+
+
+def hash_of(value: Value, asker: FrameType) -> int:
+    """A scalar hashes as its number does, and raises if that is unknown or has a derivative.
+
+    An array hashes by identity. So does a scalar that goes to `functools.cache`: a miss there is
+    always right, and a hit would give a result that has no derivative.
+    """
+    if value.shape or not value.algebra.stands_in or _is_calling_a_cache(asker):
+        return object.__hash__(value)
+    return hash(np.asarray(contents_of(value, uses.HASH)).item())
+
+
+def _is_calling_a_cache(frame: FrameType) -> bool:
+    """Whether the frame is in a call such as `f(...)` or `self.f(...)`, of a cached function.
+
+    The cache is written in C and has no frame, so this finds the name that starts the call.
+    """
+    steps = [x for x in dis.get_instructions(frame.f_code) if x.offset <= frame.f_lasti]
+    if "CALL" not in steps[-1].opname or (call := steps[-1].positions) is None:
+        return False
+    scope, callee = {**frame.f_globals, **frame.f_locals}, None
+    for step in steps:
+        at = step.positions
+        if at and (at.end_lineno, at.col_offset) == (call.lineno, call.col_offset):
+            if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+                callee = getattr(callee, step.argval, None)
+            elif step.opname.startswith("LOAD_") and isinstance(step.argval, str):
+                callee = scope.get(step.argval)
+    return hasattr(callee, "cache_info")
