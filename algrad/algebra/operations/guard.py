@@ -27,7 +27,7 @@ class Guard(Operation):
     differentiable: ClassVar[bool] = False
 
     def evaluate(self, xp: Namespace, holds: Data) -> Data:
-        return xp.asarray(True)[()] if holds else self.fail()
+        return holds if holds else self.fail()
 
     def fail(self, *_: object) -> NoReturn:
         vars(self.error)[_MARK] = True
