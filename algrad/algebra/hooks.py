@@ -29,6 +29,8 @@ Symbolic: Callable[[], Algebra]
 # What stands in for a missing rule.
 evaluate_on_values: Callable[[Algebra, Operation, Args], Any]
 vjp_by_jvp: Callable[[Algebra, Operation, Any, Args, Any, Flags], Args]
+# A second try at the rule of a decomposition, where a tie has made it NaN.
+terms_at_ties: Callable[[Any, Any, Args, Args], Args]
 # A value, type, program or model in a notebook.
 html: Callable[[Any], str]
 # The tables of pandas and xarray.
@@ -54,6 +56,7 @@ _PROVIDERS = {
     "Symbolic": "algrad.symbolic",
     "evaluate_on_values": "algrad.backends.lifted",
     "vjp_by_jvp": "algrad.backends.graph.transposes",
+    "terms_at_ties": "algrad.backends.graph.splitting",
     "html": "algrad.display.cards",
     "attach": "algrad.tables.attached",
     "detach": "algrad.tables.attached",

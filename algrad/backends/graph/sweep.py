@@ -16,6 +16,7 @@ from algrad.algebra.buffers import exclusive
 from algrad.algebra.operation import Args, or_zeros
 from algrad.algebra.operations.indexing import Patch
 from algrad.algebra.protocols import Algebra
+from algrad.backends.eval import NUMPY
 from algrad.backends.graph.nodes import DEBUGGING, Node, ResultNode, check_finite
 from algrad.backends.interpreter import unboxed
 from algrad.errors import SpentError, UsageError
@@ -28,6 +29,8 @@ LARGE = 4096  # elements, from which it pays to check whether a sum can be made 
 
 class Sweep:
     """One backward pass, in `g`. With `linked`, rules see saved values through `g.link`."""
+
+    splittings: list[dict[Node, Data]] | None = None  # what `splitting.py` has found, if it ran
 
     def __init__(self, g: Algebra, linked: bool = False) -> None:
         self.g, self.linked = g, linked
@@ -44,6 +47,7 @@ class Sweep:
         totals, queue, targets = self.totals, self.queue, set(wanted or ())
         oldest = max([node.rank for node in targets], default=1)
         found: Cotangents = {}
+        self.seeds = seeds
         for node, seed in seeds:
             self.add(node, seed)
         # Every user of a node is newer than the node, so its total is complete when its turn comes.
@@ -66,7 +70,10 @@ class Sweep:
 
     def propagate(self, node: Node) -> None:
         """Run the node's derivative rule, and add each term to the cotangent of its parent."""
-        terms = rule_terms(self.g, node, self.totals.pop(node), self.linked)
+        cotangent = self.totals.pop(node)
+        terms = rule_terms(self.g, node, cotangent, self.linked)
+        if type(cotangent) is tuple and self.g is NUMPY:
+            terms = hooks.terms_at_ties(self, node, cotangent, terms)
         for parent, term in zip(node.parents, terms):
             if parent is not None and term is not None:
                 self.add(parent, term)

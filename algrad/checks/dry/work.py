@@ -18,6 +18,7 @@ from algrad.algebra.operations.linalg.eig import Eig
 from algrad.algebra.operations.linalg.eigh import Eigh
 from algrad.algebra.operations.linalg.factors import Cholesky, CholeskyPullback, Qr
 from algrad.algebra.operations.linalg.functions import Expm, Logm, Sqrtm
+from algrad.algebra.operations.linalg.resolvent import Resolvent
 from algrad.algebra.operations.linalg.solving import Inv, Pinv, Solve, SolveTriangular
 from algrad.algebra.operations.linalg.svd import Svd
 from algrad.algebra.operations.ordering import Argsort, Searchsorted, Sort, SortLike
@@ -42,6 +43,8 @@ def flops(op: Operation, args: Sequence[ArrayType], results: Sequence[ArrayType]
         return results[0].size
     if isinstance(op, Matmul):
         return 2 * results[0].size * args[0].shape[-1]
+    if isinstance(op, Resolvent):
+        return sum(2 * x.size * x.shape[-1] for x in results)
     if isinstance(op, Write):
         return args[1].size if op.add else 0
     if isinstance(op, Fft):

@@ -54,7 +54,7 @@ def cholesky(a: Data, /, *, upper: bool = False) -> Data:
 
 @implements(np.linalg.qr)
 def qr(a: Data, mode: str = "reduced") -> Data:
-    """Orthonormal columns and an upper triangle. The derivative needs full rank."""
+    """Orthonormal columns and an upper triangle. Derivatives stop at a dependent column."""
     require_option("numpy.linalg.qr", "mode", mode, "reduced", "complete", "r")
     a = as_matrix(a, "qr")
     g, (m, n) = owner(a), a.shape[-2:]

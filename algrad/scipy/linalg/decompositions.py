@@ -33,7 +33,7 @@ def norm(
 def qr(
     a: Data, *, overwrite_a: bool = False, mode: str = "full", check_finite: bool = True
 ) -> Data:
-    """Orthonormal columns and an upper triangle. The derivative needs full rank."""
+    """Orthonormal columns and an upper triangle. Derivatives stop at a dependent column."""
     require_option("scipy.linalg.qr", "mode", mode, "full", "economic", "r")
     q, r = la.qr(finite_operand(a, check_finite), "reduced" if mode == "economic" else "complete")
     return (r,) if mode == "r" else (q, r)

@@ -158,6 +158,112 @@ def test_what_does_not_look_inside_a_tie_is_right(function, a):
     np.testing.assert_allclose(ag.jit(ag.grad(f))(a), ag.grad(f)(a), atol=1e-9)
 
 
+def top_pair(a):
+    u, s, vh = la.svd(a, full_matrices=False)
+    return s[0] ** 2 * np.outer(u[:, 0], vh[0])
+
+
+def top_left(a):
+    u = la.svd(a).U[:, 0]
+    return np.outer(u, u.conj())
+
+
+def dominant(a):
+    w, v = la.eig(a)
+    x = v[:, np.argmax(abs(w))]
+    return np.outer(x, x.conj())
+
+
+def radius(a):
+    return np.max(abs(la.eigvals(a)))
+
+
+SKEW = signed(3, 3, seed=5) + 2 * np.eye(3)
+SQUARE = [POINTS["diagonal"], POINTS["turned"], POINTS["complex"], np.outer([1.0, 2, 3], [1, 2, 3])]
+OBLONG = [signed(4, 1) * signed(1, 3), complex_(3, 1) * complex_(1, 4), signed(4, 2) @ signed(2, 3)]
+GENERAL = [*SQUARE[:3], SKEW * [1, 1, 3] @ la.inv(SKEW), np.ones((3, 1)) * [0.2, 0.3, 0.5]]
+
+
+@pytest.mark.parametrize(
+    ("function", "a"),
+    [
+        *itertools.product([top_component], SQUARE),
+        *itertools.product([top_pair], SQUARE[:3] + OBLONG),
+        *itertools.product([top_left], SQUARE + OBLONG),
+        *itertools.product([dominant, radius], GENERAL),
+    ],
+)
+def test_a_tie_that_is_not_used_leaves_second_derivatives_right(function, a):
+    f = weighted(function, signed(*np.shape(function(a)), seed=2))
+    wanted, *found = curvatures(f, a)
+    if function is radius:  # an outer reverse mode would use both values and vectors of `eig`
+        found = found[1::2]
+    assert found == [close(wanted)] * len(found)
+
+
+@pytest.mark.parametrize("function", [top_component, top_left, dominant])
+def test_a_tie_that_is_not_used_leaves_a_compiled_hessian_right(function):
+    f, a = weighted(function, WEIGHTS[0]), POINTS["turned"]
+    t, h = direction(a), 1e-5
+    hessian = (ag.grad(f)(a + h * t) - ag.grad(f)(a - h * t)) / (2 * h)
+    for found in ag.jit(ag.hessian(f))(a), ag.hessian(ag.jit(f))(a):
+        assert np.tensordot(found, t) == close(hessian)
+
+
+@pytest.mark.parametrize("function", [top_left, dominant])
+@pytest.mark.parametrize("a", [POINTS["turned"], signed(3, 3) + np.diag([9, 5, 2])])
+def test_a_vector_outside_any_tie_has_a_third_derivative(function, a):
+    f, t = weighted(function, WEIGHTS[0]), direction(a)
+    wanted, *found = slopes(lambda a: np.vdot(ag.hvp(f)(a, t), t), a)
+    assert found == [close(wanted)] * 2
+
+
+def two_steps(a):
+    return of_matrix(lambda w: np.exp(-0.3j * w))(a) @ of_matrix(lambda w: np.exp(1j * w))(a.conj())
+
+
+def evolved(a):
+    w, v = la.eigh(hermitian(a))
+    state = v.conj().T @ complex_(3)
+    return sum(abs(v @ (np.exp(-1j * time * w) * state)) ** 2 for time in (0.2, 0.7))
+
+
+BY_SPLITTING = {
+    "propagator": of_matrix(lambda w: np.exp(-0.3j * w)),
+    "two steps": two_steps,
+    "evolved": evolved,
+    "singular phase": of_singular(lambda s: np.exp(1j * s)),
+    **{name: OTHERS[name] for name in ("log", "singular log", "likelihood")},
+}
+
+
+@pytest.mark.parametrize("name", BY_SPLITTING)
+@pytest.mark.parametrize("point", POINTS)
+def test_the_gradient_of_any_smooth_function_of_values_and_vectors_is_right(name, point):
+    for weights in *WEIGHTS, complex_(3, 3, seed=4):
+        f, a = weighted(BY_SPLITTING[name], weights), POINTS[point]
+        wanted, reverse, _ = slopes(f, a)
+        assert reverse == pytest.approx(wanted, rel=1e-7, abs=1e-8)
+    compiled = np.vdot(ag.jit(ag.grad(f))(a), direction(a)).real
+    assert np.isnan(compiled) or compiled == close(wanted)
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_a_propagator_is_right_for_a_stack_with_a_tie_at_zero(dtype):
+    def f(a):
+        w, v = la.eigh((a + a.conj().mT) / 2)
+        return np.sum(v * np.exp(-1j * w)[:, None] @ v.conj().mT * complex_(3, 3, 3)).real
+
+    a = np.array([UNITARY * w @ UNITARY.conj().T for w in ([0, 0, 1], [1, 2, 3], [0, 0, 0])])
+    found = np.vdot(ag.grad(f)(a.astype(dtype)), direction(a)).real
+    assert found == close(slopes(f, a)[0])
+
+
+def test_tiny_values_that_a_function_tells_apart_are_not_taken_for_a_tie():
+    f = weighted(of_matrix(lambda w: 1 + np.sqrt(w) * 1j), complex_(3, 3))
+    assert np.isnan(ag.grad(f)(np.diag([1e-20, 1e-18, 1.0]))).any()
+
+
 def test_a_compiled_function_is_right_or_nan_too():
     for name, weights in itertools.product(("log", "likelihood"), WEIGHTS):
         wanted = slopes(f := weighted(OTHERS[name], weights), np.eye(3))[0]

@@ -18,6 +18,7 @@ from algrad.algebra.operations.linalg.factors import CHOLESKY, CHOLESKY_PULLBACK
 from algrad.algebra.operations.linalg.functions import EXPM, LOGM, SOLVE_SYLVESTER, SQRTM
 from algrad.algebra.operations.linalg.lu import LU, PERMUTATION
 from algrad.algebra.operations.linalg.norm import Norm
+from algrad.algebra.operations.linalg.resolvent import GENERAL, LEFT_VECTORS
 from algrad.algebra.operations.linalg.solving import INV, SOLVE, Pinv, SolveTriangular
 from algrad.algebra.operations.linalg.spectra import Recompose
 from algrad.algebra.operations.linalg.svd import Svd
@@ -59,6 +60,7 @@ def at_a_tie(op, args, answer):
 
 NO_FACTOR = numpy.zeros((3, 3), int)  # a true one is tested through np.linalg, on large matrices
 TIE, (U, S, VH) = [1.0, 1.0, 2.0], numpy.linalg.svd(A[0])
+OWN = numpy.eye(3, dtype=bool)
 TURNING = [[2.0, 4, 9], [4, 6, 9], [9, 9, 9]]
 CASES = [
     Case(
@@ -82,6 +84,13 @@ CASES = [
         AcrossTies(trusted=True), [TIE, [1.0, 3, 7], TURNING], [[1.0, 2, 0], [2, 3, 0], [0, 0, 0]]
     ),
     Case(Recompose(hermitian=False), [A[0], S, U, VH.T, S], lambda np, a, *_: a, order=0),
+    Case(
+        GENERAL,
+        [A[0], S[None], OWN, U, U.T, A[1], U.T @ A[1]],
+        lambda np, a, w, own, v, _, b, c: (v @ (c / np.where(own, np.inf, w - w.T)),),
+        order=0,
+    ),
+    Case(LEFT_VECTORS, [A[0], S[None], OWN, U, U], lambda np, *args: args[-1], order=0),
     Case(COMPLEMENT, [U[:, :2], U[:, 2:]], lambda np, basis, rest: rest, order=0),
     Case(SOLVE, [A, signed(3, 2)], lambda np, a, b: np.linalg.solve(a, b)),
     Case(SOLVE, [Z, complex_(2, 3, 1)], lambda np, a, b: np.linalg.solve(a, b)),

@@ -18,6 +18,7 @@ from algrad.algebra.operations.linalg.matrices import (
     side,
 )
 from algrad.algebra.operations.linalg.norm import Norm
+from algrad.algebra.operations.linalg.resolvent import GENERAL, LEFT_VECTORS, resolve
 from algrad.algebra.operations.linalg.solving import Inv
 from algrad.algebra.operations.linalg.ties import nan_where, tolerance
 
@@ -38,10 +39,12 @@ class Eig(Stacked):
 
     def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: Args[V]) -> Tangents[V]:
         (w, v), basis = y, _Eigenbasis(g, args[0], *y)
-        change = g.chain_matmul(basis.inverse, g.chain_matmul(tangents[0], v))
-        unknown = g.sum(g.chain(change, nan_where(g, basis.tied, w)), -2)
-        dw = g.add_all([diagonal(g, change), unknown, g.sum(nan_where(g, basis.defective, w), -2)])
-        dv = g.chain_matmul(v, g.chain_divide(change, basis.gaps))
+        moved, inverse = g.chain_matmul(tangents[0], v), g.matrix_transpose(basis.left)
+        change = g.chain_matmul(inverse, moved)
+        unknown = g.chain(change, nan_where(g, basis.tied, w))
+        dw = g.add(diagonal(g, change), g.sum(g.add(unknown, nan_where(g, basis.defective, w)), -2))
+        (dv,) = resolve(g, GENERAL, args[0], as_row(g, w), basis.own, v, inverse, moved, change)
+        dv = g.add(dv, g.chain_matmul(v, unknown))
         # LAPACK keeps each vector's length 1, and its largest entry real.
         longer = g.real(g.sum(g.chain(dv, g.conj(v)), -2, keepdims=True))
         phase = g.imag(g.sum(g.chain(dv, basis.real_reciprocals()), -2, keepdims=True))
@@ -55,7 +58,7 @@ class Eig(Stacked):
         unknown = basis.defective
         if for_w is not None:
             row = as_row(g, for_w)
-            terms.append(g.where(on_diagonal(g, v), row, 0))
+            terms.append(g.chain(basis.left, row))
             # At a tie, only a function of the values alone that treats them alike is smooth.
             spread = g.abs(g.subtract(row, as_column(g, for_w)))
             uneven = for_v is not None or g.greater(spread, g.multiply(tolerance(w), g.abs(row)))
@@ -68,18 +71,19 @@ class Eig(Stacked):
             for_v = g.subtract(
                 for_v, g.chain(g.multiply(1j, g.imag(along)), basis.real_reciprocals())
             )
-            terms.append(g.chain_divide(g.chain_matmul(flip(v), for_v), basis.gaps))
-        inner = g.add_all([*terms, nan_where(g, unknown, w)])
-        return (g.chain_matmul(flip(basis.inverse), g.chain_matmul(inner, flip(v))),)
+            side = basis.left, flip(v), for_v, g.chain_matmul(flip(v), for_v)
+            terms += resolve(g, GENERAL, flip(args[0]), as_row(g, w), basis.own, *side)
+        terms.append(g.chain_matmul(basis.left, nan_where(g, unknown, w)))
+        return (g.chain_matmul(g.add_all(terms), flip(v)),)
 
 
 class _Eigenbasis(Generic[V]):
     """What `jvp` and `vjp` share. Two eigenvalues tie if their gap is within rounding."""
 
     def __init__(self, g: Algebra[V], a: V, w: V, v: V) -> None:
-        self.g, self.v, self.inverse = g, v, g.bind(Inv(chain=True), v)
+        self.g, self.v, inverse = g, v, g.bind(Inv(chain=True), g.stop_gradient(v))
         last = len(shape_of(v)) - 1
-        sensitivity = g.bind(Norm((last,), keepdims=True), g.stop_gradient(self.inverse))
+        sensitivity = g.bind(Norm((last,), keepdims=True), inverse)
         sensitivity = g.minimum(sensitivity, g.matrix_transpose(sensitivity))
         size = g.bind(Norm((last - 1, last), keepdims=True), g.stop_gradient(a))
         gaps, itself = g.subtract(as_row(g, w), as_column(g, w)), on_diagonal(g, v)
@@ -87,7 +91,8 @@ class _Eigenbasis(Generic[V]):
         self.tied = g.logical_not(g.logical_or(apart, itself))
         parallel = g.logical_not(g.less(sensitivity, tolerance(w) ** -0.4))
         self.defective = g.logical_and(self.tied, parallel)
-        self.gaps = g.where(itself, np.inf, g.where(self.tied, np.nan, gaps))
+        self.own = g.logical_or(itself, self.tied)
+        self.left = g.bind(LEFT_VECTORS, a, as_row(g, w), self.own, v, g.matrix_transpose(inverse))
 
     def real_reciprocals(self) -> V:
         """1 / v at the real entry of each column that is the largest, and 0 elsewhere."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, V
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, V, dtype_of, shape_of
 from algrad.algebra.operation import RESULT, Args, Cotangents, Flags, Tangents, or_zeros
 from algrad.algebra.operations.linalg import blocked
 from algrad.algebra.operations.linalg.matrices import (
@@ -23,6 +23,7 @@ from algrad.algebra.operations.linalg.matrices import (
     triangle,
     zero_wins,
 )
+from algrad.algebra.operations.linalg.pivots import Pivots
 from algrad.algebra.operations.linalg.solving import SolveTriangular
 from algrad.shapes.constraints import smaller
 
@@ -113,7 +114,7 @@ def _sandwiched(g: Algebra[V], low: V, factor: V, cotangent: V) -> V:
 
 @dataclass(unsafe_hash=True)
 class Qr(Stacked):
-    """The reduced factors of a matrix of full rank that is not wide.
+    """The reduced factors of a matrix that is not wide.
 
     With `complete`, a third result holds the remaining columns of Q, which carry no derivative.
     """
@@ -134,21 +135,39 @@ class Qr(Stacked):
         return tuple(ArrayType((*a.shape[:-2], *shape), lapack_dtype(a)) for shape in shapes)
 
     def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: Args[V]) -> Tangents[V]:
-        q, r = y[:2]
-        moved = _divide_right(g, tangents[0], r, lower=False)
+        (t,), (q, r), pivots = tangents, y[:2], _qr_pivots(g, *y[:2])
+        moved = g.where(pivots.needed, _divide_right(g, t, pivots.divisor, lower=False), 0)
         # Split this into a skew part, which turns q, and an upper one with a real diagonal.
-        upper = adjoint(g, folded(g, g.chain_matmul(adjoint(g, q), moved)))
-        dq, dr = g.subtract(moved, g.chain_matmul(q, upper)), g.chain_matmul(upper, r)
-        return (dq, dr, None)[: len(y)]
+        inside = g.chain_matmul(adjoint(g, q), moved)
+        dq = g.subtract(moved, g.chain_matmul(q, adjoint(g, folded(g, inside))))
+        # In this form, a row of r does not depend on later pivots.
+        half = half_lower(g, inside)
+        turned = g.chain_matmul(g.subtract(half, adjoint(g, half)), r)
+        dr = g.subtract(g.chain_matmul(adjoint(g, q), t), turned)
+        unknown = pivots.nan_if_nonzero(t)
+        dr = triangle(g, g.where(g.matrix_transpose(pivots.lost), unknown, dr), lower=False)
+        return (g.where(pivots.lost, unknown, dq), dr, None)[: len(y)]
 
     def vjp(
         self, g: Algebra[V], cotangent: Cotangents[V], args: Args[V], y: Args[V], wanted: Flags
     ) -> Cotangents[V]:
         q, r = map(g.conj, y[:2])
         for_q, for_r = (or_zeros(g, c, x) for c, x in zip(cotangent, (q, r)))
-        gap = g.subtract(g.chain_matmul(r, adjoint(g, for_r)), g.chain_matmul(adjoint(g, for_q), q))
-        moved = g.add(for_q, g.chain_matmul(q, mirrored(g, gap)))
-        return (_divide_right(g, moved, adjoint(g, r), lower=True),)
+        for_r, pivots = triangle(g, for_r, lower=False), _qr_pivots(g, q, r)
+        # In this form, the columns past those that were used are exactly 0 before the division.
+        product = g.chain_matmul(r, adjoint(g, for_r))
+        inside = half_lower(g, g.subtract(product, adjoint(g, product)))
+        inside = g.subtract(inside, mirrored(g, g.chain_matmul(adjoint(g, for_q), q)))
+        moved = g.where(pivots.needed, g.add(for_q, g.chain_matmul(q, inside)), 0)
+        gradient = _divide_right(g, moved, adjoint(g, pivots.divisor), lower=True)
+        used = g.concat([for_q, g.matrix_transpose(for_r)], -2)
+        unknown = pivots.nan_if_nonzero(g.where(pivots.lost, used, 0))
+        return (g.add_all([gradient, g.chain_matmul(q, for_r), unknown]),)
+
+
+def _qr_pivots(g: Algebra[V], q: V, r: V) -> Pivots[V]:
+    """The other columns of a real square `q` determine its last, whatever the last pivot is."""
+    return Pivots(g, r, shape_of(q)[-2] == shape_of(q)[-1] and dtype_of(q).kind == "f")
 
 
 CHOLESKY, CHOLESKY_PULLBACK = Cholesky(), CholeskyPullback()

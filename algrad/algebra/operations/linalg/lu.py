@@ -11,10 +11,10 @@ from algrad.algebra.operation import RESULT, Args, Flags, Operation, Tangents
 from algrad.algebra.operations.linalg.matrices import (
     Stacked,
     lapack_dtype,
-    on_diagonal,
     square_stack,
     triangle,
 )
+from algrad.algebra.operations.linalg.pivots import Pivots
 from algrad.algebra.operations.linalg.solving import SolveTriangular
 
 if TYPE_CHECKING:
@@ -47,11 +47,15 @@ class Lu(Stacked):
         )
         # inv(L) @ t @ inv(U) is the relative change in L below its diagonal, and in U elsewhere.
         left = g.bind(SolveTriangular(unit=True, chain=True), packed, swapped)
-        both = flip(g.bind(SolveTriangular(chain=True), flip(packed), flip(left)))
-        low = g.where(on_diagonal(g, packed), 1, triangle(g, packed))
-        below = g.chain_matmul(low, triangle(g, both, strict=True))
-        above = g.chain_matmul(triangle(g, both, lower=False), triangle(g, packed, lower=False))
-        return g.add(below, above), None
+        pivots = Pivots(g, packed, skip_last=True)
+        both = flip(g.bind(SolveTriangular(chain=True), flip(pivots.divisor), flip(left)))
+        lower, low = triangle(g, both, strict=True), triangle(g, packed, strict=True)
+        below = g.add(lower, g.chain_matmul(low, lower))
+        # In this form, a row of U does not depend on later pivots.
+        above = g.subtract(left, g.chain_matmul(lower, triangle(g, packed, lower=False)))
+        lost = g.logical_and(pivots.lost, flip(pivots.lost))
+        tangent = g.add(below, triangle(g, above, lower=False))
+        return g.where(lost, pivots.nan_if_nonzero(tangents[0]), tangent), None
 
 
 class Permutation(Operation):

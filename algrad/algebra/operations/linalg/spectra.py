@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -33,7 +34,9 @@ from algrad.algebra.operations.linalg.ties import (
     TIED,
     AcrossTies,
     ShareTies,
+    Splitting,
     Untie,
+    limits_in_ties,
     nan_where,
     tolerance,
 )
@@ -67,20 +70,49 @@ class Spectral(Stacked):
 
     def _values_tangent(self, g: Algebra[V], w: V, change: V, descending: bool) -> V:
         if self._vectors_may_be_used:
-            unknown = g.chain(change, nan_where(g, g.bind(TIED, w), w))
-            return g.add(diagonal(g, change), g.sum(unknown, -2))
+            return g.add(diagonal(g, change), g.sum(unknown_rotation(g, w, change), -2))
         if self.mode == "forward":
             return g.bind(ShareTies(singular=descending), w, g.real(diagonal(g, change)))
         # A Hessian needs the true slopes of tied values: see `Recompose`.
         turn = g.bind(Untie(descending), w, change)
         return g.sum(g.chain(g.conj(turn), g.chain_matmul(change, turn)), -2)
 
-    def _rotation_cotangent(self, g: Algebra[V], w: V, for_w: V | None, rotation: V) -> V:
-        """The gradient in the eigenbasis, off the diagonal; its Hermitian part counts."""
-        tied, gaps = _gaps(g, w)
+    def vjp(
+        self,
+        g: Algebra[V],
+        cotangent: Cotangents[V],
+        args: Args[V],
+        y: Args[V],
+        wanted: Flags,
+        splittings: Sequence[Splitting] = (),
+    ) -> Cotangents[V]:
+        """With `splittings`, on NumPy, it also has the limits that the cotangent alone lacks."""
+        raise NotImplementedError
+
+    def _inside_ties(
+        self,
+        g: Algebra[V],
+        y: Args[V],
+        for_w: V | None,
+        rotation: V,
+        splittings: Sequence[Splitting],
+    ) -> V:
+        """The gradient in the eigenbasis, inside ties; its Hermitian part counts."""
+        w, bases = y[0], y[1:3]
         across = AcrossTies(trusted=self.mode is not None or for_w is None)
         inside = g.bind(across, w, or_zeros(g, for_w, w), rotation)
-        return g.where(tied, inside, g.chain_divide(rotation, gaps))
+        if splittings:
+            slopes = [(dw, _rotation(g, bases, changes[1:])) for dw, changes in splittings]
+            inside = g.where(
+                g.not_equal(inside, inside), limits_in_ties(w, rotation, slopes), inside
+            )
+        return g.where(g.bind(TIED, w), inside, 0)
+
+
+def _rotation(g: Algebra[V], bases: Args[V], cotangents: Cotangents[V]) -> V:
+    return g.add_all(
+        g.chain_matmul(adjoint(g, v), g.conj(or_zeros(g, c, v))) for v, c in zip(bases, cotangents)
+    )
 
 
 def _gaps(g: Algebra[V], w: V) -> tuple[V, V]:
@@ -89,10 +121,15 @@ def _gaps(g: Algebra[V], w: V) -> tuple[V, V]:
     return tied, g.where(g.logical_or(tied, on_diagonal(g, gaps)), np.inf, gaps)
 
 
-def vector_rotation(g: Algebra[V], w: V, change: V) -> V:
-    """How the vectors rotate into one another, for a Hermitian change in their own basis."""
-    tied, gaps = _gaps(g, w)
-    return g.chain_divide(change, g.where(tied, np.nan, gaps))
+def same_tie(g: Algebra[V], w: V) -> V:
+    """For each pair of positions, whether they are equal or tie."""
+    tied = g.bind(TIED, w)
+    return g.logical_or(tied, on_diagonal(g, tied))
+
+
+def unknown_rotation(g: Algebra[V], w: V, change: V) -> V:
+    """How tied vectors rotate into one another: NaN, unless the change does not couple them."""
+    return g.chain(change, nan_where(g, g.bind(TIED, w), w))
 
 
 def triple_product(g: Algebra[V], left: V, x: V, right: V) -> V:

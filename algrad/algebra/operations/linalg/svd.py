@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, Namespace, V, dtype_of, shape_of
 from algrad.algebra.operation import Args, Cotangents, Flags, Tangents, or_zeros
-from algrad.algebra.operations.linalg.bases import gauge_cotangent, gauge_phase, outside
+from algrad.algebra.operations.linalg.bases import gauge_cotangent, gauge_phase
 from algrad.algebra.operations.linalg.matrices import (
     adjoint,
     as_column,
@@ -19,17 +20,21 @@ from algrad.algebra.operations.linalg.matrices import (
     real_dtype,
     rows_and_columns,
 )
+from algrad.algebra.operations.linalg.resolvent import SINGULAR, resolve
 from algrad.algebra.operations.linalg.spectra import (
     Recompose,
     Spectral,
     pair_sums,
-    vector_rotation,
+    same_tie,
+    unknown_rotation,
 )
 from algrad.algebra.operations.linalg.ties import (
     ShareTies,
+    Splitting,
     in_general_position,
     in_general_position_at_zero,
     nan_where,
+    rounding_error,
 )
 from algrad.shapes.constraints import smaller
 
@@ -73,10 +78,11 @@ class Svd(Spectral):
         ds = self._values_tangent(g, s, even, descending=True)
         if not self.vectors:
             return (ds,)
-        together = vector_rotation(g, s, even)
-        apart = g.chain_divide(g.subtract(change, even), pair_sums(g, s))
-        du = _basis_change(g, u, g.add(together, apart), moved, s)
-        dv = _basis_change(g, v, g.subtract(together, apart), g.chain_matmul(adjoint(g, t), u), s)
+        back = g.chain_matmul(adjoint(g, t), u)
+        du, dv = _resolved(g, args[0], s, u, v, (moved, change), (back, adjoint(g, change)))
+        together, apart = unknown_rotation(g, s, even), _apart_in_ties(g, s, change)
+        du = g.add(du, g.chain_matmul(u, g.add(together, apart)))
+        dv = g.add(dv, g.chain_matmul(v, g.subtract(together, apart)))
         if dtype_of(u).kind == "c":
             turn = gauge_phase(g, u, du) if _is_wide(t) else gauge_phase(g, v, dv)
             du, dv = g.add(du, g.chain(turn, u)), g.add(dv, g.chain(turn, v))
@@ -85,7 +91,13 @@ class Svd(Spectral):
         return ds, du, dv, *[None] * len(rest)
 
     def vjp(
-        self, g: Algebra[V], cotangent: Cotangents[V], args: Args[V], y: Args[V], wanted: Flags
+        self,
+        g: Algebra[V],
+        cotangent: Cotangents[V],
+        args: Args[V],
+        y: Args[V],
+        wanted: Flags,
+        splittings: Sequence[Splitting] = (),
     ) -> Cotangents[V]:
         (a,), (s, u, v, *_) = args, self._with_vectors(g, args[0], y)
         for_s, uses_vectors, terms = cotangent[0], any(c is not None for c in cotangent[1:3]), []
@@ -100,24 +112,38 @@ class Svd(Spectral):
                     for_u = g.add(for_u, extra)
                 else:
                     for_v = g.add(for_v, extra)
-            terms.append(self._vectors_cotangent(g, s, u, v, for_s, for_u, for_v))
+            terms.append(self._vectors_cotangent(g, a, y, (for_s, for_u, for_v), splittings))
             if for_s is not None:
                 terms.append(_nan_at_zero(g, a, s, for_s))
         return (g.conj(g.add_all(terms)) if terms else None,)
 
     def _vectors_cotangent(
-        self, g: Algebra[V], s: V, u: V, v: V, for_s: V | None, for_u: V, for_v: V
+        self, g: Algebra[V], a: V, y: Args[V], cotangent: Args, splittings: Sequence[Splitting]
     ) -> V:
+        (s, u, v, *_), (for_s, for_u, for_v) = y, cotangent
         left, right = g.chain_matmul(adjoint(g, u), for_u), g.chain_matmul(adjoint(g, v), for_v)
-        together = hermitian_part(g, self._rotation_cotangent(g, s, for_s, g.add(left, right)))
-        apart = g.subtract(left, right)
-        apart = g.chain_divide(g.subtract(apart, hermitian_part(g, apart)), pair_sums(g, s))
-        gradient = g.chain_matmul(
-            _basis_change(g, u, g.add(together, apart), for_u, s), adjoint(g, v)
-        )
-        if (beyond := outside(g, v, for_v)) is None:
-            return gradient
-        return g.add(gradient, g.chain_matmul(u, adjoint(g, g.chain_divide(beyond, as_row(g, s)))))
+        if splittings and _ties_at_zero(s):  # where the sums of pairs vanish too
+            splittings = ()
+        together = hermitian_part(g, self._inside_ties(g, y, for_s, g.add(left, right), splittings))
+        inside = g.add(together, _apart_in_ties(g, s, g.subtract(left, right)))
+        du, dv = _resolved(g, a, s, u, v, (for_u, left), (for_v, right))
+        gradient = g.chain_matmul(g.add(du, g.chain_matmul(u, inside)), adjoint(g, v))
+        return g.add(gradient, g.chain_matmul(u, adjoint(g, dv)))
+
+
+def _resolved(g: Algebra[V], a: V, s: V, u: V, v: V, left: Args[V], right: Args[V]) -> Args[V]:
+    sides = u, adjoint(g, u), *left, v, adjoint(g, v), *right
+    return resolve(g, SINGULAR, a, as_row(g, s), same_tie(g, s), *sides)
+
+
+def _apart_in_ties(g: Algebra[V], s: V, change: V) -> V:
+    """How the left and right vectors of one value, or of one tie, turn against each other."""
+    skew = g.subtract(change, hermitian_part(g, change))
+    return g.chain_divide(g.where(same_tie(g, s), skew, 0), pair_sums(g, s))
+
+
+def _ties_at_zero(s: Data) -> bool:
+    return bool((s[..., -2] <= rounding_error(s) * s[..., 0]).any())
 
 
 def _is_wide(a: object) -> bool:
@@ -135,9 +161,3 @@ def _nan_at_zero(g: Algebra[V], a: V, s: V, for_s: V) -> V:
     if not _needs_positive_values(a):
         return 0  # type: ignore[return-value]  # only ever added to a value
     return as_column(g, g.sum(g.chain(for_s, nan_where(g, g.equal(s, 0), s)), -1, keepdims=True))
-
-
-def _basis_change(g: Algebra[V], basis: V, inside: V, x: V, s: V) -> V:
-    """`basis @ inside`, plus the part of `x / s` that the basis does not span."""
-    y, beyond = g.chain_matmul(basis, inside), outside(g, basis, x)
-    return y if beyond is None else g.add(y, g.chain_divide(beyond, as_row(g, s)))

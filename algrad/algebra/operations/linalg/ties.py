@@ -6,9 +6,9 @@ operations find what is still determined, and give NaN for the rest. Their `w` i
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -186,6 +186,47 @@ class AcrossTies(OnSpectrum):
         ]
         total = g.add_all(term for term in terms if term is not None)
         return g.chain(total, nan_where(g, g.bind(TIED, args[0]), y))
+
+
+class Splitting(NamedTuple):
+    """A direction in which tied values move apart, and the tangents of the results' cotangents."""
+
+    direction: Data
+    changes: Args
+
+
+def splitting_direction(w: Data, rng: np.random.Generator) -> Data:
+    """An arbitrary tangent of `w` that parts every tie and moves nothing else."""
+    direction = np.zeros_like(w)
+    for place, tie in clusters(w):
+        n = tie.stop - tie.start
+        direction[place][tie] = (np.arange(n) + rng.uniform(0, 0.5, n)) * (abs(w[place]).max() or 1)
+    return direction
+
+
+def limits_in_ties(w: Data, rotation: Data, slopes: Sequence[tuple[Data, Data]]) -> Data:
+    """What `AcrossTies` gives, by L'Hôpital's rule, from pairs of tangents of `w` and `rotation`.
+
+    It is NaN where the function depends on the choice of basis, or the pairs disagree.
+    """
+    y, slack = np.zeros_like(rotation), np.finfo(w.dtype).eps ** 0.5
+    for place, tie in clusters(w):
+        limits, noise = [], 0.0
+        for dw, change in slopes:
+            gaps, block = _block_gaps(dw[place][tie]), change[place][tie, tie]
+            limits.append((block - block.conj().T) / (2 * gaps + np.eye(len(gaps))) * (gaps != 0))
+            noise += slack * np.abs(block).max() / np.ptp(dw[place][tie])
+        limit, block = limits[0], rotation[place][tie, tie]
+        uneven = block - block.conj().T - 2 * _block_gaps(w[place][tie]) * limit
+        allowed = slack * np.abs(rotation[place][:, tie]).max()
+        allowed += rounding_error(w) * np.abs(w[place]).max() * noise / slack
+        smooth = np.abs(uneven).max() <= allowed and np.abs(limits - limit).max() <= noise
+        y[place][tie, tie] = limit if smooth else np.nan
+    return y
+
+
+def _block_gaps(w: Data) -> Data:
+    return w - w[:, None]
 
 
 def _ratio(target: Data, source: Data, slack: float) -> float:
