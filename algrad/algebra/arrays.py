@@ -27,7 +27,7 @@ from algrad.algebra.dispatch import Handle, is_array_like, is_value
 from algrad.algebra.operations.arithmetic import MULTIPLY, SQUARE
 from algrad.algebra.operations.layout import Arange, Broadcast, Concat, Permute, Reshape
 from algrad.algebra.operations.reductions import Max, Min, Reduction, Sum
-from algrad.algebra.tables import is_table
+from algrad.algebra.tables import is_table, is_tracked_table
 from algrad.errors import ShapeError
 from algrad.shapes.constraints import at_most, divide_exactly, unify
 from algrad.shapes.sizes import Dim, Shape, Size
@@ -211,7 +211,7 @@ def holds_value(x: object) -> bool:
     """Whether `x` is a value, or nested lists with one inside."""
     if isinstance(x, list | tuple):
         return any(map(holds_value, x))
-    return is_value(x) or (is_table(x) and hooks.holds_value(x))
+    return is_value(x) or is_tracked_table(x)
 
 
 def as_shape(shape: Data) -> Shape:

@@ -43,6 +43,7 @@ holds_value: Callable[[Any], bool]
 hides_value: Callable[[Any], bool]
 unlabelled: Callable[[Any], Any]
 relabelled: Callable[[Any, Any], Any]
+in_order_of: Callable[[Any, Any], Any]
 elements_of: Callable[[Any, str], Any]
 as_node: Callable[[Any], Any]
 TableCalls: Callable[[], Callable[..., Any]]
@@ -67,6 +68,7 @@ _PROVIDERS = {
     "hides_value": "algrad.tables.entry",
     "unlabelled": "algrad.tables.entry",
     "relabelled": "algrad.tables.entry",
+    "in_order_of": "algrad.tables.entry",
     "elements_of": "algrad.tables.entry",
     "as_node": "algrad.tables.entry",
     "TableCalls": "algrad.tables.arguments",

@@ -7,6 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from algrad.algebra import hooks
+
 # NumPy's functions that give a table back, because they call its methods or only use ufuncs.
 _KEEP_LABELS = """all amax amin any argmax argmin argsort around clip cumprod cumsum fix flip imag
 isneginf isposinf max mean min prod ptp real repeat round squeeze std sum take transpose var"""
@@ -31,5 +33,9 @@ def is_table(x: object) -> bool:
     return is_table_type(type(x))  # type: ignore[arg-type]
 
 
+def is_tracked_table(x: object) -> bool:
+    return is_table(x) and hooks.holds_value(x)
+
+
 def has_table(xs: Iterable[object]) -> bool:
-    return any(map(is_table_type, map(type, xs)))  # type: ignore[arg-type]
+    return any(map(is_table_type, map(type, xs)))

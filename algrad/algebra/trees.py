@@ -46,12 +46,35 @@ def flatten_result(tree: Tree) -> tuple[list[Data], Structure]:
     return leaves, structure
 
 
-def with_table_nodes(tree: Tree, only: Callable[[Data], bool] = is_table) -> Tree:
-    """`tree`, with its tables made into nodes whose leaves are arrays. They unflatten as tables."""
+def map_tables(function: Callable[[Data], Data], tree: Tree) -> Tree:
+    """`tree`, with a function applied to each of its tables."""
+    if "pandas" not in sys.modules:
+        return tree
     leaves, structure = flatten_to_tables(tree)
     if not has_table(leaves):
         return tree
-    return structure.unflatten(hooks.as_node(x) if is_table(x) and only(x) else x for x in leaves)
+    return structure.unflatten([function(x) if is_table(x) else x for x in leaves])
+
+
+def with_table_nodes(tree: Tree, only: Callable[[Data], bool] = is_table) -> Tree:
+    """`tree`, with its tables made into nodes whose leaves are arrays. They unflatten as tables."""
+    return map_tables(lambda x: hooks.as_node(x) if only(x) else x, tree)
+
+
+def without_labels(tree: Tree, only: Callable[[Data], bool] = is_table) -> Tree:
+    """`tree`, with an array in place of each table."""
+    return map_tables(lambda x: hooks.unlabelled(x) if only(x) else x, tree)
+
+
+def with_labels(tree: Tree, like: Tree, only: Callable[[Data], bool] = is_table) -> Tree:
+    """The inverse of `without_labels(like, only)`, for another tree of the same structure."""
+    tables, structure = flatten_to_tables(like)
+    if not has_table(tables):
+        return tree
+    pairs = zip(tables, structure.flatten_up_to(tree))
+    return structure.unflatten(
+        [hooks.relabelled(t, x) if is_table(t) and only(t) else x for t, x in pairs]
+    )
 
 
 def leaves_of(tree: Tree) -> list[Data]:
@@ -85,3 +108,7 @@ def is_numeric(leaf: object) -> bool:
         return leaf.dtype.kind in "biufc"
     # A member of an IntEnum is told apart with `is`, so it must reach the function as it is.
     return (isinstance(leaf, Number) and not isinstance(leaf, Enum)) or hasattr(leaf, "weak")
+
+
+def register_node(kind: type, flatten: Callable[..., Any], unflatten: Callable[..., Any]) -> None:
+    optree.register_pytree_node(kind, flatten, unflatten, namespace=NAMESPACE)

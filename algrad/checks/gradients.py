@@ -74,7 +74,7 @@ class Mismatch:
 
 def _of_floats(f: Function, xs: Tree) -> tuple[Function, list[Data]]:
     """`f` as a function of its floating leaves alone, and those leaves."""
-    leaves, structure = trees.flatten(xs)
+    leaves, structure = trees.flatten(trees.with_table_nodes(xs, lambda x: np.ndim(x) == 1))
     numeric = [i for i, x in enumerate(leaves) if trees.is_numeric(x)]
     chosen = [i for i in numeric if is_inexact(leaves[i])] or numeric
     if not chosen:
@@ -91,7 +91,7 @@ def weighted_sum(f: Function, xs: Args) -> tuple[Function, list[Data]]:
     """A function of `(*xs, weights)` that sums the finite results of `f`, and that point."""
 
     def results(*xs: Data) -> Data:
-        ys = [y for y in trees.leaves_of(f(*xs)) if trees.is_numeric(y)]
+        ys = [y for y in trees.leaves_of(trees.without_labels(f(*xs))) if trees.is_numeric(y)]
         return NUMPY.concat([np.zeros(0), *map(NUMPY.flat, ys)])
 
     def total(*point: Data) -> Data:

@@ -169,16 +169,18 @@ def _enter(recorder: Recorder, name: str, tree: Tree, chosen: bool) -> Tree:
         tree, namespace=trees.NAMESPACE
     )
     for i, (accessor, leaf) in enumerate(zip(accessors, leaves)):
-        leaves[i] = leaf = NUMPY.asarray(contents(leaf))
+        leaf = NUMPY.asarray(contents(leaf))
         if not trees.is_numeric(leaf):
             continue
+        leaves[i] = leaf
         if chosen and (is_inexact(leaf) or not accessor):
             leaves[i] = recorder.variable(leaf)
         elif not isinstance(leaf, np.ndarray):
             continue
         node = recorder.add_node(leaves[i])
         node.name, node.is_input = accessor.codify(name), True
-    return trees.unflatten(structure, leaves)
+    entered = trees.unflatten(structure, leaves)
+    return trees.with_labels(entered, tree, lambda x: trees.is_numeric(NUMPY.asarray(x)))
 
 
 def _complete_names(nodes: Sequence[TapeNode]) -> None:

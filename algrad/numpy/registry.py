@@ -13,7 +13,7 @@ from algrad.algebra import hooks, views
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle, is_value, snapshot
 from algrad.algebra.operation import Args, Operation
-from algrad.algebra.tables import KEEP_LABELS, has_table, is_table
+from algrad.algebra.tables import KEEP_LABELS, has_table, is_tracked_table
 from algrad.algebra.value import Value
 from algrad.backends.plain import running
 from algrad.errors import UnsupportedError, UsageError
@@ -93,7 +93,7 @@ def involves_algrad(xs: Iterable[object]) -> bool:
     for x in xs:
         if type(x) in _PLAIN_TYPES:
             continue
-        if isinstance(x, _ALGRAD_TYPES) or (is_table(x) and hooks.holds_value(x)):
+        if isinstance(x, _ALGRAD_TYPES) or is_tracked_table(x):
             return True
         nested = isinstance(x, list | tuple) and not _PLAIN_TYPES.issuperset(map(type, x))
         if nested and involves_algrad(x):  # type: ignore[arg-type]

@@ -7,7 +7,9 @@ from types import ModuleType
 
 import numpy as np
 
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
+from algrad.algebra.tables import is_table
 from algrad.numpy.layout import atleast_1d, moveaxis
 from algrad.numpy.operands import inexact, weak_operand
 from algrad.numpy.registry import Function, involves_algrad
@@ -29,6 +31,8 @@ def _evaluator(original: Function) -> Function:
     def evaluate(x: Data, c: Data, tensor: bool = True) -> Data:
         if not involves_algrad([x, c]):
             return original(x, c, tensor)
+        if is_table(x) and np.ndim(c) < 2:  # NumPy uses only operators on x, which keep its labels
+            return hooks.relabelled(x, evaluate(hooks.unlabelled(x), c))
         x, c = weak_operand(x), inexact(atleast_1d(c))
         units = np.eye(len(c), dtype=np.finfo(c.dtype).dtype)
         basis = original(x, units.reshape(units.shape + (1,) * np.ndim(x)), False)

@@ -9,12 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import optree
 import pandas as pd
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data
-from algrad.algebra.tables import is_table
 from algrad.algebra.trees import Tree
 from algrad.tables import entry, xarrays
 from algrad.tables.labels import Labels, are_identical
@@ -50,12 +48,12 @@ class _Call:
         self.watched: list[_Constant | xarrays.Node] = []
 
     def run(self, compiled: Callable[..., Tree], args: Tree, options: Tree) -> Tree:
-        args, options = _map_tables(self._argument, (args, options))
+        args, options = trees.map_tables(self._argument, (args, options))
         result = compiled(*args, **options)
         for node in self.watched:
             if node.was_changed():
                 raise write_refusal("table")
-        return _map_tables(self._result, result)
+        return trees.map_tables(self._result, result)
 
     def _argument(self, x: Data) -> Data:
         if xarrays.is_xarray(x) and not self.as_constants:
@@ -89,11 +87,6 @@ class _Call:
         return Labels(self.indexes[labels.place[1]])
 
 
-def _map_tables(function: Callable[[Data], Data], tree: Tree) -> Tree:
-    leaves, structure = trees.flatten_to_tables(tree)
-    return structure.unflatten([function(x) if is_table(x) else x for x in leaves])
-
-
 def _with_labels(table: Table, function: Callable[[Labels], Labels]) -> Table:
     def mapped(x: Data) -> Data:
         return function(x) if isinstance(x, Labels) else x
@@ -107,37 +100,35 @@ class _Constant:
     """A node with no leaves, which equals another if their tables have the same contents."""
 
     def __init__(self, table: Data) -> None:
-        self.table, self.is_own = table, False
+        self.table, self.kind, self.lent, self.is_void = table, type(table), None, False
 
     def given(self, _: Sequence[Data]) -> Data:
-        """The table for the function. A cache is about to keep it, so it is a copy."""
-        if not self.is_own:
-            self.original, self.table, self.is_own = self.table, self.table.copy(), True
-        return self.table
+        """The table for the function. A cache is about to keep this node, so that keeps a copy."""
+        original, self.table = self.table, self.table.copy()
+        # A subclass's copy may lose its class or its attributes.
+        is_subclass = self.kind.__module__.partition(".")[0] not in ("pandas", "xarray")
+        self.lent = original if is_subclass else original.copy()
+        return self.lent
 
     def was_changed(self) -> bool:
-        # A changed copy equals no later argument, so its program is never found again.
-        return self.is_own and not _are_same(vars(self).pop("original"), self.table)
+        self.is_void = self.lent is not None and not _are_same(self.lent, self.table)
+        self.lent = None
+        return self.is_void
 
     def __hash__(self) -> int:
-        return hash(type(self.table))
+        return hash(self.kind)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Constant) and _are_same(self.table, other.table)
+        if not isinstance(other, _Constant) or self.is_void or other.is_void:
+            return False
+        return self.kind is other.kind and _are_same(self.table, other.table)
 
 
 def _are_same(a: Data, b: Data) -> bool:
-    if type(a) is not type(b):
-        return False
     if xarrays.is_xarray(a):
         return bool(a.identical(b)) and xarrays.dtypes_of(a) == xarrays.dtypes_of(b)
     is_named_alike = a.ndim == 2 or a.name == b.name
     return is_named_alike and all(map(are_identical, a.axes, b.axes)) and bool(a.equals(b))
 
 
-optree.register_pytree_node(
-    _Constant,  # type: ignore[arg-type]
-    lambda node: ((), node),
-    _Constant.given,  # type: ignore[arg-type]
-    namespace=trees.NAMESPACE,
-)
+trees.register_node(_Constant, lambda node: ((), node), _Constant.given)

@@ -271,7 +271,7 @@ def product(a: Data, b: Data) -> Data:
     )
     if columns:
         return new_table(result, rows, columns[0].read(), Frame)
-    return new_table(result, rows, None, Series)
+    return new_table(result, rows, a.name if isinstance(a, Series) else None, Series)
 
 
 def _rows_as(frame: Table, series: Table) -> Data:

@@ -22,7 +22,7 @@ from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.locks import awaited_by_fork
-from algrad.algebra.tables import is_table
+from algrad.algebra.tables import is_tracked_table
 
 Function = Callable[..., Data]
 _lock = awaited_by_fork(RLock())
@@ -70,7 +70,7 @@ def _members(with_xarray: bool) -> list[tuple[type, str, Function]]:
         for name in names
         for owner in [cls for cls in kind.__mro__ if name in vars(cls)][:1]
     }
-    members = [(*place, wrap) for place, wrap in owners.items()]
+    members: list[tuple[type, str, Function]] = [(*place, wrap) for place, wrap in owners.items()]
     members.append((pd.DataFrame, "assign", _assigning))
     if with_xarray:
         array = import_module("xarray").DataArray
@@ -79,10 +79,10 @@ def _members(with_xarray: bool) -> list[tuple[type, str, Function]]:
     return members
 
 
-def _is_tracked(x: object) -> bool:
+def _is_tracked(x: Data) -> bool:
     if type(x) in (list, tuple, dict):
-        return any(map(_is_tracked, x.values() if isinstance(x, dict) else x))  # type: ignore[arg-type]
-    return is_value(x) or (is_table(x) and hooks.holds_value(x))
+        return any(map(_is_tracked, x.values() if isinstance(x, dict) else x))
+    return is_value(x) or is_tracked_table(x)
 
 
 @lru_cache(maxsize=64)

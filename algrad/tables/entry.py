@@ -16,8 +16,8 @@ from algrad.algebra.tables import KEEP_LABELS, is_table
 from algrad.algebra.value import Value
 from algrad.errors import UnsupportedError
 from algrad.tables import arithmetic, conversion, groups, reductions, selection, xarrays
-from algrad.tables.alignment import fits, labels_on
-from algrad.tables.refusals import calling_library
+from algrad.tables.alignment import conformed, fits, labels_on
+from algrad.tables.refusals import calling_library, is_in_operator
 from algrad.tables.table import PANDAS, Series, Table, array_of, as_table, like, method, new_table
 from algrad.tables.xarrays import is_xarray
 
@@ -61,7 +61,17 @@ def relabelled(table: Data, array: Data) -> Data:
     if is_xarray(table):
         return table.copy(deep=False, data=array)
     shell = as_table(table)
-    return type(shell)(array, shell._rows, shell._header)
+    # A value stays one even if it tracks nothing yet, since tracked cells may be written into it.
+    return type(shell)(array, shell._rows, shell._header) if is_value(array) else like(shell, array)
+
+
+def in_order_of(table: Data, like: Data) -> Data:
+    """The array in `table`, with its cells in the order of those of `like`, if both have labels."""
+    if is_table(table) and is_table(like) and is_xarray(table) == is_xarray(like):
+        if is_xarray(table):
+            return unlabelled(table.reindex_like(like).transpose(*like.dims))
+        table = conformed(table, as_table(like), 0, fill=None)
+    return unlabelled(table)
 
 
 def holds_value(table: Data) -> bool:
@@ -118,7 +128,7 @@ def _elementwise(function: Callable[..., Data], operands: Args, nout: int = 1) -
 
 def bind_tables(g: Algebra, op: Operation, args: Args) -> Data:
     """An operation with a table among its arguments. Only an operator on a value keeps labels."""
-    if len(args) == 2 and any(map(is_value, args)) and _keeps_labels(args):
+    if len(args) == 2 and is_in_operator() and _keeps_labels(args):
         if op is MATMUL and not any(map(is_xarray, args)):
             return arithmetic.product(*args)
         if isinstance(op, Elementwise):

@@ -7,6 +7,7 @@ from traceback import walk_tb
 from types import FrameType, TracebackType
 
 from algrad.algebra.dispatch import is_value
+from algrad.algebra.operators import Operators
 from algrad.algebra.tables import is_table
 from algrad.errors import (
     AlgradError,
@@ -18,6 +19,7 @@ from algrad.errors import (
     is_users,
 )
 
+_CORE = "algrad.algebra.", "algrad.backends.", "algrad.checks.dry.interpreter"
 _ON_ARRAYS = (
     "Do this step on the array from .to_numpy(), with NumPy's functions. If it needs no "
     "derivative,\n  do it before the tracked value comes in."
@@ -75,6 +77,16 @@ def calling_library() -> str:
     while frame.f_back and library_of(frame) in ("algrad", "numpy"):
         frame = frame.f_back
     return library_of(frame)
+
+
+def is_in_operator() -> bool:
+    """Whether an operator of a value made the present call, and not a method of an algebra."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals["__name__"].startswith(_CORE):
+        if frame.f_globals["__name__"] == Operators.__module__:
+            return True
+        frame = frame.f_back
+    return False
 
 
 def explained(error: BaseException, traceback: TracebackType | None) -> AlgradError | None:

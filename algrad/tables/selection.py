@@ -276,9 +276,8 @@ def _write(table: Table, indexer: Callable[[Data], Data], key: Data, new: Data) 
         if (changed := (column >= start) | (column < 0)).any():
             news = gathered(source, np.where(column < 0, -1, np.maximum(column - start, 0)))
             old = array_of(Series(columns[j], table._rows, None))
-            columns[j] = np.where(changed, news, old).astype(
-                result_dtype(old, news if shape_of(new) else new)
-            )
+            merged: Data = np.where(changed, news, old)
+            columns[j] = merged.astype(result_dtype(old, news if shape_of(new) else new))
     table._become(
         type(table)(columns if table.ndim == 2 else columns[0], table._rows, table._header)
     )

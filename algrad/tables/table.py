@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from numbers import Number
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
-import optree
 import pandas as pd
 
 from algrad.algebra import trees, views
@@ -55,7 +54,7 @@ class Table:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """`isinstance` in the user's code takes the branch that it takes in the plain call."""
-        return self._pandas_type if is_users(sys._getframe(1)) else type(self)  # type: ignore[no-any-return]
+        return self._pandas_type if is_users(sys._getframe(1)) else type(self)
 
     @property
     def index(self) -> pd.Index:
@@ -87,7 +86,7 @@ class Table:
     def __bool__(self) -> bool:
         return bool(self._pandas_type())  # which raises, as for any table
 
-    def __iter__(self) -> Iterator[Data]:
+    def __iter__(self) -> Data:
         self._refuse_pandas()
         return iter(self._header if isinstance(self, Frame) else self._cells)
 
@@ -341,5 +340,5 @@ def _unflatten(layout: _Layout, leaves: Sequence[Data]) -> Data:
     return table if is_unread or is_tracked(table) else _in_pandas(table)
 
 
-for _kind in Series, Frame:
-    optree.register_pytree_node(_kind, _flatten, _unflatten, namespace=trees.NAMESPACE)  # type: ignore[arg-type]
+trees.register_node(Series, _flatten, _unflatten)
+trees.register_node(Frame, _flatten, _unflatten)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
-import optree
 
 from algrad.algebra import trees, views
 from algrad.algebra.arraytype import Data, shape_of
@@ -29,7 +28,7 @@ def _variables(x: Data) -> dict[Data, Data]:
 
 def holds_value(x: Data) -> bool:
     # `.data` would load a variable that is still on disk, which cannot be a value.
-    variables = (getattr(v, "variable", v) for v in _variables(x).values())
+    variables: list[Data] = [getattr(v, "variable", v) for v in _variables(x).values()]
     return any(is_value(v._data) for v in variables)
 
 
@@ -104,9 +103,4 @@ def _blank(shape: tuple[int, ...]) -> Data:
     return np.broadcast_to(False, shape)
 
 
-optree.register_pytree_node(
-    Node,  # type: ignore[arg-type]
-    lambda node: (node.arrays, node.layout),
-    _Layout.around,  # type: ignore[arg-type]
-    namespace=trees.NAMESPACE,
-)
+trees.register_node(Node, lambda node: (node.arrays, node.layout), _Layout.around)

@@ -130,8 +130,7 @@ def split_aux(result: Tree, has_aux: bool) -> tuple[Tree, Tree]:
 
 def result_leaves(result: Tree) -> tuple[list[Data], trees.Structure]:
     """The arrays in a result. A table counts as its array, since derivatives have no labels."""
-    leaves, structure = trees.flatten_to_tables(result)
-    leaves = [hooks.unlabelled(x) if is_table(x) else x for x in leaves]
+    leaves, structure = trees.flatten(trees.without_labels(result))
     for leaf in leaves:
         if not trees.is_numeric(leaf):
             raise UsageError(

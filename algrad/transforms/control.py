@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from algrad.algebra import trees
+from algrad.algebra import hooks, trees
 from algrad.algebra.arraytype import (
     INT,
     WEAK_TYPES,
@@ -61,10 +61,21 @@ class NumericLeaves:
 
     def same(self, tree: Tree, what: str) -> list[Data]:
         """The numeric leaves of another tree, which must have this one's structure."""
-        other = NumericLeaves(tree)
+        other = NumericLeaves(trees.with_table_nodes(tree))
         if (other.structure, other._numeric) != (self.structure, self._numeric):
             raise UsageError(f"{what} must keep one structure: {self.structure}, {other.structure}")
         return other.leaves
+
+
+class _Carry(NumericLeaves):
+    """What a loop carries. One that starts with no table stays without labels."""
+
+    def __init__(self, first: Tree) -> None:
+        super().__init__(nodes := trees.with_table_nodes(first))
+        self._has_tables = nodes is not first
+
+    def same(self, tree: Tree, what: str) -> list[Data]:
+        return super().same(tree if self._has_tables else trees.without_labels(tree), what)
 
 
 @lifting
@@ -83,7 +94,8 @@ def scan(
     >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
     (np.float64(6.0), array([0., 1., 3.]))
     """
-    carry, rows = NumericLeaves(init), NumericLeaves(xs)
+    carry = _Carry(init)
+    rows = NumericLeaves(trees.map_tables(lambda x: hooks.elements_of(x, "scan"), xs))
     results: list[NumericLeaves] = []
     n, steps = len(carry.leaves), _length(rows.leaves, length)
 
@@ -91,7 +103,7 @@ def scan(
         pair = f(carry([g.copy(x) for x in state[:n]]), rows(_as_arguments(state[n:])))
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise UsageError("the function in scan must return a pair: (carry, y)")
-        results[:] = [NumericLeaves(pair[1])]
+        results[:] = [NumericLeaves(trees.without_labels(pair[1]))]
         following = _carried(g, carry.same(pair[0], "the carry of scan"), state[:n], "scan")
         return *following, *map(g.copy, results[0].leaves)
 
@@ -124,7 +136,7 @@ def while_loop(
     >>> while_loop(lambda x: x < 10, lambda x: 2 * x, 1)
     16
     """
-    carry = NumericLeaves(init_val)
+    carry = _Carry(init_val)
 
     def test(g: Algebra, *state: Data) -> Args:
         return [_truth(cond_fun(carry(_as_arguments(state))), "while_loop")]
@@ -161,7 +173,7 @@ def cond(pred: Data, true_fun: Function, false_fun: Function, *operands: Tree) -
     def flat(branch: Function) -> Flat:
         def run(g: Algebra, *values: Data) -> Args:
             result = branch(*inputs(_as_arguments(values)))
-            results.append(NumericLeaves(result))
+            results.append(NumericLeaves(trees.with_table_nodes(result)))
             return results[0].same(result, "the branches of cond")
 
         return run

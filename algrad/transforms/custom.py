@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from inspect import signature
 
-from algrad.algebra import trees
+from algrad.algebra import hooks, trees
 from algrad.algebra.arraytype import Data, shape_of, type_of
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args, Operation
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.tables import is_table, is_tracked_table
 from algrad.algebra.trees import Tree
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
@@ -38,7 +39,8 @@ class _Call:
         self.f, self.args, self.label = f, args, getattr(f, "__name__", "")
         fixed = places(nondiff_argnums, len(args), "nondiff_argnums")
         self.active = [i for i in range(len(args)) if i not in fixed]
-        self.inputs = NumericLeaves(tuple(args[i] for i in self.active))
+        self.given = tuple(args[i] for i in self.active)
+        self.inputs = NumericLeaves(trees.without_labels(self.given, is_tracked_table))
         # A rule may run after the trace that owns a value has ended. So values among the nondiff
         # arguments cannot be captured, and follow the other leaves as arguments of the operation.
         self._fixed = sorted(fixed)
@@ -48,7 +50,8 @@ class _Call:
         self.leaves = self.inputs.leaves + select(self._nondiff.leaves, self._is_value)
 
     def trees(self, leaves: Args) -> Tree:
-        return self.inputs([protected(x) for x in leaves[: self.count]])
+        arrays = self.inputs([protected(x) for x in leaves[: self.count]])
+        return trees.with_labels(arrays, self.given, is_tracked_table)
 
     def nondiff_args(self, values: Args) -> Tree:
         if not values:
@@ -63,7 +66,14 @@ class _Call:
 
     def results(self, g: Algebra, result: Tree) -> list[Data]:
         ys, self.structure = result_leaves(result)
+        self.tables = [y if is_table(y) else None for y in trees.flatten_to_tables(result)[0]]
         return [g.copy(unboxed(y)) for y in ys]
+
+    def like_results(self, ys: Iterable[Data]) -> Tree:
+        ys = [
+            y if table is None else hooks.relabelled(table, y) for y, table in zip(ys, self.tables)
+        ]
+        return trees.unflatten(self.structure, ys)
 
     def primal(self, g: Algebra, *leaves: Data) -> Args:
         return self.results(g, self.f(*self.all_args(leaves)))
@@ -87,7 +97,7 @@ class _Customised(Wrapper):
             raise UsageError("a function with a custom rule cannot have keyword-only arguments")
         call = _Call(self._f, bound.args, self._nondiff_argnums)
         ys = owner(*call.leaves).bind(self._operation(call), *call.leaves)
-        return trees.unflatten(call.structure, ys)
+        return call.like_results(ys)
 
     def _operation(self, call: _Call) -> Operation:
         raise NotImplementedError
@@ -120,16 +130,17 @@ class custom_vjp(_Customised):
 
         def backward(g: Algebra, saved: Tree, cotangents: Args) -> Args:
             residuals, nondiff = saved
-            seed = trees.unflatten(call.structure, map(protected, cotangents))
+            seed = call.like_results(map(protected, cotangents))
             found = bwd(*call.nondiff_args(nondiff), trees.tree_map(protected, residuals), seed)
             if not isinstance(found, tuple | list) or len(found) != len(call.active):
                 raise UsageError(f"bwd must return a tuple of {len(call.active)} cotangents")
             leaves = []
             for i, tree in zip(call.active, found):
-                originals, structure = trees.flatten(call.args[i])
+                originals, structure = trees.flatten_to_tables(call.args[i])
                 absent = [None] * len(originals)
                 each = absent if tree is None else trees.leaves_like(structure, tree, "a cotangent")
-                leaves += select(each, [trees.is_numeric(x) for x in originals])
+                kept = [trees.is_numeric(x) or is_tracked_table(x) for x in originals]
+                leaves += _unlabelled(select(each, kept), select(originals, kept))
             return _fitting(leaves, types, "a cotangent from bwd") + [None] * len(nondiff)
 
         return CustomVjp(
@@ -164,7 +175,7 @@ class custom_jvp(_Customised):
             result, tangent = _pair(pair, "the rule", "result, tangent")
             ys = call.results(g, result)
             d_ys = trees.leaves_like(call.structure, tangent, "the rule's tangent")
-            return ys, _fitting(d_ys, ys, "the rule's tangent")
+            return ys, _fitting(_unlabelled(d_ys, call.tables), ys, "the rule's tangent")
 
         return CustomJvp(
             call.primal, len(call.leaves), rule, label=call.label, differentiated=call.count
@@ -175,6 +186,10 @@ def _pair(result: Tree, who: str, what: str) -> tuple[Tree, Tree]:
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise UsageError(f"{who} must return a pair: ({what})")
     return result[0], result[1]
+
+
+def _unlabelled(derivatives: Args, primals: Args) -> list[Data]:
+    return [hooks.in_order_of(d, x) if is_table(d) else d for d, x in zip(derivatives, primals)]
 
 
 def _fitting(derivatives: Args, primals: Args, what: str) -> list[Data]:

@@ -47,7 +47,9 @@ class NamedProgram:
                 mark_as_argument(trace.variable(of), of) if of else leaf
                 for leaf, of in zip(leaves, types)
             ]
-            self.result = NumericLeaves(f(*trees.unflatten(structure, values)))
+            self.result = NumericLeaves(
+                trees.without_labels(f(*trees.unflatten(structure, values)))
+            )
             program, captured = trace.program(self.result.leaves)
         if captured:
             raise UsageError(

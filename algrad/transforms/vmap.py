@@ -52,10 +52,10 @@ def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
 
         def flat(_: Algebra, *values: Data) -> Args:
             args, options = trees.unflatten(structure, values)
-            result = f(*args, **options)
-            ys, out_structure = trees.flatten_to_tables(result)
+            result = trees.without_labels(f(*args, **options))
+            ys, out_structure = trees.flatten(result)
             layout[:] = out_structure, _axes(out_axes, result, "out_axes")
-            return [hooks.unlabelled(y) if is_table(y) else y for y in ys]
+            return ys
 
         ys, links = run_under(batch, flat, inputs)
         g = owner(*ys, default=g)

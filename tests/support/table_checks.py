@@ -46,10 +46,9 @@ def assert_same(found, expected):
         assert type(found) is type(expected)
         compare = pd.testing.assert_series_equal
         compare = compare if expected.ndim == 1 else pd.testing.assert_frame_equal
-        is_object = np.any(
-            expected.dtypes == np.dtype(object)
-        )  # what pandas makes of booleans with gaps
-        compare(found, expected, check_dtype=not is_object, check_freq=False, atol=1e-9)
+        # pandas keeps integers where no float was put in, and makes objects of booleans with gaps.
+        is_floating = all(dtype.kind == "f" for dtype in pd.DataFrame(expected).dtypes)
+        compare(found, expected, check_dtype=is_floating, check_freq=False, atol=1e-9)
     elif isinstance(expected, xr.DataArray | xr.Dataset):
         xr.testing.assert_allclose(found, expected, atol=1e-9)
         assert getattr(found, "name", None) == getattr(expected, "name", None)

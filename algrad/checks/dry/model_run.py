@@ -12,7 +12,7 @@ from types import TracebackType
 import numpy as np
 import optree
 
-from algrad.algebra import trees
+from algrad.algebra import hooks, trees
 from algrad.algebra.arraytype import ArrayType, Data, count, type_of
 from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
@@ -91,8 +91,11 @@ class ModelRun:
         def function(g: Algebra, *values: Data) -> Args:
             given = dict(zip(tracked, values))
             merged = [g if x is ALGEBRA else given.get(i, x) for i, x in enumerate(leaves)]
+            for i, leaf in enumerate(request.leaves):
+                if isinstance(leaf, Input) and leaf.table is not None:
+                    merged[i] = hooks.relabelled(leaf.table, merged[i])
             f, args, options = trees.unflatten(request.structure, merged)
-            results, self._structure = trees.flatten(f(*args, **options))
+            results, self._structure = trees.flatten(trees.without_labels(f(*args, **options)))
             return results
 
         if backward:

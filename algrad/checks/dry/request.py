@@ -6,7 +6,7 @@ import difflib
 import inspect
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import optree
@@ -15,6 +15,7 @@ from algrad.algebra import trees
 from algrad.algebra.arrays import as_shape
 from algrad.algebra.arraytype import FLOAT, ArrayType, Data, type_of
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.tables import is_table
 from algrad.algebra.trees import Tree
 from algrad.checks.dry.declared import Declared
 from algrad.checks.dry.facts import RunConfig
@@ -32,6 +33,7 @@ ALGEBRA = object()  # a placeholder for the argument in which a function takes i
 class Input:
     type: ArrayType
     requires_grad: bool | None = None  # None unless it is a Tensor
+    table: Data = field(default=None, compare=False)  # of pandas or xarray, to take labels from
 
 
 @dataclass
@@ -115,6 +117,10 @@ def _input(spec: Data) -> Data:
         return ALGEBRA
     if isinstance(spec, np.generic | type) or not hasattr(spec, "shape"):
         return spec
+    if is_table(spec):  # one with columns of several dtypes is no array, and stays a constant
+        arrays = trees.leaves_of(trees.with_table_nodes(spec))
+        is_array = len(arrays) == 1 and arrays[0].shape == spec.shape
+        return Input(type_of(arrays[0]), table=spec) if is_array else spec
     spec = spec.to_numpy() if hasattr(spec, "to_numpy") else spec
     return Input(type_of(spec), spec.requires_grad if isinstance(spec, Tensor) else None)
 
@@ -207,7 +213,7 @@ def _renamed(leaf: Data, aliases: Mapping[str, Dim]) -> Data:
     if not isinstance(leaf, Input):
         return leaf
     shape = tuple(substitute(n, aliases) for n in leaf.type.shape)
-    return Input(leaf.type.with_shape(shape), leaf.requires_grad)
+    return replace(leaf, type=leaf.type.with_shape(shape))
 
 
 def _parameters(
