@@ -10,38 +10,16 @@ array([3., 3.])
 
 # ruff: noqa: F403, F405
 
-from typing import Any
+import sys as _sys
+from typing import TYPE_CHECKING, Any
 
 import numpy
-from numpy import (
-    bool,
-    bool_,
-    complex64,
-    complex128,
-    e,
-    finfo,
-    float16,
-    float32,
-    float64,
-    iinfo,
-    inf,
-    int8,
-    int16,
-    int32,
-    int64,
-    isdtype,
-    nan,
-    ndarray,
-    newaxis,
-    pi,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
+from numpy import e, finfo, iinfo, inf, isdtype, nan, ndarray, newaxis, pi
 
 from algrad.algebra.hooks import load as _load
+from algrad.numpy import call_sites as _call_sites
 from algrad.numpy import fft, linalg
+from algrad.numpy import scalar_types as _scalar_types
 from algrad.numpy import ufuncs as ufuncs
 from algrad.numpy.builders import c_, r_
 from algrad.numpy.creation import (
@@ -264,6 +242,25 @@ from algrad.numpy.selection import (
 )
 from algrad.numpy.statistics import average, bincount, corrcoef, cov, histogram, std, var
 
+if TYPE_CHECKING:  # at run time these come from `__getattr__`
+    from numpy import (
+        bool,
+        bool_,
+        complex64,
+        complex128,
+        float16,
+        float32,
+        float64,
+        int8,
+        int16,
+        int32,
+        int64,
+        uint8,
+        uint16,
+        uint32,
+        uint64,
+    )
+
 concat = concatenate
 permute_dims = transpose
 
@@ -277,7 +274,13 @@ def __getattr__(name: str) -> Any:
         return _load("algrad.numpy.series").polynomial
     if name.startswith("__") and name not in ("__version__", "__array_namespace_info__"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(numpy, name)
+    found = getattr(numpy, name)
+    if (
+        _scalar_types.is_scalar_type(found)
+        and _call_sites.site_at(_sys._getframe(1)).role == "called"
+    ):
+        return _scalar_types.conversion_to(found)
+    return found
 
 
 def __dir__() -> list[str]:

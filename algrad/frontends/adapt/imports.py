@@ -10,10 +10,10 @@ from types import ModuleType
 
 from algrad.algebra.arraytype import Data
 from algrad.backends.plain import outside_transforms
-from algrad.frontends.adapt.call_sites import names_compared
 from algrad.frontends.adapt.namespace import Namespace
 from algrad.frontends.adapt.stand_ins import ImportedFrom, stand_in_for
 from algrad.frontends.drop_ins import ROOTS
+from algrad.numpy.call_sites import names_compared
 
 
 class ImportStatements:

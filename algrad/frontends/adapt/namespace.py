@@ -11,9 +11,9 @@ from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
 from algrad.algebra.arraytype import Data
-from algrad.frontends.adapt.call_sites import names_compared
 from algrad.frontends.adapt.stand_ins import BuiltinKey, stand_in_for, stand_in_to_pass
 from algrad.frontends.drop_ins import BUILTIN_NAMES, drop_in_for, original_of
+from algrad.numpy.call_sites import names_compared
 
 Globals = dict[str, Any]
 Change = Callable[[str, Data], Data]  # from a variable's name and contents to its new contents

@@ -12,8 +12,8 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.backends.plain import running
-from algrad.frontends.adapt.call_sites import site_at
 from algrad.frontends.drop_ins import StandsIn, drop_in_for, original_of
+from algrad.numpy.call_sites import site_at
 from algrad.numpy.registry import involves_algrad
 
 # NumPy hands values over from these without any help, and a class is more than its constructor.

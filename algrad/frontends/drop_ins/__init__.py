@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 from types import MethodType, ModuleType
 
 import numpy as np
 
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
-from algrad.algebra.dispatch import is_value
 from algrad.frontends.drop_ins.python import BUILTINS
 from algrad.numpy.mapping import vectorize
-from algrad.numpy.operands import cast, operand
-from algrad.numpy.registry import Function, involves_algrad
+from algrad.numpy.registry import Function
+from algrad.numpy.scalar_types import conversion_to, is_scalar_type
 
 ROOTS = {
     "numpy": "algrad.numpy",
@@ -117,15 +116,7 @@ def _names_in(home: str) -> dict[int, str]:
 
 
 def _member_drop_in(home: str, name: str, x: Data) -> Data:
-    if isinstance(x, type) and issubclass(x, np.number | np.bool_):
-        return partial(_as_numpy_scalar, x)
+    if is_scalar_type(x):
+        return conversion_to(x)
     found = getattr(_module_drop_in(home), name, x)
     return x if isinstance(found, ModuleType) else found
-
-
-def _as_numpy_scalar(kind: Function, *args: Data) -> Data:
-    """`np.float64(x)`, and its like."""
-    if len(args) != 1 or not involves_algrad(args):
-        return kind(*args)
-    y = cast(operand(args[0]), np.dtype(kind))
-    return y[()] if is_value(y) and not y.shape else y
