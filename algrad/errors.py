@@ -73,6 +73,14 @@ def user_location() -> Location | None:
     return frame and Location(frame.f_code, frame.f_lineno, frame.f_lasti)
 
 
+def encodable(text: str) -> str:
+    """The text, with escapes for what standard output cannot encode, as in a Windows pipe."""
+    if text.isascii():
+        return text
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
 class AlgradError(Exception):
     """What happened (`reason`), where (`location`), to what (`operands`) and what to do."""
 
@@ -97,7 +105,7 @@ class AlgradError(Exception):
         lines += [f"    {name:{width}}   {text}" for name, text in zip(names, self.operands)]
         if self.advice:
             lines.append(f"  {self.advice}")
-        return "\n".join(lines)
+        return encodable("\n".join(lines))
 
 
 class ShapeError(AlgradError, ValueError):

@@ -13,7 +13,7 @@ from algrad.algebra.arraytype import ArrayType, Data, type_of
 from algrad.algebra.locks import cached_property
 from algrad.algebra.operation import Args, Call, Operation, infer_types, is_builtin
 from algrad.algebra.operations.guard import Guard
-from algrad.errors import Location
+from algrad.errors import Location, encodable
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -123,7 +123,7 @@ class Program:
             args = ", ".join(map(name, instruction.args))
             lines += f"{results} = {describe(instruction.op)}({args})".splitlines()
         lines.append(f"return {', '.join(map(name, self.outputs))}")
-        return "\n  ".join(lines)
+        return encodable("\n  ".join(lines))
 
 
 def eliminate_dead_code(program: Program) -> Program:

@@ -22,7 +22,7 @@ from algrad.checks.annotations import annotated_functions, names_in_annotations
 from algrad.checks.dry_run import check
 from algrad.checks.rendering import summary
 from algrad.checks.report import Report
-from algrad.errors import AlgradError, ArgumentError
+from algrad.errors import AlgradError, ArgumentError, encodable
 from algrad.shapes.specs import parse_conditions
 
 PASSED, FAILED, MISUSED, UNFINISHED = range(4)
@@ -193,5 +193,7 @@ def _show(reports: Sequence[Report], arguments: argparse.Namespace) -> None:
     else:
         for report in reports:
             for finding in report.findings:
-                print(finding, *(f"    {detail}" for detail in finding.details), sep="\n")
+                print(
+                    finding, *(encodable(f"    {detail}") for detail in finding.details), sep="\n"
+                )
             print(summary(report))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from algrad.checks.dry.costs import Amount
 from algrad.checks.dry.diagnostics import format_point
 from algrad.checks.dry.memory import Largest
+from algrad.errors import encodable
 from algrad.shapes.limits import MAX_BITS
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def place(filename: str, lineno: int) -> str:
 
 
 def summary(report: Report) -> str:
-    return f"{report._title}: {_verdict(report)[1]}"
+    return encodable(f"{report._title}: {_verdict(report)[1]}")
 
 
 def as_text(report: Report) -> str:
@@ -47,7 +48,7 @@ def as_text(report: Report) -> str:
         lines += ["", str(finding), *(f"  {detail}" for detail in finding.details)]
     for table in (_rows(report), _totals(report)):
         lines += ["", *_aligned(table)] if table else []
-    return "\n".join(lines)
+    return encodable("\n".join(lines))
 
 
 def as_rich(report: Report) -> RenderableType:
@@ -57,14 +58,13 @@ def as_rich(report: Report) -> RenderableType:
 
     tone, verdict = _verdict(report)
     parts: list[RenderableType] = [
-        Text.assemble((f"{report._title}: ", "bold"), (verdict, _STYLES[tone]))
+        Text.assemble((encodable(f"{report._title}: "), "bold"), (verdict, _STYLES[tone]))
     ]
     for f in report.findings:
         severity = f.severity, f"bold {_STYLES[f.severity]}"
-        parts.append(
-            Text.assemble(f"\n{place(f.filename, f.lineno)}: ", severity, f": {f.message}")
-        )
-        parts += [Text(f"  {detail}", "dim") for detail in f.details]
+        where = encodable(f"\n{place(f.filename, f.lineno)}: ")
+        parts.append(Text.assemble(where, severity, encodable(f": {f.message}")))
+        parts += [Text(encodable(f"  {detail}"), "dim") for detail in f.details]
     for rows, styles in (
         (_rows(report), ("dim", "", "cyan")),
         (_totals(report), ("bold", "", "dim")),
@@ -73,7 +73,7 @@ def as_rich(report: Report) -> RenderableType:
         for style in styles:
             table.add_column(style=style, overflow="fold")
         for row in rows:
-            table.add_row(*map(Text, row))
+            table.add_row(*(Text(encodable(cell)) for cell in row))
         parts += [Text(), table] if rows else []
     return Group(*parts)
 

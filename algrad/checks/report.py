@@ -13,6 +13,7 @@ from algrad.algebra.trees import Tree
 from algrad.checks import rendering
 from algrad.checks.dry.costs import Amount, Costs
 from algrad.checks.dry.diagnostics import Severity
+from algrad.errors import encodable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -43,7 +44,8 @@ class Finding:
     details: tuple[str, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
-        return f"{rendering.place(self.filename, self.lineno)}: {self.severity}: {self.message}"
+        place = rendering.place(self.filename, self.lineno)
+        return encodable(f"{place}: {self.severity}: {self.message}")
 
 
 class Row(NamedTuple):

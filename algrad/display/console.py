@@ -1,6 +1,6 @@
 """Spells mathematics in ASCII where standard output cannot encode it, as in a Windows pipe."""
 
-import sys
+from algrad.errors import encodable
 
 _ASCII = str.maketrans({
     "∇": "grad_", "δ": "d_", "·": "*", "\N{MULTIPLICATION SIGN}": "x", "\N{MINUS SIGN}": "-",
@@ -11,9 +11,5 @@ _ASCII = str.maketrans({
 
 def printable(text: str) -> str:
     """The text as it is if `print` can write it, and otherwise without its symbols."""
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    try:
-        text.encode(encoding)
-    except UnicodeEncodeError:  # The user's own names may need escapes.
-        return text.translate(_ASCII).encode(encoding, "backslashreplace").decode(encoding)
-    return text
+    # The user's own names may still need escapes.
+    return text if encodable(text) == text else encodable(text.translate(_ASCII))

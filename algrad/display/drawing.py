@@ -9,6 +9,7 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
 from algrad.backends.graph.backward import checked_seed, pull_back
+from algrad.display.console import printable
 from algrad.display.files import asset, save_text
 from algrad.display.folding import boxes_in, folded
 from algrad.display.notation import summary
@@ -34,7 +35,7 @@ class Drawing:
         return self.svg
 
     def __repr__(self) -> str:
-        return f"<Drawing of {self._description}>"
+        return printable(f"<Drawing of {self._description}>")
 
 
 def draw(

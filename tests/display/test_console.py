@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from rich.console import Console
 
 import algrad as ag
 
@@ -23,3 +24,19 @@ def test_an_explanation_prints_in_any_encoding(encoding, line, monkeypatch):
     printed = stream.buffer.getvalue().decode(encoding)
     assert line in printed
     assert "\\" not in printed.replace(r"\u03bb", "")
+
+
+def test_the_users_own_names_print_in_reports_errors_and_listings(monkeypatch):
+    def ψ(x):
+        λ = np.sin(x)
+        return np.sum(λ @ λ)
+
+    stream = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stdout", stream)
+    report = ag.check(ψ, "μ n")
+    with pytest.raises(ag.ShapeError) as error:
+        ag.grad(ψ)(np.ones((2, 3)))
+    print(report, report.findings[0], error.value, ag.draw(ψ, np.ones(2)))
+    print(ag.stages(ψ, np.ones(2)))
+    Console(file=stream).print(report)
+    assert stream.buffer.getvalue().count(rb"np.sum(\u03bb @ \u03bb)") >= 3
