@@ -19,6 +19,7 @@ LAYERS = [
     ["backends"],
     ["control"],
     ["numpy", "math", "compiler", "symbolic"],
+    ["solvers"],
     ["scipy"],
     ["tables"],
     ["transforms"],

@@ -17,6 +17,7 @@ import numpy as np
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import ArrayType, Data, DType, is_weak, type_of
 from algrad.algebra.operation import Args, Operation
+from algrad.algebra.sparse_protocol import is_sparse
 from algrad.algebra.tables import is_table
 from algrad.algebra.uses import Use
 from algrad.errors import NeedsDataError, UnsupportedError, UsageError
@@ -135,10 +136,13 @@ class Dispatcher:
             elif type(x) is np.ndarray:
                 if x.dtype.hasobject:
                     _refuse_hidden_values(x)
-            elif type(x) not in _SCALARS and is_array_like(x):
-                if is_table(x):
-                    return hooks.bind_tables(self, op, args)
-                return self.bind(op, *map(cast("Algebra", self).asarray, args))
+            elif type(x) not in _SCALARS:
+                if is_sparse(x):
+                    return hooks.sparse_operator(op, *args)
+                if is_array_like(x):
+                    if is_table(x):
+                        return hooks.bind_tables(self, op, args)
+                    return self.bind(op, *map(cast("Algebra", self).asarray, args))
         return top.apply(op, *args)
 
     def apply(self, op: Operation, *args: Data) -> Data:
@@ -234,10 +238,15 @@ def is_array_like(x: object) -> bool:
             f"{type(x).__name__} gives operators a meaning that algrad does not follow",
             "Convert it with np.asarray, and apply any mask with np.where.",
         )
-    if hasattr(x, "tocsr"):
+    if is_sparse(x):
         raise UnsupportedError(
-            "algrad does not compute with sparse matrices",
-            "Use .toarray(), or make the product an ag.Linear operation.",
+            "a sparse array was given where a dense one is needed",
+            "Use its operators and methods, the functions of algrad.scipy.sparse, or .toarray().",
+        )
+    if hasattr(x, "matvec"):
+        raise UnsupportedError(
+            "a LinearOperator must come before a value that multiplies it",
+            "Write A * x for x * A, and A.T @ x for x @ A.",
         )
     is_sequence = isinstance(x, Sequence) and not isinstance(x, str | bytes)
     return is_sequence or isinstance(x, np.ndarray) or hasattr(x, "to_numpy")

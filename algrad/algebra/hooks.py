@@ -31,6 +31,9 @@ evaluate_on_values: Callable[[Algebra, Operation, Args], Any]
 vjp_by_jvp: Callable[[Algebra, Operation, Any, Args, Any, Flags], Args]
 # A second try at the rule of a decomposition, where a tie has made it NaN.
 terms_at_ties: Callable[[Any, Any, Args, Args], Args]
+# An operator with a sparse operand, and one of SciPy's sparse arrays as a node of a tree.
+sparse_operator: Callable[..., Any]
+as_sparse_node: Callable[[Any], Any]
 # A value, type, program or model in a notebook.
 html: Callable[[Any], str]
 # The tables of pandas and xarray.
@@ -58,6 +61,8 @@ _PROVIDERS = {
     "evaluate_on_values": "algrad.backends.lifted",
     "vjp_by_jvp": "algrad.backends.graph.transposes",
     "terms_at_ties": "algrad.backends.graph.splitting",
+    "sparse_operator": "algrad.scipy.sparse.value",
+    "as_sparse_node": "algrad.scipy.sparse.value",
     "html": "algrad.display.cards",
     "attach": "algrad.tables.attached",
     "detach": "algrad.tables.attached",

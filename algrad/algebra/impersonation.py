@@ -16,6 +16,7 @@ import numpy as np
 from algrad.algebra import uses, views
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import contents_of, is_value
+from algrad.algebra.sparse_protocol import is_in_sparse_operator
 
 if TYPE_CHECKING:
     from algrad.algebra.value import Value
@@ -38,7 +39,7 @@ def apparent_class(value: Value, asker: FrameType) -> type:
         return apparent_class(value, asker.f_back)
     if module.partition(".")[0] in _TOLD_THE_TRUTH and asker.f_code.co_name != "isscalar":
         return type(value)
-    if not value.algebra.stands_in:
+    if not value.algebra.stands_in or is_in_sparse_operator(asker.f_back):  # through `isscalar`
         return type(value)
     base: Data = value
     while is_value(base.payload):

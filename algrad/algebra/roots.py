@@ -13,6 +13,7 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Origin, is_value, snapshot
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations.arithmetic import MULTIPLY
+from algrad.algebra.sparse_protocol import is_sparse
 
 _MOST_FACTORS = 2  # as in 0.5 * k * r; a loop must not pile them up
 
@@ -35,7 +36,7 @@ def mark_as_root(y: Data, source: Data, kind: object, square: Callable[[Data], D
 def scaled_root(y: Data, x: Data, op: Operation, factor: Data) -> Data:
     """Note on the new value `y`, which is `op(x, factor)`, what `x` is a root of, if anything."""
     root = getattr(x, "origin", None)
-    may_change = isinstance(factor, np.ndarray | list)
+    may_change = isinstance(factor, np.ndarray | list) or is_sparse(factor)
     if type(root) is Root and len(root.factors) < _MOST_FACTORS and is_value(y) and not may_change:
         factor = snapshot(factor) if is_value(factor) else factor
         y.origin = replace(root, factors=(*root.factors, (op, factor)))

@@ -12,6 +12,7 @@ import optree
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
+from algrad.algebra.sparse_protocol import is_sparse
 from algrad.algebra.tables import has_table, is_table
 from algrad.errors import ArgumentError
 
@@ -77,6 +78,14 @@ def with_labels(tree: Tree, like: Tree, only: Callable[[Data], bool] = is_table)
     )
 
 
+def with_sparse_nodes(tree: Tree) -> Tree:
+    """`tree` with each of SciPy's sparse arrays as a node, whose one leaf is its entries.
+
+    Those classes are not registered themselves: to most transforms, one is a constant.
+    """
+    return tree_map(lambda x: hooks.as_sparse_node(x) if is_sparse(x) else x, tree)
+
+
 def leaves_of(tree: Tree) -> list[Data]:
     return flatten(tree)[0]
 
@@ -97,6 +106,8 @@ def leaves_like(structure: Structure, tree: Tree, what: str) -> list[Data]:
     try:
         return structure.flatten_up_to(tree)
     except ValueError as error:
+        if any(map(is_sparse, leaves_of(tree))):
+            return leaves_like(structure, with_sparse_nodes(tree), what)
         raise ArgumentError(f"{what} must have the structure {structure}", str(error)) from None
 
 

@@ -16,6 +16,7 @@ from algrad.algebra.arraytype import Data, count, type_of
 from algrad.algebra.dispatch import contents_of, is_value, refreshed, snapshot
 from algrad.algebra.flat import Flat
 from algrad.algebra.operators import Operators
+from algrad.algebra.sparse_protocol import as_opaque, is_in_sparse_operator, sparse_callers
 from algrad.algebra.uses import Use
 from algrad.errors import MemberError, NoLengthError, ShapeError, UsageError
 from algrad.shapes.sizes import Dim
@@ -301,7 +302,10 @@ class Value(Operators):
     __trunc__ = __int__
 
     def __array__(self, dtype: Data = None, copy: bool | None = None) -> Data:
-        array = np.array(contents_of(self, uses.ARRAY), dtype, copy=copy)
+        if is_in_sparse_operator(caller := sys._getframe().f_back):
+            return as_opaque(self)
+        use = uses.SPARSE if any(sparse_callers(caller)) else uses.ARRAY
+        array = np.array(contents_of(self, use), dtype, copy=copy)
         return array if copy else read_only(array)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Data, **options: Data) -> Data:

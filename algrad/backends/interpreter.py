@@ -129,6 +129,8 @@ class Interpreter(Algebra):
 
 _WAYS_OUT = {
     uses.MASKED_ARRAY: "Use plain arrays, and apply the mask with np.where.",
+    uses.SPARSE: "Import sparse from algrad.scipy. On one of SciPy's own arrays, use operators: "
+    "A * x for\n  A.multiply(x). To assign to one, make it sparse.lil_array(A) first.",
     uses.FLOAT: "Use NumPy's functions in place of math's. To fill an array, make it with "
     "np.zeros_like(x) or with\n  `import algrad.numpy as np`. For the number alone, use "
     "ag.stop_gradient(x).",

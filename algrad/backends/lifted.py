@@ -39,7 +39,7 @@ class Lifted(Interpreter):
     def reveal(self, value: Value, use: Use) -> Data:
         data = value.payload
         is_numpys = isinstance(data, np.ndarray | np.generic) and data.dtype.kind != "O"
-        if use is uses.ARRAY and not is_numpys:
+        if use in (uses.ARRAY, uses.SPARSE) and not is_numpys:
             raise UsageError(
                 f"{use} would take {type_of(value)} out of {type(self.inner).__name__}",
                 "Return the value from the transformed function, and convert it outside.",

@@ -14,6 +14,7 @@ from algrad.algebra.operations.layout import Broadcast
 from algrad.backends.plain import PLAIN, running
 from algrad.errors import ArgumentError, ShapeError, UnsupportedError
 from algrad.numpy.layout import broadcast_arrays, moveaxis
+from algrad.numpy.matrix import MatrixValue
 from algrad.numpy.operands import (
     DTypeArg,
     ShapeLike,
@@ -175,7 +176,7 @@ def array(
             f"algrad's values hold numbers, so they cannot make an array of {np.dtype(dtype)}",
             "Leave out the dtype, or keep the values in a list.",
         )
-    x = cast(operand(object), dtype)
+    x = cast(operand(object.A if isinstance(object, MatrixValue) else object), dtype)
     if x is not object and copy is False:
         raise ArgumentError("this array cannot be made without a copy, and copy=False forbids one")
     if x is not object or copy or views.is_scalar(x):

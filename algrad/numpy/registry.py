@@ -17,6 +17,7 @@ from algrad.algebra.tables import KEEP_LABELS, has_table, is_tracked_table
 from algrad.algebra.value import Value
 from algrad.backends.plain import running
 from algrad.errors import UnsupportedError, UsageError
+from algrad.numpy.matrix import MatrixValue
 from algrad.numpy.operands import as_writable, require_option
 from algrad.shapes.quantities import Scalar
 
@@ -29,7 +30,7 @@ UFUNCS: dict[np.ufunc, Operation | Function] = {}
 
 DEFAULT_ADVICE = "Write it with functions that are supported, or define it as an ag.Operation."
 _COMMON_KEYWORDS = frozenset({"out", "like", "device"})
-_ALGRAD_TYPES = Handle, Scalar
+_ALGRAD_TYPES = Handle, Scalar, MatrixValue
 _PLAIN_TYPES = frozenset({np.ndarray, float, int, bool, str, type(None), np.float64, np.float32})
 
 

@@ -13,6 +13,7 @@ from algrad.algebra.arraytype import Data, dtype_of, is_inexact, is_weak
 from algrad.algebra.dispatch import is_value, snapshot
 from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.sparse_protocol import is_sparse
 from algrad.algebra.tables import is_table
 from algrad.algebra.trees import Tree
 from algrad.algebra.value import read_only
@@ -39,6 +40,8 @@ class Inputs:
             return
         chosen = tuple(_floating(args[i]) for i in self.places)
         leaves, self.structure = trees.flatten_to_tables(chosen)
+        if any(map(is_sparse, leaves)):
+            leaves, self.structure = trees.flatten_to_tables(trees.with_sparse_nodes(chosen))
         self.tables = {i: x for i, x in enumerate(leaves) if is_table(x)}
         self.leaves = [unboxed(NUMPY.asarray(x)) for x in leaves]
         self.active = [trees.is_numeric(x) and is_inexact(x) for x in self.leaves]

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, count, dtype_of, is_inexact, shape_of
+from algrad.algebra.hooks import load
 from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
@@ -29,24 +30,36 @@ def jacobian(
     argnums: Argnums = 0,
     has_aux: bool = False,
     mode: Literal["auto", "forward", "reverse"] = "auto",
+    sparse: Data = False,
 ) -> Function:
     """The Jacobian of `f`, with the result's axes and then the argument's.
 
     Forward mode costs a pass for each input, and reverse mode one for each output. "auto" takes
     the cheaper of those that `f` supports.
 
+    With `sparse=True`, it is a SciPy CSR array with a row for each element of the result and a
+    column for each of the argument, and costs a pass for each colour of its pattern. The pattern
+    holds for every input. A matrix that is not zero on a pattern of yours may replace `True`.
+
     >>> import numpy as np
     >>> jacobian(lambda x: x[:2] * x[2])(np.array([1.0, 2.0, 3.0]))
     array([[3., 0., 1.],
            [0., 3., 2.]])
+    >>> jacobian(np.diff, sparse=True)(np.zeros(1000)).nnz
+    1998
     """
     if mode not in ("auto", "forward", "reverse"):
         raise ArgumentError(f'mode is "auto", "forward" or "reverse", not {mode!r}')
+    in_sparse_form = None
+    if sparse is not False and sparse is not None:
+        in_sparse_form = load("algrad.transforms.sparse_jacobians").SparseBlocks(mode, sparse)
 
     @lifting
     def matrix(*args: Tree, **options: Tree) -> Tree:
         run = FlatFunction(f, Inputs(args, argnums), options, has_aux)
-        if mode == "forward":
+        if in_sparse_form:
+            blocks, aux = in_sparse_form(run)
+        elif mode == "forward":
             blocks, aux = _forward(run)
         elif mode == "reverse":
             blocks, aux = _reverse(run, ForwardPass(run))
@@ -56,7 +69,7 @@ def jacobian(
         result = trees.unflatten(run.structure, rows)
         return (result, aux) if has_aux else result
 
-    return Transformed(matrix, jacobian, f, argnums, has_aux, mode)
+    return Transformed(matrix, jacobian, f, argnums, has_aux, mode, sparse)
 
 
 def _cheaper(run: FlatFunction) -> tuple[Blocks, Tree]:
@@ -153,8 +166,8 @@ def _check_complex(run: FlatFunction, y: Data) -> None:
         )
 
 
-def hessian(f: Function, argnums: Argnums = 0) -> Function:
-    """The second derivatives of `f`, with the argument's axes twice.
+def hessian(f: Function, argnums: Argnums = 0, sparse: Data = False) -> Function:
+    """The second derivatives of `f`, with the argument's axes twice. `sparse` is as for `jacobian`.
 
     >>> import numpy as np
     >>> hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 2.0]))
@@ -162,6 +175,8 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
            [2., 0.]])
     """
     gradient = jacobian(f, argnums)
+    if sparse is not False and sparse is not None:
+        return Transformed(jacobian(gradient, argnums, sparse=sparse), hessian, f, argnums, sparse)
 
     def second(*args: Tree, **options: Tree) -> Tree:
         # Forward over reverse stores less, and has an answer at more tied eigenvalues.

@@ -136,7 +136,12 @@ def outcome(g, op, args):
         return error
 
 
-@over([case for case in CASES if case.args and not isinstance(case.op, Call)])
+def takes_any_arguments(op):
+    """A loop or a sparse solver is made for the types that it was given."""
+    return not isinstance(op, Call) and op.name not in ("eigsh", "sparse_solve")
+
+
+@over([case for case in CASES if case.args and takes_any_arguments(case.op)])
 @settings(max_examples=10)
 @given(data=st.data())
 def test_check_predicts_what_eval_does(case, data):

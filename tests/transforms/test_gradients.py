@@ -206,7 +206,7 @@ def test_plain_numbers_in_an_array_of_objects_are_constants():
         (lambda x: np.sum(np.ma.array(X) * x), TypeError, "numpy.ma"),
         (lambda x: np.sum(np.ma.log(x)), TypeError, "numpy.ma"),
         (lambda x: np.sum(x * objects_holding(x)), TypeError, "objects"),
-        (lambda x: np.sum(x * scipy.sparse.eye(3)), TypeError, "sparse"),
+        (lambda x: np.sum(np.maximum(x, scipy.sparse.eye(3))), TypeError, "sparse"),
         (lambda x: setattr(x + 1, "shape", (3, 1)), TypeError, "reshape"),
         (lambda x: setattr(x + 1, "dtype", int), TypeError, "astype"),
         (fill_ndarray, TypeError, "zeros_like"),

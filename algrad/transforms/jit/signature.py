@@ -13,6 +13,7 @@ from algrad.algebra import hooks, trees
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.operations.conversion import STOP_GRADIENT
+from algrad.algebra.sparse_protocol import is_sparse
 from algrad.algebra.tables import is_table
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
@@ -50,7 +51,8 @@ class Signature:
         key: list[object] = [(place, _static_key(x)) for place, x in self.statics.items()]
 
         def note_order(node: Tree) -> bool:
-            if isinstance(node, dict):  # to optree, dicts in different orders are equal
+            # To optree, dicts in different orders are equal. SciPy's DOK arrays are dicts too.
+            if isinstance(node, dict) and not is_sparse(node):
                 key.append(tuple(node))
             return False
 
@@ -58,6 +60,8 @@ class Signature:
         self.leaves, self.structure = optree.tree_flatten(
             call, note_order, namespace=trees.NAMESPACE
         )
+        if any(map(is_sparse, self.leaves)):  # its entries are an input, and its pattern a key
+            self.leaves, self.structure = trees.flatten(trees.with_sparse_nodes(call))
         self.inputs: list[Data] = []
         self.generators: list[np.random.Generator] = []
         self.roles: list[int] = []

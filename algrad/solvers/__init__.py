@@ -1,0 +1,1 @@
+"""Numerical methods, and the rules that differentiate them."""

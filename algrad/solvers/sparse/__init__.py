@@ -1,0 +1,1 @@
+"""Sparse matrices as patterns and entries: products, solves, eigenpairs and Jacobians."""

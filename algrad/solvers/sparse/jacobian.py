@@ -1,0 +1,199 @@
+"""Sparse Jacobians of functions from one real vector to another.
+
+Patterns are read from the traced derivative, and not from the function: so they follow custom
+rules, and have nothing where a step function or `stop_gradient` lets nothing through.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of, type_of
+from algrad.algebra.operation import Args, or_zeros
+from algrad.algebra.program import Program, eliminate_dead_code
+from algrad.algebra.protocols import Algebra
+from algrad.backends.drivers import jvp_flat, vjp_flat, vmap_flat
+from algrad.backends.eval import NUMPY
+from algrad.backends.interpreter import unboxed
+from algrad.backends.plain import owner
+from algrad.backends.trace import traced
+from algrad.errors import NeedsDataError, UnsupportedError, UsageError
+from algrad.solvers.assertion import Require
+from algrad.solvers.sparse.colouring import Colouring
+from algrad.solvers.sparse.dependence import pattern_of
+from algrad.solvers.sparse.methods import warn_at_user
+from algrad.solvers.sparse.pattern import Pattern
+
+Function: TypeAlias = Callable[..., Data]  # from a vector, and any further arrays, to a vector
+LinearMap: TypeAlias = Callable[[Data], Data]
+
+
+def jacobian_pattern(function: Function, x: Data, *others: Data) -> Pattern:
+    """The pattern of the Jacobian of `function(x, *others)` in `x`, whatever the arguments hold.
+
+    Only their types are read. Raises `NeedsDataError` if the function needs their contents.
+    """
+    return pattern_of(_traced_product(_push, function, type_of(x), [x, *others])[0], 0)
+
+
+def jacobian_entries(function: Function, x: Data, colouring: Colouring) -> Data:
+    """The entries of the Jacobian at `x`, in the order of a pattern that is trusted to be complete.
+
+    >>> def f(x):
+    ...     return x[1:] * x[:-1]
+    >>> x = np.array([1.0, 2.0, 3.0, 4.0])
+    >>> colouring = Colouring(jacobian_pattern(f, x))
+    >>> colouring.pattern.columns, jacobian_entries(f, x, colouring)
+    (array([0, 1, 1, 2, 2, 3]), array([2., 1., 3., 2., 4., 3.]))
+    """
+    return _entries(colouring, partial(_push, function, x), partial(_pull, function, x), x)
+
+
+class SparseJacobian:
+    """Computes sparse Jacobians, and keeps the last colouring in case its pattern comes again."""
+
+    def __init__(self) -> None:
+        self._last: tuple[bool, Colouring] | None = None
+
+    def __call__(
+        self, function: Function, args: Args, y: Data, mode: str, given: Pattern | None
+    ) -> tuple[Pattern, Data]:
+        """The pattern and the entries, in the first of the `args`, where the result is like `y`."""
+        attempts = {
+            "forward": [(False, False)],
+            "reverse": [(True, False)],
+            "auto": [(False, True), (False, False), (True, False)],
+        }[mode]
+        for reverse, both in attempts[:-1]:
+            try:
+                return self._attempt(function, args, y, given, reverse, both)
+            except (UnsupportedError, NeedsDataError):
+                continue  # some rule serves one mode only
+        return self._attempt(function, args, y, given, *attempts[-1])
+
+    def _attempt(
+        self,
+        function: Function,
+        args: Args,
+        y: Data,
+        given: Pattern | None,
+        reverse: bool,
+        both: bool,
+    ) -> tuple[Pattern, Data]:
+        """With `reverse`, the matrix that is compressed is the transpose of the Jacobian."""
+        (x, *others), (product, opposite) = args, (_pull, _push) if reverse else (_push, _pull)
+        seed = y if reverse else x
+        if given is None:
+            pattern, right = _discovered(product, function, type_of(seed), args)
+            left = partial(_pull, right, or_zeros(owner(x), None, seed))
+        else:
+            pattern = given.T if reverse else given
+            right, left = (
+                partial(each, lambda x: function(x, *others), x) for each in (product, opposite)
+            )
+        last = self._last
+        if last is None or last[0] != both or last[1].pattern != pattern:
+            self._last = last = both, Colouring(pattern, both)
+        entries = _entries(last[1], right, left, seed, x if reverse else y)
+        if given is not None:
+            entries = _verified(pattern, entries, right, dtype_of(seed))
+        return pattern.T if reverse else pattern, entries
+
+
+def _push(function: Function, x: Data, tangent: Data) -> Data:
+    (y,), (found,) = jvp_flat(owner(x), lambda _, x: [function(x)], [x], [tangent])
+    return or_zeros(owner(y), found, y)
+
+
+def _pull(function: Function, x: Data, cotangent: Data) -> Data:
+    pullback = vjp_flat(owner(x), lambda _, x: [function(x)], [x], [True])[1]
+    return or_zeros(owner(x), pullback([cotangent])[0], x)
+
+
+def _traced_product(
+    product: Function, function: Function, seed: ArrayType, args: Args, abstract: bool = True
+) -> tuple[Program, Args]:
+    """The program of `_push` or `_pull` from a seed, and what to pass it after the seed."""
+
+    def flat(seed: Data, *inputs: Data) -> Args:
+        x, *others = inputs or args
+        return [product(lambda x: function(x, *others), x, seed)]
+
+    unknown = args if abstract else ()
+    program, captured = traced(flat, [seed, *map(type_of, unknown)], "sparse=True")
+    return eliminate_dead_code(program), [*unknown, *captured]
+
+
+def _discovered(
+    product: Function, function: Function, seed: ArrayType, args: Args
+) -> tuple[Pattern, LinearMap]:
+    """The pattern of a product, and the product as the very program that was analysed.
+
+    The function is not called again, so it cannot do anything that the pattern does not cover.
+    """
+    obstacle = None
+    try:
+        program, inputs = _traced_product(product, function, seed, args)
+    except UsageError as error:
+        # With the real arguments, and only the seed unknown, Python can branch as it likes.
+        obstacle = error
+        try:
+            program, inputs = _traced_product(product, function, seed, args, abstract=False)
+        except NeedsDataError as again:
+            again.advice += "\n  If a derivative rule needs ndarrays, pass a pattern as sparse=."
+            raise again from None
+    if obstacle and (at := obstacle.location):
+        message = (
+            f"the function needs the contents of an argument, so its sparsity pattern holds only "
+            f"for the arguments of this call.\n  {at}\n  The Jacobian is right, but another call "
+            "may give another pattern. For one that always holds,\n  use np.where or ag.cond, and "
+            "NumPy's functions in place of math's; or pass your own as sparse=."
+        )
+        warn_at_user(message, UserWarning)
+    pattern = pattern_of(program, 0, use_masks=obstacle is None)
+    return pattern, lambda seed: program.run(owner(seed, *inputs), seed, *inputs)[0]
+
+
+def _entries(colouring: Colouring, right: LinearMap, left: LinearMap, *like: Data) -> Data:
+    """`like` has the dtypes of the seeds of the two products, or one dtype for both."""
+    dtypes = dtype_of(like[0]), dtype_of(like[-1])
+    sides = zip((right, left), colouring.seeds(*dtypes))
+    products = [_for_each(owner(*like), linear, seeds) for linear, seeds in sides if len(seeds)]
+    if not products:
+        return np.zeros(0, dtypes[1])
+    return colouring.entries(owner(*products), *products)
+
+
+def _for_each(g: Algebra, linear: LinearMap, seeds: Data) -> Data:
+    try:
+        return unboxed(vmap_flat(g, lambda _, seed: [linear(seed)], [seeds], [True], len(seeds))[0])
+    except NeedsDataError:  # a user's rule wants an ndarray, so it gets one seed at a time
+        if g is not NUMPY:
+            raise
+        return g.stack(map(linear, seeds))
+
+
+def _verified(pattern: Pattern, entries: Data, linear: LinearMap, dtype: Data) -> Data:
+    """`entries`, after a check that they predict one more product.
+
+    An entry that the pattern lacks is not just left out: it is added to another of its colour.
+    """
+    probe = np.random.default_rng(0).uniform(1, 2, pattern.shape[1]).astype(dtype)
+    found = linear(probe)
+    g = owner(entries, found)
+    found, fixed = g.stop_gradient(found), g.stop_gradient(entries)
+    scale = pattern.times(g, g.abs(fixed), probe)
+    # Rules that iterate are only as linear as their tolerance, and terms may cancel within a row.
+    largest = g.max(g.where(g.less(scale, np.inf), scale, 0)) if shape_of(scale)[0] else 0
+    noise = g.multiply(1000 * np.finfo(dtype_of(found)).eps, largest)
+    error = g.abs(g.subtract(found, pattern.times(g, fixed, probe)))
+    misses = g.sum(g.greater(error, g.add(g.multiply(1e-4, scale), noise)))
+    check = Require(
+        "the Jacobian has entries outside the pattern that was given as sparse=",
+        "Pass sparse=True to have the pattern found.",
+    )
+    return g.where(g.bind(check, g.equal(misses, 0)), entries, np.nan)
