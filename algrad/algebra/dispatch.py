@@ -19,8 +19,8 @@ from algrad.algebra.arraytype import ArrayType, Data, DType, is_weak, type_of
 from algrad.algebra.operation import Args, Operation
 from algrad.algebra.sparse_protocol import is_sparse
 from algrad.algebra.tables import is_table
-from algrad.algebra.uses import Use
-from algrad.errors import NeedsDataError, UnsupportedError, UsageError
+from algrad.algebra.uses import CONVERSIONS, Use
+from algrad.errors import DropsDerivativeError, NeedsDataError, UnsupportedError, UsageError
 from algrad.shapes.sizes import Shape
 
 if TYPE_CHECKING:
@@ -107,8 +107,13 @@ def snapshot(value: Value) -> Value:
 
 def contents_of(x: Data, use: Use) -> Data:
     """What is under all the layers of `x`, if each of them allows this use."""
-    while is_value(x):
-        x = refreshed(x).algebra.reveal(x, use)
+    try:
+        while is_value(x):
+            x = refreshed(x).algebra.reveal(x, use)
+    except (DropsDerivativeError, NeedsDataError) as error:
+        if use in CONVERSIONS:
+            hooks.advise_on_conversion(error)
+        raise
     return x
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from itertools import accumulate
 from threading import RLock
-from types import ModuleType, TracebackType
+from types import FrameType, ModuleType, TracebackType
 from typing import TYPE_CHECKING, Any
 
 from algrad.algebra.locks import awaited_by_fork
@@ -36,6 +36,10 @@ sparse_operator: Callable[..., Any]
 as_sparse_node: Callable[[Any], Any]
 # A value, type, program or model in a notebook.
 html: Callable[[Any], str]
+# Conversions in code that is, or could be, adapted.
+keeps_values: Callable[[Any, FrameType], bool]
+python_numbers: Callable[[Any], Any]
+advise_on_conversion: Callable[[Any], None]
 # The tables of pandas and xarray.
 attach: Callable[[], None]
 detach: Callable[[BaseException | None, TracebackType | None], None]
@@ -64,6 +68,9 @@ _PROVIDERS = {
     "sparse_operator": "algrad.scipy.sparse.value",
     "as_sparse_node": "algrad.scipy.sparse.value",
     "html": "algrad.display.cards",
+    "keeps_values": "algrad.frontends.adapt.methods",
+    "python_numbers": "algrad.frontends.adapt.methods",
+    "advise_on_conversion": "algrad.frontends.adapt.advice",
     "attach": "algrad.tables.attached",
     "detach": "algrad.tables.attached",
     "bind_tables": "algrad.tables.entry",

@@ -34,3 +34,6 @@ MASKED_ARRAY = Use("numpy.ma", drops_derivative=True)
 PICKLE = Use("pickling", drops_derivative=True)
 SPARSE = Use("scipy.sparse", drops_derivative=True)
 TO_LIST = Use("x.tolist()", drops_derivative=True)
+
+# `adapt` gives each of these a form that keeps the derivative.
+CONVERSIONS = ARRAY, COMPLEX, FLOAT, ITEM, TO_LIST

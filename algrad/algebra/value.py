@@ -175,10 +175,15 @@ class Value(Operators):
         """One element as a Python number; refused where that would drop a derivative."""
         if not index:
             self._check_single(uses.ITEM)
+        if _is_kept_by_adapt(self):
+            key = index[0] if len(index) == 1 else index or 0
+            return hooks.python_numbers(self[key] if type(key) is tuple else self.flat[key])
         return np.asarray(contents_of(self, uses.ITEM)).item(*index)
 
     def tolist(self) -> Data:
         """Nested lists of Python numbers; refused where that would drop a derivative."""
+        if _is_kept_by_adapt(self):
+            return hooks.python_numbers(self)
         return np.asarray(contents_of(self, uses.TO_LIST)).tolist()
 
     def to_device(self, device: Data, /, *, stream: None = None) -> Data:
@@ -330,6 +335,11 @@ class Value(Operators):
         known = not self.algebra.is_abstract and isinstance(data, np.ndarray | np.generic | float)
         contents = f" {np.array2string(np.asarray(data), threshold=20)}" if known else ""
         return f"<{type(self.algebra).__name__} {type_of(self)}{contents}>"
+
+
+def _is_kept_by_adapt(value: Value) -> bool:
+    """Whether the code that called `item` or `tolist` is to get values in place of numbers."""
+    return "algrad.frontends.adapt" in sys.modules and hooks.keeps_values(value, sys._getframe(2))
 
 
 def read_only(data: Data) -> Data:

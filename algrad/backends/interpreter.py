@@ -131,7 +131,7 @@ _WAYS_OUT = {
     uses.MASKED_ARRAY: "Use plain arrays, and apply the mask with np.where.",
     uses.SPARSE: "Import sparse from algrad.scipy. On one of SciPy's own arrays, use operators: "
     "A * x for\n  A.multiply(x). To assign to one, make it sparse.lil_array(A) first.",
-    uses.FLOAT: "Use NumPy's functions in place of math's. To fill an array, make it with "
+    uses.FLOAT: "Use algrad.math or NumPy in place of math. To fill an array, make it with "
     "np.zeros_like(x) or with\n  `import algrad.numpy as np`. For the number alone, use "
     "ag.stop_gradient(x).",
     uses.ARRAY: "Write `import algrad.numpy as np` (and `algrad.scipy` for SciPy), "

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Literal, NamedTuple
 
-Role = Literal["called", "compared", "passed"]
+Role = Literal["called", "dotted", "compared", "passed"]
 Point = tuple[int, int]
 
 
@@ -58,6 +58,13 @@ def names_compared(code: CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from names_compared(constant)
+
+
+def names_imported(frame: FrameType) -> list[str]:
+    """The variables that are bound by the `import` statement that `frame` is running."""
+    statement = site_at(frame).instruction.positions
+    same = (x for x, _ in _TABLES[id(frame.f_code)].sites if x.positions == statement)
+    return [x.argval for x in same if x.opname.startswith("STORE_")]
 
 
 def callee_at(frame: FrameType) -> list[str]:
@@ -103,6 +110,8 @@ def _sites(code: CodeType) -> list[Site]:
         for j, (start, _) in operands:
             if span in calls and start == span[0]:
                 roles[j] = "called"
+            elif instructions[i].opname in ("LOAD_ATTR", "LOAD_METHOD"):
+                roles[j] = "dotted"
             elif is_test:
                 roles[j] = "compared"
         waiting.append((i, span))

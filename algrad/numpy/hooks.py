@@ -36,6 +36,9 @@ def array_ufunc(ufunc: np.ufunc, method: str, args: Args, options: dict[str, Dat
             hooks.load("algrad.scipy.special")
         if ufunc not in UFUNCS:
             refusal = _unsupported(f"the ufunc {ufunc.__name__}")
+            refusal.advice = (
+                f"A ufunc is compiled code, such as C, so adapt cannot help.\n  {refusal.advice}"
+            )
             return numpy_fallback(getattr(ufunc, method), args, options, refusal)
     if method == "__call__" and not options:
         return ufunc_methods.apply(ufunc, args)

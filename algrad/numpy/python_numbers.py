@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import wraps
 
 import numpy as np
 
 from algrad.algebra import views
-from algrad.algebra.arraytype import Data, sample, type_of
+from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value, refreshed
 from algrad.algebra.operations.python_numbers import ITEM
 from algrad.backends.batch import Batch
@@ -23,14 +22,14 @@ def item(x: Data) -> Data:
     return x if is_already else owner(x).bind(ITEM, x)
 
 
-def converted(x: Data, kind: Callable[[Data], Data]) -> Data:
+def converted(x: Data, kind: type) -> Data:
     """`kind(x)`, where that is `float`, `complex` or `int`, without losing a derivative."""
     if not is_value(x := unboxed(x)):
         return kind(x)
     if x.shape or x.dtype.kind == "c":
         # Python and NumPy decide, on a small sample, what they refuse and what they warn of.
         shape = tuple(1 if n == 1 else 2 for n in x.shape)
-        kind(np.ones(shape, x.dtype) if shape else sample(type_of(x)))
+        kind(1j if x.weak else np.ones(shape, x.dtype)[()])
         x = x[(0,) * x.ndim] if shape else x
     dtype = np.dtype(kind)
     return item(x if x.dtype == dtype else x.algebra.astype(x, dtype))
@@ -48,7 +47,7 @@ def known(x: Data) -> Data:
     return x if isinstance(x, np.ndarray | np.generic | int | float | complex) else None
 
 
-def smooth(original: Function, rule: Function, kind: Callable[[Data], Data] = float) -> Function:
+def smooth(original: Function, rule: Function, kind: type = float) -> Function:
     """The drop-in for a function of Python numbers of the given `kind`.
 
     `rule` computes on values. Where their contents are known `original` sees them first, so that
@@ -92,7 +91,7 @@ def rounding(ufunc: np.ufunc) -> Function:
     return lambda x: converted(x if x.dtype.kind in "biu" else ufunc(converted(x, float)), int)
 
 
-def closeness(kind: Callable[[Data], Data]) -> Function:
+def closeness(kind: type) -> Function:
     """The rule of `isclose`, which unlike NumPy's is symmetric and has no absolute tolerance."""
 
     def rule(a: Data, b: Data, *, rel_tol: Data = 1e-9, abs_tol: Data = 0.0) -> Data:

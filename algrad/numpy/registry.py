@@ -134,11 +134,13 @@ def untracked(y: Data) -> Data:
     try:
         return np.asarray(y) if is_value(y) else y
     except UsageError:
-        raise UsageError(
+        error = UsageError(
             "a tracked value cannot be written into an ndarray, by +=, out= or ufunc.at",
             "Write y = y + v, or make the array with np.zeros_like(x) or with "
             "`import algrad.numpy as np`,\n  whose np.array(y) is a writable copy of an ndarray.",
-        ) from None
+        )
+        hooks.advise_on_conversion(error)
+        raise error from None
 
 
 def name_of(function: Function) -> str:

@@ -204,7 +204,7 @@ def test_a_number_that_is_only_printed_or_returned_needs_no_data():
 
     assert ag.check(objective, "n", out="").ok
     assert ag.check(lambda x: x.sum().item(), "n").ok
-    assert not ag.check(lambda x: objective(x) > 1, "n").complete
+    assert not ag.check(lambda x: x if objective(x) > 1 else -x, "n").complete
 
 
 def test_a_dry_run_leaves_a_generator_where_it_was():

@@ -71,7 +71,7 @@ class Fsum(Linear):
 
     def expand(self, g: Algebra[V], x: V) -> V:
         # The compiler would take the expansion, and lose the digits that this sum exists to keep.
-        return NotImplemented if g.is_abstract else g.sum(x, -1)  # type: ignore[no-any-return]
+        return NotImplemented if g.is_abstract else g.sum(x, -1)
 
 
 ITEM, FSUM = Item(), Fsum()

@@ -57,6 +57,7 @@ class ModelRun:
         self.output: Tree = None
         self.stop: Diagnostic | None = None  # what ended the run early
         self.needs_data = self.outgrown = False
+        self.stopped_in: list[dict[str, Data]] = []  # the globals of the user's frames at the stop
         self.recorder = GuardRecorder(config)
         self.interpreter = DryRun(self.recorder)
         token = SHAPE_ENV.set(self.recorder)
@@ -67,6 +68,8 @@ class ModelRun:
             pass
         except (Exception, SystemExit) as error:
             self.stop = self._diagnose(error)
+            frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+            self.stopped_in = [frame.f_globals for frame in frames if is_users(frame)]
         finally:
             SHAPE_ENV.reset(token)
         self.interpreter.finish()

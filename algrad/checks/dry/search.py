@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
 
 from algrad.checks.dry.diagnostics import Diagnostic, Line, Point, format_point
-from algrad.checks.dry.drop_in import DropIn
 from algrad.checks.dry.facts import RunConfig
 from algrad.checks.dry.model_run import ModelRun
 from algrad.checks.dry.request import CheckRequest
+from algrad.frontends.adapt import Adaptation
 from algrad.shapes.conditions import Condition, solve
 from algrad.shapes.limits import LIMIT_ADVICE
 from algrad.shapes.sizes import Size
@@ -23,20 +23,36 @@ _LARGEST_PIN, _MAX_OPS = 4096, 20_000
 
 
 def search(request: CheckRequest) -> tuple[ModelRun, list[Diagnostic]]:
-    """The run that the report describes, and all the diagnostics. It may try the drop-in NumPy."""
-    run, diagnostics = _search(request)
-    if not (run.stop and run.stop.location and run.needs_data):
-        return run, diagnostics
-    drop_in = DropIn(os.path.dirname((request.location or run.stop.location).filename))
-    leaves = list(map(drop_in.copy, request.leaves))
-    if drop_in.changed:
-        other, theirs = _search(replace(request, leaves=leaves))
-        further = other.interpreter.line_stats.keys() >= run.interpreter.line_stats.keys()
-        if other.stop is None or (further and other.stop.line != run.stop.line):
-            reason = "plain NumPy needs real arrays here, so algrad.numpy was checked in its place"
-            advice = "For grad, vmap or jit, write `import algrad.numpy as np`."
-            return other, [*theirs, Diagnostic("note", reason, run.stop.location, advice)]
-    return run, diagnostics
+    """The run that the report describes, and all the diagnostics.
+
+    Where a run stops for want of contents, the modules that it was in are adapted for another try.
+    """
+    found = first, _ = _search(request)
+    run, adapted = first, set[int]()
+    with ExitStack() as stack:
+        while run.stop and run.needs_data:
+            new = [names for names in run.stopped_in if id(names) not in adapted]
+            if not new:
+                break
+            adapted.update(map(id, new))
+            stack.enter_context(Adaptation(new, request.leaves, submodules=False))
+            run, diagnostics = _search(request)
+            if _goes_further(run, found[0]):
+                found = run, [*diagnostics, _adapted_note(first)]
+    return found
+
+
+def _goes_further(run: ModelRun, earlier: ModelRun) -> bool:
+    covers = run.interpreter.line_stats.keys() >= earlier.interpreter.line_stats.keys()
+    return not run.stop or not earlier.stop or (covers and run.stop.line != earlier.stop.line)
+
+
+def _adapted_note(unadapted: ModelRun) -> Diagnostic:
+    reason = "this line needs real numbers, so it was checked under ag.adapt, with algrad.numpy"
+    module = unadapted.stopped_in[-1].get("__name__", "__main__").partition(".")[0]
+    target = "__name__" if module == "__main__" else module
+    advice = f"For grad, vmap or jit, call `ag.adapt({target})`, or change the code's imports."
+    return Diagnostic("note", reason, unadapted.stop and unadapted.stop.location, advice)
 
 
 def _search(request: CheckRequest) -> tuple[ModelRun, list[Diagnostic]]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 from threading import RLock
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Self
 
 from algrad.algebra.locks import awaited_by_fork
 from algrad.errors import UsageError
 from algrad.frontends.adapt.imports import ImportStatements, LateModules
 from algrad.frontends.adapt.namespace import Globals, Namespace
-from algrad.frontends.adapt.targets import globals_of, is_compiled
+from algrad.frontends.adapt.targets import globals_of, is_compiled, module_globals
 
 _lock = awaited_by_fork(RLock())
 _active: list[Adaptation] = []
@@ -47,13 +47,16 @@ def adapt(*targets: object) -> Adaptation:
 class Adaptation:
     """One call of `adapt`. A module is restored when the last one that covers it is undone."""
 
-    def __init__(self, modules: list[Globals], targets: Iterable[object] = ()) -> None:
+    def __init__(
+        self, modules: list[Globals], targets: Iterable[object], submodules: bool = True
+    ) -> None:
         self._titles = [names.get("__name__", "?") for names in modules]
-        self._packages = tuple(f"{names['__name__']}." for names in modules if "__path__" in names)
+        packages = [names for names in modules if submodules and "__path__" in names]
+        self._packages = tuple(f"{names['__name__']}." for names in packages)
         self._held: set[int] = set()
         with _lock:
             if not _active:
-                _hooks.extend([ImportStatements(namespace_of), LateModules(_is_wanted, _loaded)])
+                _hooks.extend([ImportStatements(is_adapted), LateModules(_is_wanted, _loaded)])
             _active.append(self)
         try:
             for names in modules:
@@ -93,17 +96,16 @@ class Adaptation:
                 _namespaces.setdefault(id(names), Namespace(names)).rebind(targets)
 
     def _hold_submodule(self, name: str, module: object) -> None:
-        if f"{name}.".startswith(self._packages) and issubclass(type(module), ModuleType):
-            names = object.__getattribute__(module, "__dict__")  # `vars` would load a lazy module
+        if f"{name}.".startswith(self._packages) and (names := module_globals(module)):
             # Some packages list another library's module under a name of their own.
             is_own = f"{names.get('__name__')}.".startswith(self._packages)
             if is_own and not is_compiled(names):
                 self._hold(names)
 
 
-def namespace_of(names: object) -> Namespace | None:
-    """The record of these globals, if they are adapted."""
-    return _namespaces.get(id(names))
+def is_adapted(frame: FrameType) -> bool:
+    """Whether the frame runs code of an adapted module."""
+    return id(frame.f_globals) in _namespaces
 
 
 def _is_wanted(name: str) -> bool:

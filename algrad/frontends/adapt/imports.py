@@ -6,14 +6,13 @@ import builtins
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FrameType, ModuleType
 
 from algrad.algebra.arraytype import Data
 from algrad.backends.plain import outside_transforms
-from algrad.frontends.adapt.namespace import Namespace
 from algrad.frontends.adapt.stand_ins import ImportedFrom, stand_in_for
 from algrad.frontends.drop_ins import ROOTS
-from algrad.numpy.call_sites import names_compared
+from algrad.numpy.call_sites import names_compared, names_imported
 
 
 class ImportStatements:
@@ -22,8 +21,8 @@ class ImportStatements:
     A function keeps the builtins that it was defined with, so this must replace `__import__` there.
     """
 
-    def __init__(self, namespace_of: Callable[[object], Namespace | None]) -> None:
-        self._namespace_of, self._next = namespace_of, builtins.__import__
+    def __init__(self, is_adapted: Callable[[FrameType], bool]) -> None:
+        self._is_adapted, self._next = is_adapted, builtins.__import__
         builtins.__import__ = self
 
     def __call__(
@@ -37,12 +36,15 @@ class ImportStatements:
         module = self._next(name, globals, locals, fromlist, level)
         if level or name.partition(".")[0] not in ROOTS:
             return module
-        if (namespace := self._namespace_of(globals)) is None:
+        frame = sys._getframe(1)
+        while frame.f_globals is not globals and frame.f_back:  # past any later hook
+            frame = frame.f_back
+        if frame.f_globals is not globals or not self._is_adapted(frame):
             return module
-        namespace.compared.update(names_compared(sys._getframe(1).f_code))
-        if fromlist:
-            return ImportedFrom(module, namespace.compared)
-        return stand_in_for(module)
+        # A stand-in would fail the code's own tests of identity.
+        if not set(names_imported(frame)).isdisjoint(names_compared(frame.f_code)):
+            return module
+        return ImportedFrom(module) if fromlist else stand_in_for(module)
 
     def remove(self) -> None:
         """Unless another library has since wrapped this hook: then it stays, and does nothing."""

@@ -10,68 +10,91 @@ from functools import cached_property, partial, partialmethod
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from algrad.algebra.arraytype import Data
-from algrad.frontends.adapt.stand_ins import BuiltinKey, stand_in_for, stand_in_to_pass
+from algrad.frontends.adapt.shadows import Shadow
+from algrad.frontends.adapt.stand_ins import stand_in_for, stand_in_to_pass
 from algrad.frontends.drop_ins import BUILTIN_NAMES, drop_in_for, original_of
-from algrad.numpy.call_sites import names_compared
+from algrad.numpy.call_sites import Role, names_compared
+from algrad.numpy.scalar_types import is_scalar_type
 
 Globals = dict[str, Any]
-Change = Callable[[str, Data], Data]  # from a variable's name and contents to its new contents
 
 
 class Namespace:
     """The globals of an adapted module, with the defaults and closures of its functions."""
 
     def __init__(self, names: Globals) -> None:
-        self.names = names
-        self.compared: set[str] = set()  # a stand-in would fail their tests of identity
-        self._functions: dict[FunctionType, None] = {}
-        self._keys = [BuiltinKey(name, names) for name in BUILTIN_NAMES]
+        self._names = names
+        self._functions: set[FunctionType] = set()
+        self._compared: set[str] = set()  # a stand-in would fail the tests of identity of these
+        self._shadows: dict[str, Shadow] = {}
 
     def rebind(self, targets: Iterable[object] = ()) -> None:
         """Bind stand-ins, here and in the functions that the globals and `targets` lead to."""
-        found = _functions_in(self.names, [*targets, *list(self.names.values())])
-        new = [f for f in found if f not in self._functions]
-        self._functions.update(dict.fromkeys(new))
-        for code in (*(f.__code__ for f in new), *_running_code(self.names)):
-            self.compared.update(names_compared(code))
-        self._change(
-            partial(self._replaced, stand_in_for), partial(self._replaced, stand_in_to_pass)
-        )
-        for key in self._keys:
-            self.names[key] = drop_in_for(getattr(builtins, key.name))
+        names = self._names
+        for f in self._new_functions(targets):
+            self._compared.update(compared := set(names_compared(f.__code__)))
+            _change_locals(f, partial(_local_stand_in, compared))
+        for code in _running_code(names):
+            self._compared.update(names_compared(code))
+        for name, x in list(names.items()):
+            if type(name) is str and (y := stand_in_for(x)) is not x:
+                if stand_in_to_pass(x) is x or _is_among(self._compared, name, x):
+                    self._shadow(name, x, y)
+                else:
+                    names[name] = y
+        for name in BUILTIN_NAMES:
+            if name not in names:
+                self._shadow(name, x := getattr(builtins, name), drop_in_for(x))
 
     def restore(self) -> None:
         """Put back the original of every stand-in, also of those that were imported since."""
-        for key in self._keys:
-            self.names.pop(key, None)
-        found = _functions_in(self.names, list(self.names.values()))
-        self._functions.update(dict.fromkeys(found))
-        self._change(_restored, _restored)
-
-    def _replaced(self, stand_in: Callable[[Data], Data], name: str, x: Data) -> Data:
-        if name in self.compared or (y := stand_in(x)) is x:
-            return x
-        # It may also be compared as an attribute, as in `convert is np.asarray`.
-        return x if getattr(x, "__name__", None) in self.compared else y
-
-    def _change(self, of_global: Change, of_local: Change) -> None:
-        for name, x in list(self.names.items()):
-            if (y := of_global(name, x)) is not x:
-                self.names[name] = y
+        names = self._names
+        for key in [key for key in list(names) if type(key) is Shadow]:
+            del names[key]
+        for name, x in list(names.items()):
+            if (original := original_of(x)) is not x:
+                names[name] = original
+        self._new_functions()
         for f in self._functions:
-            _change_defaults(f, of_local)
-            for name, cell in zip(f.__code__.co_freevars, f.__closure__ or ()):
-                for x in _contents([cell]):
-                    if (y := of_local(name, x)) is not x:
-                        cell.cell_contents = y
+            _change_locals(f, lambda _, x: original_of(x))
+
+    def _new_functions(self, targets: Iterable[object] = ()) -> set[FunctionType]:
+        found = set(_functions_in(self._names, [*targets, *list(self._names.values())]))
+        new = found - self._functions
+        self._functions |= new
+        return new
+
+    def _shadow(self, name: str, x: Data, stand_in: Data) -> None:
+        if name not in self._shadows or self._shadows[name].original is not x:
+            self._shadows[name] = Shadow(name, self._names, x, self._roles(name, x))
+            self._shadows[name].bind(stand_in)
+
+    def _roles(self, name: str, x: Data) -> tuple[Role, ...]:
+        """The uses of `name` in which it is to mean the stand-in for `x`."""
+        if not isinstance(x, type):
+            return "called", "dotted"
+        # A setting such as `DTYPE = np.float64` is often handed on, and called by another name.
+        is_setting = is_scalar_type(x) and getattr(np, name, None) is not x
+        if is_setting and not _is_among(self._compared, name, x):
+            return "called", "passed"
+        return ("called",)
 
 
-def _restored(name: str, x: Data) -> Data:
-    return original_of(x)
+def _is_among(compared: set[str], name: str, x: Data) -> bool:
+    """Whether `x` is compared under this name, or as an attribute: `convert is np.asarray`."""
+    return name in compared or getattr(x, "__name__", None) in compared
 
 
-def _change_defaults(f: FunctionType, change: Change) -> None:
+def _local_stand_in(compared: set[str], name: str, x: Data) -> Data:
+    y = stand_in_to_pass(x)
+    return x if y is x or _is_among(compared, name, x) else y
+
+
+def _change_locals(f: FunctionType, change: Callable[[str, Data], Data]) -> None:
+    """Pass each default argument and closure variable of `f`, with its name, through `change`."""
     if old := f.__defaults__:
         names = f.__code__.co_varnames[: f.__code__.co_argcount][-len(old) :]
         new = tuple(map(change, names, old))
@@ -79,6 +102,10 @@ def _change_defaults(f: FunctionType, change: Change) -> None:
             f.__defaults__ = new
     if defaults := f.__kwdefaults__:
         defaults.update({name: change(name, x) for name, x in defaults.items()})
+    for name, cell in zip(f.__code__.co_freevars, f.__closure__ or ()):
+        for x in _contents([cell]):
+            if (y := change(name, x)) is not x:
+                cell.cell_contents = y
 
 
 def _contents(cells: Iterable[CellType]) -> Iterator[Data]:

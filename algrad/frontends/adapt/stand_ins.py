@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import operator
 import sys
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from types import FrameType, ModuleType
 
 import numpy as np
@@ -15,6 +15,7 @@ from algrad.backends.plain import running
 from algrad.frontends.drop_ins import StandsIn, drop_in_for, original_of
 from algrad.numpy.call_sites import site_at
 from algrad.numpy.registry import involves_algrad
+from algrad.numpy.scalar_types import is_scalar_type
 
 # NumPy hands values over from these without any help, and a class is more than its constructor.
 _BETTER_PASSED_AS_THEY_ARE = type, np.ufunc, type(np.sum)
@@ -99,15 +100,15 @@ class CallStandIn(StandIn):
         return _chosen(self, (*args, *options.values()))(*args, **options)
 
     def __getitem__(self, key: Data) -> Data:
-        x = original_of(self)
-        return (x if isinstance(x, type) else _chosen(self, [key]))[key]
+        is_class = isinstance(original_of(self), type)
+        return (original_of(self) if is_class else _chosen(self, [key]))[key]
 
     def __getattribute__(self, name: str) -> Data:
         x = original_of(self)
         if name in _OWN_ATTRIBUTES:
             return object.__getattribute__(self, name)
-        if name == "dtype" and isinstance(x, type) and issubclass(x, np.generic):
-            return np.dtype(x)  # NumPy takes any object with this attribute as a dtype
+        if name in ("dtype", "__numpy_dtype__") and is_scalar_type(x):
+            return np.dtype(x)  # NumPy takes any object with such an attribute as a dtype
         return _as_seen_from(sys._getframe(1), getattr(x, name))
 
     def __instancecheck__(self, instance: object) -> bool:
@@ -136,46 +137,8 @@ def _chosen(stand_in: StandIn, args: Iterable[object]) -> Data:
 class ImportedFrom(StandIn):
     """The module of a `from` import, whose names go on to be used in ways not yet known."""
 
-    __slots__ = ("_kept",)
-
-    def __init__(self, module: ModuleType, kept: Container[str]) -> None:
-        super().__init__(module)
-        object.__setattr__(self, "_kept", kept)
+    __slots__ = ()
 
     def __getattribute__(self, name: str) -> Data:
         found = getattr(original_of(self), name)
-        is_kept = name[0] == "_" or name in object.__getattribute__(self, "_kept")
-        return found if is_kept else stand_in_for(found)
-
-
-class BuiltinKey(str):
-    """A key in a module's globals that hides a builtin, but only from code that is calling it.
-
-    Bound to the plain name `float`, no stand-in could pass `type(x) is float`, or be a dtype to
-    every library. So the drop-in goes under a private name, which hashes as `float` does. It
-    compares equal to that only when the look-up is for a call that may have a value to convert.
-    Every other look-up misses, and goes on to Python's own builtin.
-    """
-
-    name: str
-    namespace: Container[str]
-
-    def __new__(cls, name: str, namespace: Container[str]) -> BuiltinKey:
-        key = super().__new__(cls, f"_adapted_{name}")
-        key.name, key.namespace = name, namespace
-        return key
-
-    def __hash__(self) -> int:
-        return hash(self.name)
-
-    def __eq__(self, other: object) -> bool:
-        if type(other) is not str or not may_meet_values() or other != self.name:
-            return self is other
-        frame = sys._getframe(1)
-        if frame.f_code is BuiltinKey.__eq__.__code__:  # the look-up of the last line below
-            return False
-        site = site_at(frame)
-        return site.role == "called" and site.loads_global and other not in self.namespace
-
-    def __reduce__(self) -> tuple[Data, ...]:
-        return str, (str(self),)
+        return found if name[0] == "_" else stand_in_for(found)

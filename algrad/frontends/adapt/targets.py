@@ -14,7 +14,7 @@ from algrad.errors import ArgumentError, UnsupportedError, UsageError
 from algrad.frontends.adapt.namespace import Globals
 from algrad.frontends.drop_ins import ROOTS, original_of
 
-IN_C = (
+OPAQUE = (
     "Give it a derivative with ag.custom_jvp or as an ag.Operation. If it needs none, pass it "
     "ag.stop_gradient(x)."
 )
@@ -23,8 +23,8 @@ IN_C = (
 def globals_of(target: Data) -> Globals:
     """The globals of the module that `target` is, names, or was defined in."""
     x = original_of(importlib.import_module(target) if isinstance(target, str) else target)
-    if isinstance(x, ModuleType):
-        name, names = x.__name__, vars(x)
+    if (found := module_globals(x)) is not None:
+        name, names = found.get("__name__", ""), found
     elif callable(x):
         name, names = _definition(x)
     else:
@@ -39,8 +39,22 @@ def globals_of(target: Data) -> Globals:
             "Adapt the code that calls it.",
         )
     if not names or is_compiled(names):
-        raise UnsupportedError(f"{name} is compiled code, such as C, which cannot be adapted", IN_C)
+        raise UnsupportedError(
+            f"{name} is compiled code, such as C, which cannot be adapted", OPAQUE
+        )
     return names
+
+
+def module_globals(x: object) -> Globals | None:
+    """The globals of a module, or of the one that a wrapper has replaced in `sys.modules`."""
+    try:
+        own: Globals = object.__getattribute__(x, "__dict__")  # `vars` would load a lazy module
+    except AttributeError:
+        return None
+    if issubclass(type(x), ModuleType):
+        return own
+    inner = [y for y in list(own.values()) if type(y) is ModuleType]
+    return next((vars(y) for y in inner if sys.modules.get(y.__name__) is x), None)
 
 
 def is_compiled(names: Globals) -> bool:
@@ -53,7 +67,7 @@ def is_compiled(names: Globals) -> bool:
 def _definition(x: Data) -> tuple[str, Globals]:
     """The full name of a function, class or callable object, and the globals around it."""
     while not isinstance(x, type):
-        inner = x.func if isinstance(x, partial) else getattr(x, "__func__", x)
+        inner: Data = x.func if isinstance(x, partial) else getattr(x, "__func__", x)
         if (inner := inspect.unwrap(inner)) is x:
             break
         x = inner

@@ -43,16 +43,26 @@ def drop_in_for(x: Data) -> Data:
         owner = drop_in_for(x.__self__)
         return x if owner is x.__self__ else getattr(owner, x.__name__, x)
     if kind is np.vectorize:
-        return vectorize(x.pyfunc, x.otypes, excluded=x.excluded, signature=x.signature)
+        return vectorize(
+            drop_in_for(x.pyfunc), x.otypes, excluded=x.excluded, signature=x.signature
+        )
     if issubclass(kind, ModuleType):
         name = _own_attribute(x, "__name__")
         return (_module_drop_in(name) or x) if sys.modules.get(name) is x else x
     if found := _FOUND.get(id(x)):
         return found[1]
     for home in _homes(x):
-        if name := _names_in(home).get(id(x)):
-            return _FOUND.setdefault(id(x), (x, _member_drop_in(home, name, x)))[1]
+        if member := _names_in(home).get(id(x)):
+            return _FOUND.setdefault(id(x), (x, _member_drop_in(home, member, x)))[1]
     return x
+
+
+def has_drop_in(x: Data) -> bool:
+    """Whether the drop-in for `x` takes values. For much of SciPy, it only refuses them clearly."""
+    for home in _homes(x):
+        if home.startswith("scipy") and (member := _names_in(home).get(id(x))):
+            return member in getattr(_module_drop_in(home), "__all__", ())
+    return drop_in_for(x) is not x
 
 
 class StandsIn:
@@ -74,7 +84,7 @@ def _map(function: Function, /, *iterables: Data, **options: Data) -> Data:
 
 
 # From the identity of an object to the object, which keeps that identity taken, and its drop-in.
-_FOUND: dict[int, tuple[Data, Data]] = {id(x): (x, y) for x, y in {**BUILTINS, map: _map}.items()}
+_FOUND: dict[int, tuple[Data, Data]] = {id(x): (x, y) for x, y in [*BUILTINS.items(), (map, _map)]}
 BUILTIN_NAMES = [x.__name__ for x, _ in _FOUND.values()]
 
 

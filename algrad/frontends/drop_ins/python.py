@@ -6,13 +6,19 @@ Each is a function that stands for *calling* the builtin, even where that is a c
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable
 from functools import reduce
+from types import FrameType
+from typing import get_args
 
 import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, is_weak, result_dtype, shape_of
 from algrad.algebra.dispatch import is_value
+from algrad.algebra.impersonation import apparent_class
+from algrad.algebra.value import Value
+from algrad.numpy.operands import owner
 from algrad.numpy.python_numbers import converted, item, known, rounding
 from algrad.numpy.registry import Function
 
@@ -48,13 +54,49 @@ def _round(number: Data, ndigits: int | None = None) -> Data:
     return round(number, ndigits)
 
 
+def _type(*args: Data, **options: Data) -> Data:
+    """The class that `isinstance` sees, so that `type(x) is float` is as in the plain call."""
+    if len(args) == 1 and is_value(args[0]):
+        return apparent_class(args[0], sys._getframe(1))
+    if len(args) == 3:  # a new class, which would otherwise claim to be from this module
+        module = sys._getframe(1).f_globals.get("__name__")
+        args = *args[:2], {"__module__": module, **args[2]}
+    return type(*args, **options)
+
+
+def _example(x: Value, asker: FrameType) -> Data:
+    """An object of the class that `x` stands for, which needs no memory."""
+    kind = apparent_class(x, asker)
+    if kind is np.ndarray:
+        shape = tuple(n if type(n) is int else 2 for n in x.shape)
+        return np.broadcast_to(np.ones((), x.dtype), shape)
+    return kind(1) if issubclass(kind, int | float | complex | np.generic) else x
+
+
+def _isinstance(x: Data, classes: Data, /) -> bool:
+    """A scalar value has the methods of an array, and so would pass for `Iterable` or `Sized`."""
+    if not is_value(x):
+        return isinstance(x, classes)
+    return isinstance(_example(x, sys._getframe(1)), classes) or _names_a_base(classes, type(x))
+
+
+def _names_a_base(classes: Data, kind: type) -> bool:
+    """Whether `classes`, which may be a tuple or a union, has one that `kind` inherits from."""
+    several = classes if type(classes) is tuple else get_args(classes)
+    return classes in kind.__mro__ or any(_names_a_base(one, kind) for one in several)
+
+
+def _hasattr(x: Data, name: str, /) -> bool:
+    return hasattr(_example(x, sys._getframe(1)) if is_value(x) else x, name)
+
+
 def _extreme(original: Function, beats: Callable[[Data, Data], Data]) -> Function:
     """`min` or `max`. Among scalars that are not known it selects, where Python would branch."""
 
     def select(best: Data, x: Data) -> Data:
         if not (is_value(best) or is_value(x)):
             return original(best, x)
-        y = np.where(beats(x, best), x, best)[()]
+        y = owner(x, best).where(beats(x, best), x, best)
         return item(y) if is_weak(best) and is_weak(x) else y
 
     def drop_in(*args: Data, **options: Data) -> Data:
@@ -84,6 +126,9 @@ BUILTINS: dict[Function, Function] = {
     complex: _complex,
     int: _int,
     round: _round,
+    type: _type,
+    isinstance: _isinstance,
+    hasattr: _hasattr,
     min: _extreme(min, operator.lt),
     max: _extreme(max, operator.gt),
 }

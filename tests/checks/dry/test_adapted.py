@@ -1,5 +1,7 @@
-"""Code that plain NumPy runs only on real arrays is checked with algrad.numpy in its place."""
+"""Code that plain NumPy runs only on real arrays is checked under `adapt`."""
 
+import math
+import statistics
 from functools import partial
 
 import numpy as np
@@ -34,10 +36,19 @@ def closure():
 
 class Model:
     def predict(self, x):
-        return np.array(x) @ x.T
+        return self.prepared(x) @ x.T
+
+    def prepared(self, x):
+        return np.array(x) * math.exp(x[0, 0])
 
 
-@pytest.mark.parametrize("f", [gram, filled, closure(), partial(gram), Model().predict])
+def through_two_modules(x):
+    return gram(x) * statistics.fmean([x[0, 0], x[1, 1]])
+
+
+@pytest.mark.parametrize(
+    "f", [gram, filled, closure(), partial(gram), Model().predict, through_two_modules]
+)
 def test_the_run_goes_on_and_says_how(f):
     report = ag.check(f, "n d", sizes={"n": 4, "d": 3})
     assert report.ok and report.output.shape == f(np.ones((4, 3))).shape

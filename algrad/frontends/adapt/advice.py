@@ -1,0 +1,105 @@
+"""Adds to the error of a conversion whose code it was in, and whether `adapt` would mend it."""
+
+from __future__ import annotations
+
+import builtins
+import inspect
+import sys
+from collections.abc import Iterator
+from types import FrameType, ModuleType
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data
+from algrad.errors import AlgradError, Location, is_users
+from algrad.frontends.adapt import is_adapted
+from algrad.frontends.adapt.targets import OPAQUE
+from algrad.frontends.drop_ins import has_drop_in, original_of
+from algrad.numpy.call_sites import callee_at
+
+_CONVERSIONS = "__array__", "__complex__", "__float__"
+
+
+def advise_on_conversion(error: AlgradError) -> None:
+    """Rewrite the advice of `error`, which is being raised now."""
+    stack = list(_frames(sys._getframe(1)))
+    depth = next((i for i, frame in enumerate(stack) if is_users(frame)), None)
+    if not depth:
+        return
+    frame, called = stack[depth], stack[depth - 1]
+    name, callee = _callee(frame)
+    inside, caller = _around_transform(stack[depth:])
+    package = _package(frame)
+    if _is_opaque(callee) and called.f_code.co_name in _CONVERSIONS:
+        error.advice = f"{name} is compiled code, such as C, which cannot be adapted.\n  {OPAQUE}"
+    elif _is_opaque(callee) and _package(called) != "algrad":
+        error.advice = f"algrad has no version of {name}, so adapt does not help.\n  {OPAQUE}"
+    elif is_adapted(frame):
+        error.advice = _out_of_reach(frame, name, callee) or error.advice
+    elif caller and package not in ("", "__main__", _package(caller)):
+        error.advice = (
+            f"This line is in {package}, which `ag.adapt({package})` makes take algrad's values, "
+            "with no edit."
+        )
+    else:
+        is_here = package in ("", "__main__") or (caller and caller.f_globals is frame.f_globals)
+        target = "__name__" if is_here else package
+        error.advice += f"\n  Or leave the code as it is, and call `ag.adapt({target})`."
+    if _package(inside) != package:
+        line = Location(inside.f_code, inside.f_lineno, inside.f_lasti)
+        error.advice = f"called from {line}\n  {error.advice}"
+
+
+def _frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
+
+
+def _around_transform(stack: list[FrameType]) -> tuple[FrameType, FrameType | None]:
+    """The function that the innermost transform was given, and the code that called that."""
+    for i, frame in enumerate(stack):
+        if frame.f_globals.get("__name__", "").startswith(("algrad.transforms", "algrad.checks")):
+            return next(filter(is_users, stack[i::-1])), next(filter(is_users, stack[i:]), None)
+    return stack[0], None
+
+
+def _callee(frame: FrameType) -> tuple[str, Data]:
+    """The name and the function that `frame` is calling, found without running any code."""
+    parts = callee_at(frame)
+    if not parts:
+        return "", None
+    found = original_of({**vars(builtins), **frame.f_globals, **frame.f_locals}.get(parts[0]))
+    for part in parts[1:]:
+        look_up = getattr if type(found) is ModuleType else inspect.getattr_static
+        found = original_of(look_up(found, part, None))
+    return ".".join(parts), found
+
+
+def _is_opaque(f: Data) -> bool:
+    """Whether `f` converts its arguments, whichever of the modules around it are adapted."""
+    owner = getattr(f, "__objclass__", f)
+    is_harmless = owner is np.ndarray or getattr(owner, "__module__", None) == "builtins"
+    return callable(f) and not is_harmless and not has_drop_in(f)
+
+
+def _out_of_reach(frame: FrameType, name: str, callee: Data) -> str:
+    """Why a conversion happened although its module is adapted."""
+    module = frame.f_globals.get("__name__", "This module")
+    if has_drop_in(callee):
+        return (
+            f"{module} is adapted, but {name} is still the original here. Either it was stored in "
+            "a place\n  that adapt does not reach, or the module compares it with `is`. Call it "
+            "through its own module, as in math.exp(x)."
+        )
+    if callee is None:
+        return (
+            f"{module} is adapted, but an array that was made outside the transform, or by other "
+            "code, cannot\n  take a value. Write to a copy of it that the function makes with "
+            "np.array."
+        )
+    return ""
