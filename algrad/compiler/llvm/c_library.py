@@ -24,7 +24,7 @@ def symbols() -> dict[str, int]:
     On Windows it would take each name from whichever loaded library has it first, which may be the
     old msvcrt.dll. It would not find `hypotf` at all, since that is inline in Microsoft's header.
     """
-    found = {}
+    found: dict[str, int] = {}
     if sys.platform == "win32":
         library = ctypes.CDLL("ucrtbase")
         for name in NAMES:
