@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from compiled import assert_same
+from forks import a_child_can_start_threads
 
 import algrad as ag
 
@@ -187,9 +188,10 @@ PAUSES = {
 }
 
 
-@needs_fork
 @pytest.mark.parametrize("where", PAUSES)
 def test_a_child_forked_while_another_thread_works_can_compile_and_run(where):
+    if not a_child_can_start_threads():
+        pytest.skip("a forked child cannot start threads here")
     before = """
         import faulthandler, logging, os, sys, threading
         x, paused, forked = np.linspace(0, 1, 100_000), threading.Event(), threading.Event()

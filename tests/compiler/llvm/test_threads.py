@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from forks import a_child_can_start_threads
 
 from algrad.compiler.llvm.engine import compile
 from algrad.compiler.llvm.ir import I64, PTR, Module, load, offset, store
@@ -120,12 +121,13 @@ def test_more_threads_than_cpus_sleep_wake_fork_and_exit():
         time.sleep(0.2)
         assert time.process_time() - before < 0.05, "idle workers must sleep"
         threading.Thread(target=loops.counts, args=(50, "flat", 10**9), daemon=True).start()
-        if hasattr(os, "fork"):
-            if (child := os.fork()) == 0:
-                os._exit(len(set(loops.meet())))
-            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9
     """
-    run_script(script, ALGRAD_NUM_THREADS="9")
+    fork = """
+        if (child := os.fork()) == 0:
+            os._exit(len(set(loops.meet())))
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9
+    """
+    run_script(script + fork if a_child_can_start_threads() else script, ALGRAD_NUM_THREADS="9")
 
 
 def test_one_thread_needs_no_pool():
