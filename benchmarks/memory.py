@@ -41,9 +41,11 @@ def measure(workload, theta, data):
         start = time.perf_counter()
         compiled(theta, *data)
         times.append(time.perf_counter() - start)
+    del compiled  # This frees the shared scratch block, which must be allocated again to be seen.
+    gc.collect()
     peaks = []
     for f in ag.jit(eager), eager:
-        # A compiled function keeps its arena and tables, so what its first call leaves counts too.
+        # A compiled function leaves its arena and tables, so its first call counts too.
         tracemalloc.start()
         f(theta, *data)
         gc.collect()
