@@ -63,7 +63,8 @@ def loops():
 
 
 def run_script(script, **environment):
-    prelude = f"import os, sys, time\nsys.path.insert(0, {str(Path(__file__).parent)!r})\n"
+    folders = [str(Path(__file__).parent), str(Path(__file__).parents[2] / "support")]
+    prelude = f"import os, sys, time\nsys.path[:0] = {folders!r}\n"
     source = prelude + "from test_threads import *\n" + textwrap.dedent(script)
     env = {**os.environ, "OPENBLAS_NUM_THREADS": "1", **environment}
     done = subprocess.run([sys.executable, "-c", source], env=env, capture_output=True, timeout=60)
