@@ -5,14 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import lru_cache
 
-import numpy as np
-
 from algrad.algebra import hooks
 
-# NumPy's functions that give a table back, because they call its methods or only use ufuncs.
-_KEEP_LABELS = """all amax amin any argmax argmin argsort around clip cumprod cumsum fix flip imag
-isneginf isposinf max mean min prod ptp real repeat round squeeze std sum take transpose var"""
-KEEP_LABELS = frozenset(getattr(np, name) for name in _KEEP_LABELS.split())
 _BASES = {
     ("pandas", "Series"),
     ("pandas", "DataFrame"),

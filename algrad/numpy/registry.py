@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import ParamSpec, TypeVar
@@ -13,8 +14,7 @@ from algrad.algebra import hooks, views
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle, is_value, snapshot
 from algrad.algebra.operation import Args, Operation
-from algrad.algebra.tables import KEEP_LABELS, has_table, is_tracked_table
-from algrad.algebra.value import Value
+from algrad.algebra.tables import has_table, is_tracked_table
 from algrad.backends.plain import running
 from algrad.errors import UnsupportedError, UsageError
 from algrad.numpy.matrix import MatrixValue
@@ -53,11 +53,9 @@ def implements(
     """
 
     def register(implementation: Callable[P, R]) -> Callable[P, R]:
-        keeps_labels = original in KEEP_LABELS
-
         def on_values(*args: Data, **options: Data) -> Data:
-            if keeps_labels and args and type(args[0]) is not Value and has_table(args):
-                return hooks.function_on_tables(original, args, options)
+            if "pandas" in sys.modules and has_table((*args, *options.values())):
+                return hooks.function_on_tables(original, args, options, on_values)
             shared = options and not _COMMON_KEYWORDS.isdisjoint(options)
             out = _pop_common_keywords(original, args, options) if shared else None
             try:

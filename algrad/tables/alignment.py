@@ -9,7 +9,7 @@ import pandas as pd
 
 from algrad.algebra.arraytype import Data, shape_of
 from algrad.errors import ArgumentError
-from algrad.numpy.operands import weak_operand
+from algrad.numpy.operands import operand, weak_operand
 from algrad.tables.labels import Labels, as_labels
 from algrad.tables.refusals import unsupported
 from algrad.tables.table import (
@@ -39,6 +39,8 @@ def labels_on(table: Table, axis: int) -> Labels:
 
 def as_operand(x: Data) -> Data:
     """A stand-in for any table, and an array or a number for anything else."""
+    if type(x) is np.ndarray and x.dtype.hasobject:  # as from a frame of floats and booleans
+        return operand(x.tolist())
     return as_table(x) if isinstance(x, (Table, *PANDAS)) else weak_operand(x)
 
 
@@ -113,6 +115,8 @@ def conformed(x: Data, table: Table, axis: int, fill: Data = np.nan) -> Data:
     for i, j in _shared_axes(table, x, axis):
         wanted, own = labels_on(table, i), labels_on(x, j)
         if not have_same_labels(wanted, own):
+            if not own.read().is_unique:
+                raise ArgumentError("an argument with repeated labels cannot be aligned here")
             positions = positions_in(numbered(own.read()).reindex(wanted.read()))
             if fill is None and (positions < 0).any():
                 raise unsupported("argument that lacks some labels", "Reindex it first.")

@@ -72,6 +72,8 @@ def _members(with_xarray: bool) -> list[tuple[type, str, Function]]:
     }
     members: list[tuple[type, str, Function]] = [(*place, wrap) for place, wrap in owners.items()]
     members.append((pd.DataFrame, "assign", _assigning))
+    for kind in pd.Series, pd.DataFrame:  # this one is behind sum, mean and the like
+        members += [(kind, "_reduce", _reducing)] * ("_reduce" in vars(kind))
     if with_xarray:
         array = import_module("xarray").DataArray
         names = ["values", "to_numpy", "reshape", "ravel", "__array_function__"]
@@ -117,6 +119,19 @@ def _assigning(name: str, original: Function) -> Function:
         return frame
 
     return assign
+
+
+@lru_cache(maxsize=8)
+def _reducing(_: str, original: Function) -> Function:
+    """`apply` leaves tracked scalars in a table as objects, among which pandas finds no NaN."""
+
+    @wraps(original)
+    def reduce(table: Data, op: Data, name: str = "", **options: Data) -> Data:
+        if hooks.hides_value(table):
+            return getattr(hooks.as_node(table), name)(**options)
+        return original(table, op, name, **options)
+
+    return reduce
 
 
 @lru_cache(maxsize=64)

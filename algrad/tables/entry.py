@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -12,17 +11,25 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args, Elementwise, Operation
 from algrad.algebra.operations.products import MATMUL
 from algrad.algebra.protocols import Algebra
-from algrad.algebra.tables import KEEP_LABELS, is_table
+from algrad.algebra.tables import has_table, is_table
 from algrad.algebra.value import Value
 from algrad.errors import UnsupportedError
 from algrad.tables import arithmetic, conversion, groups, reductions, selection, xarrays
 from algrad.tables.alignment import conformed, fits, labels_on
+from algrad.tables.arithmetic import Function
 from algrad.tables.refusals import calling_library, is_in_operator
 from algrad.tables.table import PANDAS, Series, Table, array_of, as_table, like, method, new_table
 from algrad.tables.xarrays import is_xarray
 
 _METHODS = arithmetic, conversion, groups, reductions, selection  # each adds its own to `Table`
 
+# NumPy's functions that call a table's own methods or only use ufuncs, and so keep its meaning.
+_NAMES = """all amax amin any argmax argmin argsort around clip cumprod cumsum fix flip imag max
+isneginf isposinf mean min prod ptp real repeat round squeeze std sum take transpose var"""
+_DELEGATING = {getattr(np, name) for name in _NAMES.split()} | {np.linalg.matmul, np.linalg.vecdot}
+# Those that compute on a DataArray's array, and then put its labels back.
+_WRAPPED_BY_XARRAY = {np.argsort, np.clip, np.repeat, np.take}
+_WRAPPED_BY_XARRAY |= {np.linalg.cholesky, np.linalg.inv, np.linalg.pinv}
 _OBJECT = np.dtype(object)
 _OPERATORS = {
     np.add: "add",
@@ -47,8 +54,7 @@ _OPERATORS = {
 def unlabelled(x: Data) -> Data:
     """The array in a table, as `np.asarray` would give it. Anything else is left as it is."""
     if isinstance(x, Table):
-        array = array_of(x)
-        return array.algebra.copy(array) if is_value(array) else array
+        return array_of(x)
     if isinstance(x, PANDAS):
         return array_of(as_table(x)) if hides_value(x) else np.asarray(x)
     if is_xarray(x, "DataArray", "Variable"):
@@ -114,7 +120,7 @@ def _keeps_labels(operands: Args) -> bool:
     return any(map(is_xarray, operands)) or calling_library() != "xarray"
 
 
-def _elementwise(function: Callable[..., Data], operands: Args, nout: int = 1) -> Data:
+def _elementwise(function: Function, operands: Args, nout: int = 1) -> Data:
     first = next(filter(is_table, operands))
     if not is_xarray(first):
         return arithmetic.elementwise(
@@ -164,16 +170,23 @@ def ufunc_on_tables(ufunc: np.ufunc, name: str, args: Args, options: dict[str, D
     return y
 
 
-def function_on_tables(function: Callable[..., Data], args: Args, options: dict[str, Data]) -> Data:
+def function_on_tables(
+    function: Function, args: Args, options: dict[str, Data], on_arrays: Function | None = None
+) -> Data:
     """One of NumPy's functions. Most take a table for its array, and so ignore the labels."""
-    if function in KEEP_LABELS and args and is_table(args[0]) and _keeps_labels(args):
-        table = args[0] if is_xarray(args[0]) else as_table(args[0])
-        return function.__wrapped__(table, *args[1:], **options)  # type: ignore[attr-defined]
-    if function is np.clip and len(args) == 3 and not options and any(map(is_table, args)):
-        low, high = args[1:]
-        x = args[0] if low is None else np.maximum(args[0], low)
-        return x if high is None else np.minimum(x, high)
-    return function(*_bare(args), **{key: _bare(x) for key, x in options.items()})
+    first = args[0] if args and is_table(args[0]) and _keeps_labels(args) else None
+    wraps_result = is_xarray(first) and function in _WRAPPED_BY_XARRAY
+    if first is not None and function in _DELEGATING and not wraps_result:
+        table = first if is_xarray(first) else as_table(first)
+        if function not in (np.argsort, np.repeat) or isinstance(table, Series):
+            return function.__wrapped__(table, *args[1:], **options)  # type: ignore[attr-defined]
+    if function is np.clip and len(args) == 3 and not options and has_table(args[1:]):
+        x = args[0] if args[1] is None else np.maximum(args[0], args[1])
+        return x if args[2] is None else np.minimum(x, args[2])
+    if is_table(options.get("out")):
+        raise UnsupportedError("NumPy cannot write into a table", "Assign the result instead.")
+    y = (on_arrays or function)(*_bare(args), **{key: _bare(x) for key, x in options.items()})
+    return relabelled(first, y) if wraps_result and shape_of(y) == shape_of(first) else y
 
 
 def _bare(x: Data) -> Data:

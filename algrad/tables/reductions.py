@@ -14,6 +14,7 @@ from algrad.tables.alignment import aligned, axis_number, cellwise, labels_on, t
 from algrad.tables.labels import Labels
 from algrad.tables.refusals import unsupported
 from algrad.tables.table import (
+    PANDAS_2,
     Series,
     Table,
     array_of,
@@ -24,7 +25,6 @@ from algrad.tables.table import (
     revealed,
 )
 
-PANDAS_2 = pd.__version__.startswith("2.")
 # For axis=None, pandas 2 still reduces these by column.
 _BY_COLUMN_IN_2 = frozenset({"sum", "prod", "var", "std", "sem"})
 

@@ -6,6 +6,7 @@ import sys
 from traceback import walk_tb
 from types import FrameType, TracebackType
 
+from algrad.algebra import hooks
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.operators import Operators
 from algrad.algebra.tables import is_table
@@ -116,12 +117,14 @@ def _is_about_tracking(error: BaseException, entered: FrameType, called: FrameTy
     if isinstance(error, AlgradError):
         return isinstance(error, DropsDerivativeError | NeedsDataError | HiddenLabelsError)
     # algrad calls pandas with plain positions, so an error there is the plain call's too.
+    # xarray works on values, so its errors are about their labels.
     is_failure = isinstance(error, TypeError | ValueError | AttributeError | KeyError)
+    is_failure &= library_of(called) == "pandas"
     return is_failure and entered is called and _holds_tracked(dict(called.f_locals), depth=3)
 
 
 def _holds_tracked(x: object, depth: int) -> bool:
-    if is_value(x) or (is_table(x) and type(x).__module__.startswith("algrad.")):
+    if is_value(x) or (is_table(x) and hooks.hides_value(x)):
         return True
     parts = x.values() if type(x) is dict else x if isinstance(x, list | tuple) else ()
     return depth > 0 and any(_holds_tracked(part, depth - 1) for part in parts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from numbers import Integral
 
@@ -25,6 +26,7 @@ from algrad.tables.labels import Labels
 from algrad.tables.refusals import unsupported
 from algrad.tables.table import (
     PANDAS,
+    PANDAS_2,
     Frame,
     Series,
     Table,
@@ -61,6 +63,8 @@ def _cells_at(table: Table, positions: Data) -> Data:
     if len(found) == 1:  # so that it keeps the dtype of its column
         column = _column_at(table, int(found[0]))._cells
         return gathered(column, np.where(positions < 0, -1, rows))
+    if not len(found):
+        return np.full(positions.shape, np.nan)
     if isinstance(table._cells, list):
         columns = [gathered(table._cells[j], rows) for j in found]
         parts = array_of(Frame(columns, Labels(pd.RangeIndex(len(rows))), found))
@@ -87,6 +91,7 @@ def followed(table: Table, real: Data) -> Data:
 def _define_move(name: str) -> None:
     @method(name)
     def move(table: Table, *args: Data, **options: Data) -> Data:
+        table._refuse_pandas()
         if refused := sorted(_CHANGING_KEYWORDS & options.keys()):
             raise unsupported(f"{name} with {refused[0]}=")
         return followed(table, getattr(table._positions, name)(*args, **options))
@@ -192,8 +197,24 @@ def _is_mask(key: Data) -> bool:
     return bool(shape_of(key)) and getattr(key.dtype, "kind", None) == "b"
 
 
+def _selected(part: Data, table: Table) -> Data:
+    """Before pandas 3, a write to a selection may reach the table, so it remembers that."""
+    if PANDAS_2 and isinstance(part, Series):
+        vars(part)["_source"] = weakref.ref(table)
+    return part
+
+
+def _check_item_write(table: Table) -> None:
+    if (source := vars(table).get("_source")) and source() is not None:
+        raise unsupported("write to a selection", "Write to the table by .loc, or to a .copy().")
+
+
 @method("__getitem__")
 def getitem(table: Table, key: Data) -> Data:
+    return _selected(_item(table, key), table)
+
+
+def _item(table: Table, key: Data) -> Data:
     if isinstance(key, Frame | pd.DataFrame):
         return where(table, key)
     key = _plain_key(key, table)
@@ -213,6 +234,7 @@ def getitem(table: Table, key: Data) -> Data:
 
 @method("__setitem__")
 def setitem(table: Table, key: Data, new: Data) -> None:
+    _check_item_write(table)
     is_name = isinstance(key, str) or (isinstance(key, Integral) and not is_value(key))
     if isinstance(table, Frame) and is_name:
         table._become(_with_column(table, key, new))
@@ -290,6 +312,9 @@ class _Indexer:
         self.table, self.name = table, name
 
     def __getitem__(self, key: Data) -> Data:
+        return _selected(self._item(key), self.table)
+
+    def _item(self, key: Data) -> Data:
         table, by_position = self.table, self.name.startswith("i")
         rows, *columns = key if type(key) is tuple and table.ndim == len(key) else [key]
         # These two cases read no row label, and the second takes a traced position.
@@ -302,7 +327,7 @@ class _Indexer:
         return followed(table, getattr(table._positions, self.name)[_plain_key(key, table)])
 
     def __setitem__(self, key: Data, new: Data) -> None:
-        table = self.table
+        _check_item_write(table := self.table)
         rows, *columns = key if type(key) is tuple and table.ndim == len(key) else [key]
         is_masked = self.name == "loc" and _is_mask(rows) and not shape_of(as_operand(new))
         if is_masked and isinstance(table, Series):

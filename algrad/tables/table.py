@@ -35,6 +35,7 @@ from algrad.tables.refusals import HiddenLabelsError, calling_library, unsupport
 Cells: TypeAlias = Data
 F = TypeVar("F", bound=Callable[..., Data])
 PANDAS = pd.Series, pd.DataFrame
+PANDAS_2 = pd.__version__.startswith("2.")
 
 
 class Table:

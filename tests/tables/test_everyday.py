@@ -120,6 +120,9 @@ pd.Series([w[0], w[1]], ["b", "a"]) * (w[0] * c)
 w[0] * df.a.rolling(2).mean() + df.kind.map({"x": 1.0, "y": 2.0})
 w[0] * df[df.a > 0].dropna().a
 w[df.n % 2] * s
+df.apply(lambda row: w[0] * row.a - row.b, axis=1).mean() + df.b.map(lambda v: v * w[1]).sum()
+anp.polynomial.polynomial.polyval(s, w) - y
+anp.nanmean(w[0] * df.b) + anp.flipud(w[1] * s)[0] + np.linalg.matmul(w[0] * s, s[::-1])
 sum(w[0] * s) + len(w[0] * s) + isinstance(w[0] * s, pd.Series) + isinstance(m * w, pd.DataFrame)
 r = w[0] * s; r += y; r[r < 1] = 0.0; r
 r = w[0] * s; r["q"] = w[1]; r.iloc[3:] = [1.0, 2.0]; r.loc[["p", "r"]] = y; r
@@ -141,7 +144,7 @@ stats.norm.logpdf(obs, w[0] * obs, w[1])
 anp.asarray(obs * w[0]) + anp.sum(obs * w[1]).data
 (w[0] * da).where(da > 1, 0.0).fillna(w[1]).isel(t=slice(1, None))
 (w[0] * da).shift(t=1) + (w[0] * da).diff("t") + (w[1] * da).cumsum("t")
-(w[0] * da).transpose().clip(0, 2)
+(w[0] * da).transpose().clip(0, 2) + np.clip(w[1] * da, 0, 2) + np.nanmean(w[0] * da)
 xr.DataArray(w, {"site": ["v", "u"]}, "site") * da
 xr.dot(da.fillna(0), xr.DataArray(w, dims="site"))
 (w[0] * ds).level + ds.flow * w[1]

@@ -32,6 +32,7 @@ CELLWISE = """
 abs($T); np.tanh($T); np.maximum($T, $N); np.fmin($N, $T); np.hypot($T, $T); np.subtract($T, $T)
 $T.fillna($N); $T.clip($N, $N); $T.clip($N); $T.where($T > $N); $T.where($T < $N, $N)
 ($T * ($T > $N)); ($T % 1.3); ($T // 0.7); np.clip($T, -0.8, 0.9); $T.round(1); (1.5 ** $T)
+np.round($T, 1); np.cumsum($T, 0); np.cumprod($T, 0); np.flip($T); np.transpose($T); np.squeeze($T)
 """
 PANDAS = """
 $T.shift(); $T.shift(-1, fill_value=$N); $T.diff(); $T.diff(-2); $T.cumsum(); $T.cumprod()
@@ -40,7 +41,7 @@ $T.sort_index(); $T.loc[["r", "p"]]; $T.loc[$M]; $T.dropna(); $T.reindex(list("r
 $T.add($T, fill_value=$N); $T.rsub($T); $T.mask($M, $N); $T.where($M, $T); $T.fillna($T)
 $T.mul($N, fill_value=0.5); $T.reset_index(drop=True); $T.rank(); $T.sort_index().ffill()
 $T.groupby(df.kind).sum(); $T.groupby(df.n).mean(); $T.groupby(level=0, sort=False).var()
-$T.groupby([df.flag, df.kind]).transform("sum"); $T.astype(float); np.cumsum($T); np.flip($T)
+$T.groupby([df.flag, df.kind]).transform("sum"); $T.astype(float); np.cumsum($T)
 """
 STATISTICS = "sum mean var std min max prod median sem count"
 RULES = {
