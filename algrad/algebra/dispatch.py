@@ -7,6 +7,7 @@ This file also declares what interpreters share: the fields of a `Handle`, and t
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterable, Sequence
 from itertools import count
 from operator import attrgetter
@@ -112,6 +113,8 @@ def contents_of(x: Data, use: Use) -> Data:
             x = refreshed(x).algebra.reveal(x, use)
     except (DropsDerivativeError, NeedsDataError) as error:
         if use in CONVERSIONS:
+            if "pandas" in sys.modules:
+                hooks.refuse_by_name()
             hooks.advise_on_conversion(error)
         raise
     return x

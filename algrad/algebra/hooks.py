@@ -43,6 +43,7 @@ advise_on_conversion: Callable[[Any], None]
 # The tables of pandas and xarray.
 attach: Callable[[], None]
 detach: Callable[[BaseException | None, TracebackType | None], None]
+refuse_by_name: Callable[[], None]
 bind_tables: Callable[[Any, Operation, Args], Any]
 ufunc_on_tables: Callable[..., Any]
 function_on_tables: Callable[..., Any]
@@ -73,6 +74,7 @@ _PROVIDERS = {
     "advise_on_conversion": "algrad.frontends.adapt.advice",
     "attach": "algrad.tables.attached",
     "detach": "algrad.tables.attached",
+    "refuse_by_name": "algrad.tables.refusals",
     "bind_tables": "algrad.tables.entry",
     "ufunc_on_tables": "algrad.tables.entry",
     "function_on_tables": "algrad.tables.entry",

@@ -23,10 +23,11 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.locks import awaited_by_fork
 from algrad.algebra.tables import is_tracked_table
+from algrad.algebra.value import Value
 
 Function = Callable[..., Data]
 _lock = awaited_by_fork(RLock())
-_originals: list[tuple[type, str, Data]] = []  # None where the class had no such member
+_originals: list[tuple[Data, str, Data]] = []  # None where the class had no such member
 _transforms = 0
 
 
@@ -60,7 +61,7 @@ def detach(error: BaseException | None, traceback: TracebackType | None) -> None
 
 
 @cache
-def _members(with_xarray: bool) -> list[tuple[type, str, Function]]:
+def _members(with_xarray: bool) -> list[tuple[Data, str, Function]]:
     pd = import_module("pandas")
     # The two private names are behind add, sub, mul and the like, which would be forty wrappers.
     names = ["dot", "where", "mask", "clip", "fillna", "_flex_method", "_flex_arith_method"]
@@ -70,10 +71,13 @@ def _members(with_xarray: bool) -> list[tuple[type, str, Function]]:
         for name in names
         for owner in [cls for cls in kind.__mro__ if name in vars(cls)][:1]
     }
-    members: list[tuple[type, str, Function]] = [(*place, wrap) for place, wrap in owners.items()]
+    members: list[tuple[Data, str, Function]] = [(*place, wrap) for place, wrap in owners.items()]
     members.append((pd.DataFrame, "assign", _assigning))
     for kind in pd.Series, pd.DataFrame:  # this one is behind sum, mean and the like
         members += [(kind, "_reduce", _reducing)] * ("_reduce" in vars(kind))
+    missing = sys.modules.get("pandas.core.dtypes.missing")
+    if hasattr(missing, "_isna_string_dtype"):  # and this one behind isna, count and dropna
+        members.append((missing, "_isna_string_dtype", _finding_nan))
     if with_xarray:
         array = import_module("xarray").DataArray
         names = ["values", "to_numpy", "reshape", "ravel", "__array_function__"]
@@ -132,6 +136,19 @@ def _reducing(_: str, original: Function) -> Function:
         return original(table, op, name, **options)
 
     return reduce
+
+
+@lru_cache(maxsize=8)
+def _finding_nan(_: str, original: Function) -> Function:
+    @wraps(original)
+    def is_missing(objects: Data, *args: Data, **options: Data) -> Data:
+        found = original(objects, *args, **options)
+        if objects.dtype.hasobject and Value in set(map(type, objects.flat)):
+            for i, x in enumerate(objects.flat):
+                found.flat[i] |= is_value(x) and not x.shape and bool(np.isnan(x))
+        return found
+
+    return is_missing
 
 
 @lru_cache(maxsize=64)

@@ -12,6 +12,7 @@ from algrad.algebra import views
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value
 from algrad.tables.labels import Labels
+from algrad.tables.refusals import refuse_by_name
 from algrad.tables.table import Frame, Series, Table, array_of, columns_of, like, method
 
 
@@ -97,7 +98,7 @@ def argsort(
 
 @method()
 def keys(table: Table) -> pd.Index:
-    table._refuse_pandas()  # it would take the table for a dict
+    refuse_by_name()  # pandas would take the table for a dict
     return table.columns if isinstance(table, Frame) else table.index
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from traceback import walk_tb
+from traceback import walk_stack, walk_tb
 from types import FrameType, TracebackType
 
 from algrad.algebra import hooks
@@ -12,7 +12,7 @@ from algrad.algebra.operators import Operators
 from algrad.algebra.tables import is_table
 from algrad.errors import (
     AlgradError,
-    DropsDerivativeError,
+    ArgumentError,
     Location,
     NeedsDataError,
     UnsupportedError,
@@ -20,19 +20,24 @@ from algrad.errors import (
     is_users,
 )
 
+_LIBRARIES = "pandas", "xarray"
 _CORE = "algrad.algebra.", "algrad.backends.", "algrad.checks.dry.interpreter"
 _ON_ARRAYS = (
     "Do this step on the array from .to_numpy(), with NumPy's functions. If it needs no "
     "derivative,\n  do it before the tracked value comes in."
 )
 _ASSIGN = "Write df = df.assign(name=column)."
+_MASK = "Write s = s.mask(condition, new), and for a column, df = df.assign(name=column)."
+KEEP_ROWS = "Keep every row, and blank some with .where(mask): reductions skip NaN."
 _WAYS_OUT = {
-    "DataFrame.__setitem__": _ASSIGN,
-    "DataFrame.insert": _ASSIGN,
+    **{f"DataFrame.{name}": _ASSIGN for name in ("__setitem__", "__setattr__", "insert")},
+    **{f"{name}.__setitem__": _MASK for name in ("Series", "loc", "iloc")},
+    **{f"{name}.__getitem__": KEEP_ROWS for name in ("Series", "DataFrame", "loc")},
+    "Series.__array_ufunc__": "For a Series of tracked scalars, as from apply, first write\n"
+    "  s = pd.Series(1.0, s.index) * np.stack(s.tolist()).",
     "DataFrame.__init__": "Write pd.DataFrame(index=rows).assign(name=column), or for a matrix,\n"
     "  pd.DataFrame(1.0, rows, columns) * matrix.",
     "Series.__init__": "Write pd.Series(1.0, labels) * values. A tracked Series is one already.",
-    "Series.__setitem__": "Write s = s.mask(condition, new).",
     "concat": "Add columns with df.assign(name=column), or join the arrays from .to_numpy() with "
     "np.concatenate.",
     "isna": "Write x.isna().",
@@ -45,10 +50,6 @@ _WAYS_OUT = {
         for name in ("add", "sub", "mul", "truediv", "pow")
     },
 }
-
-
-class HiddenLabelsError(UsageError):
-    """pandas asked for the elements of a tracked table, and would go on without its labels."""
 
 
 class ArgumentWriteError(UsageError):
@@ -90,37 +91,58 @@ def is_in_operator() -> bool:
     return False
 
 
+def refuse_by_name() -> None:
+    """Raise if it is pandas or xarray that asks for the contents of something tracked."""
+    if calling_library() not in _LIBRARIES:
+        return
+    frames = [frame for frame, _ in walk_stack(sys._getframe())][::-1]
+    name, refusal = _refusal_of(_called_by_user(frames)[0])
+    if name.endswith("__setattr__"):  # pandas would swallow a TypeError, and set no column
+        raise ArgumentError(refusal.reason, refusal.advice) from None
+    raise refusal from None
+
+
 def explained(error: BaseException, traceback: TracebackType | None) -> AlgradError | None:
     """A refusal by name, if `error` arose because pandas or xarray was given a tracked value.
 
     They fail in many ways on an object that they do not know, and none of these says why.
     """
-    frames = list(walk_tb(traceback))
-    last = max((i for i, (frame, _) in enumerate(frames) if is_users(frame)), default=None)
-    if last is None:
+    frames = [frame for frame, _ in walk_tb(traceback)]
+    if not (called := _called_by_user(frames)) or (user := called[0].f_back) is None:
         return None
-    called = [f for f, _ in frames[last + 1 :] if library_of(f) in ("pandas", "xarray")]
-    if not called or not _is_about_tracking(error, frames[last + 1][0], called[0]):
-        return None
-    name = _name_of(called[0])
-    if library_of(called[0]) == "pandas":
-        refusal = unsupported(name, _WAYS_OUT.get(name, _ON_ARRAYS))
+    if isinstance(error, AlgradError):
+        is_about_tracking = isinstance(error, NeedsDataError)
     else:
-        advice = _ON_ARRAYS.replace(".to_numpy()", ".data")
-        refusal = UnsupportedError(f"xarray's {name} is not supported on tracked values", advice)
-    user, line = frames[last]
-    refusal.location = Location(user.f_code, line, user.f_lasti)
+        # Where algrad calls pandas, or xarray fails, the cause is in the labels.
+        is_direct = is_users(user) and library_of(called[0]) == "pandas"
+        is_failure = isinstance(error, TypeError | ValueError | AttributeError | KeyError)
+        is_about_tracking = is_direct and is_failure and _holds_tracked(dict(called[0].f_locals), 3)
+    if not is_about_tracking:
+        return None
+    refusal = _refusal_of(called[0])[1]
+    for frame, line in walk_tb(traceback):
+        if is_users(frame):
+            refusal.location = Location(frame.f_code, line, frame.f_lasti)
     return refusal
 
 
-def _is_about_tracking(error: BaseException, entered: FrameType, called: FrameType) -> bool:
-    if isinstance(error, AlgradError):
-        return isinstance(error, DropsDerivativeError | NeedsDataError | HiddenLabelsError)
-    # algrad calls pandas with plain positions, so an error there is the plain call's too.
-    # xarray works on values, so its errors are about their labels.
-    is_failure = isinstance(error, TypeError | ValueError | AttributeError | KeyError)
-    is_failure &= library_of(called) == "pandas"
-    return is_failure and entered is called and _holds_tracked(dict(called.f_locals), depth=3)
+def _called_by_user(frames: list[FrameType]) -> list[FrameType]:
+    """Of frames from the outermost on, those of pandas and xarray after the last of the user's."""
+    last = max((i for i, frame in enumerate(frames) if is_users(frame)), default=-1)
+    return [frame for frame in frames[last + 1 :] if library_of(frame) in _LIBRARIES]
+
+
+def _refusal_of(frame: FrameType) -> tuple[str, UnsupportedError]:
+    """The name of the function that runs in a frame, and the error for it."""
+    names = frame.f_locals
+    name = names.get("name") if frame.f_code.co_name == "func" else frame.f_code.co_name
+    receiver = type(names["self"]).__name__ if "self" in names else ""
+    name = f"{receiver.replace('_LocIndexer', 'loc').replace('_iLocIndexer', 'iloc')}.{name}"
+    name = name.removeprefix(".")
+    if library_of(frame) == "pandas":
+        return name, unsupported(name, _WAYS_OUT.get(name, _ON_ARRAYS))
+    advice = _ON_ARRAYS.replace(".to_numpy()", ".data")
+    return name, UnsupportedError(f"xarray's {name} is not supported on tracked values", advice)
 
 
 def _holds_tracked(x: object, depth: int) -> bool:
@@ -128,8 +150,3 @@ def _holds_tracked(x: object, depth: int) -> bool:
         return True
     parts = x.values() if type(x) is dict else x if isinstance(x, list | tuple) else ()
     return depth > 0 and any(_holds_tracked(part, depth - 1) for part in parts)
-
-
-def _name_of(frame: FrameType) -> str:
-    name, receiver = frame.f_code.co_name, frame.f_locals.get("self")
-    return name if receiver is None else f"{type(receiver).__name__}.{name}"

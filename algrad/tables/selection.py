@@ -23,7 +23,7 @@ from algrad.tables.alignment import (
 )
 from algrad.tables.arithmetic import mask, where
 from algrad.tables.labels import Labels
-from algrad.tables.refusals import unsupported
+from algrad.tables.refusals import refuse_by_name, unsupported
 from algrad.tables.table import (
     PANDAS,
     PANDAS_2,
@@ -91,7 +91,7 @@ def followed(table: Table, real: Data) -> Data:
 def _define_move(name: str) -> None:
     @method(name)
     def move(table: Table, *args: Data, **options: Data) -> Data:
-        table._refuse_pandas()
+        refuse_by_name()
         if refused := sorted(_CHANGING_KEYWORDS & options.keys()):
             raise unsupported(f"{name} with {refused[0]}=")
         return followed(table, getattr(table._positions, name)(*args, **options))

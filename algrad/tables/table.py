@@ -28,7 +28,7 @@ from algrad.backends.plain import Plain
 from algrad.errors import NeedsDataError, is_users
 from algrad.numpy.operands import concrete, operand
 from algrad.tables.labels import Labels, as_labels
-from algrad.tables.refusals import HiddenLabelsError, calling_library, unsupported, write_refusal
+from algrad.tables.refusals import KEEP_ROWS, refuse_by_name, unsupported, write_refusal
 
 # One array, or for a frame whose columns differ in dtype, a list of columns. A column that does not
 # hold numbers is a `Labels`.
@@ -88,21 +88,15 @@ class Table:
         return bool(self._pandas_type())  # which raises, as for any table
 
     def __iter__(self) -> Data:
-        self._refuse_pandas()
+        refuse_by_name()  # pandas would go on without the labels
         return iter(self._header if isinstance(self, Frame) else self._cells)
 
     def __contains__(self, label: Hashable) -> bool:
         return label in (self._header if isinstance(self, Frame) else self.index)
 
     def __array__(self, dtype: Data = None, copy: bool | None = None) -> Data:
-        self._refuse_pandas()
+        refuse_by_name()
         return np.array(array_of(self), dtype, copy=copy)
-
-    def _refuse_pandas(self) -> None:
-        if calling_library() == "pandas":
-            raise HiddenLabelsError(
-                "pandas cannot hold a tracked table", "Use its own methods, or .to_numpy()."
-            )
 
     def __getattr__(self, name: str) -> Data:
         if name.startswith("_"):
@@ -275,7 +269,7 @@ def revealed(key: Data, use: str) -> Data:
     try:
         return concrete(key, use)[()] if is_value(key) else key
     except NeedsDataError as error:
-        error.advice = "Keep every row, and blank some with .where(mask): reductions skip NaN."
+        error.advice = KEEP_ROWS
         raise
 
 

@@ -27,6 +27,14 @@ TABLES = {
         ("(w[0] * s).rolling(2).sum()", "Series.rolling", "np.convolve((w[0] * s).values, [1, 1])"),
         ("d = df.copy(); d['p'] = w[0] * s; d", "df.assign", "df.assign(p=w[0] * s)"),
         ("d = df.copy(); d['p'] = w[0] * s.values; d", "df.assign", "df.assign(p=w[0] * s.values)"),
+        ("d = df.copy(); d.a = w[0] * s; d", "df.assign", "df.assign(a=w[0] * s)"),
+        ("d = df.copy(); d.a = w[0] * s.values; d", "df.assign", "df.assign(a=w[0] * s.values)"),
+        ("d = df.copy(); d.loc[:, 'a'] = w[0] * s; d", "loc.__setitem__", "df.assign(a=w[0] * s)"),
+        (
+            "np.exp(s.map(lambda v: v * w[0]))",
+            "np.stack",
+            "r = s.map(lambda v: v * w[0]); np.exp(pd.Series(1.0, r.index) * np.stack(r.tolist()))",
+        ),
         ("pd.Series(w, ['a', 'b'])", r"pd.Series\(1.0", "pd.Series(1.0, ['a', 'b']) * w"),
         ("pd.Series(w[0] * s)", "Series.__init__", "w[0] * s"),
         (
@@ -67,6 +75,22 @@ def test_pandas_own_errors_stay_its_own():
         ag.grad(lambda w: w if w * s > 0 else -w)(1.0)
 
 
+def test_tracked_scalars_that_pandas_holds_as_objects_are_seen_to_be_nan():
+    def f(w):
+        column = pd.Series([1.0, np.nan]).map(lambda v: v * w)
+        return column.count() * column.fillna(5.0).sum()
+
+    assert ag.value_and_grad(f)(2.0) == (7, 1)
+
+
+def test_a_graph_of_your_own_takes_tables():
+    g = ag.Graph()
+    x = g.variable(2.0)
+    assert g.gradients(x * TABLES["s"], x, seed=np.ones(3)) == 6
+    with pytest.raises(AlgradError, match=r"DataFrame.__matmul__.*\n.*\n.*to_numpy"):
+        TABLES["df"][["a"]] @ g.variable(np.ones(1))
+
+
 def test_stop_gradient_gives_a_real_table():
     def f(w):
         return w * ag.stop_gradient(w * TABLES["s"]).rolling(2).max().sum()
@@ -76,6 +100,7 @@ def test_stop_gradient_gives_a_real_table():
 
 def test_the_libraries_are_restored_after_errors_and_threads():
     classes = [*pd.DataFrame.__mro__, *pd.Series.__mro__, *xr.DataArray.__mro__]
+    classes.append(pd.core.dtypes.missing)
     before = [dict(vars(cls)) for cls in classes]
     frame = TABLES["df"][["a", "a"]]
     gradient = ag.grad(lambda w: ag.grad(lambda v: (frame @ (v * w)).sum())(w).sum())

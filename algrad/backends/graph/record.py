@@ -122,7 +122,7 @@ class Graph(FastRecording):
                     f"gradients are with respect to this graph's variables, and {x!r} is not one",
                     "Make it with g.variable(...), and compute y from that.",
                 )
-        y = unboxed(y)
+        y = unboxed(self.asarray(y))
         if is_value(y) and y.algebra.dispatch_level > self.dispatch_level:
             raise UsageError(
                 f"y belongs to a {type(y.algebra).__name__} that was made after this Graph",
