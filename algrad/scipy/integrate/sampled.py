@@ -1,4 +1,4 @@
-"""`scipy.integrate`: sums over samples can be differentiated, and adaptive integrators cannot."""
+"""Integrals of samples."""
 
 from __future__ import annotations
 
@@ -8,9 +8,6 @@ import scipy.integrate
 from algrad.algebra.arraytype import Data
 from algrad.numpy.operands import operand, require_option
 from algrad.numpy.registry import implements
-from algrad.scipy.refusals import fallback_getattr
-
-__all__ = ["cumulative_trapezoid", "trapezoid"]
 
 
 @implements(scipy.integrate.trapezoid)
@@ -32,11 +29,3 @@ def cumulative_trapezoid(
     areas = dx * (y[..., 1:] + y[..., :-1]) / 2
     running = np.cumulative_sum(areas, axis=-1, include_initial=initial is not None)
     return np.moveaxis(running, -1, axis)
-
-
-__getattr__ = fallback_getattr(
-    scipy.integrate,
-    "scipy.integrate",
-    "Use a fixed rule in array code: np.trapezoid or Gauss-Legendre weights for an integral,\n  "
-    "Runge-Kutta steps in ag.scan for an ODE. Or define the solver as an ag.Operation.",
-)
