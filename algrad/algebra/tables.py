@@ -32,4 +32,7 @@ def is_tracked_table(x: object) -> bool:
 
 
 def has_table(xs: Iterable[object]) -> bool:
-    return any(map(is_table_type, map(type, xs)))
+    for x in xs:  # noqa: SIM110  (quicker than `any`, and every NumPy function pays for it)
+        if is_table_type(type(x)):  # type: ignore[arg-type]
+            return True
+    return False

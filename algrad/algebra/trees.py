@@ -49,7 +49,7 @@ def flatten_result(tree: Tree) -> tuple[list[Data], Structure]:
 
 def map_tables(function: Callable[[Data], Data], tree: Tree) -> Tree:
     """`tree`, with a function applied to each of its tables."""
-    if "pandas" not in sys.modules:
+    if "pandas" not in sys.modules or isinstance(tree, Handle):
         return tree
     leaves, structure = flatten_to_tables(tree)
     if not has_table(leaves):

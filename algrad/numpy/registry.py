@@ -54,7 +54,8 @@ def implements(
 
     def register(implementation: Callable[P, R]) -> Callable[P, R]:
         def on_values(*args: Data, **options: Data) -> Data:
-            if "pandas" in sys.modules and has_table((*args, *options.values())):
+            given = (*args, *options.values()) if options else args
+            if "pandas" in sys.modules and has_table(given):
                 return hooks.function_on_tables(original, args, options, on_values)
             shared = options and not _COMMON_KEYWORDS.isdisjoint(options)
             out = _pop_common_keywords(original, args, options) if shared else None
@@ -70,7 +71,7 @@ def implements(
                 y = numpy_fallback(original, args, options, refusal)
             if out is not None:
                 return write_into(out, y)
-            return y if view else _unaliased(y, (*args, *options.values()) if options else args)
+            return y if view else _unaliased(y, given)
 
         @wraps(implementation)
         def drop_in(*args: Data, **options: Data) -> Data:

@@ -17,7 +17,9 @@ from algrad.algebra.trees import Tree
 from algrad.tables import entry, xarrays
 from algrad.tables.labels import Labels, are_identical
 from algrad.tables.refusals import ArgumentWriteError, write_refusal
-from algrad.tables.table import PANDAS, Table, as_table, new_table
+from algrad.tables.table import PANDAS, Frame, Table, as_table, columns_of, new_table
+
+_FEW_COLUMNS = 16  # with more, a loop for each column would make the program long
 
 
 class TableCalls:
@@ -61,7 +63,7 @@ class _Call:
         elif self.as_constants or type(x) not in PANDAS:  # a subclass may change any method
             self.watched.append(_Constant(x))
         else:
-            return _with_labels(as_table(x), self._placed)
+            return _with_labels(_by_column(as_table(x)), self._placed)
         return self.watched[-1]
 
     def _placed(self, labels: Labels) -> Labels:
@@ -85,6 +87,13 @@ class _Call:
         if labels.place is None or labels.place[0] is not self.owner:
             return labels
         return Labels(self.indexes[labels.place[1]])
+
+
+def _by_column(table: Table) -> Table:
+    """pandas stores a frame by columns, so as one input it would be copied on every call."""
+    if table.ndim == 1 or table.shape[1] > _FEW_COLUMNS:
+        return table
+    return Frame(columns_of(table), table._rows, table._header)
 
 
 def _with_labels(table: Table, function: Callable[[Labels], Labels]) -> Table:

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from functools import cache, lru_cache, wraps
+from functools import cache, wraps
 from importlib import import_module
 from threading import RLock
 from types import TracebackType
@@ -27,8 +27,34 @@ from algrad.algebra.value import Value
 
 Function = Callable[..., Data]
 _lock = awaited_by_fork(RLock())
-_originals: list[tuple[Data, str, Data]] = []  # None where the class had no such member
 _transforms = 0
+
+
+class _Members:
+    """Members to wrap, as parallel lists: every gradient pays for these loops, so they run in C."""
+
+    def __init__(self, members: list[tuple[Data, str, Function]]) -> None:
+        self.owners, self.names, self.wraps = zip(*members)
+        self.namespaces = list(map(vars, self.owners))
+        self.originals: list[Data] = []
+
+    def attach(self) -> None:
+        originals = [found.get(name) for found, name in zip(self.namespaces, self.names)]
+        if originals != self.originals:  # the first time, or somebody has replaced one since
+            self.originals = originals
+            self.wrappers = [wrap(*x) for wrap, *x in zip(self.wraps, self.names, originals)]
+            members = list(zip(self.owners, self.names, originals))
+            self.replaced = list(zip(*(x for x in members if x[2] is not None)))
+            self.added = [x[:2] for x in members if x[2] is None]
+        list(map(setattr, self.owners, self.names, self.wrappers))
+
+    def detach(self) -> None:
+        list(map(setattr, *self.replaced))
+        for owner, name in self.added:
+            delattr(owner, name)
+
+
+_attached: list[_Members] = []
 
 
 def attach() -> None:
@@ -38,10 +64,8 @@ def attach() -> None:
     with _lock:
         _transforms += 1
         if _transforms == 1:
-            for owner, name, wrap in members:
-                original = owner.__dict__.get(name)
-                _originals.append((owner, name, original))
-                setattr(owner, name, wrap(name, original))
+            members.attach()
+            _attached.append(members)
 
 
 def detach(error: BaseException | None, traceback: TracebackType | None) -> None:
@@ -50,18 +74,13 @@ def detach(error: BaseException | None, traceback: TracebackType | None) -> None
     with _lock:
         _transforms -= 1
         if not _transforms:
-            for owner, name, original in _originals:
-                if original is None:
-                    delattr(owner, name)
-                else:
-                    setattr(owner, name, original)
-            _originals.clear()
+            _attached.pop().detach()
     if error and (refusal := hooks.load("algrad.tables.refusals").explained(error, traceback)):
         raise refusal.with_traceback(traceback) from None
 
 
 @cache
-def _members(with_xarray: bool) -> list[tuple[Data, str, Function]]:
+def _members(with_xarray: bool) -> _Members:
     pd = import_module("pandas")
     # The two private names are behind add, sub, mul and the like, which would be forty wrappers.
     names = ["dot", "where", "mask", "clip", "fillna", "_flex_method", "_flex_arith_method"]
@@ -81,8 +100,8 @@ def _members(with_xarray: bool) -> list[tuple[Data, str, Function]]:
     if with_xarray:
         array = import_module("xarray").DataArray
         names = ["values", "to_numpy", "reshape", "ravel", "__array_function__"]
-        members += [(array, name, _of_data_array) for name in names]
-    return members
+        members += [(array, name, _DataArrayMember) for name in names]
+    return _Members(members)
 
 
 def _is_tracked(x: Data) -> bool:
@@ -91,7 +110,6 @@ def _is_tracked(x: Data) -> bool:
     return is_value(x) or is_tracked_table(x)
 
 
-@lru_cache(maxsize=64)
 def _diverted(name: str, original: Function) -> Function:
     @wraps(original)
     def method(table: Data, *args: Data, **options: Data) -> Data:
@@ -106,7 +124,6 @@ def _diverted(name: str, original: Function) -> Function:
     return method
 
 
-@lru_cache(maxsize=8)
 def _assigning(name: str, original: Function) -> Function:
     @wraps(original)
     def assign(frame: Data, /, **columns: Data) -> Data:
@@ -125,7 +142,6 @@ def _assigning(name: str, original: Function) -> Function:
     return assign
 
 
-@lru_cache(maxsize=8)
 def _reducing(_: str, original: Function) -> Function:
     """`apply` leaves tracked scalars in a table as objects, among which pandas finds no NaN."""
 
@@ -138,7 +154,6 @@ def _reducing(_: str, original: Function) -> Function:
     return reduce
 
 
-@lru_cache(maxsize=8)
 def _finding_nan(_: str, original: Function) -> Function:
     @wraps(original)
     def is_missing(objects: Data, *args: Data, **options: Data) -> Data:
@@ -149,11 +164,6 @@ def _finding_nan(_: str, original: Function) -> Function:
         return found
 
     return is_missing
-
-
-@lru_cache(maxsize=64)
-def _of_data_array(name: str, original: Data) -> Data:
-    return _DataArrayMember(name, original)
 
 
 class _DataArrayMember:
