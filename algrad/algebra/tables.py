@@ -20,7 +20,9 @@ _BASES = {
 @lru_cache(maxsize=256)
 def is_table_type(kind: type) -> bool:
     """Whether this is a class of pandas or xarray with labels, or algrad's stand-in for one."""
-    return any((cls.__module__.partition(".")[0], cls.__name__) in _BASES for cls in kind.__mro__)
+    return any(
+        (str(cls.__module__).partition(".")[0], cls.__name__) in _BASES for cls in kind.__mro__
+    )
 
 
 def is_table(x: object) -> bool:
