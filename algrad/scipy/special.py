@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import inspect
 import math
+from functools import partial
 
 import numpy as np
 import scipy.special
@@ -30,7 +31,7 @@ from algrad.numpy.operands import cast, inexact, operand, owner, weak_operand
 from algrad.numpy.reductions import finite_shift
 from algrad.numpy.registry import UFUNCS, Function, implements
 from algrad.numpy.ufunc import Ufunc
-from algrad.scipy.branches import stabilized, with_slope_of
+from algrad.scipy.branches import nan_where, stabilized, with_slope_of
 from algrad.scipy.refusals import fallback_getattr
 
 
@@ -59,6 +60,30 @@ def _pseudo_huber(delta: Data, r: Data) -> Data:
     return np.where(delta < 0, np.inf, np.where(delta == 0, 0, loss))
 
 
+def _beta_tail_at_odds(a: Data, b: Data, odds: Data, upper: bool) -> Data:
+    """A tail of a beta variable, from whichever of `x` and `1 - x` is smaller and so more exact."""
+    tails = incomplete.BETAINC, incomplete.BETAINCC
+    left, right = tails[upper](a, b, odds / (1 + odds)), tails[not upper](b, a, 1 / (1 + odds))
+    return STABILIZED(odds > 1, right, left)
+
+
+def _f_tail(dfn: Data, dfd: Data, x: Data, upper: bool) -> Data:
+    return _beta_tail_at_odds(dfn / 2, dfd / 2, x * (dfn / dfd), upper)
+
+
+def _fdtri(dfn: Data, dfd: Data, p: Data) -> Data:
+    a, b = dfn / 2, dfd / 2
+    return incomplete.BETAINCINV(a, b, p) / incomplete.BETAINCCINV(b, a, p) * (b / a)
+
+
+def _poisson_tail(tail: Operation, k: Data, mean: Data) -> Data:
+    return nan_where(k < 0, tail(np.floor(k) + 1, mean))
+
+
+def _gamma_tail(tail: Operation, rate: Data, shape: Data, x: Data) -> Data:
+    return nan_where(x < 0, tail(shape, rate * x))
+
+
 erf = _register(scipy.special.erf, error_function.ERF)
 erfc = _register(scipy.special.erfc, error_function.ERFC)
 erfcx = _register(scipy.special.erfcx, error_function.ERFCX)
@@ -68,6 +93,7 @@ erfcinv = _register(scipy.special.erfcinv, error_function.ERFCINV)
 ndtr = _register(scipy.special.ndtr, error_function.NDTR)
 log_ndtr = _register(scipy.special.log_ndtr, error_function.LOG_NDTR)
 ndtri = _register(scipy.special.ndtri, error_function.NDTRI)
+ndtri_exp = _register(scipy.special.ndtri_exp, error_function.NDTRI_EXP)
 
 gamma = _register(scipy.special.gamma, gammas.GAMMA)
 rgamma = _register(scipy.special.rgamma, gammas.RGAMMA)
@@ -77,12 +103,27 @@ gammasgn = _register(scipy.special.gammasgn, gammas.GAMMASGN)
 digamma = _register(scipy.special.digamma, gammas.DIGAMMA)
 betaln = _register(scipy.special.betaln, gammas.BETALN)
 beta = _register(scipy.special.beta, gammas.BETA)
+
 gammainc = _register(scipy.special.gammainc, incomplete.GAMMAINC)
 gammaincc = _register(scipy.special.gammaincc, incomplete.GAMMAINCC)
+gammaincinv = _register(scipy.special.gammaincinv, incomplete.GAMMAINCINV)
+gammainccinv = _register(scipy.special.gammainccinv, incomplete.GAMMAINCCINV)
 betainc = _register(scipy.special.betainc, incomplete.BETAINC)
+betaincc = _register(scipy.special.betaincc, incomplete.BETAINCC)
+betaincinv = _register(scipy.special.betaincinv, incomplete.BETAINCINV)
+betainccinv = _register(scipy.special.betainccinv, incomplete.BETAINCCINV)
 stdtr = _register(scipy.special.stdtr, incomplete.STDTR)
+stdtrit = _register(scipy.special.stdtrit, incomplete.STDTRIT)
 chdtr = _register(scipy.special.chdtr, lambda df, x: incomplete.GAMMAINC(df / 2, x / 2))
 chdtrc = _register(scipy.special.chdtrc, lambda df, x: incomplete.GAMMAINCC(df / 2, x / 2))
+chdtri = _register(scipy.special.chdtri, lambda df, p: 2 * incomplete.GAMMAINCCINV(df / 2, p))
+gdtr = _register(scipy.special.gdtr, partial(_gamma_tail, incomplete.GAMMAINC))
+gdtrc = _register(scipy.special.gdtrc, partial(_gamma_tail, incomplete.GAMMAINCC))
+pdtr = _register(scipy.special.pdtr, partial(_poisson_tail, incomplete.GAMMAINCC))
+pdtrc = _register(scipy.special.pdtrc, partial(_poisson_tail, incomplete.GAMMAINC))
+fdtr = _register(scipy.special.fdtr, partial(_f_tail, upper=False))
+fdtrc = _register(scipy.special.fdtrc, partial(_f_tail, upper=True))
+fdtri = _register(scipy.special.fdtri, _fdtri)
 
 logit = _register(scipy.special.logit, information.LOGIT)
 xlogy = _register(scipy.special.xlogy, information.XLOGY)

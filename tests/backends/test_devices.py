@@ -32,7 +32,8 @@ NOWHERE = """beta betainc betaln bitwise_count dawsn digamma ellipe ellipk erfci
     expm exprel gamma gammainc gammaincc gammaln gammasgn hyp1f1 hyp2f1 i0 i0e i1 i1e iv
     ive j0 j1 jv k0 k0e k1 k1e kv kve lambertw loggamma logm lu ndtri permutation rgamma
     solve_sylvester spacing sqrtm stdtr y0 y1 yv zeta beta_pdf betaincc boxcox boxcox1p gamma_pdf
-    polygamma polygamma_difference
+    polygamma polygamma_difference gammaincinv gammainccinv betaincinv betainccinv stdtrit
+    ndtri_exp gamma_tail_moment beta_tail_moment discrete_quantile
     eigsh sparse_solve"""
 ONLY_IN_TORCH = "erf erfc erfinv exponent gcd lcm log_ndtr ndtr"
 REFUSED = {Strict: {*NOWHERE.split(), *ONLY_IN_TORCH.split()}, Torch: set(NOWHERE.split())}

@@ -1,7 +1,9 @@
 """Every special function against SciPy, and its slope against mpmath where that is delicate."""
 
+import itertools
 import math
 import os
+import re
 import subprocess
 import sys
 
@@ -9,27 +11,26 @@ import mpmath
 import numpy as np
 import pytest
 import scipy.special
+import sympy
 from numpy_calls import Call
 from operation_cases import complex_, signed, uniform
+from scalar_answers import ANSWERS
 
 import algrad as ag
 from algrad.numpy.ufunc import Ufunc
 from algrad.scipy import special
 
 P, Q, X = uniform(4), uniform(2, 1, seed=1), signed(2, 4)
-FIXED = dict.fromkeys(
-    ["jv", "yv", "iv", "kv", "ive", "kve", "gammainc", "gammaincc", "stdtr", "chdtr", "chdtrc"],
-    (1.5,),
-)
+FIXED = dict.fromkeys(["jv", "yv", "iv", "kv", "ive", "kve", "pdtr", "pdtrc"], (1.5,))
 FIXED |= {
     "jn": (2,),
     "yn": (2,),
     "kn": (2,),
-    "betainc": (2, 3),
     "hyp1f1": (1, 3),
     "hyp2f1": (1, 2, 4),
 }
 UFUNCS = [name for name in special.__all__ if isinstance(getattr(special, name), Ufunc)]
+INCOMPLETE = [name for name in UFUNCS if re.match("(gamma|beta)inc|(ch|f|g|p|st)dtr", name)]
 CALLS = [
     Call(special.logsumexp, X),
     Call(special.logsumexp, X, 0, keepdims=True),
@@ -51,7 +52,8 @@ CALLS = [
 @pytest.mark.parametrize("name", UFUNCS)
 def test_scipys_own_ufunc_takes_values(name):
     ufunc, fixed = getattr(scipy.special, name), FIXED.get(name, ())
-    call = Call(ufunc, *fixed, *(P, Q)[: ufunc.nin - len(fixed)])
+    free = (-P,) if name == "ndtri_exp" else (P, Q, P[::-1])[: ufunc.nin - len(fixed)]
+    call = Call(ufunc, *fixed, *free)
     call.without("batched", "compiled")  # which test_operations.py does for each primitive
     (call.without("single_precision") if name in ("yn", "kn") else call).check()
 
@@ -98,6 +100,55 @@ def test_two_derivatives_hold_in_tails_and_at_removable_singularities(f, exact, 
             np.testing.assert_allclose(got, wanted, 1e-9, 1e-100 if x == 0 else 0)
 
 
+def mp_student(df, t):
+    return 0.5 + t * mpmath.hyp2f1(0.5, (df + 1) / 2, 1.5, -t * t / df) / mpmath.sqrt(
+        df
+    ) / mpmath.beta(df / 2, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "exact", "point"),
+    [
+        *(("gammainc", ANSWERS["gammainc"], x) for x in [(0.01, 0.3), (2.5, 3.5), (2.5, 20)]),
+        *(("betainc", ANSWERS["betainc"], x) for x in [(0.01, 3, 0.1), (2, 2, 0.5), (9, 4, 0.9)]),
+        *(("stdtr", mp_student, x) for x in [(3, 0), (0.5, -7), (40, 1), (1e5, 2)]),
+    ],
+)
+def test_every_mixed_derivative_in_the_shapes_to_third_order(name, exact, point):
+    f = ag.jacobian(ag.hessian(lambda p: getattr(special, name)(*p)))
+    found = f(np.array(point, float))
+    for index in itertools.combinations_with_replacement(range(len(point)), 3):
+        wanted = float(mpmath.diff(exact, point, np.bincount(index, minlength=len(point)).tolist()))
+        for order in itertools.permutations(index):
+            assert found[order] == pytest.approx(
+                wanted, 1e-7, 1e-14 if point[-1] == 0 or point[0] == point[1] else 0
+            )
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", INCOMPLETE)
+def test_an_incomplete_function_is_scipys_at_and_beyond_its_edges(name):
+    f, edges = getattr(special, name), np.array([-1, 0, 0.5, 1, 3, np.inf, np.nan])
+    shapes = np.array([-1, 0.5, 2])
+    args = np.meshgrid(*[shapes] * (f.nin - 1), edges)
+    np.testing.assert_allclose(f(*map(ag.Graph().variable, args)).data, f(*args), 1e-12)
+
+
+def test_a_shape_has_no_slope_at_the_ends_of_the_support():
+    def ends(p):
+        x, q = np.array([0, np.inf]), np.array([0.0, 1.0])
+        tails = special.gammainc(p[0], x) + special.betainc(*p, q) + special.stdtr(p[0], x)
+        return np.sum(tails + special.betaincinv(*p, q)) + special.gammaincinv(p[0], 0.0)
+
+    for p in np.array([[0.5, 0.3], [1, 1], [2, 3]]):
+        assert not ag.grad(ends)(p).any() and not ag.hessian(ends)(p).any()
+
+
+def test_a_slope_in_a_shape_has_a_formula_with_named_integrals():
+    slope = ag.grad(special.gammainc)(*sympy.symbols("a x"))
+    assert "gamma_tail_moment_1" in str(slope)
+
+
 def test_zero_times_the_logarithm_of_zero_has_no_slope():
     assert ag.grad(lambda p: special.xlogy(0, p))(0.0) == 0
     assert ag.grad(lambda p: special.xlog1py(0, -p))(1.0) == 0
@@ -112,7 +163,7 @@ def test_logsumexp_ignores_impossible_terms_and_feels_zero_weights():
     np.testing.assert_allclose(for_weights(np.array([1.0, 0.0])), [1, math.e])
 
 
-@pytest.mark.parametrize("f", [special.jv, special.gammainc, special.zeta])
+@pytest.mark.parametrize("f", [special.jv, special.zeta])
 def test_a_missing_derivative_in_a_parameter_is_named(f):
     with pytest.raises(NotImplementedError, match=f"no derivative of scipy.special.{f.__name__}"):
         ag.grad(f)(2.0, 1.0)

@@ -13,11 +13,11 @@ A, B, P, LOC, SCALE = map(np.array, (1.7, 2.4, 0.3, 0.1, [[1.2], [0.9]]))
 COV, POINTS = signed(4, 4) + 6 * np.eye(4), signed(5, 4)
 SHAPES = dict.fromkeys(["lognorm", "skewnorm", "t", "vonmises", "weibull_min", "pareto"], (A,))
 SHAPES |= {"gamma": (A,), "chi2": (A,), "invgamma": (A,), "beta": (A, B), "truncnorm": (P, B)}
-WITH_CDF = (
-    "norm t lognorm cauchy laplace logistic "
-    "gumbel_r uniform expon weibull_min pareto gamma chi2 beta"
-)
-CONTINUOUS = sorted({*SHAPES, *WITH_CDF.split(), "halfnorm", "halfcauchy"})
+SHAPES |= {"chi": (A,), "nakagami": (A,), "betaprime": (A, B), "f": (A, B)}
+WITHOUT_SHAPES = "norm cauchy laplace logistic gumbel_r uniform expon halfnorm halfcauchy"
+CONTINUOUS = sorted({*SHAPES, *WITHOUT_SHAPES.split()})
+WITH_CDF = [name for name in CONTINUOUS if name not in ("skewnorm", "vonmises")]
+TAILS = "cdf", "sf", "logcdf", "logsf"
 DISCRETE = {
     "poisson": (A,),
     "bernoulli": (P,),
@@ -47,23 +47,59 @@ def test_a_log_density_agrees_with_scipy(name):
     check(Call(getattr(stats, name).logpdf, X, *SHAPES.get(name, ()), loc=LOC, scale=SCALE))
 
 
-@pytest.mark.parametrize("name", WITH_CDF.split())
+@pytest.mark.parametrize("name", WITH_CDF)
 def test_the_other_methods_agree_with_scipy(name):
-    def methods(x, scale):
-        frozen = getattr(stats, name)(*map(float, SHAPES.get(name, ())), 0.1, scale)
-        return frozen.pdf(x), frozen.cdf(x), frozen.sf(x), frozen.logcdf(x), frozen.logsf(x)
+    def methods(x, q, scale, *shapes):
+        frozen = getattr(stats, name)(*shapes, 0.1, scale)
+        return [getattr(frozen, m)(x) for m in ("pdf", *TAILS)], frozen.ppf(q=q), frozen.isf(q)
 
-    check(Call(methods, X, SCALE).without("aliasing", "batched", "compiled"))
-
-
-@pytest.mark.parametrize("name", ["norm", "logistic", "uniform", "expon"])
-def test_a_quantile_agrees_with_scipy(name):
-    check(Call(getattr(stats, name).ppf, uniform(4), LOC, SCALE))
+    call = Call(methods, X, uniform(4), SCALE, *SHAPES.get(name, ()))
+    # The sweep compiles each distribution, and those that the others are built on are batched.
+    check(call.without("aliasing", "compiled", *["batched"] * (name not in ("gamma", "beta", "t"))))
 
 
 @pytest.mark.parametrize("name", DISCRETE)
-def test_a_log_probability_agrees_with_scipy(name):
-    check(Call(getattr(stats, name).logpmf, K, *DISCRETE[name]))
+def test_a_distribution_of_counts_agrees_with_scipy(name):
+    def methods(*shapes):
+        frozen = getattr(stats, name)(*shapes, loc=1)
+        tails = [getattr(frozen, m)(K + 1.5) for m in TAILS]
+        return frozen.logpmf(K + 1), frozen.pmf(k=K), tails, frozen.ppf([0.2, 0.9]), frozen.isf(0.4)
+
+    check(Call(methods, *DISCRETE[name]).without("aliasing"))
+
+
+EDGES = np.array([-np.inf, -1, 0, 0.3, 1, 2.4, 5, np.inf, np.nan])
+OTHER_SHAPES = {
+    "t": [(np.inf,)],
+    "truncnorm": [(-np.inf, 1.0), (0.0, np.inf), (-np.inf, np.inf), (-50.0, 60.0)],
+    "poisson": [(0.0,)],
+    "bernoulli": [(0.0,), (1.0,)],
+    "binom": [(5, 0.0), (5, 1.0), (0, 0.3)],
+    "nbinom": [(A, 1.0)],
+    "geom": [(1.0,)],
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", [*WITH_CDF, *DISCRETE])
+def test_tails_and_quantiles_are_scipys_at_edges_and_nan_for_invalid_shapes(name):
+    usual, points = (SHAPES | DISCRETE).get(name, ()), ag.Graph().variable(EDGES)
+    for method in *TAILS, "ppf", "isf":
+        f = getattr(getattr(stats, name), method)
+        for shapes in usual, *OTHER_SHAPES.get(name, ()):
+            found, wanted = f(points, *shapes).data, f(EDGES, *shapes)
+            np.testing.assert_allclose(found, wanted, 1e-9, 1e-15, err_msg=f"{method}{shapes}")
+        assert not usual or np.isnan(f(points, *(-x for x in usual)).data).all()
+
+
+@pytest.mark.parametrize("name", [name for name in WITH_CDF if name != "truncnorm"])
+def test_an_interval_that_is_open_at_one_end_has_finite_slopes(name):
+    def censored(p):
+        frozen = getattr(stats, name)(*p[1:], scale=p[0])
+        return frozen.cdf(np.inf) + frozen.logcdf(np.inf) + frozen.logsf(0.0) + frozen.sf(-np.inf)
+
+    p = np.array([1.3, *SHAPES.get(name, ())])
+    np.testing.assert_allclose(ag.grad(censored)(p), 0, atol=1e-14)
 
 
 @pytest.mark.parametrize("call", MULTIVARIATE, ids=repr)
@@ -91,9 +127,18 @@ def test_a_parameter_at_its_bound_has_its_one_sided_slope():
 
 def test_other_methods_are_scipys_and_refuse_values():
     assert stats.gamma(3.0).mean() == stats.gamma.mean(3.0) == 3
-    for f in stats.gamma.mean, lambda a: stats.gamma(a).mean(), lambda a: stats.gamma.ppf(0.5, a):
+    for f in stats.gamma.mean, lambda a: stats.gamma(a).mean():
         with pytest.raises(NotImplementedError, match=r"scipy\.stats\.gamma"):
             ag.grad(f)(3.0)
+    with pytest.raises(NotImplementedError, match=r"quantile function of scipy\.stats\.vonmises"):
+        ag.grad(stats.vonmises.ppf)(0.3, 2.0)
+
+
+def test_the_summed_tails_of_betabinom_need_a_known_and_moderate_n():
+    with pytest.raises(NotImplementedError, match="up to 10,000"):
+        ag.grad(lambda a: stats.betabinom.cdf(3, 10**9, a, 2.0))(1.0)
+    with pytest.raises(ag.errors.NeedsDataError, match="betabinom"):
+        ag.vmap(lambda n: stats.betabinom.cdf(3, n, 1.0, 2.0))(np.array([5, 6]))
 
 
 @pytest.mark.parametrize(
@@ -111,6 +156,12 @@ def test_other_methods_are_scipys_and_refuse_values():
 def test_a_log_tail_keeps_its_slope_where_scipys_value_underflows(f, x, slope):
     for both in ag.value_and_grad(f), ag.jit(ag.value_and_grad(f)):
         np.testing.assert_allclose(both(x), [f(x), slope], 1e-12)
+
+
+def test_a_log_tail_has_its_true_slope_where_scipys_gammainc_is_inaccurate():
+    k, mu = 10**8 + 50_000, 1e8
+    ratios = np.cumprod(mu / np.arange(k + 1, k + 100_000))  # of each later term to that of k
+    assert ag.grad(stats.poisson.logsf, 1)(k, mu) == pytest.approx(1 / ratios.sum(), 1e-6)
 
 
 def test_counts_keep_their_slope_in_the_dispersion_near_their_limits():

@@ -70,6 +70,12 @@ ANSWERS = {
     "gammaincc": lambda a, x: mp.gammainc(a, x, mp.inf, regularized=True),
     "betainc": lambda a, b, x: mp.betainc(a, b, 0, x, regularized=True),
     "betaincc": lambda a, b, x: mp.betainc(a, b, x, 1, regularized=True),
+    "gammaincinv": lambda a, p: _inverse("gammainc", mp.exp, a, p),
+    "gammainccinv": lambda a, p: _inverse("gammaincc", mp.exp, a, p),
+    "betaincinv": lambda a, b, p: _inverse("betainc", mp.sigmoid, a, b, p),
+    "betainccinv": lambda a, b, p: _inverse("betaincc", mp.sigmoid, a, b, p),
+    "stdtrit": lambda n, p: _inverse("stdtr", mp.mpf, n, p),
+    "ndtri_exp": lambda y: mp.sqrt(2) * mp.erfinv(2 * mp.exp(y) - 1),
     "boxcox": lambda x, p: mp.expm1(p * mp.log(x)) / p,
     "boxcox1p": lambda x, p: mp.expm1(p * mp.log1p(x)) / p,
     "stdtr": lambda n, t: 0.5 + mp.quad(lambda s: _student_density(n, s), [0, t]),
@@ -116,6 +122,12 @@ ANSWERS = {
 
 def _student_density(n, t):
     return mp.power(1 + t * t / n, -(n + 1) / 2) / (mp.sqrt(n) * mp.beta(0.5, n / 2))
+
+
+def _inverse(name, onto_domain, *args):
+    *shapes, p = args
+    root = mp.findroot(lambda u: ANSWERS[name](*shapes, onto_domain(u)) - p, (-3, 3), "illinois")
+    return onto_domain(root)
 
 
 def answer(name, *args):

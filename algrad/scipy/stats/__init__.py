@@ -1,4 +1,4 @@
-"""`scipy.stats`, with the log densities of the usual distributions.
+"""`scipy.stats`, with the densities, tails and quantiles of the usual distributions.
 
 >>> import algrad as ag
 >>> float(ag.grad(lambda mean: norm.logpdf(3.0, mean, 2.0))(1.0))
@@ -8,17 +8,20 @@
 import scipy.stats
 
 from algrad.scipy.refusals import fallback_getattr
-from algrad.scipy.stats import continuous, discrete, multivariate
+from algrad.scipy.stats import continuous, discrete, gamma_beta, multivariate
 
 __all__ = [
     "bernoulli",
     "beta",
     "betabinom",
+    "betaprime",
     "binom",
     "cauchy",
+    "chi",
     "chi2",
     "dirichlet",
     "expon",
+    "f",
     "gamma",
     "geom",
     "gumbel_r",
@@ -31,6 +34,7 @@ __all__ = [
     "multinomial",
     "multivariate_normal",
     "multivariate_t",
+    "nakagami",
     "nbinom",
     "norm",
     "pareto",
@@ -48,7 +52,6 @@ lognorm = continuous.LogNormal("lognorm")
 halfnorm = continuous.HalfNormal("halfnorm")
 skewnorm = continuous.SkewNormal("skewnorm")
 truncnorm = continuous.TruncatedNormal("truncnorm")
-t = continuous.StudentT("t")
 cauchy = continuous.Cauchy("cauchy")
 halfcauchy = continuous.HalfCauchy("halfcauchy")
 laplace = continuous.Laplace("laplace")
@@ -59,10 +62,16 @@ uniform = continuous.Uniform("uniform")
 expon = continuous.Exponential("expon")
 weibull_min = continuous.Weibull("weibull_min")
 pareto = continuous.Pareto("pareto")
-gamma = continuous.Gamma("gamma")
-chi2 = continuous.ChiSquared("chi2")
-invgamma = continuous.InverseGamma("invgamma")
-beta = continuous.Beta("beta")
+
+gamma = gamma_beta.GAMMA
+chi2 = gamma_beta.ChiSquared("chi2")
+chi = gamma_beta.Chi("chi")
+nakagami = gamma_beta.Nakagami("nakagami")
+invgamma = gamma_beta.InverseGamma("invgamma")
+beta = gamma_beta.BETA
+betaprime = gamma_beta.BETA_PRIME
+f = gamma_beta.F("f")
+t = gamma_beta.StudentT("t")
 
 poisson = discrete.Poisson("poisson")
 bernoulli = discrete.Bernoulli("bernoulli")

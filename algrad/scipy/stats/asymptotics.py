@@ -13,8 +13,8 @@ from algrad.numpy.operands import operand
 from algrad.scipy import special
 from algrad.scipy.branches import stabilized
 
-# In a tail of 1e-100, each pair of terms of a continued fraction gains two digits or more.
-_PAIRS = 5
+# Each pair of terms of a continued fraction gains four digits in a tail of 1e-100, and one in 1e-5.
+_PAIRS = 8
 
 
 def _log_fraction(pair: Callable[[int], tuple[Data, Data]]) -> Data:

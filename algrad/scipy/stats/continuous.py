@@ -1,4 +1,4 @@
-"""Continuous distributions, each in its standard form: at location 0 and with scale 1."""
+"""Elementary and normal distributions, each in its standard form: at location 0 and scale 1."""
 
 # mypy: disable-error-code="override"
 # Each distribution names its own shape parameters.
@@ -8,13 +8,13 @@ import math
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.operations.special.densities import BETA_PDF, GAMMA_PDF, log1p_square
-from algrad.algebra.operations.special.incomplete import BETAINCC
-from algrad.numpy.operands import owner
 from algrad.scipy import special
-from algrad.scipy.branches import stabilized
-from algrad.scipy.stats import asymptotics
+from algrad.scipy.branches import fill_where, stabilized
 from algrad.scipy.stats.families import Continuous, Positive, Symmetric
+
+# Pickles of release 0.1.0 look for these here.
+from algrad.scipy.stats.gamma_beta import Beta, ChiSquared, Gamma, InverseGamma, StudentT  # noqa: F401
+from algrad.scipy.stats.patterns import ByLogTails, Lifetime, PowerAtZero, Transformed
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
@@ -37,26 +37,40 @@ class Normal(Symmetric):
         return special.ndtri(q)
 
 
-class LogNormal(Positive):
+class LogNormal(Transformed, Positive):
+    _base = Normal("norm")
+
+    def _to_base(self, z: Data, s: Data) -> tuple[Data, ...]:
+        return (np.log(z) / s,)
+
+    def _from_base(self, w: Data, s: Data) -> Data:
+        return np.exp(s * w)
+
     def _log_density(self, z: Data, s: Data) -> Data:
         return np.where(z == 0, -np.inf, _normal_logpdf(np.log(z) / s) - np.log(s * z))
-
-    def _cdf(self, z: Data, s: Data) -> Data:
-        return special.ndtr(np.log(z) / s)
-
-    def _sf(self, z: Data, s: Data) -> Data:
-        return special.ndtr(-np.log(z) / s)
-
-    def _logcdf(self, z: Data, s: Data) -> Data:
-        return special.log_ndtr(np.log(z) / s)
-
-    def _logsf(self, z: Data, s: Data) -> Data:
-        return special.log_ndtr(-np.log(z) / s)
 
 
 class HalfNormal(Positive):
     def _log_density(self, z: Data) -> Data:
         return _normal_logpdf(z) + math.log(2)
+
+    def _cdf(self, z: Data) -> Data:
+        return special.erf(z / math.sqrt(2))
+
+    def _sf(self, z: Data) -> Data:
+        return special.erfc(z / math.sqrt(2))
+
+    def _left_tail(self, z: Data) -> Data:
+        return np.log(z) + self._log_density(z)
+
+    def _right_tail(self, z: Data) -> Data:
+        return special.log_ndtr(-z) + math.log(2)
+
+    def _ppf(self, q: Data) -> Data:
+        return math.sqrt(2) * special.erfinv(q)
+
+    def _isf(self, q: Data) -> Data:
+        return math.sqrt(2) * special.erfcinv(q)
 
 
 class SkewNormal(Continuous):
@@ -67,7 +81,25 @@ class SkewNormal(Continuous):
         return _normal_logpdf(z) + special.log_ndtr(a * z) + math.log(2)
 
 
-class TruncatedNormal(Continuous):
+def _log_normal_mass(a: Data, b: Data) -> Data:
+    """The log probability of a normal variable between `a` and `b`."""
+    # It is a difference of two tails, best taken where they are small.
+    low, high = map(special.log_ndtr, (np.where(a > 0, -b, a), np.where(a > 0, -a, b)))
+    log_mass, width, middle = high + np.log(-np.expm1(low - high)), b - a, (a + b) / 2
+
+    def midpoint_rule() -> Data:
+        return np.log(width) + _normal_logpdf(middle) + width**2 * (middle**2 - 1) / 24
+
+    return stabilized(log_mass, width * (1 + abs(middle)) < 1e-3, midpoint_rule)
+
+
+def _log_mixed_tail(a: Data, b: Data, weight_a: Data, weight_b: Data) -> Data:
+    """`log(weight_a * ndtr(a) + weight_b * ndtr(b))`."""
+    parts = np.broadcast_arrays(special.log_ndtr(a), special.log_ndtr(b), weight_a, weight_b)
+    return special.logsumexp(np.stack(parts[:2]), 0, np.stack(parts[2:]))
+
+
+class TruncatedNormal(ByLogTails, Continuous):
     def _is_valid(self, a: Data, b: Data) -> Data:
         return a < b
 
@@ -75,32 +107,20 @@ class TruncatedNormal(Continuous):
         return a, b
 
     def _log_density(self, z: Data, a: Data, b: Data) -> Data:
-        # The mass between the ends is a difference of two tails, best taken where they are small.
-        low, high = map(special.log_ndtr, (np.where(a > 0, -b, a), np.where(a > 0, -a, b)))
-        log_mass, width, middle = high + np.log(-np.expm1(low - high)), b - a, (a + b) / 2
+        return _normal_logpdf(z) - _log_normal_mass(a, b)
 
-        def midpoint_rule() -> Data:
-            return np.log(width) + _normal_logpdf(middle) + width**2 * (middle**2 - 1) / 24
+    def _log_tails(self, z: Data, a: Data, b: Data) -> tuple[Data, Data]:
+        total = _log_normal_mass(a, b)
+        below, above = _log_normal_mass(a, z) - total, _log_normal_mass(z, b) - total
+        return fill_where(z == a, -np.inf, below), fill_where(z == b, -np.inf, above)
 
-        return _normal_logpdf(z) - stabilized(
-            log_mass, width * (1 + abs(middle)) < 1e-3, midpoint_rule
-        )
+    def _ppf(self, q: Data, a: Data, b: Data) -> Data:
+        below, above = _log_mixed_tail(a, b, 1 - q, q), _log_mixed_tail(-a, -b, 1 - q, q)
+        left = below < above
+        return np.where(left, 1, -1) * special.ndtri_exp(np.where(left, below, above))
 
-
-class StudentT(Symmetric):
-    def _log_density(self, z: Data, df: Data) -> Data:
-        return asymptotics.log_student_density(z**2, df, 1)
-
-    def _cdf(self, z: Data, df: Data) -> Data:
-        return special.stdtr(df, z)
-
-    def _left_tail(self, z: Data, df: Data) -> Data:
-        # The tail is that of a beta variable with shapes df / 2 and 1 / 2, at df / (df + z**2).
-        df = np.minimum(df, 1e100)  # beyond that, it is the normal tail
-        u = z / np.sqrt(df)
-        kernel = (1 - df) / 2 * log1p_square(owner(u), u) - np.log(-u * df)
-        fraction = asymptotics.log_beta_fraction(df / 2, 0.5, u**-2)
-        return kernel + fraction - special.betaln(df / 2, 0.5)
+    def _isf(self, q: Data, a: Data, b: Data) -> Data:
+        return -self._ppf(q, -b, -a)
 
 
 class Cauchy(Symmetric):
@@ -113,10 +133,31 @@ class Cauchy(Symmetric):
     def _left_tail(self, z: Data) -> Data:
         return -np.log(-z) - math.log(math.pi)
 
+    def _ppf(self, q: Data) -> Data:
+        return np.sin(math.pi * (q - 0.5)) / np.sin(math.pi * np.where(q < 0.5, q, 1 - q))
+
 
 class HalfCauchy(Positive):
     def _log_density(self, z: Data) -> Data:
         return -2 * np.log(np.hypot(1, z)) + math.log(2 / math.pi)
+
+    def _cdf(self, z: Data) -> Data:
+        return np.arctan(z) * (2 / math.pi)
+
+    def _sf(self, z: Data) -> Data:
+        return np.arctan2(1, z) * (2 / math.pi)
+
+    def _left_tail(self, z: Data) -> Data:
+        return np.log(z * (2 / math.pi))
+
+    def _right_tail(self, z: Data) -> Data:
+        return -np.log(z * (math.pi / 2))
+
+    def _ppf(self, q: Data) -> Data:
+        return np.sin(math.pi / 2 * q) / np.sin(math.pi / 2 * (1 - q))
+
+    def _isf(self, q: Data) -> Data:
+        return np.sin(math.pi / 2 * (1 - q)) / np.sin(math.pi / 2 * q)
 
 
 class Laplace(Symmetric):
@@ -128,6 +169,9 @@ class Laplace(Symmetric):
 
     def _left_tail(self, z: Data) -> Data:
         return z - math.log(2)
+
+    def _ppf(self, q: Data) -> Data:
+        return np.where(q > 0.5, -np.log(2 * (1 - q)), np.log(2 * q))
 
 
 class Logistic(Symmetric):
@@ -159,6 +203,12 @@ class Gumbel(Continuous):
 
     def _right_tail(self, z: Data) -> Data:
         return -z
+
+    def _ppf(self, q: Data) -> Data:
+        return -np.log(-np.log(q))
+
+    def _isf(self, q: Data) -> Data:
+        return -np.log(-np.log1p(-q))
 
 
 class VonMises(Continuous):
@@ -194,46 +244,36 @@ class Uniform(Continuous):
     def _ppf(self, q: Data) -> Data:
         return q
 
-
-class Lifetime(Positive):
-    """A distribution that is defined by the logarithm of its survival function."""
-
-    def _cdf(self, z: Data, *shapes: Data) -> Data:
-        return -np.expm1(self._logsf(z, *shapes))
-
-    def _sf(self, z: Data, *shapes: Data) -> Data:
-        return np.exp(self._logsf(z, *shapes))
-
-    def _left_tail(self, z: Data, *shapes: Data) -> Data:
-        return np.log(-self._logsf(z, *shapes))
+    def _isf(self, q: Data) -> Data:
+        return 1 - q
 
 
-class Exponential(Lifetime):
+class Exponential(Lifetime, Positive):
     def _log_density(self, z: Data) -> Data:
         return -z
 
     def _logsf(self, z: Data) -> Data:
         return -z
 
-    def _ppf(self, q: Data) -> Data:
-        return -np.log1p(-q)
+    def _from_logsf(self, log: Data) -> Data:
+        return -log
 
 
-class Weibull(Lifetime):
-    def _log_density(self, z: Data, c: Data) -> Data:
-        return np.log(c) + special.xlogy(c - 1, z) - z**c
-
-    def _density(self, z: Data, c: Data) -> Data:
-        return np.where(z < 1, c * z ** (c - 1) * np.exp(-(z**c)), super()._density(z, c))
+class Weibull(Lifetime, PowerAtZero):
+    def _factors(self, z: Data, c: Data) -> tuple[Data, Data]:
+        return c - 1, np.log(c) - z**c
 
     def _logsf(self, z: Data, c: Data) -> Data:
         return -(z**c)
+
+    def _from_logsf(self, log: Data, c: Data) -> Data:
+        return (-log) ** (1 / c)
 
     def _left_tail(self, z: Data, c: Data) -> Data:
         return c * np.log(z)
 
 
-class Pareto(Lifetime):
+class Pareto(Lifetime, Continuous):
     def _support(self, b: Data) -> tuple[Data, Data]:
         return 1, None
 
@@ -243,76 +283,5 @@ class Pareto(Lifetime):
     def _logsf(self, z: Data, b: Data) -> Data:
         return -b * np.log(z)
 
-
-class Gamma(Positive):
-    def _log_density(self, z: Data, a: Data) -> Data:
-        return special.xlogy(a - 1, z) - z - special.gammaln(a)
-
-    def _density(self, z: Data, a: Data) -> Data:
-        return GAMMA_PDF(a, z)
-
-    def _cdf(self, z: Data, a: Data) -> Data:
-        return special.gammainc(a, z)
-
-    def _sf(self, z: Data, a: Data) -> Data:
-        return special.gammaincc(a, z)
-
-    def _left_tail(self, z: Data, a: Data) -> Data:
-        fraction = asymptotics.log_lower_gamma_fraction(a, z)
-        return a * np.log(z) - z - special.gammaln(a + 1) + fraction
-
-    def _right_tail(self, z: Data, a: Data) -> Data:
-        return Gamma._log_density(self, z, a) + asymptotics.log_upper_gamma_fraction(a, z)
-
-
-class ChiSquared(Gamma):
-    def _log_density(self, z: Data, df: Data) -> Data:
-        return super()._log_density(z / 2, df / 2) - math.log(2)
-
-    def _density(self, z: Data, df: Data) -> Data:
-        return super()._density(z / 2, df / 2) / 2
-
-    def _cdf(self, z: Data, df: Data) -> Data:
-        return super()._cdf(z / 2, df / 2)
-
-    def _sf(self, z: Data, df: Data) -> Data:
-        return super()._sf(z / 2, df / 2)
-
-    def _left_tail(self, z: Data, df: Data) -> Data:
-        return super()._left_tail(z / 2, df / 2)
-
-    def _right_tail(self, z: Data, df: Data) -> Data:
-        return super()._right_tail(z / 2, df / 2)
-
-
-class InverseGamma(Positive):
-    def _log_density(self, z: Data, a: Data) -> Data:
-        return np.where(z == 0, -np.inf, -(a + 1) * np.log(z) - 1 / z - special.gammaln(a))
-
-    def _density(self, z: Data, a: Data) -> Data:
-        return a * (a + 1) * GAMMA_PDF(a + 2, 1 / z)
-
-
-class Beta(Continuous):
-    def _support(self, a: Data, b: Data) -> tuple[Data, Data]:
-        return 0, 1
-
-    def _log_density(self, z: Data, a: Data, b: Data) -> Data:
-        return special.xlogy(a - 1, z) + special.xlog1py(b - 1, -z) - special.betaln(a, b)
-
-    def _density(self, z: Data, a: Data, b: Data) -> Data:
-        return BETA_PDF(a, b, z)
-
-    def _cdf(self, z: Data, a: Data, b: Data) -> Data:
-        return special.betainc(a, b, z)
-
-    def _sf(self, z: Data, a: Data, b: Data) -> Data:
-        return BETAINCC(a, b, z)
-
-    def _left_tail(self, z: Data, a: Data, b: Data) -> Data:
-        fraction = asymptotics.log_beta_fraction(a, b, z / (1 - z))
-        return a * np.log(z) + (b - 1) * np.log1p(-z) - special.betaln(a, b) - np.log(a) + fraction
-
-    def _right_tail(self, z: Data, a: Data, b: Data) -> Data:
-        fraction = asymptotics.log_beta_fraction(b, a, (1 - z) / z)
-        return b * np.log1p(-z) + (a - 1) * np.log(z) - special.betaln(a, b) - np.log(b) + fraction
+    def _from_logsf(self, log: Data, b: Data) -> Data:
+        return np.exp(-log / b)

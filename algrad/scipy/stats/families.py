@@ -18,7 +18,7 @@ from algrad.scipy.branches import fill_where, nan_where, stabilized, with_slope_
 from algrad.scipy.refusals import fallback_getattr
 
 # Below this probability, the slope of a log tail comes from a formula for the far tail.
-_FAR_TAIL = 1e-100
+FAR_TAIL = 1e-100
 
 
 def on_values(method: Callable[..., Data]) -> Callable[..., Data]:
@@ -69,7 +69,8 @@ class Frozen:
             raise AttributeError(name)
         family, args, options = self._family, self._args, self._options
         if hasattr(type(family), name):
-            return lambda x: getattr(family, name)(x, *args, **options)
+            # The point is named x, k or q, as the method has it.
+            return lambda *x, **named: getattr(family, name)(*x, *named.values(), *args, **options)
         if involves_algrad((*args, *options.values())):
             raise UnsupportedError(
                 f"{family._name}(...).{name} does not take algrad's values", DEFAULT_ADVICE
@@ -116,6 +117,47 @@ class Univariate(Distribution):
     def _density(self, z: Data, *shapes: Data) -> Data:
         """Override this where the density reaches 0 with a slope, which its logarithm loses."""
         return np.exp(self._log_density(z, *shapes))
+
+    def _cdf(self, z: Data, *shapes: Data) -> Data:
+        raise self._unsupported("distribution function")
+
+    def _sf(self, z: Data, *shapes: Data) -> Data:
+        raise self._unsupported("distribution function")
+
+    def _logcdf(self, z: Data, *shapes: Data) -> Data:
+        p, complement = self._cdf(z, *shapes), self._sf(z, *shapes)
+        return log_probability(p, complement, partial(self._left_tail, z, *shapes))
+
+    def _logsf(self, z: Data, *shapes: Data) -> Data:
+        p, complement = self._sf(z, *shapes), self._cdf(z, *shapes)
+        return log_probability(p, complement, partial(self._right_tail, z, *shapes))
+
+    def _left_tail(self, z: Data, *shapes: Data) -> Data:
+        """A formula for `logcdf` that does not underflow. It need hold only in the far tail."""
+        raise NotImplementedError
+
+    def _right_tail(self, z: Data, *shapes: Data) -> Data:
+        """The same for `logsf`."""
+        raise NotImplementedError
+
+    def _ppf(self, q: Data, *shapes: Data) -> Data:
+        raise self._unsupported("quantile function")
+
+    def _isf(self, q: Data, *shapes: Data) -> Data:
+        raise self._unsupported("quantile function")
+
+    def _unsupported(self, what: str) -> Exception:
+        return UnsupportedError(
+            f"the {what} of {self._name} does not take algrad's values", DEFAULT_ADVICE
+        )
+
+
+def log_probability(
+    p: Data, complement: Data, tail: Callable[[], Data], far: Data = FAR_TAIL
+) -> Data:
+    """`log(p)`. Where `p` underflows this is `-inf`, as in SciPy, but it keeps its true slope."""
+    y = np.where(p < 0.5, np.log(p), np.log1p(-complement))
+    return stabilized(y, p < far, lambda: with_slope_of(y, tail()))
 
 
 class Continuous(Univariate):
@@ -170,45 +212,17 @@ class Continuous(Univariate):
     @on_values
     def ppf(self, q: Data, *args: Data, **options: Data) -> Data:
         """The inverse of `cdf`."""
-        (*shapes, loc, scale), q = self._parameters(args, options), as_float64(q)
+        return self._quantile(self._ppf, q, self._parameters(args, options))
+
+    @on_values
+    def isf(self, q: Data, *args: Data, **options: Data) -> Data:
+        """The inverse of `sf`."""
+        return self._quantile(self._isf, q, self._parameters(args, options))
+
+    def _quantile(self, standard: Callable[..., Data], q: Data, given: Data) -> Data:
+        (*shapes, loc, scale), q = given, as_float64(q)
         valid = self._is_valid(*shapes) & (scale > 0) & (q >= 0) & (q <= 1)
-        return nan_where(np.logical_not(valid), loc + scale * self._ppf(q, *shapes))
-
-    def _cdf(self, z: Data, *shapes: Data) -> Data:
-        raise self._unsupported("distribution function")
-
-    def _sf(self, z: Data, *shapes: Data) -> Data:
-        raise self._unsupported("distribution function")
-
-    def _logcdf(self, z: Data, *shapes: Data) -> Data:
-        p, complement = self._cdf(z, *shapes), self._sf(z, *shapes)
-        return _log_probability(p, complement, partial(self._left_tail, z, *shapes))
-
-    def _logsf(self, z: Data, *shapes: Data) -> Data:
-        p, complement = self._sf(z, *shapes), self._cdf(z, *shapes)
-        return _log_probability(p, complement, partial(self._right_tail, z, *shapes))
-
-    def _left_tail(self, z: Data, *shapes: Data) -> Data:
-        """A formula for `logcdf` that does not underflow. It need hold only in the far tail."""
-        raise NotImplementedError
-
-    def _right_tail(self, z: Data, *shapes: Data) -> Data:
-        """The same for `logsf`."""
-        raise NotImplementedError
-
-    def _ppf(self, q: Data, *shapes: Data) -> Data:
-        raise self._unsupported("quantile function")
-
-    def _unsupported(self, what: str) -> Exception:
-        return UnsupportedError(
-            f"the {what} of {self._name} does not take algrad's values", DEFAULT_ADVICE
-        )
-
-
-def _log_probability(p: Data, complement: Data, tail: Callable[[], Data]) -> Data:
-    """`log(p)`. Where `p` underflows this is `-inf`, as in SciPy, but it keeps its true slope."""
-    y = np.where(p < 0.5, np.log(p), np.log1p(-complement))
-    return stabilized(y, p < _FAR_TAIL, lambda: with_slope_of(y, tail()))
+        return nan_where(np.logical_not(valid), loc + scale * standard(q, *shapes))
 
 
 class Symmetric(Continuous):
@@ -218,33 +232,10 @@ class Symmetric(Continuous):
     def _logsf(self, z: Data, *shapes: Data) -> Data:
         return self._logcdf(-z, *shapes)
 
+    def _isf(self, q: Data, *shapes: Data) -> Data:
+        return -self._ppf(q, *shapes)
+
 
 class Positive(Continuous):
     def _support(self, *shapes: Data) -> tuple[Data, Data]:
         return 0, None
-
-
-class Discrete(Univariate):
-    _loc_and_scale: ClassVar[dict[str, float]] = {"loc": 0.0}
-
-    def _support(self, *shapes: Data) -> tuple[Data, Data]:
-        return 0, None
-
-    def _evaluate(
-        self, standard: Callable[..., Data], outside: float, k: Data, given: Data
-    ) -> Data:
-        *shapes, loc = given
-        k = as_float64(k) - loc
-        below, above = self._outside_support(k, shapes)
-        y = fill_where((np.floor(k) < k) | below | above, outside, standard(k, *shapes))
-        return nan_where(np.logical_not(self._is_valid(*shapes)), y)
-
-    @on_values
-    def logpmf(self, k: Data, *args: Data, **options: Data) -> Data:
-        """The logarithm of the probability of `k`."""
-        return self._evaluate(self._log_density, -np.inf, k, self._parameters(args, options))
-
-    @on_values
-    def pmf(self, k: Data, *args: Data, **options: Data) -> Data:
-        """The probability of `k`."""
-        return self._evaluate(self._density, 0, k, self._parameters(args, options))

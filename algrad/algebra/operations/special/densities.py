@@ -103,4 +103,11 @@ def log1p_square(g: Algebra[V], x: Operand[V]) -> V:
     return g.bind(STABILIZED, huge, g.multiply(2, g.log(g.abs(x))), g.log1p(g.square(x)))
 
 
+def student_pdf(g: Algebra[V], df: V, t: V) -> V:
+    """The density of Student's t."""
+    df = g.minimum(df, 1e30)  # beyond that, it is the normal one
+    power = g.multiply(g.divide(g.add(df, 1), -2), log1p_square(g, g.divide(t, g.sqrt(df))))
+    return g.divide(g.exp(g.subtract(power, g.bind(BETALN, g.divide(df, 2), 0.5))), g.sqrt(df))
+
+
 GAMMA_PDF, BETA_PDF = GammaPdf(), BetaPdf()

@@ -106,5 +106,14 @@ class Ndtri(Special):
         return g.chain_divide(t, _normal_pdf(g, y))
 
 
+class NdtriExp(Special):
+    """The inverse of `log_ndtr`."""
+
+    reads = ((0, RESULT),)
+
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
+        return g.chain_divide(t, LOG_NDTR.slope(g, y, args[0]))
+
+
 ERF, ERFC, ERFCX, DAWSN, ERFINV, ERFCINV = Erf(), Erfc(), Erfcx(), Dawsn(), Erfinv(), Erfcinv()
-NDTR, LOG_NDTR, NDTRI = Ndtr(), LogNdtr(), Ndtri()
+NDTR, LOG_NDTR, NDTRI, NDTRI_EXP = Ndtr(), LogNdtr(), Ndtri(), NdtriExp()
