@@ -14,14 +14,14 @@ from algrad.algebra.protocols import Algebra
 from algrad.algebra.tables import has_table, is_table
 from algrad.algebra.value import Value
 from algrad.errors import UnsupportedError
-from algrad.tables import arithmetic, conversion, groups, reductions, selection, xarrays
+from algrad.tables import arithmetic, conversion, groups, indexing, nodes, reductions, xarrays
 from algrad.tables.alignment import conformed, fits, labels_on
 from algrad.tables.arithmetic import Function
 from algrad.tables.refusals import calling_library, is_in_operator
 from algrad.tables.table import PANDAS, Series, Table, array_of, as_table, like, method, new_table
 from algrad.tables.xarrays import is_xarray
 
-_METHODS = arithmetic, conversion, groups, reductions, selection  # each adds its own to `Table`
+_PARTS = arithmetic, conversion, groups, indexing, nodes, reductions  # each adds to `Table`
 
 # NumPy's functions that call a table's own methods or only use ufuncs, and so keep its meaning.
 _NAMES = """all amax amin any argmax argmin argsort around clip cumprod cumsum fix flip imag max

@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
 from functools import wraps
 from numbers import Number
 from typing import Any, ClassVar, TypeAlias, TypeVar
@@ -17,8 +16,8 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 import numpy as np
 import pandas as pd
 
-from algrad.algebra import trees, views
-from algrad.algebra.arraytype import Data, shape_of
+from algrad.algebra import views
+from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value, refreshed, snapshot
 from algrad.algebra.locks import cached_property
 from algrad.backends.batch import Batch
@@ -73,7 +72,7 @@ class Table:
     def _positions(self) -> Data:
         """The real table in which each cell holds its own position, counted column by column."""
         cells = np.arange(np.prod(self.shape)).reshape(self.shape, order="F")
-        return _in_pandas(type(self)(cells, self._rows, self._header))
+        return in_pandas(type(self)(cells, self._rows, self._header))
 
     def _become(self, new: Table) -> None:
         """Change in place."""
@@ -103,7 +102,7 @@ class Table:
             raise AttributeError(name)
         if hasattr(self._pandas_type, name):
             if not is_tracked(self):
-                return getattr(_in_pandas(self), name)
+                return getattr(in_pandas(self), name)
             raise unsupported(f"{self._pandas_type.__name__}.{name}")
         of_arrays = hasattr(np.ndarray, name)
         if (isinstance(self, Frame) or not of_arrays) and name in self:
@@ -182,14 +181,14 @@ def method(*names: str, of: type[Table] = Table) -> Callable[[F], F]:
 
 
 def check_write(table: Table) -> None:
-    if any(is_value(x) and x.origin is views.ARGUMENT for x in _parts(table._cells)):
+    if any(is_value(x) and x.origin is views.ARGUMENT for x in parts_of(table._cells)):
         raise write_refusal(table._pandas_type.__name__)
 
 
 def new_table(cells: Cells, rows: Labels, header: Any, kind: type[Table]) -> Data:
     """A stand-in if any of the cells is tracked, and otherwise the real table."""
     table = kind(_copied(cells), rows, header)
-    return table if is_tracked(table) else _in_pandas(table)
+    return table if is_tracked(table) else in_pandas(table)
 
 
 def like(table: Table, cells: Cells) -> Data:
@@ -259,7 +258,7 @@ def columns_of(frame: Table) -> list[Data]:
 
 def is_tracked(table: Table) -> bool:
     """Whether pandas could not hold the cells without losing something."""
-    return any(is_value(_untracked(x)) for x in _parts(table._cells))
+    return any(is_value(_untracked(x)) for x in parts_of(table._cells))
 
 
 def revealed(key: Data, use: str) -> Data:
@@ -282,7 +281,7 @@ def _untracked(x: Data) -> Data:
     return x
 
 
-def _parts(cells: Cells) -> list[Data]:
+def parts_of(cells: Cells) -> list[Data]:
     return cells if isinstance(cells, list) else [cells]
 
 
@@ -292,7 +291,7 @@ def _copied(cells: Cells) -> Cells:
     return snapshot(cells) if is_value(cells) else cells
 
 
-def _in_pandas(table: Table) -> Data:
+def in_pandas(table: Table) -> Data:
     def plain(x: Data) -> Data:
         return x.read() if isinstance(x, Labels) else _untracked(x)
 
@@ -302,38 +301,3 @@ def _in_pandas(table: Table) -> Data:
     if not isinstance(cells, list):
         return pd.DataFrame(plain(cells), index, table._header, copy=True)
     return pd.DataFrame(dict(enumerate(map(plain, cells))), index).set_axis(table._header, axis=1)
-
-
-@dataclass(frozen=True)
-class _Layout:
-    """All of a table but its numbers: what a tree keeps beside the leaves."""
-
-    kind: type[Table]
-    rows: Labels
-    header: Any
-    texts: tuple[Labels | None, ...]  # for each part of the cells; None where it is a leaf
-    by_column: bool
-
-
-def _flatten(table: Table) -> tuple[list[Data], _Layout]:
-    parts, header = _parts(table._cells), table._header
-    texts = tuple(x if isinstance(x, Labels) else None for x in parts)
-    header = Labels(header) if isinstance(table, Frame) else header
-    layout = _Layout(type(table), table._rows, header, texts, isinstance(table._cells, list))
-    return [x for x in parts if not isinstance(x, Labels)], layout
-
-
-def _unflatten(layout: _Layout, leaves: Sequence[Data]) -> Data:
-    rest = iter(leaves)
-    parts = [next(rest) if text is None else text for text in layout.texts]
-    header = layout.header.read() if layout.kind is Frame else layout.header
-    table = layout.kind(parts if layout.by_column else parts[0], layout.rows, header)
-    shape = table.shape[:1] if layout.by_column else table.shape
-    if any(shape_of(x) != shape for x in leaves):  # as when scan stacks its results
-        return np.stack(list(map(numbers_in, parts)), axis=-1) if layout.by_column else parts[0]
-    is_unread = any(x is not None and not x.was_read for x in (layout.rows, *layout.texts))
-    return table if is_unread or is_tracked(table) else _in_pandas(table)
-
-
-trees.register_node(Series, _flatten, _unflatten)
-trees.register_node(Frame, _flatten, _unflatten)

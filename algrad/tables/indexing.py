@@ -1,4 +1,4 @@
-"""Picking, moving and writing cells. pandas acts on a table of positions, and the cells follow."""
+"""Reading and writing by label, position or mask: `[]`, `loc`, `iloc` and `assign`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from algrad.algebra.dispatch import is_value
 from algrad.numpy.operands import operand
 from algrad.tables.alignment import (
     as_operand,
-    axis_number,
     conformed,
     gathered,
     numbered,
@@ -23,7 +22,8 @@ from algrad.tables.alignment import (
 )
 from algrad.tables.arithmetic import mask, where
 from algrad.tables.labels import Labels
-from algrad.tables.refusals import refuse_by_name, unsupported
+from algrad.tables.rearranging import column_at, followed, kept
+from algrad.tables.refusals import unsupported
 from algrad.tables.table import (
     PANDAS,
     PANDAS_2,
@@ -34,127 +34,12 @@ from algrad.tables.table import (
     as_table,
     check_write,
     columns_of,
-    labels_of,
-    like,
     method,
-    new_table,
     revealed,
 )
 
 _ALL = slice(None)
 _NO_SUCH_KEY = KeyError, TypeError, ValueError, pd.errors.InvalidIndexError
-# The methods that only move cells, by their labels or positions.
-_MOVES = """add_prefix add_suffix drop droplevel filter head reindex rename rename_axis repeat
-reorder_levels sample set_axis sort_index squeeze stack swaplevel tail take to_frame truncate
-unstack xs"""
-_CHANGING_KEYWORDS = frozenset({"inplace", "fill_value", "weights"})
-
-
-def _kept(table: Table) -> Data:
-    return like(table, table._cells)
-
-
-def _cells_at(table: Table, positions: Data) -> Data:
-    """The cells at positions that are counted as in `Table._positions`."""
-    if isinstance(table, Series):
-        return gathered(table._cells, positions)
-    sources, rows = np.divmod(positions, max(len(table), 1))
-    found = np.unique(sources[positions >= 0])
-    if len(found) == 1:  # so that it keeps the dtype of its column
-        column = _column_at(table, int(found[0]))._cells
-        return gathered(column, np.where(positions < 0, -1, rows))
-    if not len(found):
-        return np.full(positions.shape, np.nan)
-    if isinstance(table._cells, list):
-        columns = [gathered(table._cells[j], rows) for j in found]
-        parts = array_of(Frame(columns, Labels(pd.RangeIndex(len(rows))), found))
-        picked = parts[np.arange(len(rows)), np.searchsorted(found, sources)]
-    else:
-        picked = table._cells[rows, sources]
-    return np.where(positions < 0, np.nan, picked) if (positions < 0).any() else picked
-
-
-def followed(table: Table, real: Data) -> Data:
-    """What became of `table`, given what became of its positions."""
-    if not isinstance(real, PANDAS):
-        cell = _cells_at(table, np.array([real]))
-        return cell.read()[0] if isinstance(cell, Labels) else cell[0]
-    positions = positions_in(real)
-    if real.ndim == 1:
-        return new_table(_cells_at(table, positions), *labels_of(real), Series)
-    if isinstance(table._cells, list | Labels):
-        return new_table([_cells_at(table, p) for p in positions.T], *labels_of(real), Frame)
-    flat = _cells_at(table, positions.ravel())
-    return new_table(flat.reshape(positions.shape), *labels_of(real), Frame)
-
-
-def _define_move(name: str) -> None:
-    @method(name)
-    def move(table: Table, *args: Data, **options: Data) -> Data:
-        refuse_by_name()
-        if refused := sorted(_CHANGING_KEYWORDS & options.keys()):
-            raise unsupported(f"{name} with {refused[0]}=")
-        return followed(table, getattr(table._positions, name)(*args, **options))
-
-
-for _name in _MOVES.split():
-    _define_move(_name)
-
-
-@method()
-def reset_index(table: Table, *, drop: bool = False) -> Data:
-    if not drop:
-        raise unsupported("reset_index without drop=True")
-    return new_table(table._cells, Labels(pd.RangeIndex(len(table))), table._header, type(table))
-
-
-@method()
-def transpose(table: Table, axes: None = None) -> Data:
-    if isinstance(table, Series):
-        return table
-    return new_table(array_of(table).T, Labels(table._header), table.index, Frame)
-
-
-@method()
-def align(table: Table, other: Data, join: str = "outer", axis: Data = None) -> Data:
-    other = as_table(other)
-    left, right = table._positions.align(other._positions, join=join, axis=axis)
-    return followed(table, left), followed(other, right)
-
-
-@method()
-def reindex_like(table: Table, other: Data) -> Data:
-    return followed(table, table._positions.reindex_like(as_table(other)._positions))
-
-
-@method()
-def shift(table: Table, periods: int = 1, *, axis: Data = 0, fill_value: Data = np.nan) -> Data:
-    axis = axis_number(table, axis)
-    size = table.shape[axis]
-    positions = np.arange(size) - pd.RangeIndex(periods, periods + 1)[0]
-    positions[(positions < 0) | (positions >= size)] = -1
-    labels = Labels(table._header) if axis else table._rows
-    return _kept(
-        taken(table, axis, positions, labels, np.nan if fill_value is None else fill_value)
-    )
-
-
-@method()
-def diff(table: Table, periods: int = 1, axis: Data = 0) -> Data:
-    return table - shift(table, periods, axis=axis)
-
-
-@method()
-def dropna(table: Table, **options: Data) -> Data:
-    if "inplace" in options:
-        raise unsupported("dropna with inplace=")
-    columns = columns_of(table) if isinstance(table, Frame) else [table._cells]
-    missing = [
-        x.read().isna() if isinstance(x, Labels) else revealed(np.isnan(x), "dropna")
-        for x in columns
-    ]
-    holes = table._positions.mask(np.stack(missing, axis=-1).reshape(table.shape))
-    return followed(table, holes.dropna(**options))
 
 
 def _plain_key(key: Data, table: Table) -> Data:
@@ -177,16 +62,11 @@ def _is_for_arrays(key: Data, table: Table) -> bool:
     return key is None or (type(key) is tuple and all(isinstance(part, kinds) for part in key))
 
 
-def _column_at(frame: Table, j: int) -> Series:
-    cells = frame._cells[j] if isinstance(frame._cells, list) else frame._cells[:, j]
-    return Series(cells, frame._rows, frame._header[j])
-
-
 def _columns(frame: Table, found: Data) -> Data:
     """The columns that pandas `found` in a Series of their positions. No row label is read."""
     if not isinstance(found, pd.Series):
-        return _kept(_column_at(frame, int(found)))
-    return _kept(taken(frame, 1, positions_in(found), Labels(found.index)))
+        return kept(column_at(frame, int(found)))
+    return kept(taken(frame, 1, positions_in(found), Labels(found.index)))
 
 
 def _is_mask(key: Data) -> bool:
@@ -268,8 +148,8 @@ def _with_column(frame: Table, name: Data, new: Data) -> Frame:
 @method(of=Frame)
 def assign(frame: Table, /, **columns: Data) -> Data:
     for name, new in columns.items():
-        frame = _with_column(frame, name, new(_kept(frame)) if callable(new) else new)
-    return _kept(frame)
+        frame = _with_column(frame, name, new(kept(frame)) if callable(new) else new)
+    return kept(frame)
 
 
 def _write(table: Table, indexer: Callable[[Data], Data], key: Data, new: Data) -> None:
@@ -321,7 +201,7 @@ class _Indexer:
         if columns and _is_all(rows) and table._header.nlevels == 1:
             return _columns(table, getattr(numbered(table._header), self.name)[columns[0]])
         if by_position and _is_position(rows) and all(isinstance(j, Integral) for j in columns):
-            column = _column_at(table, columns[0]) if columns else table
+            column = column_at(table, columns[0]) if columns else table
             if isinstance(column, Series) and not isinstance(column._cells, Labels):
                 return np.take(column._cells, rows) if is_value(rows) else column._cells[rows]
         return followed(table, getattr(table._positions, self.name)[_plain_key(key, table)])
