@@ -15,7 +15,6 @@ import numpy as np
 from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of, type_of
 from algrad.algebra.operation import Args, or_zeros
 from algrad.algebra.program import Program, eliminate_dead_code
-from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import jvp_flat, vjp_flat, vmap_flat
 from algrad.backends.eval import NUMPY
 from algrad.backends.interpreter import unboxed
@@ -155,26 +154,26 @@ def _discovered(
         )
         warn_at_user(message, UserWarning)
     pattern = pattern_of(program, 0, use_masks=obstacle is None)
-    return pattern, lambda seed: program.run(owner(seed, *inputs), seed, *inputs)[0]
+    return pattern, lambda seed: program.run(NUMPY, seed, *inputs)[0]
 
 
 def _entries(colouring: Colouring, right: LinearMap, left: LinearMap, *like: Data) -> Data:
     """`like` has the dtypes of the seeds of the two products, or one dtype for both."""
     dtypes = dtype_of(like[0]), dtype_of(like[-1])
     sides = zip((right, left), colouring.seeds(*dtypes))
-    products = [_for_each(owner(*like), linear, seeds) for linear, seeds in sides if len(seeds)]
+    products = [_for_each(linear, seeds) for linear, seeds in sides if len(seeds)]
     if not products:
         return np.zeros(0, dtypes[1])
     return colouring.entries(owner(*products), *products)
 
 
-def _for_each(g: Algebra, linear: LinearMap, seeds: Data) -> Data:
+def _for_each(linear: LinearMap, seeds: Data) -> Data:
+    """The batch runs over NumPy, so what depends on the seeds alone is done before compilation."""
     try:
-        return unboxed(vmap_flat(g, lambda _, seed: [linear(seed)], [seeds], [True], len(seeds))[0])
+        (ys,) = vmap_flat(NUMPY, lambda _, seed: [linear(seed)], [seeds], [True], len(seeds))
     except NeedsDataError:  # a user's rule wants an ndarray, so it gets one seed at a time
-        if g is not NUMPY:
-            raise
-        return g.stack(map(linear, seeds))
+        return NUMPY.stack(map(linear, seeds))
+    return unboxed(ys)
 
 
 def _verified(pattern: Pattern, entries: Data, linear: LinearMap, dtype: Data) -> Data:
