@@ -63,6 +63,8 @@ def in_order(matrix: Matrix, format: str) -> Matrix:
 
 def to_scipy(pattern: Pattern, entries: Data, kind: Kind) -> Data:
     """SciPy's own object, with indices that it may change. The entries are in the kind's order."""
+    if kind == ("csr", False, False):
+        return pattern.csr(entries)
     shape = pattern.shape[kind.is_vector :]
     if kind.format in ("csr", "csc"):
         indices, starts = (pattern if kind.format == "csr" else pattern.T).compressed

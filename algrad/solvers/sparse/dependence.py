@@ -8,7 +8,7 @@ too many entries, and never too few.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -24,7 +24,7 @@ from algrad.algebra.operations.indexing import Gather, Scatter, Slice, Update
 from algrad.algebra.operations.linalg.matrices import Stacked
 from algrad.algebra.operations.products import Matmul
 from algrad.algebra.operations.reductions import Reduction
-from algrad.algebra.program import Inference, Program
+from algrad.algebra.program import Inference, Program, Var
 from algrad.algebra.protocols import Algebra
 from algrad.backends.eval import NUMPY
 from algrad.control.checkpoint import Checkpoint
@@ -38,16 +38,33 @@ from algrad.solvers.sparse.reachability import EMPTY, MOST_ENTRIES, DependencyGr
 _MOST_EDGES = MOST_ENTRIES // 2  # for one operation, past which its rule is a coarser one
 
 
-def pattern_of(program: Program, place: int, use_masks: bool = True) -> Pattern:
-    """The pattern of the program's one result in the input at `place`. Both are vectors.
+def pattern_of(program: Program, use_masks: bool = True) -> Pattern:
+    """The pattern of the program's one result in its first input. Both are vectors.
 
     Without `use_masks`, no entry is dropped for a constant condition or a factor of zero.
     """
     g = Dependence(use_masks)
     args = [Unknown(x.type) for x in program.inputs]
-    args[place].nodes = inputs = g.graph.nodes(args[place].shape)
+    args[0].nodes = inputs = g.graph.nodes(args[0].shape)
     (y,) = program.run(g, *args)
     return g.graph.pattern(_nodes(y), inputs)
+
+
+def fingerprint(program: Program) -> list[object]:
+    """Equal for two programs only if they have the same operations and constants."""
+    numbers = {x: i for i, x in enumerate(program.inputs)}
+
+    def operand(x: Data) -> object:
+        return numbers[x] if type(x) is Var else (type_of(x), np.asarray(x).tobytes())
+
+    found: list[object] = [x.type for x in program.inputs]
+    for step in program.instructions:
+        comparable = is_builtin(step.op) and isinstance(step.op, Hashable)
+        op = (step.op if comparable else object()) if vars(step.op) else type(step.op)
+        found.append((op, *map(operand, step.args), *(y.type for y in step.results)))
+        for y in step.results:
+            numbers[y] = len(numbers)
+    return [*found, *map(operand, program.outputs)]
 
 
 class Unknown:

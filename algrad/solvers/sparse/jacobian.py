@@ -23,7 +23,7 @@ from algrad.backends.trace import traced
 from algrad.errors import NeedsDataError, UnsupportedError, UsageError
 from algrad.solvers.assertion import Require
 from algrad.solvers.sparse.colouring import Colouring
-from algrad.solvers.sparse.dependence import pattern_of
+from algrad.solvers.sparse.dependence import fingerprint, pattern_of
 from algrad.solvers.sparse.methods import warn_at_user
 from algrad.solvers.sparse.pattern import Pattern
 
@@ -36,7 +36,7 @@ def jacobian_pattern(function: Function, x: Data, *others: Data) -> Pattern:
 
     Only their types are read. Raises `NeedsDataError` if the function needs their contents.
     """
-    return pattern_of(_traced_product(_push, function, type_of(x), [x, *others])[0], 0)
+    return pattern_of(_traced_product(_push, function, type_of(x), [x, *others])[0])
 
 
 def jacobian_entries(function: Function, x: Data, colouring: Colouring) -> Data:
@@ -52,11 +52,26 @@ def jacobian_entries(function: Function, x: Data, colouring: Colouring) -> Data:
     return _entries(colouring, partial(_push, function, x), partial(_pull, function, x), x)
 
 
+class _LastResult:
+    """A cache of one result, whose key need not be hashable."""
+
+    _last: tuple[object, Data] | None = None
+
+    def get(self, key: object, compute: Callable[[], Data]) -> Data:
+        last = self._last
+        if last is None or last[0] != key:
+            self._last = last = key, compute()
+        return last[1]
+
+
 class SparseJacobian:
-    """Computes sparse Jacobians, and keeps the last colouring in case its pattern comes again."""
+    """Computes sparse Jacobians, and keeps the last pattern and colouring for the next call.
+
+    The function is traced each time, since what it captures may have changed.
+    """
 
     def __init__(self) -> None:
-        self._last: tuple[bool, Colouring] | None = None
+        self._pattern, self._colouring = _LastResult(), _LastResult()
 
     def __call__(
         self, function: Function, args: Args, y: Data, mode: str, given: Pattern | None
@@ -87,17 +102,20 @@ class SparseJacobian:
         (x, *others), (product, opposite) = args, (_pull, _push) if reverse else (_push, _pull)
         seed = y if reverse else x
         if given is None:
-            pattern, right = _discovered(product, function, type_of(seed), args)
+            program, inputs, is_general = _traced_somehow(product, function, type_of(seed), args)
+            pattern = self._pattern.get(
+                (is_general, fingerprint(program)), partial(pattern_of, program, is_general)
+            )
+            # The very program that was analysed cannot do anything that the pattern does not cover.
+            right = partial(_run, program, inputs)
             left = partial(_pull, right, or_zeros(owner(x), None, seed))
         else:
             pattern = given.T if reverse else given
             right, left = (
                 partial(each, lambda x: function(x, *others), x) for each in (product, opposite)
             )
-        last = self._last
-        if last is None or last[0] != both or last[1].pattern != pattern:
-            self._last = last = both, Colouring(pattern, both)
-        entries = _entries(last[1], right, left, seed, x if reverse else y)
+        colouring = self._colouring.get((both, pattern), partial(Colouring, pattern, both))
+        entries = _entries(colouring, right, left, seed, x if reverse else y)
         if given is not None:
             entries = _verified(pattern, entries, right, dtype_of(seed))
         return pattern.T if reverse else pattern, entries
@@ -127,34 +145,31 @@ def _traced_product(
     return eliminate_dead_code(program), [*unknown, *captured]
 
 
-def _discovered(
+def _traced_somehow(
     product: Function, function: Function, seed: ArrayType, args: Args
-) -> tuple[Pattern, LinearMap]:
-    """The pattern of a product, and the product as the very program that was analysed.
-
-    The function is not called again, so it cannot do anything that the pattern does not cover.
-    """
-    obstacle = None
+) -> tuple[Program, Args, bool]:
+    """As `_traced_product`, and whether the program holds for all arguments or only for these."""
     try:
-        program, inputs = _traced_product(product, function, seed, args)
+        return *_traced_product(product, function, seed, args), True
     except UsageError as error:
-        # With the real arguments, and only the seed unknown, Python can branch as it likes.
-        obstacle = error
-        try:
-            program, inputs = _traced_product(product, function, seed, args, abstract=False)
-        except NeedsDataError as again:
-            again.advice += "\n  If a derivative rule needs ndarrays, pass a pattern as sparse=."
-            raise again from None
-    if obstacle and (at := obstacle.location):
-        message = (
-            f"the function needs the contents of an argument, so its sparsity pattern holds only "
-            f"for the arguments of this call.\n  {at}\n  The Jacobian is right, but another call "
-            "may give another pattern. For one that always holds,\n  use np.where or ag.cond, and "
-            "NumPy's functions in place of math's; or pass your own as sparse=."
-        )
-        warn_at_user(message, UserWarning)
-    pattern = pattern_of(program, 0, use_masks=obstacle is None)
-    return pattern, lambda seed: program.run(NUMPY, seed, *inputs)[0]
+        where = error.location
+    try:  # with the real arguments, and only the seed unknown, Python can branch as it likes
+        program, inputs = _traced_product(product, function, seed, args, abstract=False)
+    except NeedsDataError as error:
+        error.advice += "\n  If a derivative rule needs ndarrays, pass a pattern as sparse=."
+        raise
+    warn_at_user(
+        "the function needs the contents of an argument, so its sparsity pattern holds only for "
+        f"the arguments of this call.\n  {where}\n  The Jacobian is right, but another call may "
+        "give another pattern. For one that always holds,\n  use np.where or ag.cond, and NumPy's "
+        "functions in place of math's; or pass your own as sparse=.",
+        UserWarning,
+    )
+    return program, inputs, False
+
+
+def _run(program: Program, inputs: Args, seed: Data) -> Data:
+    return program.run(NUMPY, seed, *inputs)[0]
 
 
 def _entries(colouring: Colouring, right: LinearMap, left: LinearMap, *like: Data) -> Data:

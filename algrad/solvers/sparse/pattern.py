@@ -6,6 +6,7 @@ scatter-add, which every algebra has already.
 
 from __future__ import annotations
 
+from copy import copy
 from functools import cached_property
 from typing import TypeAlias
 from weakref import WeakValueDictionary
@@ -31,11 +32,11 @@ def frozen(x: Data, dtype: Data = np.intp) -> Data:
     """
     x = np.asarray(x, dtype)
     key = x.dtype, x.size, x[:: x.size // 61 + 1].tobytes()
-    copy = _FROZEN.get(key)
-    if copy is None or not (copy is x or same_bits(copy, x)):
-        _FROZEN[key] = copy = x.copy()
-        copy.flags.writeable = False
-    return copy
+    kept = _FROZEN.get(key)
+    if kept is None or not (kept is x or same_bits(kept, x)):
+        _FROZEN[key] = kept = x.copy()
+        kept.flags.writeable = False
+    return kept
 
 
 def ranges(starts: Indices, lengths: Indices) -> Indices:
@@ -105,6 +106,19 @@ class Pattern:
         dtype = scipy.sparse.get_index_dtype(maxval=max(len(self), *self.shape))
         starts = np.searchsorted(self.rows, np.arange(self.shape[0] + 1))
         return self.columns.astype(dtype), starts.astype(dtype)
+
+    @cached_property
+    def _blank_csr(self) -> Data:
+        return scipy.sparse.csr_array((np.zeros(len(self), bool), *self.compressed), self.shape)
+
+    def csr(self, entries: Data) -> Data:
+        """SciPy's CSR array with indices of its own, for a pattern that is sorted by row.
+
+        SciPy checks the structure only once: that takes as long as a small compiled Jacobian.
+        """
+        matrix = copy(self._blank_csr)
+        matrix.data, (matrix.indices, matrix.indptr) = entries, map(np.copy, self.compressed)
+        return matrix
 
     @cached_property
     def merged(self) -> tuple[Pattern, Indices]:
