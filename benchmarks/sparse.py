@@ -104,7 +104,7 @@ def row(name, n):
     memory = peak_megabytes() - before
     found, wanted = compiled(points[0]), by_hand(points[0])
     assert abs(found - wanted).max() < 1e-6 * abs(wanted).max()
-    times = first, later, seconds(ours, points)[1], seconds(by_hand, points)[1]
+    times = first, later, seconds(ours, 1.1 * points)[1], seconds(by_hand, points)[1]
     cells = " | ".join(f"{float(f'{1e3 * t:.2g}'):,g} ms" for t in times)
     print(f"| `{name}` | {n * n:,} | {cells} | {memory:.0f} MB |", flush=True)
 

@@ -129,8 +129,8 @@ class Interpreter(Algebra):
 
 _WAYS_OUT = {
     uses.MASKED_ARRAY: "Use plain arrays, and apply the mask with np.where.",
-    uses.SPARSE: "Import sparse from algrad.scipy. On one of SciPy's own arrays, use operators: "
-    "A * x for\n  A.multiply(x). To assign to one, make it sparse.lil_array(A) first.",
+    uses.SPARSE: "Import sparse from algrad.scipy. With an array of SciPy's own, write A * x "
+    "and A @ x for\n  A.multiply(x) and A.dot(x). To assign to it, make it sparse.lil_array(A).",
     uses.FLOAT: "Use algrad.math or NumPy in place of math. To fill an array, make it with "
     "np.zeros_like(x) or with\n  `import algrad.numpy as np`. For the number alone, use "
     "ag.stop_gradient(x).",

@@ -19,7 +19,7 @@ from algrad.scipy.sparse.value import SparseValue
 from algrad.solvers.sparse.jacobian import SparseJacobian
 from algrad.solvers.sparse.matrix import Matrix
 from algrad.solvers.sparse.pattern import Pattern
-from algrad.transforms.arguments import Inputs, mark_as_argument
+from algrad.transforms.arguments import Function, Inputs, mark_as_argument, split_aux
 from algrad.transforms.gradients import FlatFunction
 
 
@@ -70,7 +70,7 @@ class SparseBlocks:
             self._given = SparseValue.of(matrix).matrix.pattern.merged[0]
 
     def __call__(self, run: FlatFunction) -> tuple[list[list[Data]], Tree]:
-        inputs = run.inputs
+        inputs, run.f = run.inputs, _stacking_scalars(run.f, run.has_aux)
         results = run(owner(*inputs.leaves), *map(owner(*inputs.leaves).copy, inputs.leaves))
         aux, has_rows = run.aux(results), [is_inexact(y) for y in results[: run.count]]
         if not any(has_rows):
@@ -132,6 +132,22 @@ class _VectorFunction:
         if [type_of(y).shape for y in ys] != [of.shape for of in self._rows.types]:
             raise ShapeError("the function gave results of different shapes for one argument")
         return self._rows.pack(ys)
+
+
+def _stacking_scalars(f: Function, has_aux: bool) -> Function:
+    """`f`, with a list of numbers as one vector: that is how SciPy's solvers read such a result."""
+
+    def stacked(*args: Tree, **options: Tree) -> Tree:
+        y, aux = split_aux(f(*args, **options), has_aux)
+        if (
+            type(y) in (list, tuple)
+            and y
+            and all(trees.is_numeric(x) and not np.ndim(x) for x in y)
+        ):
+            y = owner(*y).stack(y)
+        return (y, aux) if has_aux else y
+
+    return stacked
 
 
 def _own(x: Data) -> Data:

@@ -146,9 +146,10 @@ def test_a_dense_row_and_column_cost_a_few_products():
         ag.jacobian(FUNCTIONS["arrow"], mode="forward", sparse=True)(x)
 
 
-def test_a_dense_jacobian_is_refused_before_it_is_made():
+@pytest.mark.parametrize("f", [lambda x: x - x.mean(), np.cumsum])
+def test_a_dense_jacobian_is_refused_before_it_is_made(f):
     with pytest.raises(ValueError, match="not sparse"):
-        ag.jacobian(lambda x: x - x.mean(), sparse=True)(numpy.ones(100_000))
+        ag.jacobian(f, sparse=True)(numpy.ones(100_000))
 
 
 def test_the_pattern_holds_whatever_the_other_arguments_are():
@@ -248,3 +249,8 @@ def test_it_pickles_and_dry_runs():
     jacobian = pickle.loads(pickle.dumps(ag.jacobian(numpy.diff, sparse=True)))
     assert jacobian(POINTS[0]).nnz == 2 * N - 2
     assert ag.check(lambda x: jacobian(x) @ x, "12").output.shape == (11,)
+
+
+def test_a_list_of_numbers_is_one_vector():
+    found = ag.jacobian(lambda t, y: [y[0] * y[1], 1, t * y[2]], 1, sparse=True)(2.0, numpy.ones(3))
+    assert_array_equal(found.toarray(), [[1, 1, 0], [0, 0, 0], [0, 0, 2]])

@@ -35,16 +35,19 @@ def _holds_sparse_value(x: Data) -> bool:
     return isinstance(x, SparseValue)
 
 
-def stands_for(original: Function) -> Callable[[Function], Function]:
+def stands_for(
+    original: Function, is_needed: Callable[[list[Data]], bool] = is_tracked
+) -> Callable[[Function], Function]:
     """Make a drop-in that is SciPy's function `original` unless an argument is tracked."""
 
     def decorate(implementation: Function) -> Function:
-        @wraps(original, ("__name__", "__qualname__"))
+        @wraps(original)
         def drop_in(*args: Data, **options: Data) -> Data:
-            tracked = is_tracked([*args, *options.values()])
-            return (implementation if tracked else original)(*args, **options)
+            needed = is_needed([*args, *options.values()])
+            return (implementation if needed else original)(*args, **options)
 
         drop_in.__doc__ = implementation.__doc__
+        drop_in.__module__ = "algrad.scipy.sparse" + ".linalg" * (".linalg" in original.__module__)
         return drop_in
 
     return decorate

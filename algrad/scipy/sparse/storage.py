@@ -14,13 +14,16 @@ from algrad.algebra.dispatch import Origin, is_value
 from algrad.algebra.sparse_protocol import as_opaque, is_in_sparse_operator, is_sparse
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import running
-from algrad.errors import ArgumentError, MemberError, ShapeError, UsageError
+from algrad.errors import ArgumentError, MemberError, ShapeError, UsageError, is_users
 from algrad.numpy.matrix import MatrixValue
 from algrad.numpy.operands import concrete, operand
 from algrad.scipy.sparse.edits import EditLog, is_position, is_small, selected_keys
 from algrad.scipy.sparse.formats import FORMATS, Kind, in_order, to_scipy
 from algrad.solvers.sparse.matrix import Matrix, by_numbering
 from algrad.solvers.sparse.pattern import Pattern
+
+# Functions that ask for a class on behalf of their caller.
+_ASK_FOR_OTHERS = "__instancecheck__", "_isinstance", "issparse", "isspmatrix"
 
 
 class _Superseded(Origin):
@@ -241,7 +244,9 @@ class Storage:
         self[steps - min(k, 0), steps + max(k, 0)] = values[steps] if values.shape else values
 
     def sum_duplicates(self) -> None:
-        self._contents = in_order(self.matrix, "csr" if self.format == "coo" else self.format)
+        merged = in_order(self.matrix, "csr" if self.format == "coo" else self.format)
+        if merged.pattern != self.matrix.pattern:  # otherwise the entries stay shared
+            self._contents = merged
 
     sort_indices = sum_duplicates
 
@@ -260,6 +265,17 @@ class Storage:
             if self.format in ("csr", "csc"):
                 entries.origin = _Superseded()
         self._contents = contents
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """To the user's `isinstance` and `issparse`, it is of SciPy's class, as in a plain call.
+
+        SciPy's own code is told the truth, or it would reach for the entries as an ndarray.
+        """
+        asker = sys._getframe(1)
+        while asker.f_back and asker.f_code.co_name.startswith(_ASK_FOR_OTHERS):
+            asker = asker.f_back
+        return self.kind.scipy_class if is_users(asker) else type(self)  # type: ignore[no-any-return]
 
     def __array__(self, dtype: Data = None, copy: bool | None = None) -> Data:
         if is_in_sparse_operator(sys._getframe(1)):

@@ -154,8 +154,15 @@ class Dependence(Algebra):
         return self._union((*y.shape[:-1], 1), *args)
 
     def _prefix(self, op: Operation, y: Unknown, *args: Data) -> Data:
-        nodes = self._union(y.shape, *args)
-        self.graph.link(nodes[..., 1:], nodes[..., :-1])
+        return self._running_unions(self._union(y.shape, *args))
+
+    def _running_unions(self, x: Data) -> Data:
+        """Brent and Kung's scan. A chain would be simpler, but the search pays for each level."""
+        nodes, odd, even = x.copy(), x[..., 1::2], x[..., 2::2]
+        if x.shape[-1] > 1:
+            pairs = self._running_unions(self.graph.nodes(odd.shape, odd, x[..., :-1:2]))
+            nodes[..., 1::2] = pairs
+            nodes[..., 2::2] = self.graph.nodes(even.shape, even, pairs[..., : even.shape[-1]])
         return nodes
 
     def _per_matrix(self, op: Operation, y: Unknown, *args: Data) -> Data:

@@ -11,7 +11,7 @@ from collections import defaultdict
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from algrad.algebra.arraytype import Data
 from algrad.errors import ArgumentError
@@ -52,6 +52,8 @@ class DependencyGraph:
                 return found.merged[0]
             if (found := _search(graph.T.tocsr(), -levels, inputs, outputs, budget)) is not None:
                 return found.T.merged[0]
+            if _is_plainly_dense(graph, outputs, inputs):
+                break
         raise ArgumentError(
             f"this {len(outputs)} by {len(inputs)} Jacobian is not sparse: its pattern has more "
             f"than {MOST_ENTRIES:,} entries",
@@ -99,6 +101,17 @@ def _layered(graph: Data) -> tuple[Data, Indices, Indices]:
     rank[np.concatenate(layers)] = np.arange(size)
     levels = np.repeat(np.arange(len(layers)), [len(layer) for layer in layers])
     return _adjacency(rank[parents], rank[children], size), rank[labels], levels
+
+
+def _is_plainly_dense(graph: Data, outputs: Indices, inputs: Indices) -> bool:
+    """Whether a sample of the rows shows that a full search would only end at the limit."""
+    is_input = np.bincount(inputs, minlength=graph.shape[0]) > 0
+    graph = graph.astype(float)  # or each search would convert it again
+    lengths = [
+        is_input[breadth_first_order(graph, row, return_predecessors=False)].sum()
+        for row in np.random.default_rng(0).choice(outputs, 32)
+    ]
+    return bool(np.median(lengths) * len(outputs) > 4 * MOST_ENTRIES)
 
 
 def _search(

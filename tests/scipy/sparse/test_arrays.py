@@ -1,5 +1,9 @@
 """Sparse arrays with tracked entries give what SciPy's give."""
 
+import pickle
+import sys
+from types import ModuleType
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -98,7 +102,7 @@ def edited(sp, x):
 def with_new_data(sp, x):
     A = build(sp, x)
     B = A.T
-    A.data[1] = x[0] * x[1]
+    A.data[1] = x[0] * abs(A).sum()
     A.data *= 2
     return B + sp.csr_array((A.data**2, A.indices, A.indptr), shape=A.shape)
 
@@ -171,6 +175,8 @@ def test_a_tracked_array_answers_questions_about_its_class():
         A = build(sparse, x, "csr_matrix")
         assert sparse.issparse(A) and sparse.isspmatrix_csr(A) and isinstance(A, sparse.spmatrix)
         assert not isinstance(A, sparse.csr_array | sparse.csc_matrix | sparse.sparray)
+        assert scipy.sparse.issparse(A) and isinstance(A, scipy.sparse.csr_matrix)
+        assert not isinstance(A, scipy.sparse.sparray | np.ndarray)
         assert (A.nnz, A.shape, A.dtype) == (5, (4, 4), float)
         return A.sum()
 
@@ -205,3 +211,27 @@ def after_a_write(x):
 def test_refusals(f, error, words):
     with pytest.raises(error, match=words):
         ag.grad(f)(X)
+
+
+LEGACY = """
+import numpy as np, scipy.sparse as sp
+from scipy.sparse.linalg import spsolve
+
+def energy(k):
+    K = sp.lil_matrix((2, 2))
+    K[0, 0], K[1, 1] = k
+    assert isinstance(K, sp.lil_matrix)
+    return np.sum(spsolve(sp.csr_matrix(K) + sp.eye(2), np.ones(2)))
+"""
+
+
+def test_adapted_code_needs_no_change(monkeypatch):
+    monkeypatch.setitem(sys.modules, "legacy", legacy := ModuleType("legacy"))
+    exec(LEGACY, vars(legacy))
+    with ag.adapt(legacy):
+        assert_allclose(ag.grad(legacy.energy)(np.array([1.0, 3.0])), [-1 / 4, -1 / 16])
+
+
+def test_the_drop_ins_pickle():
+    found = sparse.csr_array, sparse.diags, sparse.kron, sparse.linalg.cg, sparse.linalg.spsolve
+    assert pickle.loads(pickle.dumps(found)) == found

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
-from functools import wraps
 
 import numpy as np
 import scipy.sparse.linalg
@@ -17,7 +15,7 @@ from algrad.backends.plain import running
 from algrad.errors import ArgumentError, ShapeError, UnsupportedError
 from algrad.numpy.operands import cast, operand, owner
 from algrad.numpy.registry import Function, involves_algrad
-from algrad.scipy.sparse.construction import is_tracked
+from algrad.scipy.sparse.construction import is_tracked, stands_for
 from algrad.scipy.sparse.linalg.operators import as_bound, is_operator, square_size
 from algrad.scipy.sparse.value import SparseValue
 from algrad.shapes.constraints import unify
@@ -28,19 +26,19 @@ from algrad.solvers.sparse.operators import Argument, Bound, SparseOperator
 from algrad.solvers.sparse.solve import SparseSolve
 
 
-def _drop_in(original: Function, implementation: Callable[..., Data], doc: str) -> Function:
-    """SciPy's function, or `implementation` with the arguments by name if any may be tracked."""
-    signature = inspect.signature(original)
+def _may_be_tracked(args: list[Data]) -> bool:
+    """An operator's function may have captured a value, which only tracing it can show."""
+    return is_tracked(args) or (bool(running()) and any(map(is_operator, args)))
 
-    @wraps(original, ("__name__", "__qualname__"))
-    def drop_in(*args: Data, **options: Data) -> Data:
-        given = [*args, *options.values()]
-        if not (is_tracked(given) or (running() and any(map(is_operator, given)))):
-            return original(*args, **options)
-        return implementation(**signature.bind(*args, **options).arguments)
 
-    drop_in.__doc__ = doc
-    return drop_in
+def _drop_in(original: Function, implementation: Function, doc: str) -> Function:
+    """The drop-in that calls `implementation` with each argument by SciPy's name for it."""
+
+    def by_name(*args: Data, **options: Data) -> Data:
+        return implementation(**inspect.signature(original).bind(*args, **options).arguments)
+
+    by_name.__doc__ = doc
+    return stands_for(original, _may_be_tracked)(by_name)
 
 
 def _settings(
