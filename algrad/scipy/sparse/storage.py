@@ -275,7 +275,7 @@ class Storage:
         asker = sys._getframe(1)
         while asker.f_back and asker.f_code.co_name.startswith(_ASK_FOR_OTHERS):
             asker = asker.f_back
-        return self.kind.scipy_class if is_users(asker) else type(self)  # type: ignore[no-any-return]
+        return self.kind.scipy_class if is_users(asker) else type(self)
 
     def __array__(self, dtype: Data = None, copy: bool | None = None) -> Data:
         if is_in_sparse_operator(sys._getframe(1)):
