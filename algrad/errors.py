@@ -5,6 +5,7 @@ import linecache
 import os
 import sys
 from collections.abc import Sequence
+from contextvars import ContextVar
 from functools import lru_cache
 from itertools import islice
 from types import CodeType, FrameType
@@ -108,6 +109,18 @@ class AlgradError(Exception):
         return encodable("\n".join(lines))
 
 
+# The latest refusal at each place in the running transform, in case the user's code swallows one.
+REFUSALS: ContextVar[dict[Location | None, AlgradError] | None] = ContextVar(
+    "refusals", default=None
+)
+
+
+def note_refusal(error: AlgradError) -> None:
+    """Record an error that the plain call would not have raised."""
+    if (refusals := REFUSALS.get()) is not None:
+        refusals[error.location] = error
+
+
 class ShapeError(AlgradError, ValueError):
     """The shapes of an operation's arguments do not fit.
 
@@ -135,6 +148,10 @@ class UnsupportedError(UsageError, NotImplementedError):
 
     An algebra of your own refuses an operation with `UnsupportedError(reason, advice)`.
     """
+
+    def __init__(self, reason: str, advice: str = "") -> None:
+        super().__init__(reason, advice)
+        note_refusal(self)
 
 
 class MemberError(AlgradError, AttributeError):

@@ -20,8 +20,14 @@ from algrad.algebra.arraytype import ArrayType, Data, DType, is_weak, type_of
 from algrad.algebra.operation import Args, Operation
 from algrad.algebra.sparse_protocol import is_sparse
 from algrad.algebra.tables import is_table
-from algrad.algebra.uses import CONVERSIONS, Use
-from algrad.errors import DropsDerivativeError, NeedsDataError, UnsupportedError, UsageError
+from algrad.algebra.uses import COMPLEX, CONVERSIONS, FLOAT, Use
+from algrad.errors import (
+    DropsDerivativeError,
+    NeedsDataError,
+    UnsupportedError,
+    UsageError,
+    note_refusal,
+)
 from algrad.shapes.sizes import Shape
 
 if TYPE_CHECKING:
@@ -116,6 +122,8 @@ def contents_of(x: Data, use: Use) -> Data:
             if "pandas" in sys.modules:
                 hooks.refuse_by_name()
             hooks.advise_on_conversion(error)
+        if not (x.shape and use in (FLOAT, COMPLEX)):  # which the plain call refuses too
+            note_refusal(error)
         raise
     return x
 
@@ -129,6 +137,8 @@ class Dispatcher:
     is_abstract: ClassVar[bool] = False
     # Whether its values stand in for a transform's plain arguments, as `impersonation.py` explains.
     stands_in: bool = False
+    # Whether its values are ordinary ndarrays, which it wraps only so that they can take writes.
+    holds_ndarrays: ClassVar[bool] = False
     # Whether its values may remember their squares, as `roots.py` describes.
     remembers_roots: ClassVar[bool] = True
 
@@ -147,6 +157,8 @@ class Dispatcher:
             elif type(x) not in _SCALARS:
                 if is_sparse(x):
                     return hooks.sparse_operator(op, *args)
+                if isinstance(x, np.ndarray) and (bare := _as_ndarrays(args)):
+                    return op.evaluate(np, *bare)  # a subclass, which keeps its own meaning
                 if is_array_like(x):
                     if is_table(x):
                         return hooks.bind_tables(self, op, args)
@@ -258,6 +270,14 @@ def is_array_like(x: object) -> bool:
         )
     is_sequence = isinstance(x, Sequence) and not isinstance(x, str | bytes)
     return is_sequence or isinstance(x, np.ndarray) or hasattr(x, "to_numpy")
+
+
+def _as_ndarrays(args: Args) -> list[Data]:
+    """The arguments without their handles, if there are some and they hold only ndarrays."""
+    values = [refreshed(x) for x in args if is_value(x)]
+    if not values or not all(x.algebra.holds_ndarrays for x in values):
+        return []
+    return [x.payload if is_value(x) else x for x in args]
 
 
 def _refuse_hidden_values(objects: Data) -> None:

@@ -13,7 +13,15 @@ if TYPE_CHECKING:
     from algrad.algebra.value import Value
 
 
+def _compared(relation: np.ufunc) -> Data:
+    return lambda self, other: relation(self.base.flatten(), other)
+
+
 class Flat:
+    __eq__, __ne__ = _compared(np.equal), _compared(np.not_equal)
+    __lt__, __le__ = _compared(np.less), _compared(np.less_equal)
+    __gt__, __ge__ = _compared(np.greater), _compared(np.greater_equal)
+
     def __init__(self, base: Value) -> None:
         self.base = base
 

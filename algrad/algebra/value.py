@@ -33,13 +33,16 @@ def _method(function: Callable[..., Data]) -> Callable[..., Data]:
 
 
 def _about_memory(name: str) -> property:
-    def refuse(self: Value) -> None:
+    def get(self: Value) -> Data:
+        # An array that `algrad.numpy` made is an ndarray underneath, until a value is written in.
+        if refreshed(self).algebra.holds_ndarrays and name != "resize":
+            return getattr(read_only(self.payload), name)
         raise MemberError(
             f"a value has no .{name}, since it has no fixed place in memory",
             "Use reshape, astype, copy and NumPy's functions.",
         )
 
-    return property(refuse, doc="Refused: a value has no fixed place in memory.")
+    return property(get, doc="Refused: a value has no fixed place in memory.")
 
 
 class Value(Operators):

@@ -22,7 +22,8 @@ from algrad.algebra.uses import Use
 from algrad.algebra.value import Value
 from algrad.backends.eval import NUMPY
 from algrad.backends.interpreter import PLAIN_LEVEL, unboxed
-from algrad.errors import AlgradError
+from algrad.backends.swallowed import raise_if_swallowed
+from algrad.errors import REFUSALS, AlgradError
 
 # The algebra of the innermost running transform. Only functions that create arrays consult it.
 RUNNING: ContextVar[Algebra | None] = ContextVar("running", default=None)
@@ -34,6 +35,7 @@ class Plain(Algebra):
     """Owns handles that track nothing. It unboxes them, and dispatches again."""
 
     dispatch_level = PLAIN_LEVEL
+    holds_ndarrays = True
     stands_in = True
 
     def constant(self, x: Data) -> Data:
@@ -83,12 +85,15 @@ class Running:
             hooks.attach()
         self.algebra.stands_in = True
         self._tokens = RUNNING.set(self.algebra), _ALL_RUNNING.set((*running(), self.algebra))
+        self._noting = REFUSALS.set({})
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         RUNNING.reset(self._tokens[0])
         _ALL_RUNNING.reset(self._tokens[1])
+        refusals = REFUSALS.get()
+        REFUSALS.reset(self._noting)
         if self.closes:
             self.algebra.close()
         if self._meets_tables:
@@ -100,6 +105,8 @@ class Running:
             cause = cause.__cause__
         if cause is not error and isinstance(cause, AlgradError):
             raise cause.with_traceback(traceback) from None
+        if refusals and error is None:
+            raise_if_swallowed(refusals.values())
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from algrad.algebra.dispatch import Handle, is_value, snapshot
 from algrad.algebra.operation import Args, Operation
 from algrad.algebra.tables import has_table, is_tracked_table
 from algrad.backends.plain import running
-from algrad.errors import UnsupportedError, UsageError
+from algrad.errors import UnsupportedError, UsageError, note_refusal
 from algrad.numpy.matrix import MatrixValue
 from algrad.numpy.operands import as_writable, require_option
 from algrad.shapes.quantities import Scalar
@@ -79,13 +79,25 @@ def implements(
                 return on_values(*args, **options)
             if calls and running():
                 return on_values(*args, **options)
-            y = original(*args, **options)
+            try:
+                y = original(*args, **options)
+            except ValueError:
+                if not (running() and involves_algrad(arrays := list(map(own_array, args)))):
+                    raise
+                return on_values(*arrays, **options)
             return as_writable(y, (*args, *options.values())) if creates else y
 
         FUNCTIONS[original] = on_values
         return drop_in
 
     return register
+
+
+def own_array(x: Data) -> Data:
+    """What `x.__array__()` gives, if that is a value: NumPy itself accepts only an ndarray there."""
+    if inspect.isfunction(method := getattr(type(x), "__array__", None)) and is_value(y := method(x)):
+        return y
+    return x
 
 
 def involves_algrad(xs: Iterable[object]) -> bool:
@@ -139,6 +151,7 @@ def untracked(y: Data) -> Data:
             "`import algrad.numpy as np`,\n  whose np.array(y) is a writable copy of an ndarray.",
         )
         hooks.advise_on_conversion(error)
+        note_refusal(error)
         raise error from None
 
 
