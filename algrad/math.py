@@ -20,7 +20,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.operations.python_numbers import FSUM
+from algrad.algebra.operations.fsum import FSUM
 from algrad.algebra.operations.special.error_function import ERF, ERFC
 from algrad.algebra.operations.special.gamma import GAMMA, GAMMALN
 from algrad.numpy.operands import cast, operand, owner

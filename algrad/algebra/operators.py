@@ -8,6 +8,7 @@ import numpy as np
 
 from algrad.algebra import hooks, views
 from algrad.algebra.arraytype import Data, dtype_of, is_weak
+from algrad.algebra.deferral import NEVER_DEFERRED_TO, defers_to
 from algrad.algebra.dispatch import Handle
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations import arithmetic, comparison
@@ -26,7 +27,7 @@ class Operators(Handle):
     __slots__ = ()
 
     def _in_place(self, result: Data) -> Data:
-        if views.is_scalar(self):
+        if views.is_scalar(self) or result is NotImplemented:
             return result
         if type(result) is not type(self) and is_table(result):  # NumPy also gives the table back
             return hooks.relabelled(result, self._in_place(hooks.unlabelled(result)))
@@ -69,6 +70,8 @@ class Operators(Handle):
         return self._as_python_does(comparison.NOT_EQUAL, self, other)
 
     def __add__(self, other: Data) -> Data:
+        if type(other) not in NEVER_DEFERRED_TO and defers_to(self, other, "__radd__"):
+            return NotImplemented
         return self.algebra.bind(arithmetic.ADD, self, other)
 
     def __radd__(self, other: Data) -> Data:
@@ -78,6 +81,8 @@ class Operators(Handle):
         return self._in_place(self.__add__(other))
 
     def __sub__(self, other: Data) -> Data:
+        if type(other) not in NEVER_DEFERRED_TO and defers_to(self, other, "__rsub__"):
+            return NotImplemented
         return self.algebra.bind(arithmetic.SUBTRACT, self, other)
 
     def __rsub__(self, other: Data) -> Data:
@@ -87,6 +92,8 @@ class Operators(Handle):
         return self._in_place(self.__sub__(other))
 
     def __mul__(self, other: Data) -> Data:
+        if type(other) not in NEVER_DEFERRED_TO and defers_to(self, other, "__rmul__"):
+            return NotImplemented
         if type(self.origin) is Root:
             return self.algebra.multiply(self, other)
         return self.algebra.bind(arithmetic.MULTIPLY, self, other)
@@ -100,6 +107,8 @@ class Operators(Handle):
         return self._in_place(self.__mul__(other))
 
     def __truediv__(self, other: Data) -> Data:
+        if type(other) not in NEVER_DEFERRED_TO and defers_to(self, other, "__rtruediv__"):
+            return NotImplemented
         if type(self.origin) is Root:
             return self.algebra.divide(self, other)
         return self.algebra.bind(arithmetic.DIVIDE, self, other)
@@ -129,6 +138,8 @@ class Operators(Handle):
         return self._in_place(self.__mod__(other))
 
     def __pow__(self, other: Data) -> Data:
+        if type(other) not in NEVER_DEFERRED_TO and defers_to(self, other, "__rpow__"):
+            return NotImplemented
         return self.algebra.pow(self, other)
 
     def __rpow__(self, other: Data) -> Data:
@@ -138,6 +149,8 @@ class Operators(Handle):
         return self._in_place(self.__pow__(other))
 
     def __matmul__(self, other: Data) -> Data:
+        if type(other) not in NEVER_DEFERRED_TO and defers_to(self, other, "__rmatmul__"):
+            return NotImplemented
         return self.algebra.bind(MATMUL, self, other)
 
     def __rmatmul__(self, other: Data) -> Data:

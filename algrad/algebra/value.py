@@ -13,6 +13,7 @@ import numpy as np
 
 from algrad.algebra import hooks, impersonation, uses, views
 from algrad.algebra.arraytype import Data, count, type_of
+from algrad.algebra.deferral import NEVER_DEFERRED_TO
 from algrad.algebra.dispatch import contents_of, is_value, refreshed, snapshot
 from algrad.algebra.flat import Flat
 from algrad.algebra.operators import Operators
@@ -338,6 +339,9 @@ class Value(Operators):
         known = not self.algebra.is_abstract and isinstance(data, np.ndarray | np.generic | float)
         contents = f" {np.array2string(np.asarray(data), threshold=20)}" if known else ""
         return f"<{type(self.algebra).__name__} {type_of(self)}{contents}>"
+
+
+NEVER_DEFERRED_TO.add(Value)
 
 
 def _is_kept_by_adapt(value: Value) -> bool:

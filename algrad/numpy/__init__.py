@@ -20,6 +20,7 @@ from algrad.algebra.hooks import load as _load
 from algrad.numpy import call_sites as _call_sites
 from algrad.numpy import fft, linalg
 from algrad.numpy import scalar_types as _scalar_types
+from algrad.numpy import scimath as scimath
 from algrad.numpy import ufuncs as ufuncs
 from algrad.numpy.builders import c_, r_
 from algrad.numpy.creation import (

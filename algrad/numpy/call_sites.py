@@ -73,16 +73,14 @@ def callee_at(frame: FrameType) -> list[str]:
     if "CALL" not in call.opname or (span := _span(call)) is None:
         return []
     parts = []
-    for instruction, role in _TABLES[id(frame.f_code)].sites:
+    for instruction, _ in _TABLES[id(frame.f_code)].sites:
         own = _span(instruction)
         if own and own[0] == span[0] and own[1] < span[1] and instruction.offset < call.offset:
             if instruction.opname.startswith("LOAD_") and type(instruction.argval) is str:
                 parts.append(instruction.argval)
-                if role == "called":
-                    return parts
             elif instruction.opname not in ("PUSH_NULL", "EXTENDED_ARG"):
-                break
-    return []
+                return []
+    return parts
 
 
 def _span(instruction: dis.Instruction) -> tuple[Point, Point] | None:

@@ -9,7 +9,7 @@ import numpy as np
 from algrad.algebra import views
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value, refreshed
-from algrad.algebra.operations.python_numbers import ITEM
+from algrad.algebra.operations.conversion import AS_PYTHON
 from algrad.backends.batch import Batch
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
@@ -19,7 +19,7 @@ from algrad.numpy.registry import Function
 def item(x: Data) -> Data:
     """The scalar `x` as a Python number, or as a value that stands for one."""
     is_already = is_value(x) and x.weak and views.is_scalar(x)
-    return x if is_already else owner(x).bind(ITEM, x)
+    return x if is_already else owner(x).bind(AS_PYTHON, x)
 
 
 def converted(x: Data, kind: type) -> Data:

@@ -82,7 +82,7 @@ def implements(
             try:
                 y = original(*args, **options)
             except ValueError:
-                if not (running() and involves_algrad(arrays := list(map(own_array, args)))):
+                if not (arrays := with_own_arrays(args)):
                     raise
                 return on_values(*arrays, **options)
             return as_writable(y, (*args, *options.values())) if creates else y
@@ -93,11 +93,19 @@ def implements(
     return register
 
 
-def own_array(x: Data) -> Data:
-    """What `x.__array__()` gives, if that is a value: NumPy itself accepts only an ndarray there."""
-    if inspect.isfunction(method := getattr(type(x), "__array__", None)) and is_value(y := method(x)):
-        return y
-    return x
+def with_own_arrays(args: Args) -> tuple[Data, ...]:
+    """`args`, with each object replaced whose `__array__` gives a value, which NumPy refuses.
+
+    The result is empty if there is no such object.
+    """
+
+    def own_array(x: Data) -> Data:
+        method = getattr(type(x), "__array__", None)
+        is_own = inspect.isfunction(method) and not is_value(x) and running()
+        return y if is_own and is_value(y := x.__array__()) else x
+
+    arrays = tuple(map(own_array, args))
+    return arrays if any(x is not y for x, y in zip(args, arrays)) else ()
 
 
 def involves_algrad(xs: Iterable[object]) -> bool:

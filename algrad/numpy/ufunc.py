@@ -11,7 +11,7 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
 from algrad.numpy.hooks import array_ufunc
 from algrad.numpy.operands import as_writable, operand
-from algrad.numpy.registry import involves_algrad
+from algrad.numpy.registry import involves_algrad, with_own_arrays
 
 
 class Ufunc:
@@ -33,7 +33,12 @@ class Ufunc:
         ufunc = self._ufunc
         if not options and len(args) == ufunc.nin and isinstance(args[0], Handle):
             return array_ufunc(ufunc, "__call__", args, options)
-        y = ufunc(*_stack_lists(args), **options)
+        try:
+            y = ufunc(*_stack_lists(args), **options)
+        except ValueError:
+            if not (arrays := with_own_arrays(args)):
+                raise
+            return ufunc(*_stack_lists(arrays), **options)
         is_new = type(y) is np.ndarray and y.dtype.kind in "fc" and "out" not in options
         return as_writable(y, args) if is_new else y
 

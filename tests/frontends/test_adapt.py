@@ -64,6 +64,10 @@ class Point:
         self.at = np.array([x, 1.0])
     def __add__(self, other):
         return Point(float(self.at[0] + other))
+    def __rmul__(self, k):
+        return Point(math.fabs(k) * self.at[0])
+    def __array__(self, dtype=None, copy=None):
+        return self.at
     @property
     def size(self):
         return math.hypot(*self.at)
@@ -88,6 +92,7 @@ REACHED = [
     "np.array(x) * (not isinstance(x, Iterable | None)) * (not hasattr(x, '__len__'))",
     "x * isinstance(np.array([x]), (Iterable, int)) * hasattr(np.array([x]), 'strides')",
     "(lambda kind: kind(x) * np.asarray([x], dtype=kind).astype(kind)[0])(DTYPE)",
+    "(x * Point(2.0)).size * np.asarray(Point(x)).sum() * np.exp(Point(x))[0]",
     "with_defaults(x) + closure(x) + imports_inside(x)",
     "(Point(x) + x).size * Point.twice(x)",
 ]
@@ -123,6 +128,8 @@ UNCHANGED = [
     "np.sum is np.sum, np.add.reduce([1, 2]), {np.sin: 1}[sin], isinstance(sin, np.ufunc)",
     "float(), float('1.5'), int('11', 2), complex('1j'), complex(imag=2), round(2.567, 1)",
     "max([], default=1), min('a', 'bb', key=len), max(1, 2.0), list(map(int, '12'))",
+    "np.ones(2).view(np.recarray).shape, np.ones(1).tobytes(), np.ones(2).flags.c_contiguous",
+    "np.ones(2) + np.ma.array([1, 2], mask=[0, 1]), np.eye(2) * np.ma.ones(2), np.ones(1).flat != 0",
     "np, exp, norm.name, exp.__name__, np.__version__, 'linalg' in dir(np), hasattr(np, 'special')",
 ]
 
@@ -264,6 +271,26 @@ def test_a_notebook_may_import_and_define_after_the_call(monkeypatch):
     assert (notebook.first, notebook.second, notebook.same) == (3, 7, True)
     assert notebook.xp is np and notebook.sin is math.sin
     assert notebook.Metres.__bases__ == (float,) and notebook.Single.__bases__ == (np.float64,)
+
+
+def test_numba_still_compiles_and_values_go_to_its_python_function(library):
+    pytest.importorskip("numba")
+    lib = library(
+        "from lib import kernels\ndef f(x): return kernels.outer(x)",
+        kernels="""
+        import math, numba, numpy as np
+        from numpy import zeros
+        @numba.njit
+        def inner(x): return math.exp(float(x))
+        @numba.njit
+        def outer(x):
+            y = zeros(2, np.float64)
+            y[0] = inner(x)
+            return y.sum()
+        """,
+    )
+    with ag.adapt(lib):
+        assert lib.f(0.0) == ag.grad(lib.f)(0.0) == 1 and lib.kernels.outer.signatures
 
 
 def test_tensors_need_no_transform(library):

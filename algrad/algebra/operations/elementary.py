@@ -49,7 +49,16 @@ class Arcsin(Elementwise):
     reads = ((0,),)
 
     def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
-        return g.chain_divide(t, g.sqrt(g.bind(ONE_MINUS_SQUARE, *args)))
+        root = g.sqrt(g.bind(ONE_MINUS_SQUARE, *args))
+        if dtype_of(root).kind == "c":
+            root = _on_the_side_of(g, root, g.cos(g.bind(self, *args)))
+        return g.chain_divide(t, root)
+
+
+def _on_the_side_of(g: Algebra[V], root: V, estimate: V) -> V:
+    """`root` or its negative. On a branch cut, arithmetic loses the zero whose sign tells which."""
+    is_opposite = g.less(g.real(g.multiply(root, g.conj(estimate))), 0)
+    return g.where(is_opposite, g.negative(root), root)
 
 
 class Arccos(Elementwise):
@@ -88,7 +97,8 @@ class Arcsinh(Elementwise):
         (x,) = args
         if dtype_of(x).kind == "c":  # two roots, since the square may overflow
             ix = g.multiply(1j, x)
-            return g.chain_divide(t, g.multiply(g.sqrt(g.add(1, ix)), g.sqrt(g.subtract(1, ix))))
+            root = g.multiply(g.sqrt(g.add(1, ix)), g.sqrt(g.subtract(1, ix)))
+            return g.chain_divide(t, _on_the_side_of(g, root, g.cosh(g.bind(self, x))))
         return g.chain_divide(t, g.bind(HYPOT, x, 1))
 
 

@@ -29,7 +29,6 @@ from algrad.algebra.operations.elementary import (
     Log10,
     Tan,
 )
-from algrad.algebra.operations.python_numbers import Item
 from algrad.algebra.operations.special.error_function import Erf, Erfc
 from algrad.compiler.llvm import elementary, ir
 from algrad.compiler.llvm.ir import Register, intrinsic, select
@@ -84,7 +83,6 @@ _FROM_LIBM = (
 INTRINSICS: dict[Kind, Intrinsic] = {
     Copy: Intrinsic(lambda x: x, "bif", 0),
     Astype: Intrinsic(lambda x: x, "bif"),
-    Item: Intrinsic(lambda x: x, "bif", 0),
     AsPython: Intrinsic(lambda x: x, "bif", 0),
     arithmetic.Add: Intrinsic(operator.add, "bif"),
     arithmetic.Subtract: Intrinsic(operator.sub, "if"),

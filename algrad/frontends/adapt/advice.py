@@ -15,7 +15,7 @@ from algrad.errors import AlgradError, Location, is_users
 from algrad.frontends.adapt import is_adapted
 from algrad.frontends.adapt.targets import OPAQUE
 from algrad.frontends.drop_ins import has_drop_in, original_of
-from algrad.numpy.call_sites import callee_at
+from algrad.numpy.call_sites import callee_at, site_at
 
 _CONVERSIONS = "__array__", "__complex__", "__float__"
 
@@ -24,7 +24,7 @@ def advise_on_conversion(error: AlgradError) -> None:
     """Rewrite the advice of `error`, which is being raised now."""
     stack = list(_frames(sys._getframe(1)))
     depth = next((i for i, frame in enumerate(stack) if is_users(frame)), None)
-    if not depth:
+    if not depth or site_at(stack[depth]).instruction.argrepr == "%":  # a format, as in "%f" % x
         return
     frame, called = stack[depth], stack[depth - 1]
     name, callee = _callee(frame)
@@ -87,6 +87,11 @@ def _is_opaque(f: Data) -> bool:
     return callable(f) and not is_harmless and not has_drop_in(f)
 
 
+def _is_a_write(frame: FrameType) -> bool:
+    instruction = site_at(frame).instruction
+    return instruction.opname.startswith("STORE_") or instruction.argrepr.endswith("=")
+
+
 def _out_of_reach(frame: FrameType, name: str, callee: Data) -> str:
     """Why a conversion happened although its module is adapted."""
     module = frame.f_globals.get("__name__", "This module")
@@ -96,7 +101,7 @@ def _out_of_reach(frame: FrameType, name: str, callee: Data) -> str:
             "a place\n  that adapt does not reach, or the module compares it with `is`. Call it "
             "through its own module, as in math.exp(x)."
         )
-    if callee is None:
+    if _is_a_write(frame):
         return (
             f"{module} is adapted, but an array that was made outside the transform, or by other "
             "code, cannot\n  take a value. Write to a copy of it that the function makes with "

@@ -47,8 +47,11 @@ class Shadow(str):
         if frame.f_code is Shadow.__eq__.__code__:  # the look-up in the last line below
             return False
         site = site_at(frame)
-        is_used = site.loads_global and site.role in self.roles
-        return is_used and self.names.get(other, self.original) is self.original
+        if site.role not in self.roles or not site.instruction.opname.startswith("LOAD_"):
+            return False
+        # A global is also an attribute of its module, and a builtin is not.
+        missing = self.original if site.loads_global else None
+        return self.names.get(other, missing) is self.original
 
     def __reduce__(self) -> tuple[Data, ...]:
         return str, (str(self),)

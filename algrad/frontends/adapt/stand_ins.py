@@ -12,7 +12,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.backends.plain import running
-from algrad.frontends.drop_ins import StandsIn, drop_in_for, original_of
+from algrad.frontends.drop_ins import StandsIn, drop_in_for, is_numba_function, original_of
 from algrad.numpy.call_sites import site_at
 from algrad.numpy.registry import involves_algrad
 from algrad.numpy.scalar_types import is_scalar_type
@@ -36,7 +36,8 @@ def stand_in_for(x: Data) -> Data:
 
 def stand_in_to_pass(x: Data) -> Data:
     """What to hand on in place of `x`, to code that may call it or may ask what it is."""
-    return x if issubclass(type(x), _BETTER_PASSED_AS_THEY_ARE) else stand_in_for(x)
+    is_kept = issubclass(type(x), _BETTER_PASSED_AS_THEY_ARE) or is_numba_function(x)
+    return x if is_kept else stand_in_for(x)
 
 
 def _as_seen_from(frame: FrameType, x: Data) -> Data:

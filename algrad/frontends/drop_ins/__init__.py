@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from types import MethodType, ModuleType
 
 import numpy as np
@@ -13,7 +13,7 @@ from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
 from algrad.frontends.drop_ins.python import BUILTINS
 from algrad.numpy.mapping import vectorize
-from algrad.numpy.registry import Function
+from algrad.numpy.registry import Function, involves_algrad
 from algrad.numpy.scalar_types import conversion_to, is_scalar_type
 
 ROOTS = {
@@ -46,6 +46,8 @@ def drop_in_for(x: Data) -> Data:
         return vectorize(
             drop_in_for(x.pyfunc), x.otypes, excluded=x.excluded, signature=x.signature
         )
+    if is_numba_function(x):
+        return partial(_uncompiled_for_values, x)
     if issubclass(kind, ModuleType):
         name = _own_attribute(x, "__name__")
         return (_module_drop_in(name) or x) if sys.modules.get(name) is x else x
@@ -65,10 +67,19 @@ def has_drop_in(x: Data) -> bool:
     return drop_in_for(x) is not x
 
 
+def is_numba_function(x: object) -> bool:
+    """Whether `x` was made by `numba.njit`, and so still has its Python function."""
+    return type(x).__name__ == "CPUDispatcher" and type(x).__module__.startswith("numba.")
+
+
+def _uncompiled_for_values(f: Data, /, *args: Data, **options: Data) -> Data:
+    return (f.py_func if involves_algrad((*args, *options.values())) else f)(*args, **options)
+
+
 class StandsIn:
     """The base of what `adapt` puts in the place of an object, which it holds as `_original`."""
 
-    __slots__ = ("_original",)
+    __slots__ = ("__weakref__", "_original")  # Numba finds functions by weak references
 
     def __init__(self, original: Data) -> None:
         object.__setattr__(self, "_original", original)

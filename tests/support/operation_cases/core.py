@@ -8,10 +8,10 @@ from algrad.algebra.operations import (
     arithmetic,
     comparison,
     conversion,
+    fsum,
     indexing,
     layout,
     products,
-    python_numbers,
     reductions,
 )
 from algrad.algebra.operations.guard import Guard
@@ -77,9 +77,7 @@ CASES = [
     Case(Copy(), [X], lambda np, x: x, order=0),
     Case(Guard(ValueError()), [numpy.True_], lambda np, holds: holds),
     Case(conversion.STOP_GRADIENT, [X], lambda np, x: x, order=0),
-    Case(python_numbers.ITEM, [X], lambda np, x: x),
-    Case(python_numbers.ITEM, [X[0, 0]], lambda np, x: x),
-    Case(python_numbers.FSUM, [X], lambda np, x: x.sum(-1)),
+    Case(fsum.FSUM, [X], lambda np, x: x.sum(-1)),
     *reduced(reductions.Sum, "sum", CUBE),
     *reduced(reductions.Max, "max", CUBE),
     *reduced(reductions.Min, "min", CUBE),
