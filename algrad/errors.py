@@ -109,16 +109,14 @@ class AlgradError(Exception):
         return encodable("\n".join(lines))
 
 
-# The latest refusal at each place in the running transform, in case the user's code swallows one.
-REFUSALS: ContextVar[dict[Location | None, AlgradError] | None] = ContextVar(
-    "refusals", default=None
-)
+# The running transform's latest refusal of each kind and place, in case one is swallowed.
+REFUSALS: ContextVar[dict[object, AlgradError] | None] = ContextVar("refusals", default=None)
 
 
 def note_refusal(error: AlgradError) -> None:
     """Record an error that the plain call would not have raised."""
     if (refusals := REFUSALS.get()) is not None:
-        refusals[error.location] = error
+        refusals[error.location, type(error)] = error
 
 
 class ShapeError(AlgradError, ValueError):

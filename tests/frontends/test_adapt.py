@@ -66,14 +66,16 @@ class Point:
         return Point(float(self.at[0] + other))
     def __rmul__(self, k):
         return Point(math.fabs(k) * self.at[0])
-    def __array__(self, dtype=None, copy=None):
-        return self.at
     @property
     def size(self):
         return math.hypot(*self.at)
     @staticmethod
     def twice(x, sqrt=math.sqrt):
         return 2 * sqrt(x)
+
+class Column(Point):
+    def __array__(self, dtype=None, copy=None):
+        return self.at
 """
 REACHED = [
     "np.asarray([x, 2], dtype=float).prod() + array([x], float64)[0]",
@@ -92,7 +94,7 @@ REACHED = [
     "np.array(x) * (not isinstance(x, Iterable | None)) * (not hasattr(x, '__len__'))",
     "x * isinstance(np.array([x]), (Iterable, int)) * hasattr(np.array([x]), 'strides')",
     "(lambda kind: kind(x) * np.asarray([x], dtype=kind).astype(kind)[0])(DTYPE)",
-    "(x * Point(2.0)).size * np.asarray(Point(x)).sum() * np.exp(Point(x))[0]",
+    "(x * Point(2.0)).size * np.asarray(Column(x)).sum() * np.exp(Column(x))[0]",
     "with_defaults(x) + closure(x) + imports_inside(x)",
     "(Point(x) + x).size * Point.twice(x)",
 ]
@@ -129,7 +131,8 @@ UNCHANGED = [
     "float(), float('1.5'), int('11', 2), complex('1j'), complex(imag=2), round(2.567, 1)",
     "max([], default=1), min('a', 'bb', key=len), max(1, 2.0), list(map(int, '12'))",
     "np.ones(2).view(np.recarray).shape, np.ones(1).tobytes(), np.ones(2).flags.c_contiguous",
-    "np.ones(2) + np.ma.array([1, 2], mask=[0, 1]), np.eye(2) * np.ma.ones(2), np.ones(1).flat != 0",
+    "np.ones(2) + np.ma.array([1, 2], mask=[0, 1]), np.ones(1).flat != 0",
+    "np.eye(2) * np.ma.ones(2)",
     "np, exp, norm.name, exp.__name__, np.__version__, 'linalg' in dir(np), hasattr(np, 'special')",
 ]
 

@@ -38,7 +38,7 @@ def advise_on_conversion(error: AlgradError) -> None:
         error.advice = _out_of_reach(frame, name, callee) or error.advice
     elif caller and package not in ("", "__main__", _package(caller)):
         error.advice = (
-            f"This line is in {package}, which `ag.adapt({package})` makes take algrad's values, "
+            f"This line is in {package}. `ag.adapt({package})` makes it take algrad's values, "
             "with no edit."
         )
     else:
