@@ -26,7 +26,7 @@ from algrad.algebra.operations.special import (
     integrals,
 )
 from algrad.algebra.operations.special import gamma as gammas
-from algrad.algebra.operations.special.family import STABILIZED
+from algrad.algebra.operations.special.family import STABILIZED, is_integer_array
 from algrad.numpy.operands import cast, inexact, operand, owner, weak_operand
 from algrad.numpy.reductions import finite_shift
 from algrad.numpy.registry import UFUNCS, Function, implements
@@ -40,8 +40,9 @@ def _register(ufunc: np.ufunc, rule: Operation | Function) -> Ufunc:
     ufunc = inspect.unwrap(ufunc)  # with SCIPY_ARRAY_API=1, SciPy wraps it in a function
 
     def composed(*args: Data) -> Data:
+        dtype = ufunc(*(sample(type_of(x)) for x in args)).dtype
         with np.errstate(all="ignore"):  # SciPy's functions do not warn
-            return cast(rule(*args), ufunc(*(sample(type_of(x)) for x in args)).dtype)
+            return cast(rule(*(cast(x, dtype) if is_integer_array(x) else x for x in args)), dtype)
 
     UFUNCS[ufunc] = rule if isinstance(rule, Operation) else composed
     return Ufunc(ufunc)

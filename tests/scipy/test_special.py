@@ -149,6 +149,23 @@ def test_a_slope_in_a_shape_has_a_formula_with_named_integrals():
     assert "gamma_tail_moment_1" in str(slope)
 
 
+@pytest.mark.parametrize("name", [name for name in UFUNCS if getattr(special, name).nin > 1])
+@pytest.mark.parametrize("integer", [int, np.uint8])
+def test_an_integer_argument_counts_as_the_float_that_it_equals(name, integer):
+    f = getattr(special, name)
+    places = [f.nin - 1] if name in FIXED else range(f.nin)
+    for i, j, n in itertools.product(places, range(f.nin), (3, 255)):
+
+        def slope(other, i=i, j=j):
+            def of_one(x):
+                return f(*(x if k == i else other if k == j else 0.6 for k in range(f.nin)))
+
+            return ag.grad(of_one)(np.float64(0.4))
+
+        with np.errstate(all="ignore"):
+            np.testing.assert_allclose(slope(integer(n)), slope(float(n)), 1e-13)
+
+
 def test_zero_times_the_logarithm_of_zero_has_no_slope():
     assert ag.grad(lambda p: special.xlogy(0, p))(0.0) == 0
     assert ag.grad(lambda p: special.xlog1py(0, -p))(1.0) == 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operations.special.densities import BETA_PDF, GAMMA_PDF
-from algrad.errors import UnsupportedError
+from algrad.errors import NeedsDataError, UnsupportedError
 from algrad.numpy.operands import concrete
 from algrad.scipy.branches import fill_where, stabilized
 from algrad.scipy.special import betaln, gammaln, logsumexp, xlog1py, xlogy
@@ -98,7 +98,14 @@ class BetaBinomial(ByLogTails, Discrete):
 
     def _log_tails(self, k: Data, n: Data, a: Data, b: Data) -> tuple[Data, Data]:
         """The logarithms of `cdf` and `sf`, which have no closed form and so are summed."""
-        most = np.nanmax(concrete(n, f"n in the distribution function of {self._name}"), initial=0)
+        try:
+            most = np.nanmax(concrete(n, "a sum over every count"), initial=0)
+        except NeedsDataError:
+            raise NeedsDataError(
+                f"the distribution function of {self._name} sums over every count up to n, so it "
+                "needs the contents of n",
+                "Make n a constant of the function, and not an argument that is traced or mapped.",
+            ) from None
         if most > _MOST_TERMS:
             raise UnsupportedError(
                 f"the distribution function of {self._name} takes algrad's values for n up to "

@@ -130,7 +130,7 @@ def special_entries():
         )
     add("exp1", positive(-300, 3))
     add("expi", signed(-300, 2.8))
-    add("hyp1f1", signed(-3, 1.5), positive(-3, 1.5), signed(-100, 2.5), last=True)
+    add("hyp1f1", signed(-3, 1.5), positive(-3, 1.5), signed(-300, 2.5), last=True)
     below_one = either(probability(), lambda rng: -magnitude(rng, -300, 100))
     add("hyp2f1", signed(-2, 1), signed(-2, 1), positive(-2, 1), below_one, last=True)
     add("ellipk ellipe", below_one)

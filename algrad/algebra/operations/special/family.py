@@ -7,14 +7,19 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, Namespace, Operand, V
-from algrad.algebra.operation import Args, Elementwise
+from algrad.algebra.arraytype import Data, Namespace, Operand, V, dtype_of, is_inexact, is_weak
+from algrad.algebra.operation import Args, Elementwise, positions_read
 from algrad.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
 
 Floats: TypeAlias = "np.ndarray[tuple[int, ...], np.dtype[np.float64]]"
+
+
+def is_integer_array(x: object) -> bool:
+    """Whether `x` must be converted as SciPy does: `x + 1` may wrap, and `log(x)` be a float16."""
+    return not (is_inexact(x) or is_weak(x))
 
 
 class Special(Elementwise):
@@ -25,6 +30,17 @@ class Special(Elementwise):
 
         y = getattr(special, self.name)(*args)
         return y if xp.__name__ == "numpy" else xp.asarray(y)
+
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V | None:
+        if len(args) > 1:
+            read = positions_read(self, [k == i for k in range(len(args))])
+            args = [
+                g.astype(x, dtype_of(y))
+                if (read is None or k in read) and is_integer_array(x)
+                else x
+                for k, x in enumerate(args)
+            ]
+        return super().push(g, i, t, args, y)
 
     def _no_derivative_in(self, parameter: str) -> Exception:
         return UnsupportedError(

@@ -59,7 +59,7 @@ def _student_shape_slope(g: Algebra[V], df: V, t: V) -> V:
     beta = g.multiply(g.add(df, 1), _beta_shape_slope(g, g.divide(df, 2), 0.5, logit))
     exact = g.divide(g.add(1, beta), g.multiply(-2, df))
     # That sum cancels near the normal limit, so there it comes from its series in e = 1 / df.
-    e = g.reciprocal(df)
+    e = g.divide(1, df)
     u = g.multiply(g.square(t), e)
     second = g.multiply(u, g.subtract(u, e))
     third = g.multiply(u, g.subtract(second, g.square(e)))
@@ -143,7 +143,7 @@ class Betaincinv(OfTail):
             left = g.less(y, rest)
             nearer = (g.where(left, *pair) for pair in ((a, b), (b, a), (y, rest)))
             return self.signed(g, g.reciprocal(g.bind(BETA_PDF, *nearer)))
-        unit = g.multiply(g.multiply(y, rest), g.add(g.reciprocal(a), g.reciprocal(b)))
+        unit = g.multiply(g.multiply(y, rest), g.add(g.divide(1, a), g.divide(1, b)))
         logit = g.subtract(g.log(y), g.log(rest))
         return g.negative(g.chain(unit, _either_shape_slope(g, i, a, b, logit)))
 

@@ -38,6 +38,8 @@ class Hyp1f1(Special):
         if i < len(args) - 1:
             raise self._no_derivative_in("parameters")
         *above, below, x = args
+        # SciPy's hyp1f1 can be NaN or infinite below 1e-170, though it is right at 0.
+        x = g.bind(STABILIZED, g.less(g.abs(x), 1e-100), g.subtract(x, g.stop_gradient(x)), x)
         weight = g.divide(math.prod(above), below)  # type: ignore[arg-type]  # with operators
         return g.chain(weight, g.bind(self, *(g.add(p, 1) for p in args[:-1]), x))
 
