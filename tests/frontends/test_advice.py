@@ -8,6 +8,8 @@ import algrad as ag
 
 SOURCE = """
 import _statistics, math, numpy as np, scipy.special, scipy.spatial.distance as distance
+from scipy.interpolate import UnivariateSpline
+SPLINES = [UnivariateSpline(range(5), range(5))]
 TABLE, OUT = {"exp": math.exp}, np.zeros(2)
 
 def by_math(x): return math.exp(x)
@@ -25,6 +27,8 @@ def by_sum(x):
 
 def in_c(x): return _statistics._normal_dist_inv_cdf(x, 0.0, 1.0)
 def not_in_algrad(x): return distance.jensenshannon(x * np.ones(2), [0.5, 0.5])
+def by_index(x): return SPLINES[0](x)
+def by_generator(x): return np.random.default_rng(0).normal(x)
 def stored(x):
     f = TABLE["exp"]
     return f(x)
@@ -59,6 +63,7 @@ def test_in_ones_own_module_it_offers_both_ways():
     [
         ("in_c", "_statistics._normal_dist_inv_cdf is compiled code, such as C"),
         ("not_in_algrad", "algrad has no version of distance.jensenshannon"),
+        ("by_index", "algrad has no version of UnivariateSpline"),
     ],
 )
 def test_it_does_not_offer_adapt_where_that_would_not_help(library, name, words):
@@ -66,7 +71,7 @@ def test_it_does_not_offer_adapt_where_that_would_not_help(library, name, words)
     with ag.adapt(lib):
         adapted = message(getattr(lib, name))
     for text in adapted, message(getattr(lib, name)):
-        assert words in text and "ag.adapt(" not in text
+        assert words in text and "ag.adapt(" not in text and "algrad.numpy" not in text
 
 
 def test_in_adapted_code_it_says_what_was_out_of_reach(library):
@@ -74,3 +79,5 @@ def test_in_adapted_code_it_says_what_was_out_of_reach(library):
     with ag.adapt(lib):
         assert "f is still the original" in message(lib.stored)
         assert "made outside the transform" in message(lib.into_a_global)
+        text = message(lib.by_generator)
+        assert "adapt does not" in text and "algrad.numpy" not in text

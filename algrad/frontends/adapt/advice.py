@@ -14,7 +14,7 @@ from algrad.algebra.arraytype import Data
 from algrad.errors import AlgradError, Location, is_users
 from algrad.frontends.adapt import is_adapted
 from algrad.frontends.adapt.targets import OPAQUE
-from algrad.frontends.drop_ins import has_drop_in, original_of
+from algrad.frontends.drop_ins import ROOTS, has_drop_in, original_of
 from algrad.numpy.call_sites import callee_at, site_at
 
 _CONVERSIONS = "__array__", "__complex__", "__float__"
@@ -28,6 +28,8 @@ def advise_on_conversion(error: AlgradError) -> None:
         return
     frame, called = stack[depth], stack[depth - 1]
     name, callee = _callee(frame)
+    if callee is None and _package(called) in ROOTS:  # as in splines[i](x)
+        name, callee = _function_of(called)
     inside, caller = _around_transform(stack[depth:])
     package = _package(frame)
     if _is_opaque(callee) and called.f_code.co_name in _CONVERSIONS:
@@ -35,7 +37,7 @@ def advise_on_conversion(error: AlgradError) -> None:
     elif _is_opaque(callee) and _package(called) != "algrad":
         error.advice = f"algrad has no version of {name}, so adapt does not help.\n  {OPAQUE}"
     elif is_adapted(frame):
-        error.advice = _out_of_reach(frame, name, callee) or error.advice
+        error.advice = _out_of_reach(frame, name, callee)
     elif caller and package not in ("", "__main__", _package(caller)):
         error.advice = (
             f"This line is in {package}. `ag.adapt({package})` makes it take algrad's values, "
@@ -80,6 +82,12 @@ def _callee(frame: FrameType) -> tuple[str, Data]:
     return ".".join(parts), found
 
 
+def _function_of(frame: FrameType) -> tuple[str, Data]:
+    """The name of the function that `frame` is running, and that function or its class."""
+    name = frame.f_code.co_qualname.partition(".")[0]
+    return name, frame.f_globals.get(name)
+
+
 def _is_opaque(f: Data) -> bool:
     """Whether `f` converts its arguments, whichever of the modules around it are adapted."""
     owner = getattr(f, "__objclass__", f)
@@ -107,4 +115,7 @@ def _out_of_reach(frame: FrameType, name: str, callee: Data) -> str:
             "code, cannot\n  take a value. Write to a copy of it that the function makes with "
             "np.array."
         )
-    return ""
+    return (
+        f"{module} is adapted, so this line reaches something that adapt does not: compiled code, "
+        f"or a\n  function such as math.exp that was stored earlier.\n  {OPAQUE}"
+    )
