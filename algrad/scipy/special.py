@@ -61,6 +61,23 @@ def _pseudo_huber(delta: Data, r: Data) -> Data:
     return np.where(delta < 0, np.inf, np.where(delta == 0, 0, loss))
 
 
+def _faddeeva(z: Data) -> Data:
+    # The product of 1j and an infinity would have a NaN in it.
+    vanishes = np.isinf(z) & (np.imag(z) > -np.inf)
+    return np.where(vanishes, 0, error_function.ERFCX(-1j * np.where(vanishes, 0, z)))
+
+
+def _voigt_profile(x: Data, sigma: Data, gamma: Data) -> Data:
+    # Where sigma is this small, two terms of the series in it are exact, and do not overflow.
+    z = operand(x + 1j * gamma)
+    is_narrow = abs(sigma) <= 1e-4 * abs(z)
+    width = np.where(is_narrow, 1, sigma) * math.sqrt(2)
+    wide = np.real(_faddeeva(z / width)) / (width * math.sqrt(math.pi))
+    narrow = -np.imag((1 + (sigma / z) ** 2) / z) / math.pi
+    y = np.where(is_narrow, np.where(z == 0, np.inf, narrow), wide)
+    return np.where(np.isinf(x) | np.isinf(gamma), 0, y)
+
+
 def _beta_tail_at_odds(a: Data, b: Data, odds: Data, upper: bool) -> Data:
     """A tail of a beta variable, from whichever of `x` and `1 - x` is smaller and so more exact."""
     tails = incomplete.BETAINC, incomplete.BETAINCC
@@ -89,6 +106,8 @@ erf = _register(scipy.special.erf, error_function.ERF)
 erfc = _register(scipy.special.erfc, error_function.ERFC)
 erfcx = _register(scipy.special.erfcx, error_function.ERFCX)
 dawsn = _register(scipy.special.dawsn, error_function.DAWSN)
+wofz = _register(scipy.special.wofz, _faddeeva)
+voigt_profile = _register(scipy.special.voigt_profile, _voigt_profile)
 erfinv = _register(scipy.special.erfinv, error_function.ERFINV)
 erfcinv = _register(scipy.special.erfcinv, error_function.ERFCINV)
 ndtr = _register(scipy.special.ndtr, error_function.NDTR)

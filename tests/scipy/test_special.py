@@ -15,6 +15,7 @@ import sympy
 from numpy_calls import Call
 from operation_cases import complex_, signed, uniform
 from scalar_answers import ANSWERS
+from scipy_sweep.exact import voigt
 
 import algrad as ag
 from algrad.numpy.ufunc import Ufunc
@@ -71,9 +72,17 @@ def log_ndtr(x):
     return mpmath.log(mpmath.ncdf(x))
 
 
+def test_the_voigt_profile_is_scipys_at_its_edges():
+    args = np.meshgrid([-np.inf, 0, 1, 1e5], [0, 1e-9, 2], [0, 1e-9, 2])
+    got = special.voigt_profile(*map(ag.Graph().variable, args)).data
+    np.testing.assert_allclose(got, scipy.special.voigt_profile(*args), 1e-12)
+
+
 DELICATE = [
     (special.log_ndtr, log_ndtr, [-1e7, -50, 0, 15]),
     (special.erfcx, lambda x: mpmath.exp(x * x) * mpmath.erfc(x), [0, 31, 1e5]),
+    (lambda x: special.voigt_profile(x, 1.0, 0.5), lambda x: voigt(x, 1, 0.5), [0.3, 60, 1e6]),
+    (lambda s: special.voigt_profile(2.0, s, 0.5), lambda s: voigt(2, s, 0.5), [1e-7, 0.01, 3]),
     (special.erfc, mpmath.erfc, [20]),
     (special.rgamma, mpmath.rgamma, [0, -2, 0.5]),
     (special.exprel, lambda x: mpmath.hyp1f1(1, 2, x), [0, 1e-9, -50]),

@@ -115,3 +115,8 @@ def inverse(tails, log_density, start, upper):
         return mp.nan
 
     return quantile
+
+
+def voigt(x, sigma, gamma):
+    z = mp.mpc(gamma, -x) / (sigma * mp.sqrt(2))
+    return mp.re(mp.exp(z * z) * mp.erfc(z)) / (sigma * mp.sqrt(2 * mp.pi))

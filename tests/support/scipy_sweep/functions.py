@@ -28,6 +28,7 @@ from scipy_sweep.exact import (
     ndtr,
     ndtri,
     normal,
+    voigt,
 )
 
 # Each has its distribution, and whether it is about the upper tail.
@@ -66,6 +67,13 @@ def special_entries():
     add("erf erfc", signed(-300, 2))
     add("erfcx", either(positive(), signed(-300, 1.4)), exact=erfcx)
     add("dawsn", signed(-300, 100), exact=lambda x: x * mp.hyp1f1(1, 1.5, -x * x))
+    add(
+        "wofz",
+        signed(-300, 50),
+        f=lambda x: np.imag(special.wofz(x)),
+        exact=lambda x: 2 * x * mp.hyp1f1(1, 1.5, -x * x) / mp.sqrt(mp.pi),
+    )
+    add("voigt_profile", signed(-2, 2), positive(-2, 2), positive(-2, 2), exact=voigt)
     add("erfinv", either(probability(), lambda rng: -probability()(rng)))
     add("erfcinv", lambda rng: 2 * probability()(rng), exact=lambda p: -ndtri(p / 2) / mp.sqrt(2))
     add("ndtr", signed(-300, 2), exact=ndtr)

@@ -42,9 +42,8 @@ class Erfcx(Special):
         exact = g.subtract(g.multiply(g.multiply(2, x), y), _TWO_OVER_ROOT_PI)
         # That difference cancels for large x, where the asymptotic series has converged.
         series = polynomial(g, _DOUBLE_FACTORIALS, g.divide(-0.5, g.square(x)))
-        return g.bind(
-            STABILIZED, g.greater(g.real(x), 30), g.multiply(_TWO_OVER_ROOT_PI, series), exact
-        )
+        is_far = g.logical_and(g.greater(g.abs(x), 30), g.greater_equal(g.real(x), 0))
+        return g.bind(STABILIZED, is_far, g.multiply(_TWO_OVER_ROOT_PI, series), exact)
 
 
 class Dawsn(Special):
