@@ -40,6 +40,7 @@ html: Callable[[Any], str]
 keeps_values: Callable[[Any, FrameType], bool]
 python_numbers: Callable[[Any], Any]
 advise_on_conversion: Callable[[Any], None]
+explain_rejection: Callable[[BaseException], None]
 # The tables of pandas and xarray.
 attach: Callable[[], None]
 detach: Callable[[BaseException | None, TracebackType | None], None]
@@ -72,6 +73,7 @@ _PROVIDERS = {
     "keeps_values": "algrad.frontends.adapt.methods",
     "python_numbers": "algrad.frontends.adapt.methods",
     "advise_on_conversion": "algrad.frontends.adapt.advice",
+    "explain_rejection": "algrad.frontends.adapt.advice",
     "attach": "algrad.tables.attached",
     "detach": "algrad.tables.attached",
     "refuse_by_name": "algrad.tables.refusals",

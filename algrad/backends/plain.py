@@ -105,6 +105,8 @@ class Running:
             cause = cause.__cause__
         if cause is not error and isinstance(cause, AlgradError):
             raise cause.with_traceback(traceback) from None
+        if error is not None and type(error) is TypeError and "Value" in str(error):
+            hooks.explain_rejection(error)
         if refusals and error is None:
             raise_if_swallowed(refusals.values())
 

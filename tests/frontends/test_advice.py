@@ -7,7 +7,7 @@ import pytest
 import algrad as ag
 
 SOURCE = """
-import _statistics, math, numpy as np, scipy.special, scipy.spatial.distance as distance
+import _statistics, math, zlib, numpy as np, scipy.special, scipy.spatial.distance as distance
 from scipy.interpolate import UnivariateSpline
 SPLINES = [UnivariateSpline(range(5), range(5))]
 TABLE, OUT = {"exp": math.exp}, np.zeros(2)
@@ -29,6 +29,7 @@ def in_c(x): return _statistics._normal_dist_inv_cdf(x, 0.0, 1.0)
 def not_in_algrad(x): return distance.jensenshannon(x * np.ones(2), [0.5, 0.5])
 def by_index(x): return SPLINES[0](x)
 def by_generator(x): return np.random.default_rng(0).normal(x)
+def by_buffer(x): return zlib.crc32(x)
 def stored(x):
     f = TABLE["exp"]
     return f(x)
@@ -81,3 +82,11 @@ def test_in_adapted_code_it_says_what_was_out_of_reach(library):
         assert "made outside the transform" in message(lib.into_a_global)
         text = message(lib.by_generator)
         assert "adapt does not" in text and "algrad.numpy" not in text
+
+
+def test_compiled_code_that_wants_a_real_array_is_named(library):
+    lib = library(SOURCE)
+    with pytest.raises(TypeError, match="bytes-like") as caught:
+        ag.grad(ag.grad(lib.by_buffer))(0.5)
+    (note,) = caught.value.__notes__
+    assert "zlib.crc32 is compiled code" in note

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import builtins
 import inspect
+import re
 import sys
 from collections.abc import Iterator
+from traceback import walk_tb
 from types import FrameType, ModuleType
 
 import numpy as np
@@ -18,6 +20,7 @@ from algrad.frontends.drop_ins import ROOTS, has_drop_in, original_of
 from algrad.numpy.call_sites import callee_at, site_at
 
 _CONVERSIONS = "__array__", "__complex__", "__float__"
+_REJECTED = re.compile(r"(not|got) '?Value\b")  # in the words of CPython, and of Cython
 
 
 def advise_on_conversion(error: AlgradError) -> None:
@@ -50,6 +53,17 @@ def advise_on_conversion(error: AlgradError) -> None:
     if _package(inside) != package:
         line = Location(inside.f_code, inside.f_lineno, inside.f_lasti)
         error.advice = f"called from {line}\n  {error.advice}"
+
+
+def explain_rejection(error: BaseException) -> None:
+    """Add a note to the `TypeError` of compiled code that takes nothing but a real ndarray."""
+    frame = [frame for frame, _ in walk_tb(error.__traceback__)][-1]
+    is_call = "CALL" in site_at(frame).instruction.opname and _package(frame) != "algrad"
+    if is_call and _REJECTED.search(str(error)) and not hasattr(error, "__notes__"):
+        name = ".".join(callee_at(frame)) or "The function that this line calls"
+        error.add_note(
+            f"  {name} is compiled code, such as C, which cannot be adapted.\n  {OPAQUE}"
+        )
 
 
 def _frames(frame: FrameType | None) -> Iterator[FrameType]:
