@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import linecache
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import islice
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import ArrayType, Data
 from algrad.algebra.trees import Tree
 from algrad.checks.annotations import annotated_specs
 from algrad.checks.dry.costs import Costs
-from algrad.checks.dry.diagnostics import Diagnostic, format_point
+from algrad.checks.dry.diagnostics import Diagnostic, format_point, is_ignored
 from algrad.checks.dry.model_run import ModelRun
 from algrad.checks.dry.request import CheckRequest, make_request
 from algrad.checks.dry.search import search
 from algrad.checks.report import Finding, Report, Row
-from algrad.errors import Location, UsageError
+from algrad.errors import UsageError
 from algrad.shapes.limits import SizeLimitError
 from algrad.shapes.sizes import Dim, Size, substitute, total
 
 _SEVERITIES = ("error", "warning", "requirement", "note")
-_IGNORE = re.compile(r"#\s*algrad:\s*ignore\b")
 
 
 def check(
@@ -32,6 +28,7 @@ def check(
     sizes: Mapping[str, int] | None = None,
     assume: Iterable[str] = (),
     grad: bool | int | Sequence[int] = False,
+    independent: str | None = None,
 ) -> Report:
     """Run `f` on shapes alone, and report its mistakes, the shape of each line, and its costs.
 
@@ -39,7 +36,9 @@ def check(
     else goes to `f` as it is. With no specs, `f`'s annotations supply them. `out` declares the
     result, `sizes` binds names to integers, and `assume` holds strings such as "d % 4 == 0".
     `grad=True` adds the backward pass, for a model's own weights or else for the first argument;
-    positions, as in `grad=(0, 1)`, choose other arguments. `f` may be called several times.
+    positions, as in `grad=(0, 1)`, choose other arguments. `independent` names a size, such as
+    "batch", along which one example must not affect another's result. `f` may be called several
+    times.
 
     >>> def predict(w, x):
     ...     return x @ w.T
@@ -54,7 +53,7 @@ def check(
     if not specs:
         specs, options, declared = annotated_specs(f)
         out = declared if out is None else out
-    request = make_request(f, specs, options, out, sizes or {}, assume, grad)
+    request = make_request(f, specs, options, out, sizes or {}, assume, grad, independent)
     run, diagnostics = search(request)
     values = run.recorder.facts.values if run.config.concrete else request.config.bound
     output = trees.tree_map(lambda x: _at(x, values), run.output)
@@ -113,7 +112,7 @@ def _findings(request: CheckRequest, diagnostics: Sequence[Diagnostic]) -> list[
     found: dict[object, Finding] = {}
     for diagnostic in diagnostics:
         if diagnostic.severity == "warning" and (
-            diagnostic.line in failed or _is_ignored(diagnostic.location)
+            diagnostic.line in failed or is_ignored(diagnostic.location)
         ):
             continue
         point = diagnostic.counterexample
@@ -142,12 +141,3 @@ def _details(diagnostic: Diagnostic) -> Iterable[str]:
     if diagnostic.counterexample:
         yield f"It fails at {format_point(diagnostic.counterexample)}."
     yield from (line.strip() for line in diagnostic.advice.splitlines())
-
-
-def _is_ignored(location: Location | None) -> bool:
-    """Whether any line of the expression has the comment."""
-    if location is None:
-        return False
-    first, last, *_ = next(islice(location.code.co_positions(), location.offset // 2, None))
-    lines = range(first or location.lineno, (last or location.lineno) + 1)
-    return any(_IGNORE.search(linecache.getline(location.filename, i)) for i in lines)

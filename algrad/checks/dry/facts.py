@@ -30,6 +30,7 @@ class RunConfig:
     concrete: frozenset[str] = frozenset()  # names that are integers even in the inputs' shapes
     keep_going: bool = True  # whether to go on after an error
     max_ops: float = math.inf  # a limit on operations, for a run whose sizes are a guess
+    independent: str | None = None  # the size along which examples must not affect one another
     outgrown: bool = False  # whether names are concrete because a formula grew past its limit
 
 

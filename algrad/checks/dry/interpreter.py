@@ -25,6 +25,7 @@ from algrad.algebra.operations.arithmetic import (
 )
 from algrad.algebra.operations.indexing import Nonzero, Write
 from algrad.algebra.operations.layout import Concat, Reshape
+from algrad.algebra.operations.reductions import Reduction
 from algrad.algebra.program import Program, Var
 from algrad.algebra.roots import Root
 from algrad.algebra.uses import Use
@@ -39,6 +40,7 @@ from algrad.checks.dry.line_stats import LineStats, OpSummary
 from algrad.checks.dry.lineage import UNTAINTED, DryPayload, LineageNode, leaf_node, trace_axes
 from algrad.checks.dry.masks import Masks
 from algrad.checks.dry.memory import BufferToken, Ledger
+from algrad.checks.dry.stack import is_in_batch_norm
 from algrad.checks.dry.tables import bound_by_tables
 from algrad.control.checkpoint import Checkpoint
 from algrad.control.scan import Scan
@@ -64,6 +66,7 @@ class DryRun(Check):
         self.backward: LineStats | None = None  # set while the backward pass runs
         self.elides = True  # whether NumPy itself, and not a graph, would run the operations
         self.op_count = 0
+        self.batch_statistics: list[LineageNode] = []  # the reductions of batch normalisation
         self._current_line = LineStats()
         self._repeats: Dim = 1
         self._summaries: dict[object, OpSummary] = {}
@@ -125,6 +128,9 @@ class DryRun(Check):
         for i, (of, entry) in enumerate(zip(summary.types, summary.entries)):
             node = LineageNode(of, op, sources, location)
             node.taints, node.constant = taints, i if summary.several else None
+            node.serial, node.siblings = self.op_count, summary.types if summary.several else ()
+            if recorder.config.independent and isinstance(op, Reduction) and is_in_batch_norm():
+                self.batch_statistics.append(node)
             if self.backward is None:
                 trace_axes(node)
                 if recorder.error_count == error_count:

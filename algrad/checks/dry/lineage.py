@@ -15,6 +15,7 @@ from algrad.algebra.operations.indexing import Gather, Slice
 from algrad.algebra.operations.layout import Broadcast, Concat, Permute, Reshape
 from algrad.algebra.operations.products import Matmul
 from algrad.algebra.operations.reductions import Reduction
+from algrad.algebra.program import Instruction, Program, Var
 from algrad.checks.dry.diagnostics import Diagnostic
 from algrad.checks.dry.memory import BufferToken
 from algrad.errors import Location
@@ -40,7 +41,18 @@ def fresh_axis(inserted: Location | bool = False) -> Axis:
 class LineageNode:
     """How one value was computed. It holds no buffer, so the history keeps no memory alive."""
 
-    __slots__ = ("axes", "constant", "location", "op", "reduced", "sources", "taints", "type")
+    __slots__ = (
+        "axes",
+        "constant",
+        "location",
+        "op",
+        "reduced",
+        "serial",
+        "siblings",
+        "sources",
+        "taints",
+        "type",
+    )
 
     def __init__(
         self,
@@ -52,6 +64,8 @@ class LineageNode:
         self.type, self.op, self.sources, self.location = of, op, sources, location
         self.axes: Sequence[Axis] = ()
         self.constant: Data = None  # the contents, where they are known and small
+        self.serial = 0  # the number of its operation in the run
+        self.siblings: Sequence[ArrayType] = ()  # with several results, the types of them all
         self.reduced: LineageNode | None = None  # the reduction that gave it its shape
         self.taints: frozenset[Diagnostic] = UNTAINTED  # those on it or on its sources
 
@@ -78,6 +92,31 @@ def leaf_node(of: ArrayType, constant: Data = None) -> LineageNode:
         small = not isinstance(constant, np.ndarray) or constant.size <= 1024
         node.constant = np.copy(constant) if small and of.shape else constant if small else node
     return node
+
+
+def as_program(results: Sequence[LineageNode]) -> tuple[Program, dict[LineageNode, Data]]:
+    """The operations that led to `results`, in order, and each node's variable or constant."""
+    seen, pending = dict.fromkeys(results), list(results)
+    while pending:
+        new = dict.fromkeys(x for x in pending.pop().sources if x not in seen)
+        seen |= new
+        pending += new
+    program, steps, found = Program([], [], []), dict[int, Instruction](), dict[LineageNode, Data]()
+    for node in sorted(seen, key=lambda node: node.serial):
+        if node.op is None and node.constant is not None and node.constant is not node:
+            found[node] = node.constant
+        elif node.op is None:
+            found[node] = Var(node.type)
+            program.inputs.append(found[node])
+        else:
+            if node.serial not in steps:
+                args, ys = [found[x] for x in node.sources], map(Var, node.siblings or [node.type])
+                steps[node.serial] = Instruction(
+                    node.op, args, (*ys,), bool(node.siblings), node.location
+                )
+            found[node] = steps[node.serial].results[node.constant or 0]
+    program.instructions, program.outputs = list(steps.values()), [found[x] for x in results]
+    return program, found
 
 
 def is_unit(size: Dim) -> bool:

@@ -55,6 +55,8 @@ class ModelRun:
     def __init__(self, request: CheckRequest, config: RunConfig, backward: bool = True) -> None:
         self.request, self.config = request, config
         self.output: Tree = None
+        self.inputs: list[tuple[LineageNode, ArrayType]] = []  # each with the type in its spec
+        self.results: list[LineageNode] = []
         self.stop: Diagnostic | None = None  # what ended the run early
         self.needs_data = self.outgrown = False
         self.stopped_in: list[dict[str, Data]] = []  # the globals of the user's frames at the stop
@@ -112,6 +114,7 @@ class ModelRun:
         shape = tuple(substitute(n, concrete) for n in leaf.type.shape)
         count(shape)  # the costs need this product, so meet its limit where pins can help
         value = self.interpreter.wrap(ArrayType(shape, leaf.type.dtype, leaf.type.weak))
+        self.inputs.append((value.payload.node, leaf.type))
         value.origin = CONTIGUOUS if shape else None
         if leaf.requires_grad is None or tracked:
             return value
@@ -121,7 +124,8 @@ class ModelRun:
         nodes = [_node_of(y) if trees.is_numeric(y) else y for y in results]
         types = [x.type if isinstance(x, LineageNode) else x for x in nodes]
         self.output = trees.unflatten(self._structure, types)
-        self.recorder.lints.conclude(x for x in nodes if isinstance(x, LineageNode))
+        self.results = [x for x in nodes if isinstance(x, LineageNode)]
+        self.recorder.lints.conclude(self.results)
         if self.request.out is not None:
             self.recorder.diagnostics += self._compare_with_declared(
                 trees.unflatten(self._structure, nodes)

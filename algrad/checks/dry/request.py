@@ -63,6 +63,7 @@ def make_request(
     sizes: Mapping[str, int],
     assume: Iterable[str],
     grad: bool | Argnums,
+    independent: str | None = None,
 ) -> CheckRequest:
     model = trees.tree_map(lambda x: _input(x) if hasattr(x, "dtype") else x, f)
     args = _with_algebra(f, [map_specs(_input, arg) for arg in args], options)
@@ -72,6 +73,8 @@ def make_request(
     config = _initial_config(dims, sizes, [assume] if isinstance(assume, str) else list(assume))
     aliases = _aliases(config)
     leaves = [_renamed(leaf, aliases) for leaf in leaves]
+    if independent is not None:
+        config = replace(config, independent=_batch_name(independent, leaves))
     parameters, holder = _parameters(model, args, leaves, grad)
     declared = map_specs(_declared, out)
     name = getattr(f, "__name__", type(f).__name__)
@@ -183,6 +186,20 @@ def _initial_config(dims: Sequence[Dim], sizes: Mapping[str, int], assume: list[
         raise ArgumentError(f"found no sizes that meet all of: {', '.join(given)}")
     avoided = frozenset(n for n in dims if not isinstance(n, Size))
     return RunConfig(names, tuple(assumed), bound, avoided)
+
+
+def _batch_name(independent: object, leaves: list[Data]) -> str:
+    if not isinstance(independent, str):
+        raise UsageError(f'independent is the name of a size, such as "batch", not {independent!r}')
+    sizes = [n for leaf in leaves if isinstance(leaf, Input) for n in leaf.type.shape]
+    names, name = names_of(*sizes) & set(map(str, sizes)), canonical_name(independent)
+    if name not in names:
+        near = difflib.get_close_matches(name, names, 1)
+        raise ArgumentError(
+            f"no spec has an axis of size {name}",
+            f"Did you mean {near[0]}?" if near else 'Give the examples an axis, as in "batch d".',
+        )
+    return name
 
 
 def _size(name: str, value: Data) -> int:

@@ -10,6 +10,7 @@ from itertools import islice
 
 from algrad.checks.dry.diagnostics import Diagnostic, Line, Point, format_point
 from algrad.checks.dry.facts import RunConfig
+from algrad.checks.dry.independence.findings import leaks, with_fixed_size_as_error
 from algrad.checks.dry.model_run import ModelRun
 from algrad.checks.dry.request import CheckRequest
 from algrad.frontends.adapt import Adaptation
@@ -73,10 +74,26 @@ def _search(request: CheckRequest) -> tuple[ModelRun, list[Diagnostic]]:
         general = general and _summary(run) == _summary(other)
     diagnostics = [r for diagnostic in diagnostics if (r := _confirmed(request, run, diagnostic))]
     diagnostics += [*_squeeze_diagnostics(request, run), *_coverage_notes(run)]
+    if name := request.config.independent:
+        diagnostics = _with_independence(request, run, diagnostics, name)
     if facts.pins and not general and not run.errors and not run.stop:
         concrete = _with_integers(request, run.config, facts.pins, backward=True)
         run = run if concrete.stop or concrete.errors else concrete
     return run, diagnostics
+
+
+def _with_independence(
+    request: CheckRequest, run: ModelRun, diagnostics: list[Diagnostic], name: str
+) -> list[Diagnostic]:
+    """The diagnostics, and those on the examples. They hold for any number of examples."""
+    if name in run.config.bound and not run.errors:
+        bound = {other: n for other, n in run.config.bound.items() if other != name}
+        general = _search(replace(request, config=replace(request.config, bound=bound)))[1]
+        return diagnostics + [x for x in general if x.is_about_examples]
+    diagnostics = [with_fixed_size_as_error(x, name) for x in diagnostics]
+    if not run.stop and not any(x.severity == "error" for x in diagnostics):
+        diagnostics += [replace(x, is_about_examples=True) for x in leaks(run, name)]
+    return diagnostics
 
 
 def _is_redundant(diagnostic: Diagnostic, run: ModelRun) -> bool:
