@@ -11,11 +11,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from algrad.scipy import integrate, linalg, optimize, sparse, special, stats
+    from algrad.scipy import integrate, linalg, ndimage, optimize, signal, sparse, special, stats
 
 from algrad.algebra.hooks import load as _load
 
-__all__ = ["integrate", "linalg", "optimize", "sparse", "special", "stats"]
+__all__ = ["integrate", "linalg", "ndimage", "optimize", "signal", "sparse", "special", "stats"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,10 @@
 """algrad.scipy.linalg against SciPy, which its functions call on ordinary arrays."""
 
+import inspect
+
 import numpy as np
 import pytest
+import scipy.linalg
 from numpy_calls import Call
 from operation_cases import complex_, signed
 
@@ -24,7 +27,49 @@ def projections(*matrices, **options):
     return w, v[:, None] * v.conj()
 
 
+def pair_projections(a, b):
+    """The phase of a complex vector of a pair is arbitrary, and these do not depend on it."""
+    w, *vectors = la.eig(a, b, left=True)
+    return w, [v[:, None] * v.conj() for v in vectors]
+
+
+def finite_eigenvalues(a, b):
+    w = la.eigvals(a, b * np.array([1, 1, 1, 0], np.int8))
+    return np.sum(np.where(abs(w) < 1e4, w, 0) ** 2)
+
+
+def bands(rows, n=6, seed=0):
+    return signed(rows, n, seed=seed) + 0.1
+
+
+SYMMETRIC, MASS = signed(4, 4, seed=1) + signed(4, 4, seed=1).T, A @ A.T / 30
 CALLS = [
+    Call(la.solve_banded, (1, 1), bands(3), signed(6)),
+    Call(la.solve_banded, (2, 1), bands(4), signed(6, 2)),
+    Call(la.solve_banded, (0, 2), complex_(3, 5), signed(5)),
+    Call(la.solve_banded, (1, 1), signed(2, 3, 5), signed(2, 5, 2)),
+    Call(la.solve_banded, (3, 3), bands(7, 2), signed(2)).without("named_sizes"),
+    Call(la.solve_banded, (1, 1), bands(3, 1), signed(1)),
+    Call(la.solve, A, V, assume_a="diagonal"),
+    Call(la.solve, A, B, assume_a="tridiagonal", transposed=True),
+    Call(la.solve, A, V, assume_a="banded"),
+    Call(la.lstsq, signed(5, 3), signed(5), lapack_driver="gelsy"),
+    Call(la.pinv, B, atol=1.5, return_rank=True),
+    Call(la.pinv, Z - 6 * np.eye(4), rtol=0.4),
+    Call(la.pinv, B, return_rank=True),
+    Call(la.qr, signed(4, 3), mode="economic", pivoting=True),
+    Call(la.qr, complex_(2, 3), False, None, "r", True),
+    Call(la.svd, B, compute_uv=False, lapack_driver="gesvd"),
+    Call(la.eig, Z, left=True, homogeneous_eigvals=True),
+    Call(
+        la.eig, SYMMETRIC, MASS, left=True
+    ).needing_contents(),  # to know that the vectors are real
+    Call(la.eigvals, signed(4, 4), A),
+    Call(pair_projections, signed(4, 4, seed=1), Z),
+    Call(finite_eigenvalues, A, signed(4, 4, seed=1)),
+    Call(projections, signed(4, 4, seed=1), Z, type=2, driver="gv"),
+    Call(projections, signed(4, 4, seed=1), A, type=3),
+    Call(projections, A, subset_by_value=(5, 8)).needing_contents(),
     Call(la.solve_triangular, A, V),
     Call(la.solve_triangular, Z, B, "C", lower=True),
     Call(la.solve_triangular, Z, V, 1, unit_diagonal=True),
@@ -73,6 +118,46 @@ CALLS = [
 @pytest.mark.parametrize("call", CALLS, ids=repr)
 def test_agrees_with_scipy(call):
     call.check()
+
+
+@pytest.mark.skipif(
+    "assume_a" not in inspect.signature(scipy.linalg.inv).parameters, reason="new in SciPy 1.17"
+)
+@pytest.mark.parametrize("structure", ["diagonal", "pos", "sym", "her", "upper triangular"])
+def test_inv_reads_what_its_assumption_allows(structure):
+    Call(la.inv, A, assume_a=structure, lower=structure == "sym").check()
+
+
+@pytest.mark.parametrize("name", sorted(set(la.__all__) - {"eigvalsh", "logm", "sqrtm"}))
+def test_the_parameters_are_scipys(name):
+    ours, theirs = (
+        list(inspect.signature(getattr(m, name)).parameters) for m in (la, scipy.linalg)
+    )
+    assert ours[: len(theirs)] == theirs
+
+
+def test_a_long_banded_system_has_the_gradient_of_its_closed_form():
+    # For the second difference, the sum of the solution for ones is n (n + 1) (n + 2) / 12.
+    n, stencil = 100_000, np.array([[-1.0], [2.0], [-1.0]])
+
+    def total(k):
+        return np.sum(la.solve_banded((1, 1), k * stencil * np.ones(n), np.ones(n)))
+
+    assert ag.jit(ag.grad(total))(2.0) == pytest.approx(-n * (n + 1) * (n + 2) / 48, 1e-5)
+
+
+def test_the_unused_corners_of_bands_do_not_count():
+    ab, b = np.stack([bands(3), bands(3, seed=1)]), signed(6)
+    ab[:, 0, 0] = ab[:, 2, -1] = ab[1, 1, 3] = np.nan
+    slope = ag.grad(lambda ab: np.sum(la.solve_banded((1, 1), ab, b, check_finite=False)))
+    alone = slope(np.nan_to_num(ab[0]))
+    assert alone[0, 0] == alone[2, -1] == 0
+    np.testing.assert_allclose(ag.vmap(slope)(ab)[0], alone, 1e-12)
+
+
+def test_a_singular_banded_matrix_raises_as_in_scipy():
+    with pytest.raises(np.linalg.LinAlgError, match="singular"):
+        ag.grad(lambda ab: la.solve_banded((1, 1), ab, V)[0])(np.zeros((3, 4)))
 
 
 def test_every_function_is_compared():

@@ -9,9 +9,12 @@ from algrad.algebra.operation import Call, Elementwise, Operation
 from algrad.algebra.operations.analytic import Finite
 from algrad.algebra.operations.conversion import Astype, StopGradient
 from algrad.algebra.operations.convolution import Convolve
+from algrad.algebra.operations.filtering import LinearFilter
 from algrad.algebra.operations.fourier import Fft, Irfft, Rfft
 from algrad.algebra.operations.indexing import Gather, Slice, Write
 from algrad.algebra.operations.layout import Arange, Broadcast, Concat, Permute, Reshape
+from algrad.algebra.operations.linalg.banded import SolveBanded
+from algrad.algebra.operations.linalg.choices import Eigensystem, QrPivots
 from algrad.algebra.operations.linalg.definite import DefiniteFactor, InvWithFactor, SolveWithFactor
 from algrad.algebra.operations.linalg.determinants import Cofactors, Det, Slogdet
 from algrad.algebra.operations.linalg.eig import Eig
@@ -32,6 +35,7 @@ _FREE = Reshape, Permute, Broadcast, Concat, Slice, Gather, Arange, Astype, Stop
 _THIRDS: dict[type[Operation], int] = {Cholesky: 1, DefiniteFactor: 1, CholeskyPullback: 2}
 _THIRDS |= {InvWithFactor: 2, Det: 2, Slogdet: 2, Solve: 2, Inv: 6, Qr: 12, Eigh: 27, Svd: 60}
 _THIRDS |= {Pinv: 66, Cofactors: 66, Eig: 75, Expm: 48, Logm: 84, Sqrtm: 84}
+_THIRDS |= {QrPivots: 4, Eigensystem: 198}
 # The number of triangular substitutions for each column that is solved for.
 _SUBSTITUTIONS: dict[type[Operation], int] = {Solve: 2, SolveWithFactor: 2, SolveTriangular: 1}
 
@@ -56,6 +60,11 @@ def flops(op: Operation, args: Sequence[ArrayType], results: Sequence[ArrayType]
         return results[0].size * log2(args[0].shape[-1])
     if isinstance(op, Convolve):
         return 2 * results[0].size * smaller(args[0].shape[-1], args[1].shape[-1])
+    if isinstance(op, LinearFilter):
+        return 2 * results[0].size * (args[0].shape[-1] + args[1].shape[-1] - 1)
+    if isinstance(op, SolveBanded):
+        factorising = 2 * args[0].size * op.lower
+        return factorising + 2 * results[0].size * (2 * op.lower + op.upper + 1)
     if (type(op) in _THIRDS or type(op) in _SUBSTITUTIONS) and args[0].ndim > 1:
         *stack, m, n = args[0].shape
         cube = count([*stack, larger(m, n), smaller(m, n), smaller(m, n)])

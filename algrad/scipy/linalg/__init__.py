@@ -11,17 +11,8 @@ array([[1., 0.],
 
 import scipy.linalg
 
-from algrad.scipy.linalg.decompositions import (
-    eig,
-    eigh,
-    eigvals,
-    eigvalsh,
-    norm,
-    polar,
-    qr,
-    svd,
-    svdvals,
-)
+from algrad.scipy.linalg.decompositions import norm, polar, qr, svd, svdvals
+from algrad.scipy.linalg.eigenvalues import eig, eigh, eigvals, eigvalsh
 from algrad.scipy.linalg.functions import (
     expm,
     logm,
@@ -40,6 +31,7 @@ from algrad.scipy.linalg.solving import (
     lu_solve,
     pinv,
     solve,
+    solve_banded,
     solve_triangular,
 )
 from algrad.scipy.linalg.structured import block_diag, circulant, toeplitz
@@ -67,6 +59,7 @@ __all__ = [
     "polar",
     "qr",
     "solve",
+    "solve_banded",
     "solve_continuous_lyapunov",
     "solve_sylvester",
     "solve_triangular",

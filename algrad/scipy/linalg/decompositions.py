@@ -1,18 +1,15 @@
-"""Orthogonal decompositions, eigenvalues and norms."""
+"""Orthogonal decompositions and norms."""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
 
 import numpy as np
 import scipy.linalg
 
 from algrad.algebra.arraytype import Axes, Data
-from algrad.algebra.operations.linalg.matrices import mirrored
-from algrad.algebra.operations.linalg.solving import SolveTriangular
+from algrad.algebra.operations.linalg.choices import QR_PIVOTS
 from algrad.numpy import linalg as la
-from algrad.numpy.linalg.arguments import as_matrix, bind_solver, conjugate_transpose
-from algrad.numpy.operands import cast, operand, owner, require_option
+from algrad.numpy.linalg.arguments import as_matrix, conjugate_transpose
+from algrad.numpy.operands import operand, require_option
 from algrad.numpy.registry import implements
 from algrad.scipy.linalg.solving import finite_operand
 
@@ -31,12 +28,21 @@ def norm(
 
 @implements(scipy.linalg.qr)
 def qr(
-    a: Data, *, overwrite_a: bool = False, mode: str = "full", check_finite: bool = True
+    a: Data,
+    overwrite_a: bool = False,
+    lwork: int | None = None,
+    mode: str = "full",
+    pivoting: bool = False,
+    check_finite: bool = True,
 ) -> Data:
     """Orthonormal columns and an upper triangle. Derivatives stop at a dependent column."""
     require_option("scipy.linalg.qr", "mode", mode, "full", "economic", "r")
-    q, r = la.qr(finite_operand(a, check_finite), "reduced" if mode == "economic" else "complete")
-    return (r,) if mode == "r" else (q, r)
+    a = as_matrix(finite_operand(a, check_finite), "qr")
+    order = [QR_PIVOTS(a)] if pivoting else []
+    if pivoting:
+        a = np.take_along_axis(a, order[0][..., None, :], -1)
+    q, r = la.qr(a, "reduced" if mode == "economic" else "complete")
+    return (r, *order) if mode == "r" else (q, r, *order)
 
 
 @implements(scipy.linalg.svd)
@@ -46,8 +52,10 @@ def svd(
     compute_uv: bool = True,
     overwrite_a: bool = False,
     check_finite: bool = True,
+    lapack_driver: str = "gesdd",
 ) -> Data:
-    """As `numpy.linalg.svd`."""
+    """As `numpy.linalg.svd`. With the driver "gesvd", a vector's sign may differ from SciPy's."""
+    require_option("scipy.linalg.svd", "lapack_driver", lapack_driver, "gesdd", "gesvd")
     return la.svd(finite_operand(a, check_finite), full_matrices, compute_uv)
 
 
@@ -67,53 +75,3 @@ def polar(a: Data, side: str = "right") -> tuple[Data, Data]:
     return unitary, conjugate_transpose(
         unitary
     ) @ a if side == "right" else a @ conjugate_transpose(unitary)
-
-
-@implements(scipy.linalg.eigh)
-def eigh(
-    a: Data,
-    b: Data = None,
-    *,
-    lower: bool = True,
-    eigvals_only: bool = False,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-    subset_by_index: Sequence[int] | None = None,
-) -> Data:
-    """The solutions of `a @ v == w * (b @ v)`. A vector's sign may differ from SciPy's."""
-    a = as_matrix(finite_operand(a, check_finite), "eigh")
-    a = a if lower else conjugate_transpose(a)
-    first, last = (0, None) if subset_by_index is None else subset_by_index
-    chosen = ..., slice(first, None if last is None else last + 1)
-    if b is not None:  # in the basis where b is the identity
-        low = la.cholesky(
-            finite_operand(b if lower else conjugate_transpose(operand(b)), check_finite)
-        )
-        half = bind_solver(SolveTriangular(), low, mirrored(owner(a), a))
-        a = bind_solver(SolveTriangular(), low, conjugate_transpose(half))
-    if eigvals_only:
-        return la.eigvalsh(a)[chosen]
-    w, v = (x[chosen] for x in la.eigh(a))
-    return w, v if b is None else bind_solver(
-        SolveTriangular(lower=False), conjugate_transpose(low), v
-    )
-
-
-@implements(scipy.linalg.eigvalsh)
-def eigvalsh(a: Data, b: Data = None, **options: Data) -> Data:
-    """The eigenvalues of `eigh`, which has the same options."""
-    return eigh(a, b, eigvals_only=True, **options)
-
-
-@implements(scipy.linalg.eig)
-def eig(a: Data, *, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Data, Data]:
-    """The eigenvalues, always complex, and the eigenvectors of a square matrix."""
-    w, v = la.eig(finite_operand(a, check_finite))
-    return cast(w, np.result_type(w.dtype, 1j)), v
-
-
-@implements(scipy.linalg.eigvals)
-def eigvals(a: Data, *, overwrite_a: bool = False, check_finite: bool = True) -> Data:
-    """The eigenvalues of a square matrix, always complex."""
-    return eig(a, check_finite=check_finite)[0]

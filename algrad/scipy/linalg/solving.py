@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import operator
+
 import numpy as np
 import scipy.linalg
 
 from algrad.algebra.arraytype import Data
+from algrad.algebra.operations.linalg.banded import SolveBanded
 from algrad.algebra.operations.linalg.lu import LU, PERMUTATION
-from algrad.algebra.operations.linalg.matrices import mirrored, triangle
+from algrad.algebra.operations.linalg.matrices import mirrored, positions, side, triangle
 from algrad.algebra.operations.linalg.solving import SolveTriangular
 from algrad.errors import ArgumentError
 from algrad.numpy import linalg as la
@@ -20,6 +23,13 @@ from algrad.numpy.linalg.arguments import (
 )
 from algrad.numpy.operands import cast, operand, owner, require_option
 from algrad.numpy.registry import implements
+from algrad.shapes.constraints import larger
+
+_DEFINITE, _TRIANGULAR = ("pos", "positive definite"), ("lower triangular", "upper triangular")
+_SYMMETRIC, _HERMITIAN = ("sym", "symmetric"), ("her", "hermitian")
+_HALF_WIDTHS = {"diagonal": 0, "tridiagonal": 1}
+_STRUCTURES = (None, "gen", "general", "banded", *_HALF_WIDTHS)
+_STRUCTURES += _DEFINITE + _SYMMETRIC + _HERMITIAN + _TRIANGULAR
 
 
 def finite_operand(x: Data, check_finite: bool) -> Data:
@@ -91,25 +101,40 @@ def solve(
     transposed: bool = False,
 ) -> Data:
     """The `x` for which `a @ x == b`. A matrix assumed symmetric is read from one triangle."""
-    general, definite = (None, "gen", "general"), ("pos", "positive definite")
-    symmetric, hermitian = ("sym", "symmetric"), ("her", "hermitian")
-    triangular = ("lower triangular", "upper triangular")
-    kinds = general + definite + symmetric + hermitian + triangular
-    require_option("scipy.linalg.solve", "assume_a", assume_a, *kinds)
+    require_option("scipy.linalg.solve", "assume_a", assume_a, *_STRUCTURES)
     a, b = as_matrix(finite_operand(a, check_finite), "solve"), finite_operand(b, check_finite)
     g = owner(a)
-    if assume_a in triangular:
+    if assume_a in _TRIANGULAR:
         return solve_triangular(
-            a, b, int(transposed), assume_a == triangular[0], check_finite=False
+            a, b, int(transposed), assume_a == _TRIANGULAR[0], check_finite=False
         )
-    if assume_a in definite:
+    if assume_a in _DEFINITE:
         factor = la.cholesky(a, upper=not lower)
         return cho_solve((g.conj(factor) if transposed else factor, lower), b, check_finite=False)
-    if assume_a in hermitian:
+    if assume_a in _HERMITIAN:
         a = mirrored(g, a if lower else conjugate_transpose(a))
-    elif assume_a in symmetric:
+    elif assume_a in _SYMMETRIC:
         a = triangle(g, a, lower) + triangle(g, a, lower, strict=True).mT
+    elif assume_a in _HALF_WIDTHS:
+        a = g.where(abs(g.subtract(*positions(g, a))) <= _HALF_WIDTHS[assume_a], a, 0)
     return la.solve(a.mT if transposed else a, b)
+
+
+@implements(scipy.linalg.solve_banded)
+def solve_banded(
+    l_and_u: tuple[int, int],
+    ab: Data,
+    b: Data,
+    overwrite_ab: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Data:
+    """The `x` for which `a @ x == b`, where `ab[u + i - j, j]` is `a[i, j]`."""
+    lower, upper = map(operator.index, l_and_u)
+    if lower < 0 or upper < 0:
+        raise ArgumentError(f"solve_banded cannot have {lower} and {upper} diagonals")
+    ab, b = finite_operand(ab, check_finite), finite_operand(b, check_finite)
+    return bind_solver(SolveBanded(lower, upper), ab, b)
 
 
 @implements(scipy.linalg.lu_factor)
@@ -145,23 +170,62 @@ def lstsq(
     overwrite_a: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
+    lapack_driver: str | None = None,
 ) -> tuple[Data, Data, Data, Data]:
     """As `numpy.linalg.lstsq`, but the residual for a vector is a scalar."""
+    # Given a `cond`, gelsy drops columns where the other drivers drop singular values.
+    drivers = (None, "gelsd", "gelss", *["gelsy"] * (cond is None))
+    require_option("scipy.linalg.lstsq", "lapack_driver", lapack_driver, *drivers)
     a, b = finite_operand(a, check_finite), finite_operand(b, check_finite)
     x, residuals, rank, s = la.lstsq(a, b, -1 if cond is None else cond)
+    if lapack_driver == "gelsy":
+        return x, np.zeros(0, x.dtype), cast(rank, int), None
     return x, residuals[0] if b.ndim == 1 and residuals.size else residuals, cast(rank, int), s
 
 
 @implements(scipy.linalg.pinv)
-def pinv(a: Data, *, rtol: float | None = None, check_finite: bool = True) -> Data:
-    """The pseudo-inverse. Its derivative is that among matrices of the same rank."""
-    return la.pinv(finite_operand(a, check_finite), rtol=rtol)
+def pinv(
+    a: Data,
+    *,
+    atol: float | None = None,
+    rtol: float | None = None,
+    return_rank: bool = False,
+    check_finite: bool = True,
+) -> Data:
+    """The pseudo-inverse, without the singular values up to `atol + rtol * max(s)`."""
+    a = as_matrix(finite_operand(a, check_finite), "pinv")
+    if atol is None and rtol is None and not return_rank:
+        return la.pinv(a, rtol=None)
+    if (atol or 0) < 0 or (rtol or 0) < 0:
+        raise ArgumentError("atol and rtol cannot be negative")
+    u, s, vh = la.svd(a, full_matrices=False)
+    tolerance = larger(*a.shape[-2:]) * float(np.finfo(a.dtype).eps) if rtol is None else rtol
+    kept = s > (atol or 0) + tolerance * s[..., :1]
+    if atol is None and rtol is None:
+        y = la.pinv(a, rtol=None)
+    else:  # what is dropped need not be negligible, as the rule of `la.pinv` assumes
+        inverses = np.where(kept, 1 / np.where(kept, s, 1), 0)
+        y = conjugate_transpose((u * inverses[..., None, :]) @ vh)
+    return (y, np.sum(kept, -1)) if return_rank else y
 
 
 @implements(scipy.linalg.inv)
-def inv(a: Data, overwrite_a: bool = False, check_finite: bool = True) -> Data:
-    """The inverse."""
-    return la.inv(finite_operand(a, check_finite))
+def inv(
+    a: Data,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    assume_a: str | None = None,
+    lower: bool = False,
+) -> Data:
+    """The inverse. A matrix assumed symmetric is read from one triangle."""
+    a = as_matrix(finite_operand(a, check_finite), "inv")
+    if assume_a in (None, "gen", "general"):
+        return la.inv(a)
+    side(a, "inv")
+    identity = cast(owner(a).equal(*positions(owner(a), a)), a.dtype)
+    y = solve(a, identity, lower, check_finite=False, assume_a=assume_a)
+    return np.where(identity == 0, a, y) if assume_a == "diagonal" else y  # as SciPy leaves it
 
 
 @implements(scipy.linalg.det)

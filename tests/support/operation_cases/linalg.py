@@ -3,8 +3,11 @@
 import numpy
 import scipy.linalg
 
+from algrad.algebra.operations.filtering import LINEAR_FILTER
 from algrad.algebra.operations.fourier import Fft, Ifft, Irfft, Rfft
+from algrad.algebra.operations.linalg.banded import SolveBanded
 from algrad.algebra.operations.linalg.bases import COMPLEMENT
+from algrad.algebra.operations.linalg.choices import EIG_AS_GIVEN, EIGENSYSTEM, QR_PIVOTS
 from algrad.algebra.operations.linalg.definite import (
     DEFINITE_FACTOR,
     InvWithFactor,
@@ -47,6 +50,18 @@ def cholesky_pullback(np, low, cotangent):
 def svd(np, a):
     u, s, vh = np.linalg.svd(a, full_matrices=False)
     return s, u, np.conj(vh).mT
+
+
+def from_bands(np, bands, upper):
+    n = bands.shape[-1]
+    return sum(np.eye(n, k=upper - i) * bands[..., i : i + 1, :] for i in range(bands.shape[-2]))
+
+
+def filtered(np, b, a, x):
+    def delays(c):
+        return from_bands(np, c.mT * np.ones(x.shape[-1]), 0)
+
+    return np.linalg.solve(delays(a), delays(b) @ x.mT).mT
 
 
 def in_scipy(op, *args):
@@ -100,6 +115,20 @@ CASES = [
         [Z, complex_(3, 2)],
         lambda np, a, b: np.linalg.solve(np.triu(a, 1) + np.eye(3), b),
     ),
+    Case(
+        SolveBanded(1, 2),
+        [signed(2, 4, 5), signed(5, 2)],
+        lambda np, a, b: np.linalg.solve(from_bands(np, a, 2), b),
+    ),
+    Case(LINEAR_FILTER, [signed(2, 1, 3), A[0, :1, :2], signed(2, 4)], filtered),
+    Case(QR_PIVOTS, [numpy.diag([1.0, 3, 2])], lambda np, a: np.array([1, 2, 0], np.int32)),
+    Case(
+        EIGENSYSTEM,
+        [numpy.diag([1.0, 3]), numpy.diag([2.0, 4])],
+        lambda np, a, b: (np.array([[1, 3], [2, 4]]) + 0j, np.eye(2) + 0j, np.eye(2) + 0j),
+        order=0,  # it is given constants
+    ),
+    Case(EIG_AS_GIVEN, [A[0], S[None], U], lambda np, a, w, v: (w[0] + 0j, v + 0j), order=0),
     Case(INV, [A], lambda np, a: np.linalg.inv(a)),
     Case(Pinv(1e-15), [complex_(2, 3)], lambda np, a: np.linalg.pinv(a)),
     Case(DET, [A], lambda np, a: np.linalg.det(a)),

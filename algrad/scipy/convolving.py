@@ -1,0 +1,59 @@
+"""Direct convolution along any number of axes, for `signal` and `ndimage`."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data, result_dtype
+from algrad.algebra.operations.convolution import Convolve
+from algrad.backends.trace import Trace
+from algrad.numpy.operands import algebra_stack, cast, full_constant, owner
+from algrad.shapes.sizes import Dim
+
+# The most taps for which a sum of shifted copies is used. The compiler fuses it into one loop, but
+# NumPy makes two passes for each tap.
+_MOST_COMPILED_TAPS, _MOST_TAPS = 81, 3
+
+
+def convolve_valid(x: Data, kernel: Data) -> Data:
+    """The convolution at the places where `kernel`, which has as many axes, lies within `x`."""
+    dtype, g = result_dtype(x, kernel), owner(x, kernel)
+    x, kernel = cast(x, dtype), cast(kernel, dtype)
+    shape = [n - k + 1 for n, k in zip(x.shape, kernel.shape)]
+    if 0 in shape:
+        return full_constant(shape, 0, dtype, x, kernel)
+    if not all(type(k) is int for k in kernel.shape):
+        return _convolve_flat(x, kernel, shape)
+
+    def under(tap: tuple[int, ...]) -> Data:
+        """The part of `x` that an index into the leading axes of the kernel multiplies."""
+        starts = (k - 1 - i for k, i in zip(kernel.shape, tap))
+        return x[tuple(slice(start, start + n) for start, n in zip(starts, shape))]
+
+    compiled = any(isinstance(each, Trace) for z in (x, kernel) for each in algebra_stack(z))
+    if kernel.size <= (_MOST_COMPILED_TAPS if compiled else _MOST_TAPS):
+        return g.add_all([kernel[tap] * under(tap) for tap in np.ndindex(kernel.shape)])
+    if (longest := int(np.argmax(kernel.shape[::-1]))) != 0:
+        x, kernel = (np.swapaxes(z, -1, -1 - longest) for z in (x, kernel))
+        return np.swapaxes(convolve_valid(x, kernel), -1, -1 - longest)
+    # Each row of the kernel passes over all the rows of `x` end to end. Where it straddles two of
+    # them, the result is dropped.
+    wide, y = (*shape[:-1], x.shape[-1]), None
+    along = Convolve(kernel.shape[-1] - 1, math.prod(wide))
+    for row in np.ndindex(kernel.shape[:-1]):
+        term = g.bind(along, np.ravel(under(row)), kernel[row])
+        y = term if y is None else y + term
+    return g.reshape(y, wide)[..., : shape[-1]]
+
+
+def _convolve_flat(x: Data, kernel: Data, shape: list[Dim]) -> Data:
+    """One convolution of vectors, for a kernel with named sizes, which cannot be looped over."""
+    g = owner(x, kernel)
+    spread = np.pad(kernel, [(0, n - 1) for n in shape])
+    start: Dim = 0
+    for n, k in zip(x.shape, kernel.shape):
+        start = start * n + k - 1
+    y = g.bind(Convolve(start, x.size), np.ravel(x), np.ravel(spread))
+    return g.reshape(y, x.shape)[tuple(map(slice, shape))]
