@@ -19,7 +19,7 @@ from algrad.algebra.flat import Flat
 from algrad.algebra.operators import Operators
 from algrad.algebra.sparse_protocol import as_opaque, is_in_sparse_operator, sparse_callers
 from algrad.algebra.uses import Use
-from algrad.errors import MemberError, NoLengthError, ShapeError, UsageError
+from algrad.errors import MemberError, NoLengthError, ShapeError, UnsupportedError, UsageError
 from algrad.shapes.sizes import Dim
 
 
@@ -159,6 +159,26 @@ class Value(Operators):
         result = self.algebra.astype(self, dtype)
         return result.copy(order) if result is self and copy else result
 
+    def view(self, *args: Data, **options: Data) -> Data:
+        """Another handle on the same contents. The dtype and the class cannot change."""
+        example = np.ones(16, self.dtype).view(*args, **options)
+        if type(example) is np.ndarray and example.dtype == self.dtype:
+            return self if views.is_scalar(self) else self[...]
+        if refreshed(self).algebra.holds_ndarrays:
+            return read_only(self.payload).view(*args, **options)
+        what = example.dtype if type(example) is np.ndarray else type(example).__name__
+        raise UnsupportedError(
+            f"{type_of(self)} cannot be viewed as {what}, since a value has no fixed memory",
+            "For another dtype, use astype. In place of a subclass of ndarray, use bare arrays.",
+        )
+
+    @property
+    def is_integer(self) -> Callable[[], Data]:
+        """As `float.is_integer`. It is a property, since only a real scalar has this method."""
+        if not views.is_scalar(self) or self.dtype.kind == "c":
+            raise MemberError(f"{type_of(self)} has no .is_integer, which is for real scalars")
+        return lambda: np.isfinite(self) & (self == np.floor(self))
+
     def fill(self, v: Data) -> None:
         """Set every element."""
         self[...] = v
@@ -226,8 +246,8 @@ class Value(Operators):
     take = _method(np.take)
     trace = _method(np.trace)
     var = _method(np.var)
-    base, ctypes, flags, resize, strides, tobytes, view = map(
-        _about_memory, ("base", "ctypes", "flags", "resize", "strides", "tobytes", "view")
+    base, ctypes, flags, resize, strides, tobytes = map(
+        _about_memory, ("base", "ctypes", "flags", "resize", "strides", "tobytes")
     )
 
     __getitem__ = views.select

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from enum import Enum
 
 import numpy as np
 
@@ -176,6 +177,8 @@ def array(
             f"algrad's values hold numbers, so they cannot make an array of {np.dtype(dtype)}",
             "Leave out the dtype, or keep the values in a list.",
         )
+    if isinstance(copy, Enum):  # NumPy's own modes, which array_api_compat passes
+        copy = {"ALWAYS": True, "NEVER": False, "IF_NEEDED": None}[copy.name]
     x = cast(operand(object.A if isinstance(object, MatrixValue) else object), dtype)
     if x is not object and copy is False:
         raise ArgumentError("this array cannot be made without a copy, and copy=False forbids one")

@@ -95,6 +95,9 @@ REACHED = [
     "x * isinstance(np.array([x]), (Iterable, int)) * hasattr(np.array([x]), 'strides')",
     "(lambda kind: kind(x) * np.asarray([x], dtype=kind).astype(kind)[0])(DTYPE)",
     "(x * Point(2.0)).size * np.asarray(Column(x)).sum() * np.exp(Column(x))[0]",
+    "filled(lambda n: np.ones(n).view(np.ndarray), x) * np.array([x]).view(float).view()[0]",
+    "x * (1 + float(x).is_integer()) * (1 + np.floor(x).is_integer())",
+    "np.array([x, x], copy=np._CopyMode.IF_NEEDED).prod()",
     "with_defaults(x) + closure(x) + imports_inside(x)",
     "(Point(x) + x).size * Point.twice(x)",
 ]
@@ -241,6 +244,16 @@ def test_a_function_stands_for_its_own_module_alone(library):
     for target in lib.a.g, ag.jit(lib.a.g), lib.a.C, lib.a.C().m, "lib.a":
         with ag.adapt(target):
             assert ag.grad(lib.a.g)(0.0) == 1 and lib.b.math is math and lib.a.math is not math
+
+
+def test_a_closure_that_one_submodule_makes_and_another_holds(library):
+    lib = library(
+        "import math\nfrom lib.factory import using\nsine = using(math)",
+        factory="def using(xp): return lambda x: xp.sin(x)",
+    )
+    with ag.adapt(lib):
+        assert ag.grad(lib.sine)(0.0) == 1
+    assert lib.sine.__closure__[0].cell_contents is math
 
 
 def test_a_package_that_replaces_itself_with_a_wrapper(library):

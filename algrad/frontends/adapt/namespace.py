@@ -123,6 +123,12 @@ def _running_code(names: Globals) -> Iterator[CodeType]:
         frame = frame.f_back
 
 
+def _is_from_a_sibling_factory(f: FunctionType, names: Globals) -> bool:
+    """Whether another module of the package made the closure `f`, which it has no name for."""
+    here, there = (str(g.get("__name__")).partition(".")[0] for g in (names, f.__globals__))
+    return here == there and "<locals>" in f.__code__.co_qualname
+
+
 def _functions_in(names: Globals, pending: list[Data]) -> Iterator[FunctionType]:
     """The functions with these globals, found through classes, decorators and closures."""
     seen: dict[int, object] = {}
@@ -133,7 +139,7 @@ def _functions_in(names: Globals, pending: list[Data]) -> Iterator[FunctionType]
         seen[id(x)], kind = x, type(x)  # `isinstance` would wake a lazy proxy
         if kind is FunctionType:
             pending += [*_contents(x.__closure__ or ()), vars(x).get("__wrapped__")]
-            if x.__globals__ is names:
+            if x.__globals__ is names or _is_from_a_sibling_factory(x, names):
                 yield x
         elif issubclass(kind, type):
             pending += list(vars(x).values()) if x.__module__ == names.get("__name__") else []
