@@ -4,6 +4,7 @@ import ast
 import linecache
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from contextvars import ContextVar
 from functools import lru_cache
@@ -80,6 +81,13 @@ def encodable(text: str) -> str:
         return text
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def warn(message: str, location: Location | None = None) -> None:
+    """Give a `RuntimeWarning` at a line of the user's code: by default, the present one."""
+    at = location or user_location()
+    filename, line = (at.filename, at.lineno) if at else (__file__, 0)
+    warnings.warn_explicit(message, RuntimeWarning, filename, line)
 
 
 class AlgradError(Exception):
@@ -168,11 +176,15 @@ class NeedsDataError(UsageError):
     """The code needs the contents of a value that has only a shape."""
 
 
+class PathVariesError(NeedsDataError):
+    """Python's next step depends on a value that differs between examples, or between passes."""
+
+
 class DropsDerivativeError(UsageError):
     """The code asks for the bare contents of a value that has a derivative."""
 
 
-class DrawInLoopError(UsageError):
+class DrawInLoopError(PathVariesError):
     """A loop's body is traced once, so a random draw in it would be the same on every pass."""
 
 

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from algrad.algebra.value import Value
 
 new_level = count(1).__next__
+EPOCH = [0]
 _SCALARS = frozenset({float, int, bool, np.float64, np.float32})
 
 
@@ -45,6 +46,9 @@ class Origin:
 
     def refresh(self, value: Value) -> None:
         """Bring `value` up to date before it is read."""
+
+    def check_write(self) -> None:
+        """Raise if the value may not be written to."""
 
 
 def _read_only(name: str, way_out: str) -> Any:
@@ -70,6 +74,7 @@ class Handle:
         "_shape",
         "_version",
         "algebra",
+        "epoch",
         "link",
         "origin",
         "payload",
@@ -85,6 +90,7 @@ class Handle:
         self.payload = payload
         self.link = link
         self.origin: Origin | None = None
+        self.epoch = EPOCH[0]  # tells `ag.loops` an array made in a loop from an older one
         self._shape = shape
         self._dtype = dtype
         self._version = 0  # the number of writes to it

@@ -6,7 +6,6 @@ dict. If a value answered for itself, the transform would silently run another b
 
 from __future__ import annotations
 
-import dis
 from numbers import Number
 from types import FrameType
 from typing import TYPE_CHECKING
@@ -15,6 +14,7 @@ import numpy as np
 
 from algrad.algebra import uses, views
 from algrad.algebra.arraytype import Data
+from algrad.algebra.call_sites import callee_at
 from algrad.algebra.dispatch import contents_of, is_value
 from algrad.algebra.sparse_protocol import is_in_sparse_operator
 
@@ -66,17 +66,10 @@ def hash_of(value: Value, asker: FrameType) -> int:
 def _is_calling_a_cache(frame: FrameType) -> bool:
     """Whether the frame is in a call such as `f(...)` or `self.f(...)`, of a cached function.
 
-    The cache is written in C and has no frame, so this finds the name that starts the call.
+    The cache is written in C and has no frame, so this looks up the name that is being called.
     """
-    steps = [x for x in dis.get_instructions(frame.f_code) if x.offset <= frame.f_lasti]
-    if "CALL" not in steps[-1].opname or (call := steps[-1].positions) is None:
-        return False
-    scope, callee = {**frame.f_globals, **frame.f_locals}, None
-    for step in steps:
-        at = step.positions
-        if at and (at.end_lineno, at.col_offset) == (call.lineno, call.col_offset):
-            if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-                callee = getattr(callee, step.argval, None)
-            elif step.opname.startswith("LOAD_") and isinstance(step.argval, str):
-                callee = scope.get(step.argval)
+    first, *rest = callee_at(frame) or [""]
+    callee = {**frame.f_globals, **frame.f_locals}.get(first)
+    for name in rest:
+        callee = getattr(callee, name, None)
     return hasattr(callee, "cache_info")

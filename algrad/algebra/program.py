@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -163,3 +163,20 @@ def describe(op: Operation) -> str:
     """An operation's name, with its parameters in brackets."""
     parameters = repr(op).partition("(")[2][:-1]
     return f"{op.name}[{parameters}]" if parameters else op.name
+
+
+def instruction_key(op: Operation, args: Args) -> object:
+    """Equal for instructions that are certain to give equal results."""
+    return _identity(op), *[x if type(x) is Var else _constant_key(x) for x in args]
+
+
+def _identity(op: Operation) -> object:
+    return op if op.__dict__ and isinstance(op, Hashable) and is_builtin(op) else id(op)
+
+
+def _constant_key(x: Data) -> object:
+    if isinstance(x, np.ndarray):
+        return (x.dtype, x.shape, x.tobytes()) if x.size <= 128 else id(x)
+    if isinstance(x, (float, int, np.generic)):
+        return type(x), x or repr(x)  # 0.0 is not -0.0
+    return id(x)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from enum import Enum
 from numbers import Number
 from typing import Any, TypeAlias
@@ -12,6 +13,7 @@ import optree
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
+from algrad.algebra.records import Record, attributes, is_dataclass_instance
 from algrad.algebra.sparse_protocol import is_sparse
 from algrad.algebra.tables import has_table, is_table
 from algrad.errors import ArgumentError
@@ -39,9 +41,30 @@ def flatten_to_tables(tree: Tree) -> tuple[list[Data], Structure]:
     return optree.tree_flatten(tree, is_table, namespace=NAMESPACE)
 
 
+def opened(tree: Tree, test: Callable[[object], bool] = is_dataclass_instance) -> Tree:
+    """`tree`, with each dataclass made into a node. Unflattening gives instances again.
+
+    This goes only through Python's own containers, so a dataclass in a layer stays a setting.
+    """
+    if isinstance(tree, (Handle, np.ndarray, float)):
+        return tree
+    leaves, structure = optree.tree_flatten(tree, _is_no_container, namespace=NAMESPACE)
+    if not any(map(test, leaves)):
+        return tree
+
+    def record(x: object) -> Record:
+        return Record(type(x), {name: opened(y, test) for name, y in attributes(x).items()})
+
+    return structure.unflatten([record(x) if test(x) else x for x in leaves])
+
+
+def _is_no_container(x: object) -> bool:
+    return not isinstance(x, (tuple, list, dict))
+
+
 def flatten_result(tree: Tree) -> tuple[list[Data], Structure]:
     """As `flatten`, for a result that is to leave a transform with no value hidden in a table."""
-    leaves, structure = flatten(tree)
+    leaves, structure = flatten(tree := opened(tree))
     if "pandas" in sys.modules and has_table(leaves):
         return flatten(with_table_nodes(tree, hooks.hides_value))
     return leaves, structure
@@ -103,8 +126,10 @@ def tree_map(function: Callable[..., Data], tree: Tree, *others: Tree) -> Tree:
 
 def leaves_like(structure: Structure, tree: Tree, what: str) -> list[Data]:
     """What `tree` has at each leaf of `structure`, where it may have None."""
-    try:
+    with suppress(ValueError):
         return structure.flatten_up_to(tree)
+    try:
+        return structure.flatten_up_to(opened(tree))
     except ValueError as error:
         if any(map(is_sparse, leaves_of(tree))):
             return leaves_like(structure, with_sparse_nodes(tree), what)
@@ -123,3 +148,6 @@ def is_numeric(leaf: object) -> bool:
 
 def register_node(kind: type, flatten: Callable[..., Any], unflatten: Callable[..., Any]) -> None:
     optree.register_pytree_node(kind, flatten, unflatten, namespace=NAMESPACE)
+
+
+register_node(Record, Record.flatten, Record.unflatten)

@@ -24,6 +24,9 @@ ROUND = Use("round(x)")
 FLOOR = Use("math.floor(x)")
 CEIL = Use("math.ceil(x)")
 FORMAT = Use("formatting")
+MASK = Use("a boolean mask or nonzero, whose result's shape depends on data,")
+# Asks only for contents that are at hand. It never makes a guard, or splits a batch.
+PEEK = Use("a look at the contents")
 
 ARRAY = Use("conversion to an ndarray", drops_derivative=True)
 COMPLEX = Use("complex(x)", drops_derivative=True)

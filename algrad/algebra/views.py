@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
@@ -15,7 +15,7 @@ from algrad.algebra import subscripts
 from algrad.algebra.arrays import resolved_shape
 from algrad.algebra.arraytype import Data, check_broadcasts, dtype_of, shape_of
 from algrad.algebra.buffers import layers_exclusive
-from algrad.algebra.dispatch import Handle, Origin, is_value, refreshed, snapshot
+from algrad.algebra.dispatch import EPOCH, Handle, Origin, is_value, new_level, refreshed, snapshot
 from algrad.algebra.indices import (
     Basic,
     Span,
@@ -37,8 +37,48 @@ _ticks = count(1)
 _last_write = 0  # the tick of the latest write to any value; a view is fresh if it has seen it
 
 
+class Journal:
+    """Remembers the older handles that change while it is in `JOURNAL`, so as to put them back."""
+
+    def __init__(self) -> None:
+        EPOCH[0] = self.epoch = new_level()
+        self._before: dict[int, tuple[Value, Value, Origin | None]] = {}
+
+    def note(self, value: Value) -> None:
+        if value.epoch < self.epoch and id(value) not in self._before:
+            old = type(value)(value.algebra, value.payload, value.link, value.shape, value.dtype)
+            self._before[id(value)] = value, old, value.origin
+
+    def written(self) -> list[Value]:
+        """The arrays whose contents have changed. Their views are left out."""
+        return [
+            value
+            for value, old, origin in self._before.values()
+            if value.payload is not old.payload and not isinstance(origin, View)
+        ]
+
+    def undo(self) -> None:
+        for value, old, origin in self._before.values():
+            if value.payload is not old.payload:
+                note_write(value)
+                if isinstance(origin, View):
+                    origin.seen = origin.checked = -1
+            value.algebra, value.payload, value.link = old.algebra, old.payload, old.link
+            value.origin = origin
+
+
+JOURNAL: ContextVar[Journal | None] = ContextVar("journal", default=None)
+
+
 class Argument(Origin):
     """Marks an argument of a transform. Writes are refused, as the caller would not see them."""
+
+    def check_write(self) -> None:
+        raise UsageError(
+            "this writes to an argument of the transformed function, or to a view of one, and "
+            "the caller would not see it",
+            "Start with x = x.copy(), or write x = x + v in place of x += v.",
+        )
 
 
 class Contiguous(Origin):
@@ -143,7 +183,7 @@ class Reshaped(View):
     def write(self, view: Value, content: Data) -> None:
         if self.is_certain():
             return overwrite(self.base, view.algebra.bind(Reshape(self.base.shape), content))
-        root = _root(self.base)
+        root = root_of(self.base)
         _check_write(root)
         # The base is usually a temporary, so the error waits until somebody reads it.
         root.origin, view.origin = Ambiguous(user_location()), None
@@ -173,7 +213,7 @@ class ComplexPart(View):
         overwrite(z, z.algebra.astype(real + 1j * imag, z.dtype))
 
 
-def _root(value: Value) -> Value:
+def root_of(value: Value) -> Value:
     while isinstance(value.origin, View):
         value = value.origin.base
     return value
@@ -324,12 +364,10 @@ def store(value: Value, result: Data) -> Value:
 
 
 def _check_write(value: Value) -> None:
-    if value.origin is ARGUMENT:
-        raise UsageError(
-            "this writes to an argument of the transformed function, or to a view of one, and "
-            "the caller would not see it",
-            "Start with x = x.copy(), or write x = x + v in place of x += v.",
-        )
+    if value.origin is not None:
+        value.origin.check_write()
+    if journal := JOURNAL.get():
+        journal.note(value)
     value.algebra.check_write(value)
 
 
@@ -351,6 +389,11 @@ def note_write(value: Value) -> None:
     _last_write = next(_ticks)
 
 
+def version_of(value: Value) -> int:
+    """The number of writes to it so far."""
+    return value._version
+
+
 class Mirror(Origin):
     """Marks a handle whose contents the user holds as a writable ndarray, and so may change."""
 
@@ -361,5 +404,7 @@ def _as_value(like: Value, content: Data) -> Value:
 
 
 def _repoint(view: Value, content: Data) -> None:
+    if journal := JOURNAL.get():
+        journal.note(view)
     new = _as_value(view, content)
     view.algebra, view.payload, view.link = new.algebra, new.payload, new.link

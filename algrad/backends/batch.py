@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from algrad.algebra.arraytype import Data, type_of
 from algrad.algebra.operation import Call, Operation, infer_types, needs_running
+from algrad.algebra.operations.indexing import Nonzero
+from algrad.algebra.questions import is_decision, nonzero_by_counting
 from algrad.algebra.uses import Use
 from algrad.algebra.value import Value
 from algrad.backends.interpreter import Interpreter
@@ -16,10 +19,15 @@ from algrad.shapes.env import SHAPE_ENV
 class Batch(Interpreter):
     """The link of a value is True where its data has the batch axis."""
 
+    # Set by `vmap`, to answer Python's questions about a value that stands for a batch.
+    oracle: Callable[[Value, Use], Data] | None = None
+
     def apply(self, op: Operation, *args: Data) -> Data:
         data, links = self.unwrap(args)
         if not any(links):
             return self.apply_unlinked(op, args, data)
+        if type(op) is Nonzero:
+            return nonzero_by_counting(self, *args)
         # A mistake is reported in the shapes that the user's code sees.
         if not needs_running(op) and type(op).infer is not Operation.infer:
             infer_types(op, [type_of(x) for x in args])
@@ -44,10 +52,12 @@ class Batch(Interpreter):
         return self.stop_gradient(x) if self.owns(x) else super().constant(x)
 
     def reveal(self, value: Value, use: Use) -> Data:
+        if value.link and self.oracle and is_decision(value, use):
+            return self.oracle(value, use)
         if value.link:
             raise NeedsDataError(
                 f"{use} needs one example's contents, but under vmap {type_of(value)} stands for "
                 "the whole batch",
-                "Choose with np.where or ag.cond; index an ndarray with algrad.numpy.take.",
+                "Use ag.adapt, or `import algrad.numpy as np` and `import algrad.math as math`.",
             )
         return value.payload

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 from algrad.algebra import uses
 from algrad.algebra.arraytype import ArrayType, Data, type_of
@@ -12,15 +13,19 @@ from algrad.algebra.dispatch import Handle, is_value, snapshot
 from algrad.algebra.operation import Args, Call, Elementwise, Operation
 from algrad.algebra.operations.indexing import Nonzero, Write
 from algrad.algebra.program import Inference, Instruction, Program, Var
+from algrad.algebra.questions import is_decision, nonzero_by_counting
 from algrad.algebra.uses import Use
 from algrad.algebra.value import Value
 from algrad.backends.interpreter import AbstractInterpreter, unboxed
 from algrad.backends.plain import Running
-from algrad.errors import NeedsDataError, UsageError, user_location
+from algrad.errors import NeedsDataError, PathVariesError, UsageError, user_location
 
 
 class Trace(AbstractInterpreter):
     """Records each operation as an instruction. Captured values become further inputs."""
+
+    # Whether its program is to become machine code.
+    is_compiled: ClassVar[bool] = False
 
     def __init__(self, transform: str = "jit") -> None:
         super().__init__()
@@ -30,6 +35,8 @@ class Trace(AbstractInterpreter):
         self._captured: dict[tuple[int, int], tuple[Value, Var]] = {}
         self.inputs: list[Var] = []
         self.instructions: list[Instruction] = []
+        # Answers Python's questions about a value, or gives None where it cannot.
+        self.oracle: Callable[[Value, Use], Data] = lambda value, use: None
 
     def variable(self, x: Data) -> Value:
         """A new input of the program, with the type of `x`."""
@@ -38,6 +45,8 @@ class Trace(AbstractInterpreter):
 
     def apply(self, op: Operation, *args: Data) -> Data:
         if isinstance(op, _CHANGED_BY_STAGING):
+            if isinstance(op, Nonzero):
+                return nonzero_by_counting(self, *args)
             op, args = _staged(op, args)
         operands = [self._operand(x) for x in args]
         inferred = self._infer(op, operands)
@@ -54,9 +63,12 @@ class Trace(AbstractInterpreter):
     def program(self, outputs: Args) -> tuple[Program, list[Value]]:
         """The program so far, and the captured values to pass it after its own arguments."""
         results = [self._operand(unboxed(y)) for y in outputs]
-        captured = list(self._captured.values())
-        inputs = self.inputs + [var for _, var in captured]
-        return Program(inputs, self.instructions, results), [value for value, _ in captured]
+        captured = self.captured()
+        return Program([*self.inputs, *captured], self.instructions, results), [*captured.values()]
+
+    def captured(self) -> dict[Var, Value]:
+        """The value of an older algebra that each further input stands for."""
+        return {var: value for value, var in self._captured.values()}
 
     def _operand(self, x: Data) -> Data:
         if not isinstance(x, Handle):
@@ -72,31 +84,31 @@ class Trace(AbstractInterpreter):
         return self._captured[key][1]
 
     def reveal(self, value: Value, use: Use) -> Data:
-        if use is uses.BRANCH:
-            advice = (
-                "Use np.where, ag.cond or ag.while_loop, or list the argument in static_argnums."
-            )
-        elif value.dtype.kind in "biu":
-            advice = (
-                "To index an ndarray, pass that in as an argument or use algrad.numpy.take; for a "
-                "size, use static_argnums."
-            )
-        else:
-            advice = "Use `import algrad.numpy as np`, and NumPy's functions in place of math's."
-        raise NeedsDataError(
+        decides = is_decision(value, use)
+        if decides and (contents := self.oracle(value, use)) is not None:
+            return contents
+        raise (PathVariesError if decides else NeedsDataError)(
             f"{use} needs the contents of {type_of(value)}, which {self._transform} does not have "
             "while it traces",
-            advice,
+            _ADVICE.get(use, _FOR_DECISIONS if decides else _FOR_CONVERSIONS),
         )
+
+
+_ADVICE = {
+    uses.BRANCH: "Use np.where, ag.cond or ag.while_loop, or decorate the function with @ag.loops.",
+    uses.MASK: "Keep the shape: np.where(mask, x, 0) in place of x[mask].",
+}
+_FOR_DECISIONS = (
+    "To index an ndarray, use algrad.numpy.take. For a loop, decorate the function with @ag.loops."
+)
+_FOR_CONVERSIONS = "Use ag.adapt, or `import algrad.numpy as np` and `import algrad.math as math`."
 
 
 _CHANGED_BY_STAGING = Call, Write, Nonzero
 
 
-def _staged(op: Call | Write | Nonzero, args: Args) -> tuple[Operation, tuple[Data, ...]]:
+def _staged(op: Call | Write, args: Args) -> tuple[Operation, tuple[Data, ...]]:
     """The operation and arguments to keep in a program, which may run many times."""
-    if isinstance(op, Nonzero):
-        raise op.refusal("jit, scan, cond or while_loop")
     kept, args = op.staged(args) if isinstance(op, Call) else (replace(op, in_place=False), args)
     return kept, tuple(args)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
@@ -14,7 +13,7 @@ from algrad.algebra.trees import Structure
 from algrad.compiler.collector import without_collector
 from algrad.compiler.passes.simplify import simplify
 from algrad.compiler.replay import Replay
-from algrad.errors import user_location
+from algrad.errors import warn
 
 if TYPE_CHECKING:
     from algrad.compiler.native import Native
@@ -57,7 +56,5 @@ def _warn_once(obstacle: str) -> None:
             "jit cannot make machine code here, so it replays the program through NumPy. "
             f"The results are the same, but they come more slowly.\n  {obstacle}"
         )
-        at = user_location()
-        filename, line = (at.filename, at.lineno) if at else (__file__, 0)
-        warnings.warn_explicit(message, RuntimeWarning, filename, line)
+        warn(message)
         _warned = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
@@ -12,6 +13,7 @@ from algrad.algebra.arraytype import ArrayType, Data
 from algrad.algebra.program import Program
 from algrad.algebra.trees import Structure, unflatten
 from algrad.compiler.emit.assembly import Assembly
+from algrad.compiler.llvm import tapes
 from algrad.compiler.llvm.engine import LinkError
 from algrad.compiler.llvm.entry import ArraySpec, Leaf, builtin
 from algrad.compiler.pipeline import fused, optimised
@@ -33,6 +35,8 @@ class Native:
         code, table = assembly.load()
         self._inputs = [_leaf(x.type) for x in program.inputs]
         self._guards = assembly.guards
+        if assembly.tapes:  # their idle blocks must not outlive the code that filled them
+            weakref.finalize(code, tapes.trim).atexit = False
         function = partial(
             builtin,
             code,

@@ -15,17 +15,22 @@ from algrad.compiler.passes.columns import split_columns
 from algrad.compiler.passes.decompose import decompose
 from algrad.compiler.passes.expand import expand_operations
 from algrad.compiler.passes.integers import check_integers
+from algrad.compiler.passes.loops import hoist_invariants, prune
 from algrad.compiler.passes.pads import fuse_pads
 from algrad.compiler.passes.simplify import simplify
+from algrad.compiler.passes.tapes import reverse_loops
 
 PASSES: list[Callable[[Program], Program]] = [
+    reverse_loops,
     expand_operations,
     simplify,
+    prune,
     check_integers,
     decompose,
     split_columns,
     fuse_pads,
     inline_checkpoints,
+    hoist_invariants,
 ]
 
 

@@ -12,7 +12,7 @@ from algrad.algebra.operations.arithmetic import Pow
 from algrad.algebra.operations.indexing import Update
 from algrad.algebra.operations.products import Matmul
 from algrad.algebra.operations.reductions import Reduction
-from algrad.algebra.program import Program, Var
+from algrad.algebra.program import Instruction, Program, Var
 from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import vmap_flat
 from algrad.shapes.sizes import Dim
@@ -51,12 +51,12 @@ def run_batched(
 
 def is_total(program: Program) -> bool:
     """Whether it finishes without an error on any contents, unlike a loop, an index or a solve."""
-    return all(
-        is_builtin(step.op)
-        and isinstance(step.op, _TOTAL)
-        and not (type(step.op) is Pow and step.results[0].dtype.kind != "f")
-        for step in program.instructions
-    )
+    return all(map(always_finishes, program.instructions))
+
+
+def always_finishes(step: Instruction) -> bool:
+    is_integer_power = type(step.op) is Pow and step.results[0].dtype.kind != "f"
+    return is_builtin(step.op) and isinstance(step.op, _TOTAL) and not is_integer_power
 
 
 def where_rows(g: Algebra, mask: Data, a: Data, b: Data) -> Data:

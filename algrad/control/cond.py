@@ -10,6 +10,7 @@ from algrad.algebra.arraytype import ArrayType, Data, shape_of, type_of
 from algrad.algebra.operation import Args, Flags, Pullback, batch_size
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.questions import peek
 from algrad.backends.drivers import Flat, jvp_flat, vjp_flat, vmap_flat
 from algrad.control.batching import (
     any_of,
@@ -28,7 +29,7 @@ from algrad.control.staged import (
     strong_type,
     unselect,
 )
-from algrad.errors import NeedsDataError, ShapeError
+from algrad.errors import ShapeError
 
 
 @dataclass(eq=False)
@@ -42,11 +43,9 @@ class Cond(Staged):
         return tuple(map(strong_type, self.if_true.outputs))
 
     def expand(self, g: Algebra, test: Data, *args: Data) -> tuple[Data, ...]:
-        try:
-            branch = self._branch(bool(test))
-        except NeedsDataError:
+        if (known := peek(test)) is None:
             return self._select(g, test, *args)
-        return tuple(branch(g, *args))
+        return tuple(self._branch(bool(known))(g, *args))
 
     def _select(self, g: Algebra, test: Data, *args: Data) -> tuple[Data, ...]:
         pairs = zip(self._branch(True)(g, *args), self._branch(False)(g, *args))

@@ -34,7 +34,11 @@ class Deferred(Staged):
         return tuple(self.function(g, *args))
 
     def linearize(self, g: Algebra, args: Args, wanted: Flags) -> tuple[Args, Pullback]:
-        return g.bind(self, *args), deferred_pullback(g, self, args, wanted)
+        def pullback(cotangents: Args) -> Args:
+            op = deferred_vjp(self, args, wanted, seeded := are_present(cotangents))
+            return unselect(g.bind(op, *args, *select(cotangents, seeded)), wanted)
+
+        return g.bind(self, *args), pullback
 
     def push_forward(self, g: Algebra, args: Args, tangents: Args) -> tuple[Args, Args]:
         n, active, present = len(args), are_inexact(self.types), are_present(tangents)
@@ -52,18 +56,12 @@ class Deferred(Staged):
         return g.bind(Deferred(lambda h, *xs: Operation.batch(self, h, xs, batched), types), *args)
 
 
-def deferred_pullback(g: Algebra, op: Call, args: Args, wanted: Flags) -> Pullback:
-    """The pullback that runs `op` again under a Graph, once its arguments have contents."""
+def deferred_vjp(op: Call, args: Args, wanted: Flags, seeded: Flags) -> Deferred:
+    """The operation that runs `op` again under a Graph, once its arguments have contents."""
     n = len(args)
 
-    def pullback(cotangents: Args) -> Args:
-        present = are_present(cotangents)
+    def back(h: Algebra, *xs: Data) -> Args:
+        found = vjp_flat(h, op.expand, xs[:n], wanted)[1](unselect(xs[n:], seeded))
+        return instantiate_zeros(h, found, xs, wanted)
 
-        def back(h: Algebra, *xs: Data) -> Args:
-            found = vjp_flat(h, op.expand, xs[:n], wanted)[1](unselect(xs[n:], present))
-            return instantiate_zeros(h, found, xs, wanted)
-
-        types = [strong_type(x) for x in select(args, wanted)]
-        return unselect(g.bind(Deferred(back, types), *args, *select(cotangents, present)), wanted)
-
-    return pullback
+    return Deferred(back, [strong_type(x) for x in select(args, wanted)])

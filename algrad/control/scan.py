@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of
-from algrad.algebra.operation import Args, Flags, Pullback, batch_size, or_zeros
+from algrad.algebra.operation import Args, Call, Flags, Pullback, batch_size, or_zeros
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import Flat, jvp_flat, vjp_flat, with_batch_axis
@@ -147,3 +147,13 @@ def bind_scan(g: Algebra, step: Flat, first: Args, xs: Args, length: Dim, revers
     body, captured = stage_loop(step, [*map(strong_type, first), *rows], "scan")
     op = Scan(body, len(first), len(xs), length, reverse)
     return list(g.bind(op, *first, *xs, *captured))
+
+
+def one_example_at_a_time(g: Algebra, op: Call, args: Args, batched: Flags) -> tuple[Data, ...]:
+    """A batching rule that scans over the examples."""
+
+    def example(h: Algebra, *rows: Data) -> Args:
+        given = unselect(rows, batched)
+        return list(h.bind(op, *(row if flag else x for x, row, flag in zip(args, given, batched))))
+
+    return tuple(bind_scan(g, example, [], select(args, batched), batch_size(args, batched), False))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from numbers import Integral
 
 from algrad.algebra.arraytype import ArrayType, Data, dtype_of
 from algrad.algebra.operation import Args, Flags, Pullback, batch_size
-from algrad.algebra.program import Program
+from algrad.algebra.operations.indexing import Scatter
+from algrad.algebra.program import Program, all_instructions
 from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import Flat, jvp_flat, vmap_flat, with_batch_axis
 from algrad.control.batching import (
@@ -17,7 +19,9 @@ from algrad.control.batching import (
     run_batched,
     where_rows,
 )
-from algrad.control.deferred import deferred_pullback
+from algrad.control.checkpoint import bind_checkpoint
+from algrad.control.loop_pullback import loop_pullback
+from algrad.control.scan import one_example_at_a_time
 from algrad.control.staged import (
     Staged,
     are_inexact,
@@ -27,6 +31,8 @@ from algrad.control.staged import (
     strong_type,
     unselect,
 )
+from algrad.errors import ArgumentError
+from algrad.shapes.sizes import Dim
 
 
 @dataclass(eq=False)
@@ -35,6 +41,8 @@ class WhileLoop(Staged):
 
     test: Program
     body: Program
+    # The number of passes, if it is known. Only a dry run's costs use it.
+    length: Dim | None = field(default=None, repr=False)
 
     def infer(self, *types: ArrayType) -> tuple[ArrayType, ...]:
         return tuple(map(strong_type, self.body.outputs))
@@ -50,8 +58,7 @@ class WhileLoop(Staged):
         return tuple(carry)
 
     def linearize(self, g: Algebra, args: Args, wanted: Flags) -> tuple[Args, Pullback]:
-        """The backward pass stores each pass, and their number is known only when the loop runs."""
-        return g.bind(self, *args), deferred_pullback(g, self, args, wanted)
+        return g.bind(self, *args), loop_pullback(g, self, args, wanted)
 
     def push_forward(self, g: Algebra, args: Args, tangents: Args) -> tuple[Args, Args]:
         first, for_test, for_body = self.parts(args)
@@ -71,7 +78,14 @@ class WhileLoop(Staged):
         last, d_last = split(bind_while_loop(g, test, step, with_tangents(g, first, d_first)), n)
         return last, unselect(d_last, active)
 
+    def _writes_elements(self) -> bool:
+        """Whether a pass may cost far less than masking the arrays that the loop carries would."""
+        writes = any(type(step.op) is Scatter for step in all_instructions(self.body))
+        return writes and any(type(of.size) is not int or of.size > 64 for of in self.infer())
+
     def batched_results(self, batched: Flags) -> list[bool]:
+        if self._writes_elements():
+            return [True] * len(self.body.outputs)
         first, for_test, for_body = self.parts(batched)
         carry = batched_carry(self.body, first, for_body)
         # If the examples stop at different times, everything that they carry differs.
@@ -80,6 +94,8 @@ class WhileLoop(Staged):
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
         """The loop runs until all examples have finished, and those that have keep their values."""
+        if self._writes_elements():
+            return one_example_at_a_time(g, self, args, batched)
         size, (first, for_test, for_body) = batch_size(args, batched), self.parts(args)
         flags, (given, test_flags, body_flags) = self.batched_results(batched), self.parts(batched)
         first = [
@@ -106,9 +122,36 @@ class WhileLoop(Staged):
         return tuple(bind_while_loop(g, test, step, first))
 
 
-def bind_while_loop(g: Algebra, test: Flat, step: Flat, first: Args) -> Args:
+def bind_while_loop(
+    g: Algebra, test: Flat, step: Flat, first: Args, every: int | None = None
+) -> Args:
     """Trace `test` and `step`, which take an algebra and the carry, and bind their loop in `g`."""
     first = [g.astype(x, dtype_of(x)) for x in first]
     types = [strong_type(x) for x in first]
     (a, for_test), (b, for_body) = (stage_loop(f, types, "while_loop") for f in (test, step))
-    return list(g.bind(WhileLoop(a, b), *first, *for_test, *for_body))
+    loop, args = WhileLoop(a, b), [*first, *for_test, *for_body]
+    return bind_in_chunks(g, loop, args, every) if every else list(g.bind(loop, *args))
+
+
+def bind_in_chunks(g: Algebra, loop: WhileLoop, args: Args, every: int) -> Args:
+    """The loop as an outer one over checkpoints, each of which makes up to `every` passes."""
+    first, for_test, for_body = loop.parts(args)
+
+    def test(h: Algebra, *carry: Data) -> Args:
+        return loop.test.run(h, *carry, *for_test)
+
+    def inner_test(h: Algebra, count: Data, *carry: Data) -> Args:
+        return [h.logical_and(h.less(count, every), *test(h, *carry))]
+
+    def inner_step(h: Algebra, count: Data, *carry: Data) -> Args:
+        return h.add(count, 1), *loop.body.run(h, *carry, *for_body)
+
+    def chunk(h: Algebra, *carry: Data) -> Args:
+        return bind_while_loop(h, inner_test, inner_step, [0, *carry])[1:]
+
+    return bind_while_loop(g, test, lambda h, *carry: bind_checkpoint(h, chunk, carry), first)
+
+
+def check_every(every: object) -> None:
+    if every is not None and not (isinstance(every, Integral) and int(every) > 0):
+        raise ArgumentError(f"checkpoint_every is None or a number of passes, not {every!r}")

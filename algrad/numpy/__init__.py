@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any
 import numpy
 from numpy import e, finfo, iinfo, inf, isdtype, nan, ndarray, newaxis, pi
 
+from algrad.algebra import call_sites as _call_sites
 from algrad.algebra.hooks import load as _load
-from algrad.numpy import call_sites as _call_sites
 from algrad.numpy import fft, linalg
 from algrad.numpy import scalar_types as _scalar_types
 from algrad.numpy import scimath as scimath

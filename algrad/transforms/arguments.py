@@ -38,7 +38,7 @@ class Inputs:
         if is_one_array(first):
             self.leaves, self.structure, self.active = [first], _ONE_ARRAY, [True]
             return
-        chosen = tuple(_floating(args[i]) for i in self.places)
+        chosen = trees.opened(tuple(_floating(args[i]) for i in self.places))
         leaves, self.structure = trees.flatten_to_tables(chosen)
         if any(map(is_sparse, leaves)):
             leaves, self.structure = trees.flatten_to_tables(trees.with_sparse_nodes(chosen))
@@ -49,7 +49,7 @@ class Inputs:
             raise UsageError(
                 f"there is nothing to differentiate in {chosen[0] if self.single else chosen!r}",
                 "Inside a list, dict or other tree only floating leaves count: write 1.0 for 1, "
-                "or pass an array. To make a class of yours a tree, derive it from ag.nn.Layer.",
+                "or pass an array. To make a class of yours a tree, make it a dataclass.",
             )
 
     def call(self, f: Function, values: Args, options: dict[str, Tree]) -> Tree:
@@ -133,7 +133,7 @@ def split_aux(result: Tree, has_aux: bool) -> tuple[Tree, Tree]:
 
 def result_leaves(result: Tree) -> tuple[list[Data], trees.Structure]:
     """The arrays in a result. A table counts as its array, since derivatives have no labels."""
-    leaves, structure = trees.flatten(trees.without_labels(result))
+    leaves, structure = trees.flatten(trees.without_labels(trees.opened(result)))
     for leaf in leaves:
         if not trees.is_numeric(leaf):
             raise UsageError(

@@ -22,6 +22,7 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args
 from algrad.algebra.operations.conversion import AS_PYTHON
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.questions import peek
 from algrad.algebra.trees import Tree
 from algrad.backends.drivers import Flat
 from algrad.backends.foreign import lifting
@@ -30,13 +31,13 @@ from algrad.backends.plain import owner, running
 from algrad.backends.trace import Trace
 from algrad.control.checkpoint import bind_checkpoint
 from algrad.control.cond import bind_cond
+from algrad.control.paths import all_paths
 from algrad.control.scan import bind_scan
 from algrad.control.staged import select, split, stage_loop
-from algrad.control.while_loop import bind_while_loop
+from algrad.control.while_loop import bind_while_loop, check_every
 from algrad.errors import (
     ArgumentError,
     DrawInLoopError,
-    NeedsDataError,
     ShapeError,
     UsageError,
 )
@@ -50,7 +51,7 @@ class NumericLeaves:
     """A tree as its numeric leaves, and the way back."""
 
     def __init__(self, tree: Tree) -> None:
-        self._all, self.structure = trees.flatten(tree)
+        self._all, self.structure = trees.flatten(trees.opened(tree))
         self._numeric = [trees.is_numeric(leaf) for leaf in self._all]
         self.leaves = [unboxed(leaf) for leaf in select(self._all, self._numeric)]
 
@@ -103,16 +104,17 @@ def scan(
         pair = f(carry([g.copy(x) for x in state[:n]]), rows(_as_arguments(state[n:])))
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise UsageError("the function in scan must return a pair: (carry, y)")
-        results[:] = [NumericLeaves(trees.without_labels(pair[1]))]
+        row = trees.without_labels(pair[1])
+        results[:] = results or [NumericLeaves(row)]
         following = _carried(g, carry.same(pair[0], "the carry of scan"), state[:n], "scan")
-        return *following, *map(g.copy, results[0].leaves)
+        return *following, *map(g.copy, results[0].same(row, "the y of scan"))
 
     g = owner(*carry.leaves, *rows.leaves)
     if steps == 0 or _lacks_contents(g):
         try:
             row_types = [type_of(x).with_shape(shape_of(x)[1:]) for x in rows.leaves]
-            first, integers = _promoted_carry(g, step, carry.leaves, row_types, "scan")
-            body = _with_python_integers(step, integers, returns_carry=True)
+            first, integers = _promoted_carry(g, all_paths(step), carry.leaves, row_types, "scan")
+            body = _with_python_integers(all_paths(step), integers, returns_carry=True)
             last, stacks = split(bind_scan(g, body, first, rows.leaves, steps, reverse), n)
             return carry(last), results[0](stacks)
         except DrawInLoopError:
@@ -127,15 +129,21 @@ def scan(
 
 @lifting
 def while_loop(
-    cond_fun: Callable[[Tree], Data], body_fun: Callable[[Tree], Tree], init_val: Tree
+    cond_fun: Callable[[Tree], Data],
+    body_fun: Callable[[Tree], Tree],
+    init_val: Tree,
+    *,
+    checkpoint_every: int | None = None,
 ) -> Tree:
     """Run `value = body_fun(value)` for as long as `cond_fun(value)` holds.
 
-    Under `jit`, its backward pass runs uncompiled, since the number of passes to store is open.
+    The backward pass stores something of every pass. With `checkpoint_every`, compiled code stores
+    only the value at the start of each run of that many passes, and repeats them on its way back.
 
     >>> while_loop(lambda x: x < 10, lambda x: 2 * x, 1)
     16
     """
+    check_every(checkpoint_every)
     carry = _Carry(init_val)
 
     def test(g: Algebra, *state: Data) -> Args:
@@ -151,10 +159,10 @@ def while_loop(
         if not going:
             return carry(state)
         state = list(step(g, *state))
-    first, integers = _promoted_carry(g, step, state, [], "while_loop")
-    going_on = _with_python_integers(test, integers, returns_carry=False)
-    body = _with_python_integers(step, integers, returns_carry=True)
-    return carry(bind_while_loop(g, going_on, body, first))
+    first, integers = _promoted_carry(g, all_paths(step), state, [], "while_loop")
+    going_on = _with_python_integers(all_paths(test), integers, returns_carry=False)
+    body = _with_python_integers(all_paths(step), integers, returns_carry=True)
+    return carry(bind_while_loop(g, going_on, body, first, checkpoint_every))
 
 
 @lifting
@@ -176,7 +184,7 @@ def cond(pred: Data, true_fun: Function, false_fun: Function, *operands: Tree) -
             results.append(NumericLeaves(trees.with_table_nodes(result)))
             return results[0].same(result, "the branches of cond")
 
-        return run
+        return all_paths(run)
 
     ys = bind_cond(owner(test), test, flat(true_fun), flat(false_fun), inputs.leaves)
     return results[0](ys)
@@ -185,7 +193,7 @@ def cond(pred: Data, true_fun: Function, false_fun: Function, *operands: Tree) -
 def checkpoint(f: Function) -> Function:
     """`f`, made to store none of its intermediate values: the backward pass runs it again.
 
-    It is traced, so as under `jit` it may not branch in Python on a floating value.
+    It is traced, as the body of a `scan` is.
 
     >>> import algrad as ag
     >>> float(ag.grad(checkpoint(lambda x: x**3))(2.0))
@@ -201,10 +209,10 @@ def checkpoint(f: Function) -> Function:
         def flat(g: Algebra, *values: Data) -> Args:
             rest = iter(_as_arguments(values))
             args, options = inputs([next(rest) if t else x for x, t in zip(inputs.leaves, tracked)])
-            results.append(NumericLeaves(f(*args, **options)))
-            return results[0].leaves
+            results.append(NumericLeaves(trees.with_table_nodes(result := f(*args, **options))))
+            return results[0].same(result, "the result of checkpoint")
 
-        ys = bind_checkpoint(owner(*inputs.leaves), flat, select(inputs.leaves, tracked))
+        ys = bind_checkpoint(owner(*inputs.leaves), all_paths(flat), select(inputs.leaves, tracked))
         return results[0](ys)
 
     return Transformed(recomputed, checkpoint, f)
@@ -225,10 +233,8 @@ def _truth(x: Data, name: str) -> Data:
 
 
 def _concrete_truth(test: Data) -> bool | None:
-    try:
-        return bool(test)
-    except NeedsDataError:
-        return None
+    known = peek(test)
+    return None if known is None else bool(known)
 
 
 def _length(sequences: Args, length: Dim | None) -> Dim:
@@ -268,7 +274,7 @@ def _promoted_carry(
     if not any(map(is_weak, first)):
         return list(first), []
     types = stage_loop(step, [*map(type_of, first), *rows], name)[0].output_types
-    is_compiled = any(type(h) is Trace for h in running())
+    is_compiled = any(isinstance(h, Trace) and h.is_compiled for h in running())
     integers = [i for i, x in enumerate(first) if type_of(x) == types[i] == WEAK_TYPES[int]]
     promoted = [g.astype(x, result_dtype(x, of)) for x, of in zip(first, types)]
     return promoted, integers if is_compiled else []

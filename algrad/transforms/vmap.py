@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from numbers import Integral
 
-import numpy as np
 import optree
 
 from algrad.algebra import hooks, trees
 from algrad.algebra.arraytype import Data, normal_axis, shape_of
 from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.records import is_dataclass_instance
 from algrad.algebra.tables import is_table
 from algrad.algebra.trees import Tree
-from algrad.backends.batch import Batch
-from algrad.backends.drivers import run_under, with_batch_axis
+from algrad.backends.drivers import with_batch_axis
 from algrad.backends.foreign import lifting
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
-from algrad.errors import ArgumentError
+from algrad.errors import ArgumentError, UsageError
 from algrad.shapes.constraints import unify
-from algrad.transforms.arguments import Function, as_result, mark_as_argument
+from algrad.transforms.arguments import Function, as_result
+from algrad.transforms.divergence import run_on_batch
 from algrad.transforms.wrappers import Transformed
 
 
@@ -39,25 +39,30 @@ def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
 
     @lifting
     def batched(*args: Tree, **options: Tree) -> Tree:
+        args, options = trees.opened((args, options), _holds_array)
         leaves, structure = trees.flatten_to_tables((args, options))
         axes = _axes(in_axes, args, "in_axes") + _axes(0, options, "in_axes")
         leaves = [
             hooks.elements_of(x, "vmap") if axis is not None and is_table(x) else unboxed(x)
             for x, axis in zip(leaves, axes)
         ]
-        g = owner(*leaves)
-        size, batch = _size(leaves, axes), Batch(g)
-        inputs = [_entering(batch, x, axis) for x, axis in zip(leaves, axes)]
+        g, size = owner(*leaves), _size(leaves, axes)
+        leaves = [x if a is None else g.moveaxis(g.asarray(x), a, 0) for x, a in zip(leaves, axes)]
         layout: list[Data] = []
 
         def flat(_: Algebra, *values: Data) -> Args:
             args, options = trees.unflatten(structure, values)
-            result = trees.without_labels(f(*args, **options))
+            result = trees.without_labels(trees.opened(f(*args, **options)))
             ys, out_structure = trees.flatten(result)
+            if layout and layout[0] != out_structure:
+                raise UsageError(
+                    "under vmap every example must give a result of one structure, but there are "
+                    f"{layout[0]} and {out_structure}"
+                )
             layout[:] = out_structure, _axes(out_axes, result, "out_axes")
             return ys
 
-        ys, links = run_under(batch, flat, inputs)
+        ys, links = run_on_batch(g, flat, leaves, [axis is not None for axis in axes])
         g = owner(*ys, default=g)
         results = [_leaving(g, *each, size) for each in zip(ys, links, layout[1])]
         return trees.unflatten(layout[0], results)
@@ -65,9 +70,16 @@ def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
     return Transformed(batched, vmap, f, in_axes, out_axes)
 
 
+def _holds_array(x: object) -> bool:
+    """Whether `x` is a dataclass with something to map over. One of scalars is shared."""
+    return is_dataclass_instance(x) and any(map(shape_of, trees.leaves_of(trees.opened(x))))
+
+
 def _axes(axes: Tree, tree: Tree, name: str) -> list[int | None]:
     """The axis for each leaf of `tree`; None for a leaf that is no number."""
-    given, prefix = optree.tree_flatten(axes, none_is_leaf=True, namespace=trees.NAMESPACE)
+    given, prefix = optree.tree_flatten(
+        trees.opened(axes), none_is_leaf=True, namespace=trees.NAMESPACE
+    )
     if not all(axis is None or isinstance(axis, Integral) for axis in given):
         raise ArgumentError(f"{name} holds integers and None, not {axes!r}")
     try:
@@ -92,14 +104,6 @@ def _size(leaves: Args, axes: list[int | None]) -> Data:
     for other in others:
         size = unify(size, other, "vmap needs batches of one size, but {a} is not {b}")
     return size
-
-
-def _entering(batch: Batch, x: Data, axis: int | None) -> Data:
-    if axis is None:  # as a value, a shared array can be indexed by a batched one
-        shared = type(x) is np.ndarray and x.ndim and trees.is_numeric(x)
-        return mark_as_argument(batch.wrap(x), x) if shared else x
-    value = batch.wrap(batch.inner.moveaxis(batch.inner.asarray(x), axis, 0), True)
-    return mark_as_argument(value, value)
 
 
 def _leaving(g: Algebra, y: Data, link: Data, axis: int | None, size: Data) -> Data:

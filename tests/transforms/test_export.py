@@ -65,7 +65,7 @@ TRACED = [case for case in CASES if not type(case.op).__module__.startswith("alg
 @pytest.mark.parametrize("case", TRACED, ids=lambda case: case.op.name)
 def test_every_operation_and_its_derivatives_are_exported(case):
     for f in case.op, derivatives_of(case):
-        if case.op.name in ("nonzero", "deferred", "eigsh", "sparse_solve", "guard") or (
+        if case.op.name in ("nonzero", "deferred", "eigsh", "sparse_solve", "loop_pullback") or (
             case.op.name == "while_loop" and f is not case.op
         ):
             with pytest.raises((UnsupportedError, NeedsDataError)):

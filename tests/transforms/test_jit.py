@@ -77,10 +77,9 @@ def test_any_memory_layout():
         assert_array_equal(doubled(x), 2 * x)
 
 
-def test_an_integer_too_large_for_machine_code_is_refused():
+def test_an_integer_too_large_for_machine_code_is_left_to_python():
     assert doubled(3) == doubled(3) == 6
-    with pytest.raises(OverflowError, match="64 bits"):
-        doubled(2**70)
+    assert [doubled(2**70), doubled(2**71)] == [2**71, 2**72]
 
 
 def test_results_share_memory_with_nothing():
@@ -146,9 +145,6 @@ def test_debug_nans_sees_inside_a_function_that_has_run():
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (lambda x: x if x[0, 0] > 0 else -x, "ag.cond"),
-        (lambda x: x[x > 0], "depends on data"),
-        (lambda x: X[np.argmax(x[:, 0])], "pass that in as an argument"),
         (lambda x: np.asarray(x), "algrad.numpy"),
         (lambda x: x.fill(0), "argument"),
     ],
@@ -157,6 +153,15 @@ def test_refusals_name_the_line_and_a_way_out(f, message):
     with pytest.raises(TypeError, match=message) as caught:
         ag.jit(f)(X)
     assert "test_jit.py" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "f", [lambda x: x if x[0, 0] > 0 else -x, lambda x: x[x > 0], lambda x: X[np.argmax(x[:, 0])]]
+)
+def test_python_may_ask_for_contents(f):
+    compiled = ag.jit(f)
+    for x in X, -X, X - 2, X:
+        assert_array_equal(compiled(x), f(x))
 
 
 def test_stages_say_what_is_left_to_numpy():

@@ -41,7 +41,7 @@ class Layer:
         lambda x: x + np.random.rand(),
         lambda x: x + random.random(),
         ag.grad(lambda x: np.sum(x * RNG.random())),
-        Layer(),
+        lambda x, layer=Layer(): layer(x),  # noqa: B008
     ],
 )
 def test_a_draw_that_would_freeze_is_refused(f):
@@ -49,8 +49,15 @@ def test_a_draw_that_would_freeze_is_refused(f):
         ag.jit(f)(X)
 
 
-def test_a_draw_in_a_while_loop_is_refused():
-    with pytest.raises(TypeError, match="same on every pass"):
-        ag.jit(lambda x, rng: ag.while_loop(lambda y: y < 9, lambda y: y + rng.random(), x))(
-            0.0, RNG
-        )
+def test_an_object_draws_from_its_own_generator_on_each_call():
+    compiled, plain = ag.jit(Layer()), Layer()
+    for _ in range(3):
+        assert_allclose(compiled(X), plain(X))
+
+
+def test_a_draw_in_a_while_loop_is_left_to_python():
+    def f(x, rng):
+        return ag.while_loop(lambda y: y < 9, lambda y: y + rng.random(), x)
+
+    with pytest.warns(RuntimeWarning, match="same on every pass"):
+        assert ag.jit(f)(0.0, np.random.default_rng(1)) == f(0.0, np.random.default_rng(1))

@@ -51,7 +51,6 @@ def test_each_example_indexes_and_writes_for_itself():
         (lambda: ag.vmap(np.sin, (0, 0))(X), "does not fit"),
         (lambda: ag.vmap(np.sin, 2)(X), "no axis 2"),
         (lambda: ag.vmap(np.sin, 0, None)(X), "differs"),
-        (lambda: ag.vmap(lambda x: x if x[0] else -x)(X), "np.where"),
         (lambda: ag.vmap(lambda x: x[x > 1])(X), "depends on data"),
         (lambda: ag.vmap(lambda x: x + np.ones(2))(X), r"float64\[3\]"),
         (lambda: ag.vmap(lambda x: x.__iadd__(1))(X), "argument"),

@@ -7,8 +7,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, DType, Namespace, V, type_of
-from algrad.algebra.operation import Args, Elementwise
+from algrad.algebra.arraytype import (
+    BOOL,
+    COMPLEX,
+    FLOAT,
+    INT,
+    ArrayType,
+    Data,
+    DType,
+    Namespace,
+    V,
+    type_of,
+)
+from algrad.algebra.operation import Args, Elementwise, Flags
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -43,18 +54,26 @@ class Astype(Elementwise):
 
 
 class AsPython(Elementwise):
-    """A NumPy scalar as a Python number, which has Python's arithmetic and a weak dtype."""
+    """A NumPy scalar as a Python number, which has Python's arithmetic and a weak dtype.
+
+    An array, or a scalar of a dtype that Python lacks, stays as it is.
+    """
 
     reads = ()
 
     def evaluate(self, xp: Namespace, x: Data) -> Data:
-        return x.item() if isinstance(x, np.ndarray | np.generic) and not x.shape else x
+        is_numpy = isinstance(x, np.generic | np.ndarray)
+        return x.item() if is_numpy and self.infer(type_of(x)).weak else x
 
     def infer(self, x: ArrayType) -> ArrayType:
-        return x if x.shape else type_of(x.dtype.type(0).item())
+        is_python = not x.shape and x.dtype in (BOOL, INT, FLOAT, COMPLEX)
+        return ArrayType(x.shape, x.dtype, is_python)
 
     def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V:
         return t
+
+    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
+        return args[0]
 
     def expand(self, g: Algebra[V], x: V) -> V:
         return x

@@ -35,7 +35,7 @@ from algrad.algebra.operation import (
     batch_size,
     or_zeros,
 )
-from algrad.errors import IndexShapeError, NeedsDataError
+from algrad.errors import IndexShapeError
 from algrad.shapes.constraints import at_most, unknown_length
 from algrad.shapes.sizes import Dim, Shape
 
@@ -257,16 +257,6 @@ class Nonzero(Operation):
 
     def infer(self, x: ArrayType) -> tuple[ArrayType, ...]:
         return (ArrayType((unknown_length(count(x.shape)),), INT),) * x.ndim
-
-    def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
-        raise self.refusal("vmap")
-
-    def refusal(self, transform: str) -> Exception:
-        return NeedsDataError(
-            f"a boolean mask or nonzero gives a shape that depends on data, which {transform} "
-            "must know in advance",
-            "Keep the shape: np.where(mask, x, 0) in place of x[mask].",
-        )
 
 
 def gathered_shape(shape: Shape, axis: int, indices: Sequence[ArrayType]) -> Shape:

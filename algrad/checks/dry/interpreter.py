@@ -224,6 +224,10 @@ class DryRun(Check):
                 self._run_program(op.body, [*args[:first], *rows, *args[last:]])
             with self._copied(results[first:]):  # the rows, while they are stacked
                 return results
+        if isinstance(op, WhileLoop) and op.length is not None:
+            with self._repeated(op.length):
+                self._run_program(op.body, [self.wrap(x.type) for x in op.body.inputs])
+            return results
         for program in vars(op).values():
             if isinstance(program, Program):
                 self._run_program(program, [self.wrap(x.type) for x in program.inputs])

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -15,33 +14,27 @@ from algrad.algebra.operations.guard import Guard
 from algrad.algebra.operations.linalg.matrices import Stacked
 from algrad.algebra.operations.products import Matmul
 from algrad.compiler.emit import calls, dense, host, scans, schedule, tasks
-from algrad.compiler.llvm import engine, ir, signals
+from algrad.compiler.emit.control import ControlFunction, Tapes
+from algrad.compiler.emit.intrinsics import LONG, cost
+from algrad.compiler.emit.schedule import Control, Operand, Schedule
+from algrad.compiler.llvm import engine, ir, signals, tapes
 from algrad.compiler.llvm.ir import I32, PTR, Module
 from algrad.compiler.llvm.trampoline import FIRST_EXIT
 from algrad.compiler.lowering import arena
-from algrad.compiler.lowering.kernels import Kernel, Load, Pointer, kernel_of
+from algrad.compiler.lowering.kernels import Apply, Kernel, Load, Pointer, kernel_of
 from algrad.compiler.lowering.nodes import CallNode, DenseCall, FusedLoop, HostCall, Routine
 from algrad.compiler.lowering.views import ArrayBuffer
 from algrad.compiler.passes.scalars import Scalars
+from algrad.compiler.passes.tapes.operations import Pop, Push
 
 BYTE = np.dtype(np.int8)
 # BLAS has threads of its own, which spin between calls. Less work than this stays serial.
 _THREADED_BESIDE_BLAS = 20_000_000
 _WORK_BETWEEN_POLLS = 100_000_000  # in a schedule: some tens of milliseconds
 _WORK_OF_A_STEP = 20  # calling it, whatever it does
-
-
-@dataclass(eq=False)
-class Schedule:
-    """A routine's steps before linking, each a function's name and its pointer operands."""
-
-    slots: int
-    entries: list[tuple[str, list[Operand]]]
-    offsets: dict[ArrayBuffer, int]
-    arena_bytes: int
-
-
-Operand: TypeAlias = Pointer | Schedule | int | Literal["timer"]  # an integer is an address
+_MOST_INLINE_POINTS = 128  # of a kernel that a loop or branch has inline
+_MOST_OPTIMISED = 8000  # nodes in a loop or branch. A longer one only calls its steps.
+_MOST_INLINE_FUNCTIONS = 12  # copies of exp, sin and the like in one loop or branch
 
 
 class Assembly:
@@ -65,24 +58,46 @@ class Assembly:
         self.has_control_flow = any(
             isinstance(step, CallNode) and step.routines for step in all_steps(routine)
         )
+        self.tapes: Tapes = {}
+        self._inline = {x for step in routine.steps for x in self._inline_loops(step)}
         self._functions = self._kernel_functions()
-        self.schedule = self._schedule(routine)
+        self.schedule = self._schedule(routine, is_nested=False)
+        self._emit_main(routine.slots + schedule.CONTEXT)
+
+    def _emit_main(self, context_slot: int) -> None:
+        steps = self.module.function("steps", {"frame": PTR}, I32)
+        schedule.run(steps, steps["frame"], ir.load(steps["frame"], PTR, context_slot + 1))
+        steps.ret(0)
         main = self.module.function("main", {"frame": PTR}, I32)
-        frame, timer_slot = main["frame"], routine.slots + schedule.TIMER
-        ir.store(frame, signals.new_timer(main), timer_slot)
-        schedule.run(main, frame, ir.load(frame, PTR, timer_slot + 1))
-        main.ret(0)
+        words = signals.WORDS + tapes.WORDS * len(self.tapes)
+        ir.store(main["frame"], context := main.alloca(ir.I64, words), context_slot)
+        signals.start(context)
+        for word in range(signals.WORDS, words):
+            ir.store(context, main.constant(0), word)
+        status = main.call("steps", [main["frame"]], I32)
+        for word in self.tapes.values():
+            tapes.release(ir.offset(context, word, ir.I64))
+        main.ret(status)
+
+    def _inline_loops(self, step: FusedLoop | CallNode) -> list[FusedLoop]:
+        """The fused loops that a step has inline: none if it is too long for the optimiser."""
+        inner = [] if isinstance(step, FusedLoop) else _steps_in(step)
+        loops = [x for x in inner if isinstance(x, FusedLoop)]
+        if len(inner) + sum(len(x.nodes) for x in loops) > _MOST_OPTIMISED:
+            return []
+        return [x for x in loops if math.prod(x.domain) <= _MOST_INLINE_POINTS]
 
     def load(self) -> tuple[engine.Code, int]:
         """Compile and link. Return the code, and the address of the outermost schedule."""
         code = engine.compile(self.module)
-        return code, self._link(self.schedule, code)
+        return code, self._link(code)
 
     def _kernel_functions(self) -> dict[FusedLoop, tuple[str, int, int]]:
         """For each loop: the name of its function, its scratch bytes and its work."""
         groups: dict[Kernel, list[FusedLoop]] = defaultdict(list)
         for loop, (kernel, _) in self._loops.items():
-            groups[kernel].append(loop)
+            if loop not in self._inline:
+                groups[kernel].append(loop)
         functions = {}
         for kernel, loops in groups.items():
             pointers = [self._loops[loop][1] for loop in loops]
@@ -94,14 +109,15 @@ class Assembly:
             functions.update(dict.fromkeys(loops, (*found, work)))
         return functions
 
-    def _schedule(self, routine: Routine) -> Schedule:
-        found: list[tuple[str, list[Operand]]] = []
+    def _schedule(self, routine: Routine, is_nested: bool = True) -> Schedule:
+        found: list[tuple[Data, list[Operand]]] = []
         polled = self.work
         for step in routine.steps:
             if self.work - polled > _WORK_BETWEEN_POLLS:
-                found.append((calls.poll_step(self.module), ["timer"]))
+                found.append((calls.poll_step(self.module), ["context"]))
                 polled = self.work
-            found.append(self._entry(step))
+            what, operands = self._entry(step)
+            found.append((what if is_nested else self._as_function(what), operands))
         touched = [
             [
                 x[0]
@@ -110,13 +126,37 @@ class Assembly:
             ]
             for _, operands in found
         ]
-        return Schedule(routine.slots, found, *arena.plan(touched))
+        return Schedule(routine, found, *arena.plan(touched))
 
-    def _entry(self, step: FusedLoop | CallNode) -> tuple[str, list[Operand]]:
+    def _as_function(self, step: str | CallNode | Control) -> str:
+        if not isinstance(step, Control):
+            return step if isinstance(step, str) else calls.guard_step(self.module)
+        inner = _steps_in(step.call)
+        kernels = [self._loops[x][0] for x in inner if x in self._inline]
+        long = sum(isinstance(x, Apply) and cost(x.kind) >= LONG for k in kernels for x in k.body)
+        name = f"{step.call.op.name}.{len(self.module.functions)}"
+        f = self.module.function(
+            name,
+            schedule.STEP,
+            I32,
+            quick=len(inner) > 500 and not kernels,
+            optimised=bool(kernels),
+        )
+        called_from = LONG if long > _MOST_INLINE_FUNCTIONS else math.inf
+        ops: list[Data] = [x.op for x in inner if isinstance(x, CallNode)]
+        used = list(dict.fromkeys(op.tape for op in ops if isinstance(op, Push | Pop)))
+        ControlFunction(f, self.tapes, self._address, called_from).emit(step, used, _widest(step))
+        return name
+
+    def _entry(self, step: FusedLoop | CallNode) -> tuple[Data, list[Operand]]:
+        if step in self._inline:
+            kernel, pointers = self._loops[step]  # type: ignore[index]
+            self.work += kernel.work
+            return kernel, list(pointers)
         if isinstance(step, FusedLoop):
             name, scratch, work = self._functions[step]
             self.work += work
-            return name, [*self._loops[step][1], _scratch(scratch), "timer"]
+            return name, [*self._loops[step][1], _scratch(scratch), "context"]
         operands = _pointers(step)
         if isinstance(step, HostCall):
             return host.host_step(self.module, len(operands)), self._callback(step)
@@ -130,7 +170,10 @@ class Assembly:
             return scans.prefix_scan_step(self.module, step, work >= self._least_threaded), operands
         if isinstance(step.op, Guard):
             self.guards.append(step.op)
-            return calls.guard_step(self.module), [*operands, FIRST_EXIT + len(self.guards) - 1]
+            return step, [*operands, FIRST_EXIT + len(self.guards) - 1]
+        if isinstance(step.op, Push | Pop):
+            self.tapes.setdefault(step.op.tape, signals.WORDS + tapes.WORDS * len(self.tapes))
+            return step, operands
         if isinstance(step.op, Scalars):
             self.work += len(step.op.dtypes)
             return calls.scalars_step(self.module, step.op), operands
@@ -139,8 +182,8 @@ class Assembly:
             inner = [self._schedule(routine) for routine in step.routines]
             self.work += _WORK_OF_A_STEP * (1 + sum(len(each.entries) for each in inner))
             scratch = max(each.arena_bytes for each in inner)
-            name = calls.control_step(self.module, step, self.work - before)
-            return name, [*operands, *inner, _scratch(scratch), "timer"]
+            control = Control(step, inner, self.work - before)
+            return control, [*operands, _scratch(scratch), "context"]
         work = step.results[0].size * step.operands[0].shape[-1]
         self.work += work
         name, scratch = calls.product_step(self.module, step, work >= self._least_threaded)
@@ -150,28 +193,26 @@ class Assembly:
         self.kept.append(function := host.callback(step))
         return [id(function), *_pointers(step)]
 
-    def _link(self, unlinked: Schedule, code: engine.Code) -> int:
+    def _link(self, code: engine.Code) -> int:
         words: list[int] = []
-        functions = {name: code.address(name) for name in {name for name, _ in unlinked.entries}}
-        for name, operands in unlinked.entries:
+        functions = {x: code.address(str(x)) for x in {x for x, _ in self.schedule.entries}}
+        for name, operands in self.schedule.entries:
             words += functions[name], schedule.HEADER + 2 * len(operands)
             for operand in operands:
-                words += self._slot_and_offset(operand, unlinked, code)
+                words += self._slot_and_offset(operand)
         return self._address(np.array([*words, 0], np.int64))
 
-    def _slot_and_offset(
-        self, operand: Operand, unlinked: Schedule, code: engine.Code
-    ) -> tuple[int, int]:
-        in_arena, absolute = unlinked.slots + schedule.ARENA, unlinked.slots + schedule.NULL
+    def _slot_and_offset(self, operand: Operand) -> tuple[int, int]:
+        slots = self.schedule.routine.slots
         if isinstance(operand, str):
-            return unlinked.slots + schedule.TIMER, 0
+            return slots + schedule.CONTEXT, 0
         if not isinstance(operand, tuple):
-            return absolute, self._link(operand, code) if isinstance(operand, Schedule) else operand
+            return slots + schedule.NULL, operand
         buffer, offset = operand[0], operand[1] * operand[0].dtype.itemsize
         if buffer.data is not None:
-            return absolute, self._address(buffer.data) + offset
+            return slots + schedule.NULL, self._address(buffer.data) + offset
         if buffer.slot is None:
-            return in_arena, unlinked.offsets[buffer] + offset
+            return slots + schedule.ARENA, self.schedule.offsets[buffer] + offset
         return buffer.slot, offset
 
     def _address(self, array: Data) -> int:
@@ -185,6 +226,20 @@ def all_steps(routine: Routine) -> Iterator[FusedLoop | CallNode]:
         if isinstance(step, CallNode):
             for inner in step.routines:
                 yield from all_steps(inner)
+
+
+def _steps_in(step: CallNode) -> list[FusedLoop | CallNode]:
+    return [x for routine in step.routines for x in all_steps(routine)]
+
+
+def _widest(control: Control) -> int:
+    """The most pointers that any step called from inside has."""
+    entries = [entry for inner in control.schedules for entry in inner.entries]
+    widths = [
+        _widest(x) if isinstance(x, Control) else len(operands) * isinstance(x, str)
+        for x, operands in entries
+    ]
+    return max(widths, default=0)
 
 
 def _pointers(step: CallNode) -> list[Operand]:

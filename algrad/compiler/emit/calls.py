@@ -1,22 +1,16 @@
-"""Emits the steps that are not fused loops: products, scalar runs, and control flow."""
+"""Emits the steps that are not fused loops: products, scalar runs, guards and polls."""
 
 from __future__ import annotations
-
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from algrad.algebra.operations.products import ChainMatmul
 from algrad.algebra.program import Var
 from algrad.compiler.emit import schedule
 from algrad.compiler.emit.intrinsics import applied
 from algrad.compiler.llvm import ir, signals
-from algrad.compiler.llvm.ir import BOOL, Module, Register
+from algrad.compiler.llvm.ir import BOOL, Module
 from algrad.compiler.llvm.products import product
 from algrad.compiler.lowering.nodes import CallNode
 from algrad.compiler.passes.scalars import Scalars
-from algrad.control.cond import Cond
-from algrad.control.scan import Scan
-from algrad.control.while_loop import WhileLoop
 
 
 def product_step(module: Module, call: CallNode, threads: bool) -> tuple[str, int]:
@@ -79,64 +73,3 @@ def poll_step(module: Module) -> str:
         signals.charge(schedule.addresses(f["frame"], f["pointers"], 1)[0], signals.BUDGET)
         f.ret(0)
     return "poll"
-
-
-def control_step(module: Module, call: CallNode, work: int) -> str:
-    """Emit a scan, while loop or branch, and return the step's name.
-
-    Its pointers are the operands, the results, each routine's schedule, their shared arena and the
-    timer. Each iteration of a loop charges the timer with `work`.
-    """
-    f = schedule.step_function(module, call.op.name)
-    n, m = len(call.operands), len(call.results)
-    *found, arena, timer = schedule.addresses(
-        f["frame"], f["pointers"], n + m + len(call.routines) + 2
-    )
-    operands, results, tables = found[:n], found[n : n + m], found[n + m :]
-    if isinstance(call.op, Scan):
-        slots = operands + results[call.op.carried :]
-        frame = schedule.new_frame(f, slots, arena, timer)
-        with _scan(frame, call, call.op, slots):
-            schedule.run(f, frame, tables[0])
-            signals.charge(timer, work)
-    elif isinstance(call.op, WhileLoop):
-        carry, for_test, for_body = call.op.parts(operands)
-        going = f.alloca(BOOL)
-        frames = [
-            schedule.new_frame(f, s, arena, timer)
-            for s in ([*carry, *for_test, going], carry + for_body)
-        ]
-
-        def test() -> Register:
-            schedule.run(f, frames[0], tables[0])
-            return ir.load(going, BOOL)
-
-        with f.loop_while(test):
-            schedule.run(f, frames[1], tables[1])
-            signals.charge(timer, work)
-    else:
-        assert isinstance(call.op, Cond)
-        chosen, split = ir.load(operands[0], BOOL), 1 + len(call.op.if_true.inputs)
-        for side, inputs, table in zip(
-            (chosen, ~chosen), (operands[1:split], operands[split:]), tables
-        ):
-            with f.when(side):
-                schedule.run(f, schedule.new_frame(f, inputs + results, arena, timer), table)
-    f.ret(0)
-    return f.name
-
-
-@contextmanager
-def _scan(frame: Register, call: CallNode, op: Scan, slots: list[Register]) -> Iterator[None]:
-    """A loop that points the frame at each row of the sequences and of the stacked results."""
-    length, views = int(op.length), call.operands + call.results[op.carried :]
-    stacked = [
-        *range(op.carried, op.carried + op.sequences),
-        *range(len(call.operands), len(slots)),
-    ]
-    with frame.function.loop(0, length) as loop:
-        row = length - 1 - loop.index if op.reverse else loop.index
-        for slot in stacked:
-            row_bytes = views[slot].size // (length or 1) * views[slot].buffer.dtype.itemsize
-            ir.store(frame, ir.offset(slots[slot], row * row_bytes), slot)
-        yield

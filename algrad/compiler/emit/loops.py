@@ -60,7 +60,10 @@ def outer_steps(kernel: Kernel, target: Target) -> int:
 
 
 class LoopNest:
-    """Writes a kernel into `f`. An index out of range sets the i32 at `failed`, and counts as 0."""
+    """Writes a kernel into `f`. An index out of range sets the i32 at `failed`, and counts as 0.
+
+    With no `failed`, it returns 1 from `f`. Intrinsics that cost `called_from` or more are calls.
+    """
 
     def __init__(
         self,
@@ -68,6 +71,7 @@ class LoopNest:
         kernel: Kernel,
         pointers: Sequence[Register],
         failed: Register | None = None,
+        called_from: float | None = None,
     ) -> None:
         self.f, self.kernel, self.pointers, self.failed = f, kernel, pointers, failed
         self.rank, self.lanes = len(kernel.domain), vector_width(kernel, f.module.target)
@@ -76,7 +80,8 @@ class LoopNest:
         self.unseen: Register | None = None  # the lanes that the last vector did not cover
         self._indices: dict[tuple[int, int], list[Register]] = {}
         self._powers: dict[Apply, Callable[[Register], Register]] = {}
-        self._called_from = 2 if f.quick and not self.rank else _least_called_cost(kernel)
+        is_quick = f.level == 0 and not self.rank
+        self._called_from = called_from or (2 if is_quick else _least_called_cost(kernel))
         self._depths: list[int] = []
         for x in kernel.body:
             self._depths.append(self._depth(x))
@@ -166,13 +171,15 @@ class LoopNest:
     def _checked(self, i: int, size: int) -> list[Register]:
         """The lanes of an index, with negative ones wrapped and all bounds checked."""
         if (i, size) not in self._indices:
-            assert self.failed is not None
             index = self.values[i].convert(I64)
             index = ir.select(index < 0, index + size, index)
             outside = ir.compare("ge", index, size, unsigned=True)
             with self.f.when(ir.reduce("or", outside), rare=True):
-                ir.store(self.failed, self.f.constant(1, I32))
-            index = ir.select(outside, 0, index)
+                if self.failed is None:
+                    self.f.ret(1)
+                else:
+                    ir.store(self.failed, self.f.constant(1, I32))
+            index = index if self.failed is None else ir.select(outside, 0, index)
             self._indices[i, size] = [index.extract(lane) for lane in range(index.lanes)]
         return self._indices[i, size]
 

@@ -3,21 +3,49 @@
 An entry holds a function, its own length, and for each pointer a slot of the frame and an offset
 from it. The function is `i32 step(ptr frame, ptr pointers)`, and returns 0 unless it failed. A
 frame holds a routine's inputs and outputs, its arena, a null from which constants are offsets, and
-the timer that polls for Ctrl-C.
+the context of the call: the timer that polls for Ctrl-C, and after it the tapes.
 
 The schedule is data, so ten thousand steps take no longer to compile than their distinct kernels.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
 
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.ir import I32, I64, PTR, Function, Module, Register
+from algrad.compiler.lowering.kernels import Kernel, Pointer
+from algrad.compiler.lowering.nodes import CallNode, Routine
+from algrad.compiler.lowering.views import ArrayBuffer
 
 STEP = {"frame": PTR, "pointers": PTR}
 HEADER = 2  # words in an entry before its pointers
-ARENA, NULL, TIMER = range(3)  # the slots of a frame after its inputs and outputs
+ARENA, NULL, CONTEXT = range(3)  # the slots of a frame after its inputs and outputs
+
+
+Operand: TypeAlias = Pointer | int | Literal["context"]  # an integer is an address
+
+
+class Control(NamedTuple):
+    """A loop or branch, the schedules of its routines, and the work of one pass through them."""
+
+    call: CallNode
+    schedules: list[Schedule]
+    work: int
+
+
+@dataclass(eq=False)
+class Schedule:
+    """A routine's steps before linking, each with its pointer operands.
+
+    A step is the name of a function, or else something that a loop or branch has inline.
+    """
+
+    routine: Routine
+    entries: list[tuple[str | Kernel | CallNode | Control, list[Operand]]]
+    offsets: dict[ArrayBuffer, int]
+    arena_bytes: int
 
 
 def step_function(module: Module, stem: str, quick: bool = False) -> Function:
@@ -41,10 +69,3 @@ def run(f: Function, frame: Register, table: Register) -> None:
         with f.when(status != 0, rare=True):
             f.ret(status)
         loop.carry(ir.offset(entry, ir.load(entry, I64, 1), I64))
-
-
-def new_frame(f: Function, slots: Sequence[Register], arena: Register, timer: Register) -> Register:
-    frame = f.alloca(PTR, len(slots) + 3)
-    for i, address in enumerate([*slots, arena, f.constant(0, PTR), timer]):
-        ir.store(frame, address, i)
-    return frame

@@ -9,8 +9,8 @@
 >>> ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(code.address("square"))(3.0)
 9.0
 
-No optimisation pass runs: the IR goes straight to code generation, and all that LLVM built on the
-way is freed once the code is loaded. Above level 0 the time grows with the square of the length
+Unless a function asks for the optimiser, its IR goes straight to code generation. All that LLVM
+built is freed once the code is loaded. Above level 0 the time grows with the square of the length
 of a straight run of instructions, so a run of many thousands belongs in a `quick` function.
 """
 
@@ -87,9 +87,11 @@ def compile(module: Module, level: int = 1) -> Code:
     """Generate and load code. Level 0 compiles fastest, and `quick` functions always get it."""
     library = llvm.JITLibraryBuilder().add_current_process()
     # The `optnone` attribute saves none of the time, so quick functions get their own object file.
-    for quick in sorted({function.quick for function in module.functions.values()}):
-        text, machine = module.text(quick), _machine(module.target, 0 if quick else level)
+    for own in sorted({function.level for function in module.functions.values()}):
+        text, machine = module.text(own), _machine(module.target, level if own == 1 else own)
         with _context() as context, _parse(text, machine, context) as parsed:
+            if own == 2:
+                _optimise(parsed, machine)
             library.add_object_img(machine.emit_object(parsed))
     for name in module.functions:
         library.export_symbol(name)
@@ -103,6 +105,14 @@ def assembly(module: Module, level: int = 1) -> str:
     machine = _machine(module.target, level)
     with _context() as context, _parse(module.text(), machine, context) as parsed:
         return str(machine.emit_assembly(parsed))
+
+
+def _optimise(parsed: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    """LLVM's usual passes. Vectorising is left out, since it is slow and our loops have had it."""
+    with llvm.create_pipeline_tuning_options(speed_level=2) as options:
+        options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
+        with llvm.create_pass_builder(machine, options) as b, b.getModulePassManager() as passes:
+            passes.run(parsed, b)
 
 
 def _unload(library: llvm.ResourceTracker, jit: llvm.LLJIT) -> None:

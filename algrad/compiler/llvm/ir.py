@@ -78,15 +78,18 @@ class Module:
         *,
         quick: bool = False,
         noalias: bool = False,
+        optimised: bool = False,
     ) -> Function:
         """Start a function.
 
-        A `quick` one is compiled at level 0, which suits huge scalar code. `noalias` promises
-        that what is written through one pointer parameter is not reached through another.
+        A `quick` one is compiled at level 0, which suits huge scalar code. An `optimised` one goes
+        through LLVM's optimiser first. `noalias` promises that what is written through one pointer
+        parameter is not reached through another.
         """
         if name in self.functions:
             raise ValueError(f"the module already has a function {name}")
-        self.functions[name] = Function(self, name, parameters, returns, quick, noalias)
+        level = 0 if quick else 2 if optimised else 1
+        self.functions[name] = Function(self, name, parameters, returns, level, noalias)
         return self.functions[name]
 
     def table(self, numbers: Iterable[Number], element: Element) -> str:
@@ -96,13 +99,13 @@ class Module:
         text = f"[{len(items)} x {stored}] [{', '.join(items)}]"
         return self._tables.setdefault(text, f"table.{len(self._tables)}")
 
-    def text(self, quick: bool | None = None) -> str:
-        """The module as LLVM reads it. With `quick`, functions of the other sort are declared."""
+    def text(self, level: int | None = None) -> str:
+        """The module as LLVM reads it. With a `level`, functions of other levels are declared."""
         parts = [f'target triple = "{self.target.triple}"']
         parts += [f"@{n} = private constant {text}, align 64" for text, n in self._tables.items()]
         parts += [text for name, text in self.declarations.items() if name not in self.functions]
         parts += [
-            f.text() if quick in (None, f.quick) else f"declare {f.signature()}"
+            f.text() if level in (None, f.level) else f"declare {f.signature()}"
             for f in self.functions.values()
         ]
         return "\n".join(parts)
@@ -132,14 +135,14 @@ class Function:
         name: str,
         parameters: Mapping[str, Shape],
         returns: Shape | None,
-        quick: bool,
+        level: int,
         noalias: bool,
     ) -> None:
         self.module = module
         self.name = name
         self.parameters = [Register(self, f"%{n}", *_split(s)) for n, s in parameters.items()]
         self.returns = None if returns is None else _split(returns)
-        self.quick = quick
+        self.level = level
         self.block = "entry.0"
         self._named = dict(zip(parameters, self.parameters))
         self._noalias = noalias

@@ -11,13 +11,14 @@ import threading
 
 from algrad.compiler.llvm import cpython_abi as py
 from algrad.compiler.llvm import engine
-from algrad.compiler.llvm.ir import I32, I64, PTR, Function, Module, Register, load, store
+from algrad.compiler.llvm.ir import I32, I64, PTR, Module, Register, load, store
 
 BUDGET = 1 << 20
 """The work, roughly in scalar instructions, between two looks at the clock."""
 
 _INTERVAL_NS = 200_000_000
-_WORK_LEFT, _DEADLINE = range(2)  # The words of a timer.
+WORDS = 2
+_WORK_LEFT, _DEADLINE = range(WORDS)
 
 # Only the main thread runs signal handlers. In a forked child, that is the thread that forked.
 _main_thread = ctypes.c_ulong(threading.main_thread().ident or 0)
@@ -28,12 +29,11 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def new_timer(f: Function) -> Register:
-    """The address of a timer, for one call from Python."""
-    timer = f.alloca(I64, 2)
+def start(timer: Register) -> None:
+    """Set up the `WORDS` of a timer, for one call from Python."""
+    f = timer.function
     store(timer, f.constant(BUDGET), _WORK_LEFT)
     store(timer, f.constant(0), _DEADLINE)
-    return timer
 
 
 def charge(timer: Register, work: int) -> None:

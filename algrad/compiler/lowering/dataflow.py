@@ -78,9 +78,12 @@ class Dataflow:
         dtype = dtype or view.buffer.dtype
         if dtype in NATIVE:
             return self.map(Copy, [view], view.shape, dtype)
-        result, args = new_view(dtype, view.shape), [Var(ArrayType(view.shape, dtype))]
-        self.call(HostCall([], Broadcast(view.shape), [view], [result], args=args))
+        self.copy_through_numpy(view, result := new_view(dtype, view.shape))
         return result
+
+    def copy_through_numpy(self, source: BufferView, target: BufferView) -> None:
+        args = [Var(ArrayType(source.shape, source.buffer.dtype))]
+        self.call(HostCall([], Broadcast(target.shape), [source], [target], args=args))
 
     def pad(self, x: BufferView, index: Sequence[Span], shape: Sizes) -> BufferView:
         """A new array of `shape`, with `x` in the box that `index` selects."""
@@ -148,6 +151,7 @@ class Dataflow:
 
     def call(self, node: CallNode) -> None:
         node.reads = [_access(view, view.shape) for view in node.inputs]
+        node.after = [reader for view in node.results for reader in view.buffer.readers]
         self._add(node, [view.buffer for view in node.results])
 
     def _add(self, node: LoweredNode, written: list[ArrayBuffer]) -> None:

@@ -17,33 +17,41 @@ from algrad.algebra.arraytype import Data, DType, dtype_of, is_weak, shape_of
 from algrad.algebra.indices import Span, whole
 from algrad.algebra.operation import Args, Elementwise
 from algrad.algebra.operations import accumulations, indexing, layout, products, reductions
-from algrad.algebra.operations.arithmetic import ADD
+from algrad.algebra.operations.arithmetic import ADD, Chain, Multiply
 from algrad.algebra.operations.guard import Guard
 from algrad.algebra.program import Instruction, Program, Var
 from algrad.compiler.emit.intrinsics import INTRINSICS, NATIVE, SCAN_STEPS, Copy, operand_dtypes
 from algrad.compiler.llvm.products import worth_blas
+from algrad.compiler.lowering.branches import with_carry
 from algrad.compiler.lowering.dataflow import Dataflow, Picks
 from algrad.compiler.lowering.linalg import DENSE, Factorisations, is_dense
 from algrad.compiler.lowering.nodes import CallNode, HostCall, Routine
 from algrad.compiler.lowering.views import ArrayBuffer, BufferView, Sizes, memory_order, new_view
 from algrad.compiler.passes.pads import Pad
 from algrad.compiler.passes.scalars import Scalars, group_scalars
+from algrad.compiler.passes.tapes.operations import Pop, Push
 from algrad.control.cond import Cond
 from algrad.control.scan import Scan
 from algrad.control.while_loop import WhileLoop
 
+_MOST_FUSED_PRODUCTS = 512  # multiplications in a matrix product that a loop's body has inline
+_MOST_UNGROUPED = 3000  # instructions of a loop's body, which is compiled whole up to about there
 
-def lower(program: Program, carried: int = 0) -> Routine:
-    """Lower a program. In a loop's body, the first `carried` outputs overwrite their inputs."""
-    return Lowering(group_scalars(program), carried).routine()
+
+def lower(program: Program, carried: int = 0, is_nested: bool = False) -> Routine:
+    """Lower a program. In a loop or branch, the first `carried` outputs overwrite their inputs."""
+    is_short_body = is_nested and len(program.instructions) < _MOST_UNGROUPED
+    return Lowering(
+        program if is_short_body else group_scalars(program), carried, is_nested
+    ).routine()
 
 
 class Lowering(Dataflow):
     """Lowers one program. It tracks liveness, to tell when a buffer may be overwritten."""
 
-    def __init__(self, program: Program, carried: int) -> None:
+    def __init__(self, program: Program, carried: int, is_nested: bool) -> None:
         super().__init__()
-        self.program = program
+        self.program, self.is_nested = program, is_nested
         self.views: dict[Var, BufferView] = {}
         self.holders: dict[ArrayBuffer, dict[Var, None]] = defaultdict(dict)  # live variables
         self.dying: list[Var] = []  # the variables that the current instruction uses last
@@ -66,7 +74,7 @@ class Lowering(Dataflow):
             (view if free else self.copy(view)).buffer.slot = slot
             slot += 1
         self._store_carry(outputs)
-        return Routine(len(self.program.inputs), slot, self.nodes)
+        return Routine(len(self.program.inputs), slot, self.nodes, len(self.carry))
 
     def _store_carry(self, outputs: list[BufferView]) -> None:
         buffers = {view.buffer for view in self.carry}
@@ -76,7 +84,10 @@ class Lowering(Dataflow):
             if not (value.buffer is target.buffer and value.is_whole)
         ]
         for target, value in moves:
-            self.write(target, value)
+            if target.buffer.dtype in NATIVE:
+                self.write(target, value)
+            else:
+                self.copy_through_numpy(value, target)
 
     def view(self, x: Data, dtype: DType | None = None) -> BufferView:
         """The view of a variable or constant. A Python number is made in any `dtype` given."""
@@ -95,8 +106,9 @@ class Lowering(Dataflow):
             found = _VIEWS[type(op)](self, op, self.view(instruction.args[0]))
         elif isinstance(op, Elementwise):
             found = self._elementwise(op, instruction.results[0], instruction.args)
-        elif type(op) in _RULES and all(
-            dtype_of(x) in NATIVE for x in (*instruction.args, *instruction.results)
+        elif type(op) in _FOR_ANY_DTYPE or (
+            type(op) in _RULES
+            and all(dtype_of(x) in NATIVE for x in (*instruction.args, *instruction.results))
         ):
             found = _RULES[type(op)](self, op, instruction.results[0], *instruction.args)
         elif is_dense(op, instruction.args):
@@ -213,6 +225,12 @@ class Lowering(Dataflow):
         if worth_blas(y.dtype, batch, m, n, k):
             return None
         a, b = (x if x.buffer.dtype == y.dtype else self.copy(x, y.dtype) for x in (a, b))
+        if self.is_nested and 0 < math.prod(batch) * m * n * k <= _MOST_FUSED_PRODUCTS:
+            kind = Chain if isinstance(op, products.ChainMatmul) else Multiply
+            rows = a.sliced((*whole(a.shape), None))
+            columns = b.sliced((*whole(b.shape[:-2]), None, *whole(b.shape[-2:])))
+            terms = self.map(kind, [rows, columns], (*batch, m, k, n), y.dtype)
+            return self.reduce("add", terms, (len(batch) + 1,), y.dtype).reshaped(_sizes(y))
         result = new_view(y.dtype, (*batch, m, n))
         self.call(
             CallNode([], op, [a.broadcast((*batch, m, k)), b.broadcast((*batch, k, n))], [result])
@@ -250,26 +268,39 @@ class Lowering(Dataflow):
         self.call(CallNode([], op, [self.view(x) for x in args], results))
         return results
 
+    def _push(self, op: Push, y: Var, *args: Data) -> BufferView:
+        operands, height = [self.contiguous(self.view(x)) for x in args], new_view(y.dtype, ())
+        self.call(CallNode([], op, operands, [height]))
+        return height
+
+    def _pop(self, op: Pop, y: Var, height: Data) -> list[BufferView]:
+        results = [new_view(of.dtype, _sizes(of)) for of in op.infer(y.type)]
+        self.call(CallNode([], op, [self.view(height)], results))
+        return results
+
     def _scan(self, op: Scan, _: Var, *args: Data) -> list[BufferView]:
-        stacks = [new_view(of.dtype, _sizes(of)) for of in op.infer()[op.carried :]]
-        return self._loop(op, args, op.carried, stacks, [lower(op.body, op.carried)])
+        n = op.carried
+        return self._control(op, args[:n], args[n:], [lower(op.body, n, True)])
 
     def _while(self, op: WhileLoop, _: Var, *args: Data) -> list[BufferView]:
         n = len(op.body.outputs)
-        return self._loop(op, args, n, [], [lower(op.test), lower(op.body, n)])
-
-    def _loop(
-        self, op: Data, args: Data, n: int, stacks: list[BufferView], routines: list[Routine]
-    ) -> list[BufferView]:
-        carry = [self.copy(self.view(x)) for x in args[:n]]
-        operands = carry + [self.contiguous(self.view(x)) for x in args[n:]]
-        self.call(CallNode([], op, operands, carry + stacks, routines))
-        return carry + stacks
+        routines = [lower(op.test, 0, True), lower(op.body, n, True)]
+        return self._control(op, args[:n], args[n:], routines)
 
     def _cond(self, op: Cond, _: Var, *args: Data) -> list[BufferView]:
-        results = [new_view(of.dtype, _sizes(of)) for of in op.infer()]
-        operands = [self.contiguous(self.view(x)) for x in args]
-        self.call(CallNode([], op, operands, results, [lower(op.if_true), lower(op.if_false)]))
+        op, carry, rest, order = with_carry(op, args)
+        routines = [lower(branch, len(carry), True) for branch in (op.if_true, op.if_false)]
+        results = self._control(op, carry, rest, routines)
+        return [results[order.index(i)] for i in range(len(order))]
+
+    def _control(
+        self, op: Data, first: Args, rest: Args, routines: list[Routine]
+    ) -> list[BufferView]:
+        """A loop or branch that overwrites the `first` operands with its first results."""
+        carry = [self._target(x, *first[:i], *first[i + 1 :], *rest) for i, x in enumerate(first)]
+        operands = carry + [self.contiguous(self.view(x)) for x in rest]
+        results = carry + [new_view(of.dtype, _sizes(of)) for of in op.infer()[len(carry) :]]
+        self.call(CallNode([], op, operands, results, routines))
         return results
 
 
@@ -304,10 +335,13 @@ _RULES: dict[type, Callable[..., BufferView | list[BufferView] | None]] = {
     products.ChainMatmul: Lowering._matmul,
     **dict.fromkeys(SCAN_STEPS, Lowering._prefix_scan),
     Guard: Lowering._guard,
+    Push: Lowering._push,
+    Pop: Lowering._pop,
     Scalars: Lowering._scalars,
     Scan: Lowering._scan,
     WhileLoop: Lowering._while,
     Cond: Lowering._cond,
 }
+_FOR_ANY_DTYPE = frozenset({Push, Pop, Scan, WhileLoop, Cond})  # they only move bytes
 # The classes that have a rule here. A rule may still leave some dtypes or sizes to NumPy.
 LOWERED = frozenset({*_VIEWS, *_RULES, *INTRINSICS, *DENSE})

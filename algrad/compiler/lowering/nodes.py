@@ -149,4 +149,5 @@ class Routine:
     inputs: int
     slots: int
     nodes: list[LoweredNode]
+    carried: int = 0  # the first inputs, which it overwrites with its first outputs
     steps: list[FusedLoop | CallNode] = field(default_factory=list)  # once it is fused

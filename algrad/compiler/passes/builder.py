@@ -5,13 +5,11 @@ On the way it does common subexpression elimination (CSE) and dead code eliminat
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from algrad.algebra.arraytype import Data
-from algrad.algebra.operation import Args, Call, Operation, is_builtin
+from algrad.algebra.operation import Args, Call, Operation
 from algrad.algebra.program import (
     Inference,
     Instruction,
@@ -19,6 +17,7 @@ from algrad.algebra.program import (
     Var,
     all_instructions,
     eliminate_dead_code,
+    instruction_key,
     programs_in,
 )
 from algrad.algebra.protocols import Algebra
@@ -62,25 +61,29 @@ class Builder(Algebra):
 
     def record(self, op: Operation, args: Args) -> Data:
         """Append an instruction, unless an equal one is there already."""
-        key = (_identity(op), *[x if type(x) is Var else _constant_key(x) for x in args])
+        key = instruction_key(op, args)
         if (found := self.known.get(key)) is not None:
             return found
+        has_programs = isinstance(op, Call) and programs_in(op)
+        self.known[key] = found = self.emit(self._rewritten(op) if has_programs else op, args)
+        return found
+
+    def emit(self, op: Operation, args: Args) -> Data:
+        """Append an instruction as it is."""
         inferred = self.infer(op, args)
         several = type(inferred) is tuple
         results = tuple(map(Var, inferred)) if several else (Var(inferred),)
-        kept = self._with_rewritten_programs(op) if several and isinstance(op, Call) else op
-        instruction = Instruction(kept, args, results, several, self.location)
+        instruction = Instruction(op, args, results, several, self.location)
         self.instructions.append(instruction)
         self.definitions[results[0]] = instruction
-        self.known[key] = found = results if several else results[0]
-        return found
+        return results if several else results[0]
 
     def made_by(self, x: Data, kind: type[Operation]) -> Instruction | None:
         """The instruction that gave `x`, if its operation is of this kind."""
         instruction = self.definitions.get(x) if type(x) is Var else None
         return instruction if instruction and isinstance(instruction.op, kind) else None
 
-    def _with_rewritten_programs(self, op: Data) -> Operation:
+    def _rewritten(self, op: Data) -> Operation:
         held = {name: self.rewrite(x) for name, x in programs_in(op).items()}
         return replace(op, **held)  # type: ignore[no-any-return]
 
@@ -88,15 +91,3 @@ class Builder(Algebra):
 def any_instruction(program: Program, test: Callable[[Instruction], object]) -> bool:
     """Whether a pass has anything to do. Looking is far cheaper than rebuilding the program."""
     return any(map(test, all_instructions(program)))
-
-
-def _identity(op: Operation) -> object:
-    return op if op.__dict__ and isinstance(op, Hashable) and is_builtin(op) else id(op)
-
-
-def _constant_key(x: Data) -> object:
-    if isinstance(x, np.ndarray):
-        return (x.dtype, x.shape, x.tobytes()) if x.size <= 128 else id(x)
-    if isinstance(x, (float, int, np.generic)):
-        return type(x), x or repr(x)  # 0.0 is not -0.0
-    return id(x)

@@ -13,11 +13,11 @@ from types import FrameType, ModuleType
 import numpy as np
 
 from algrad.algebra.arraytype import Data
+from algrad.algebra.call_sites import callee_at, site_at
 from algrad.errors import AlgradError, Location, is_users
 from algrad.frontends.adapt import is_adapted
 from algrad.frontends.adapt.targets import OPAQUE
 from algrad.frontends.drop_ins import ROOTS, has_drop_in, original_of
-from algrad.numpy.call_sites import callee_at, site_at
 
 _CONVERSIONS = "__array__", "__complex__", "__float__"
 _REJECTED = re.compile(r"(not|got) '?Value\b")  # in the words of CPython, and of Cython

@@ -9,10 +9,10 @@ from importlib.machinery import ModuleSpec
 from types import FrameType, ModuleType
 
 from algrad.algebra.arraytype import Data
+from algrad.algebra.call_sites import names_compared, names_imported
 from algrad.backends.plain import outside_transforms
 from algrad.frontends.adapt.stand_ins import ImportedFrom, stand_in_for
 from algrad.frontends.drop_ins import ROOTS
-from algrad.numpy.call_sites import names_compared, names_imported
 
 
 class ImportStatements:

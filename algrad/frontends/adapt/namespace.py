@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from algrad.algebra.arraytype import Data
+from algrad.algebra.call_sites import Role, names_compared
 from algrad.frontends.adapt.shadows import Shadow
 from algrad.frontends.adapt.stand_ins import stand_in_for, stand_in_to_pass
 from algrad.frontends.drop_ins import BUILTIN_NAMES, drop_in_for, original_of
-from algrad.numpy.call_sites import Role, names_compared
 from algrad.numpy.scalar_types import is_scalar_type
 
 Globals = dict[str, Any]

@@ -13,9 +13,9 @@ from collections.abc import Callable, Container
 from typing import Any, Self
 
 from algrad.algebra.arraytype import Data
+from algrad.algebra.call_sites import Role, site_at
 from algrad.backends.plain import running
 from algrad.frontends.adapt.stand_ins import may_meet_values
-from algrad.numpy.call_sites import Role, site_at
 
 
 class Shadow(str):

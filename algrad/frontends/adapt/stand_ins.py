@@ -11,9 +11,9 @@ from types import FrameType, ModuleType
 import numpy as np
 
 from algrad.algebra.arraytype import Data
+from algrad.algebra.call_sites import site_at
 from algrad.backends.plain import running
 from algrad.frontends.drop_ins import StandsIn, drop_in_for, is_numba_function, original_of
-from algrad.numpy.call_sites import site_at
 from algrad.numpy.registry import involves_algrad
 from algrad.numpy.scalar_types import is_scalar_type
 

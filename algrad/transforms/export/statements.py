@@ -12,11 +12,13 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, is_weak, shape_of
 from algrad.algebra.operation import Args, Elementwise, Operation
+from algrad.algebra.operations.guard import Guard
 from algrad.algebra.operations.indexing import Scatter, Update
 from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.program import Instruction, Program, Var
 from algrad.control.cond import Cond
 from algrad.control.deferred import Deferred
+from algrad.control.loop_pullback import LoopPullback
 from algrad.control.scan import Scan
 from algrad.control.staged import split
 from algrad.control.while_loop import WhileLoop
@@ -105,6 +107,8 @@ class Writer:
 
     def _instruction(self, step: Instruction, args: list[str]) -> list[str]:
         op = step.op
+        if type(op) is Guard:
+            return self._guard_statement(op, self._named(args[0]))
         if write := _CONTROL_FLOW.get(type(op)):
             return write(self, op, [self._named(x) for x in args])
         code = expression(op, step.args, args)
@@ -130,6 +134,13 @@ class Writer:
         else:
             self._emit(_normalized(f"{y}[{key}] {'+=' if op.add else '='} {args[1]}"))
         return y
+
+    def _guard_statement(self, op: Guard, holds: str) -> list[str]:
+        """The exported code has none of the user's classes, so it raises the nearest built-in."""
+        kind = next(x for x in type(op.error).__mro__ if x.__module__ == "builtins")
+        with self._indented(f"if not {holds}:"):
+            self._emit(f"raise {kind.__name__}({str(op.error)!r})")
+        return [holds]
 
     def _cond_statement(self, op: Cond, args: list[str]) -> list[str]:
         results = self._fresh(len(op.if_true.outputs))
@@ -177,6 +188,7 @@ _CONTROL_FLOW: dict[type[Operation], Callable[[Writer, Data, list[str]], list[st
     WhileLoop: Writer._while_loop_statement,
     Scan: Writer._scan_statement,
     Deferred: Writer._deferred_statement,
+    LoopPullback: Writer._deferred_statement,
 }
 
 

@@ -23,13 +23,14 @@ from algrad.backends.plain import Running
 from algrad.backends.trace import Trace
 from algrad.control.cond import Cond
 from algrad.control.deferred import Deferred
+from algrad.control.loop_pullback import LoopPullback
 from algrad.control.scan import Scan
 from algrad.control.while_loop import WhileLoop
 from algrad.shapes.sizes import Size, proves
 from algrad.transforms.export.expressions import has_spelling
 
 # These have no expression, since `statements.py` writes them.
-_STATEMENTS = Scan, Cond, WhileLoop, Deferred, Update, Scatter
+_STATEMENTS = Scan, Cond, WhileLoop, Deferred, LoopPullback, Update, Scatter
 
 
 def tidied(function: Callable[..., Data], types: Sequence[ArrayType]) -> Program:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import gc
 import pickle
 import random
@@ -20,6 +21,8 @@ from algrad.backends.interpreter import unboxed
 from algrad.backends.trace import Trace
 from algrad.control.staged import IN_LOOP
 from algrad.errors import DrawInLoopError, UnsupportedError, UsageError
+from algrad.transforms.jit.guards import Guards
+from algrad.transforms.jit.objects import is_ordinary
 
 _MOST_SEARCHED = 2000  # objects that a function refers to, in the search for its generators
 
@@ -27,14 +30,15 @@ _MOST_SEARCHED = 2000  # objects that a function refers to, in the search for it
 class Draws:
     """The draws that a function made from its generator arguments while it was traced."""
 
-    def __init__(self, trace: Trace) -> None:
-        self._trace, self._count = trace, 0
-        self.recorded: list[tuple[int, methodcaller]] = []  # the generator's number, and the call
+    def __init__(self, trace: Trace, guards: Guards) -> None:
+        self._trace, self._guards = trace, guards
+        self.recorded: list[tuple[Data, methodcaller]] = []  # the generator's place, and the call
+        self._copies: dict[Data, np.random.Generator] = {}
 
-    def proxy(self) -> np.random.Generator:
-        """What stands for the next generator among the arguments."""
-        record = partial(self._record, self._count)
-        self._count += 1
+    def proxy(self, place: Data, generator: np.random.Generator) -> np.random.Generator:
+        """What stands for a generator. It draws from a copy, so that a guard sees real numbers."""
+        record = partial(self._record, place)
+        self._copies[place] = copy.deepcopy(generator)
 
         # A subclass, so that code which checks its argument accepts it.
         class Proxy(np.random.Generator):
@@ -45,10 +49,10 @@ class Draws:
 
         return Proxy(np.random.PCG64(0))
 
-    def _record(self, generator: int, name: str, /, *args: Data, **options: Data) -> Data:
+    def _record(self, generator: Data, name: str, /, *args: Data, **options: Data) -> Data:
         if IN_LOOP.get():
             raise DrawInLoopError(
-                "a random draw inside a compiled while_loop would be the same on every pass",
+                "a random draw in code that is traced once would be the same on every pass",
                 "Draw before the loop, or use ag.scan.",
             )
         args, options = trees.tree_map(unboxed, (args, options))
@@ -64,7 +68,7 @@ class Draws:
         args, options = trees.tree_map(self._trace.copy, (args, options))
         call = methodcaller(name, *args, **options)
         self.recorded.append((generator, call))
-        return self._trace.variable(call(np.random.default_rng(0)))
+        return self._guards.variable(call(self._copies[generator]))
 
 
 def _size(size: Data, *parameters: Data) -> Data:
@@ -91,43 +95,56 @@ _FROM_STANDARD: dict[str, Data] = {
 }
 
 
+class Reach:
+    """What some objects refer to, through the user's functions and instances."""
+
+    def __init__(self, pending: list[object]) -> None:
+        self.generators: list[object] = []
+        self.names: set[str] = set()  # all that the code of those functions uses
+        self.objects: dict[int, object] = {}
+        while pending and len(self.objects) < _MOST_SEARCHED:
+            pending += self._visit(pending.pop(0))
+
+    def _visit(self, x: object) -> list[object]:
+        if x is random:  # only if it is named: other threads' libraries draw from it all the time
+            self.generators.append(x)
+        if id(x) in self.objects or isinstance(x, ModuleType | np.ndarray | str | int | float):
+            return []
+        self.objects[id(x)] = x
+        if type(x) in (np.random.Generator, np.random.RandomState, random.Random):
+            self.generators.append(x)
+            return []
+        if isinstance(x, type):
+            return list(vars(x).values()) if is_ordinary(x) else []
+        if not isinstance(x, FunctionType):
+            return gc.get_referents(x)[:100]
+        found = [*gc.get_referents(*x.__closure__ or ()), x.__defaults__, x.__kwdefaults__]
+        if str(x.__module__).startswith(("algrad.", "numpy.")):
+            return found
+        self.names.update(names := _names(x.__code__))
+        return found + [x.__globals__.get(name) for name in names]
+
+
 @contextmanager
-def frozen_randomness_refused(f: object, leaves: Iterable[object]) -> Iterator[None]:
-    """Raise if the block draws from global state, or from a generator that `f` captured."""
-    sources = list(_generators([f, *(x for x in leaves if not isinstance(x, np.random.Generator))]))
+def frozen_randomness_refused(generators: Iterable[object]) -> Iterator[None]:
+    """Raise if the block draws from NumPy's global state, or from one of these generators."""
 
     def states() -> bytes:
-        own = [random.getstate() if x is random else x for x in sources]
+        own = [random.getstate() if x is random else x for x in generators]
         return pickle.dumps((np.random.get_state(), own))
 
     before = states()
     yield
     if states() != before:
-        raise UsageError(
-            "the function drew random numbers from global or captured state while jit traced it, "
-            "so every call would get the same ones",
-            "Pass a numpy.random.Generator as an argument, and draw from that.",
-        )
+        raise frozen_error("global or captured state")
 
 
-def _generators(pending: list[object]) -> Iterator[object]:
-    """The generators that these objects refer to, through the user's functions and instances."""
-    seen: dict[int, object] = {}
-    while pending and len(seen) < _MOST_SEARCHED:
-        x = pending.pop(0)
-        if x is random:  # only if it is named: other threads' libraries draw from it all the time
-            yield x
-        if id(x) in seen or isinstance(x, ModuleType | type | np.ndarray | str | int | float):
-            continue
-        seen[id(x)] = x
-        if type(x) in (np.random.Generator, np.random.RandomState, random.Random):
-            yield x
-        elif isinstance(x, FunctionType):
-            pending += [*gc.get_referents(*x.__closure__ or ()), x.__defaults__, x.__kwdefaults__]
-            if not str(x.__module__).startswith(("algrad.", "numpy.")):
-                pending += [x.__globals__.get(name) for name in _names(x.__code__)]
-        else:
-            pending += gc.get_referents(x)[:100]
+def frozen_error(source: str) -> UsageError:
+    return UsageError(
+        f"the function drew random numbers from {source} while jit traced it, so every call would "
+        "get the same ones",
+        "Pass a numpy.random.Generator as an argument, and draw from that.",
+    )
 
 
 def _names(code: CodeType) -> list[str]:

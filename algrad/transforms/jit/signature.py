@@ -5,25 +5,35 @@ from __future__ import annotations
 import inspect
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import optree
 
-from algrad.algebra import hooks, trees
+from algrad.algebra import hooks, trees, views
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value
+from algrad.algebra.locks import per_process_lock
 from algrad.algebra.operations.conversion import STOP_GRADIENT
+from algrad.algebra.records import is_dataclass_instance
 from algrad.algebra.sparse_protocol import is_sparse
 from algrad.algebra.tables import is_table
 from algrad.algebra.trees import Tree
+from algrad.algebra.value import Value
+from algrad.backends.batch import Batch
 from algrad.backends.eval import NUMPY
 from algrad.backends.foreign import DEVICE, kind_of
-from algrad.backends.trace import Trace
+from algrad.backends.forward import Forward
+from algrad.backends.graph.record import Graph
+from algrad.backends.interpreter import unboxed
+from algrad.backends.plain import running
 from algrad.errors import UsageError
-from algrad.transforms.arguments import Argnums, Function, mark_as_argument
-from algrad.transforms.jit.draws import Draws
+from algrad.transforms.arguments import Argnums, Function
+from algrad.transforms.jit.objects import Place, State, Watch, holds_objects, static_key
 
-_INPUT, _GENERATOR, _STATIC = range(3)
+# Held while an object's arrays are swapped for placeholders, and while any object is read.
+SWAPPING = per_process_lock()
+_PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 
 
 def static_places(f: Function, argnums: Argnums) -> frozenset[int | str]:
@@ -36,10 +46,22 @@ def static_places(f: Function, argnums: Argnums) -> frozenset[int | str]:
     return frozenset([*numbers, *names])
 
 
-class Signature:
-    """Calls with equal `key`s run one program, on their `inputs`."""
+class Call(NamedTuple):
+    f: Function
+    args: Sequence[Tree]
+    options: dict[str, Tree]
+    static: Collection[int | str] = ()
+    is_bound: bool = False  # whether `f` itself holds objects
 
-    def __init__(self, args: Sequence[Tree], options: Tree, static: Collection[int | str]) -> None:
+
+class Signature:
+    """Calls with equal `key`s run the same programs, on their `inputs`.
+
+    An input's place is its position among the `leaves`, or its `Place` in the `state` of objects.
+    """
+
+    def __init__(self, call: Call, watch: Watch) -> None:
+        self.call, (_, args, options, static, _) = call, call
         self.statics: dict[int | str, Tree] = {}
         if static:
             self.statics = {
@@ -48,90 +70,130 @@ class Signature:
             self.statics |= {name: x for name, x in options.items() if name in static}
             args = tuple(None if i in self.statics else x for i, x in enumerate(args))
             options = {name: x for name, x in options.items() if name not in static}
-        key: list[object] = [(place, _static_key(x)) for place, x in self.statics.items()]
-
-        def note_order(node: Tree) -> bool:
-            # To optree, dicts in different orders are equal. SciPy's DOK arrays are dicts too.
-            if isinstance(node, dict) and not is_sparse(node):
-                key.append(tuple(node))
-            return False
-
-        call: Tree = args, options
-        self.leaves, self.structure = optree.tree_flatten(
-            call, note_order, namespace=trees.NAMESPACE
-        )
-        if any(map(is_sparse, self.leaves)):  # its entries are an input, and its pattern a key
-            self.leaves, self.structure = trees.flatten(trees.with_sparse_nodes(call))
-        self.inputs: list[Data] = []
-        self.generators: list[np.random.Generator] = []
-        self.roles: list[int] = []
-        self.has_values = self.has_tables = self.foreign = False
-        for leaf in self.leaves:
+        self.objects: list[object] = [call.f] if call.is_bound else []
+        self.inputs: dict[int | Place, Data] = {}
+        self.generators: dict[int | Place, np.random.Generator] = {}
+        self.is_tracked = False  # by a transform outside, whose values have contents
+        self.must_run_in_python = self.has_tables = self.foreign = False
+        key = [(place, self._static(x)) for place, x in self.statics.items()]
+        key += self._flatten((args, options))
+        for i, leaf in enumerate(self.leaves):
             if type(leaf) is np.ndarray and leaf.dtype.kind in "biufc":
-                self.inputs.append(leaf)
-                self.roles.append(_INPUT)
+                self.inputs[i] = leaf
                 key.append((leaf.shape, leaf.dtype))
             else:
-                key.append(self._add(leaf))
+                key.append(self._add(i, leaf))
+        self.state = None
+        if self.objects:
+            with SWAPPING():
+                self.state = State(self.objects, watch)
+            key += self.state.key
+            key += [(place, self._add(place, x)) for place, x in self.state.leaves.items()]
         self.key = self.structure, *key
 
-    def _add(self, leaf: Data) -> object:
-        if is_value(leaf):
-            self.has_values = True
-            return None
+    def _flatten(self, tree: Tree) -> list[Data]:
+        """Set the `leaves` and `structure`, and return the keys of the dicts among the nodes."""
+        keys: list[Data] = []
+        records: list[object] = []
+
+        def note(node: Tree) -> bool:
+            # To optree, dicts in different orders are equal. SciPy's DOK arrays are dicts too.
+            if isinstance(node, dict) and not is_sparse(node):
+                keys.append(static_key(tuple(node)))
+            elif hasattr(node, "__dataclass_fields__") and is_dataclass_instance(node):
+                records.append(node)
+            return False
+
+        self.leaves, self.structure = optree.tree_flatten(tree, note, namespace=trees.NAMESPACE)
+        # The numbers in dataclasses, which are more often settings than data.
+        self.fields = set(map(id, trees.leaves_of(trees.opened(records)))) if records else set()
+        if records:
+            tree = trees.opened(tree)
+            self.leaves, self.structure = optree.tree_flatten(tree, note, namespace=trees.NAMESPACE)
+        if any(map(is_sparse, self.leaves)):  # its entries are an input, and its pattern a key
+            self.leaves, self.structure = trees.flatten(trees.with_sparse_nodes(tree))
+        return keys
+
+    def _add(self, place: int | Place, leaf: Data) -> Data:
+        """Sort one leaf, and return its part of the key."""
+        if is_value(leaf) and is_value(leaf := unboxed(leaf)):
+            self.is_tracked = True
+            self.must_run_in_python |= not _has_numpy_contents(leaf)
+            self.inputs[place] = leaf
+            return _key_of_value(leaf)
         if isinstance(leaf, np.random.Generator):
-            self.has_values |= type(leaf).__name__ == "Proxy"  # of an enclosing jit
-            self.roles.append(_GENERATOR)
-            self.generators.append(leaf)
-            return _GENERATOR
+            self.must_run_in_python |= type(leaf).__name__ == "Proxy"  # of an enclosing jit
+            self.generators[place] = leaf
+            return np.random.Generator
         if is_table(leaf):  # `Compiled` calls again, with a tree of arrays in its place
             self.has_tables = True
-            self.has_values |= hooks.holds_value(leaf)
-            self.roles.append(_STATIC)
+            self.must_run_in_python |= hooks.holds_value(leaf)
+            return None
+        self.must_run_in_python |= type(leaf) is int and leaf.bit_length() > 63
+        if self.must_run_in_python:
             return None
         kind = kind_of(leaf)
         is_array = kind or trees.is_numeric(leaf) or hasattr(leaf, "to_numpy")
         if type(leaf) is bool or not is_array:
-            self.roles.append(_STATIC)
-            return _static_key(leaf)
-        self.has_values |= kind not in (None, DEVICE)  # nothing to compile for
+            return self._static(leaf)
+        self.must_run_in_python |= kind not in (None, DEVICE)  # nothing to compile for
         self.foreign |= kind is not None
         leaf = leaf if kind else NUMPY.bind(STOP_GRADIENT, leaf)  # converted as any operand is
-        self.roles.append(_INPUT)
-        self.inputs.append(leaf)
+        self.inputs[place] = leaf
+        if type(leaf) is np.ndarray:
+            return leaf.shape, leaf.dtype
         return type(leaf), tuple(getattr(leaf, "shape", ())), getattr(leaf, "dtype", None)
+
+    def _static(self, x: object) -> object:
+        if holds_objects(x):
+            self.objects.append(x)
+            return type(x)
+        try:
+            hash(x)
+        except TypeError:
+            self.unhashable = x
+            return None
+        return static_key(x)
+
+    unhashable: object = None
+
+    def check_hashable(self) -> None:
+        if self.unhashable is not None:
+            raise UsageError(
+                "jit finds its compiled code by the static arguments, and this "
+                f"{type(self.unhashable).__name__} cannot be hashed",
+                "Pass a tuple or a frozenset. To hold arrays, use a dict or a dataclass.",
+            )
 
     @property
     def is_flat(self) -> bool:
         """Whether the arguments are the program's inputs themselves."""
         args, options = self.structure.children()
         flat = all(child.is_leaf(strict=True) for child in args.children())
-        same = len(self.leaves) == len(self.inputs)
-        return flat and same and not options.num_children and not self.statics
+        same = len(self.leaves) == len(self.inputs) and not (self.statics or self.objects)
+        return flat and same and not options.num_children
 
-    def arguments(self, trace: Trace, draws: Draws) -> tuple[list[Tree], dict[str, Tree]]:
-        """What the function is given while it is traced."""
-        values = iter([mark_as_argument(trace.variable(x), x) for x in self.inputs])
-        leaves = [
-            next(values) if role == _INPUT else draws.proxy() if role == _GENERATOR else leaf
-            for leaf, role in zip(self.leaves, self.roles)
-        ]
+    def arguments(self, given: dict[int | Place, Data]) -> tuple[list[Tree], dict[str, Tree]]:
+        """New arguments for the function, with some leaves replaced."""
+        leaves = [given.get(i, leaf) for i, leaf in enumerate(self.leaves)]
         args, options = trees.unflatten(self.structure, leaves)
         named = {name: x for name, x in self.statics.items() if isinstance(name, str)}
         return [self.statics.get(i, arg) for i, arg in enumerate(args)], options | named
 
 
-def _static_key(x: object) -> object:
-    """Tells apart what Python finds equal and a program does not: 1, 1.0 and True; 0.0 and -0.0."""
-    if isinstance(x, tuple):
-        return type(x), *map(_static_key, x)
-    try:
-        hash(x)
-    except TypeError:
-        raise UsageError(
-            f"jit finds its compiled code by the static arguments, and this {type(x).__name__} "
-            "cannot be hashed",
-            "Pass a tuple or a frozen dataclass. To hold arrays, use a dict, a NamedTuple or an "
-            "ag.nn.Layer.",
-        ) from None
-    return type(x), repr(x) if isinstance(x, float | complex) else x
+def _has_numpy_contents(x: Data) -> bool:
+    """Whether only derivatives and batches lie between this value and an ndarray or number."""
+    if any(g.is_abstract for g in running()):
+        return False
+    while is_value(x):
+        if type(x) is not Value or type(x.algebra) not in (Graph, Forward, Batch):
+            return False
+        x = x.payload
+    return isinstance(x, np.ndarray | np.generic | int | float | complex) and not kind_of(x)
+
+
+def _key_of_value(x: Value) -> object:
+    """The key of the plain argument that `x` stands for."""
+    if not views.is_scalar(x):
+        return x.shape, x.dtype
+    return (_PYTHON_TYPES[x.dtype.kind], (), None) if x.weak else (x.dtype.type, (), x.dtype)

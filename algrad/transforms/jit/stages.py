@@ -7,7 +7,8 @@ from algrad.compiler.pipeline import listings
 from algrad.errors import UsageError
 from algrad.transforms.arguments import Function
 from algrad.transforms.jit.compiled import Compiled
-from algrad.transforms.jit.signature import Signature
+from algrad.transforms.jit.objects import Watch, holds_objects
+from algrad.transforms.jit.signature import Call, Signature
 from algrad.transforms.jit.tracing import Tracing
 
 
@@ -26,7 +27,8 @@ def stages(f: Function, *args: Tree, **options: Tree) -> dict[str, str]:
       y0 += t1
     """
     f, static = (f._f, f._static) if isinstance(f, Compiled) else (f, ())
-    signature = Signature(args, options, static)
-    if signature.has_values:
+    call, watch = Call(f, args, options, static, holds_objects(f)), Watch()
+    signature = Signature(call, watch)
+    if signature.is_tracked or signature.must_run_in_python:
         raise UsageError("stages takes plain arrays and numbers, outside any transform")
-    return listings(Tracing(f, signature).program)
+    return listings(Tracing(call, watch).program)

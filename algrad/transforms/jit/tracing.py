@@ -1,69 +1,127 @@
-"""A function's program for one signature, and the way from that program's outputs to a tree."""
+"""Traces one call of a function: its program, its guards, and what to do with the outputs."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from contextlib import ExitStack
 
-from algrad.algebra import trees
-from algrad.algebra.trees import Tree
+import numpy as np
+
+from algrad.algebra.arraytype import WEAK_TYPES, Data
+from algrad.algebra.buffers import same_bits
+from algrad.algebra.dispatch import is_value, refreshed
+from algrad.algebra.program import Program, Var, all_instructions, eliminate_dead_code
+from algrad.algebra.value import read_only
+from algrad.algebra.views import CONTIGUOUS
 from algrad.backends.plain import Running
-from algrad.backends.trace import Trace
-from algrad.compiler.executable import executable
-from algrad.compiler.passes.simplify import simplify
-from algrad.compiler.replay import Replay
-from algrad.transforms.arguments import Function
-from algrad.transforms.jit.draws import Draws, frozen_randomness_refused
-from algrad.transforms.jit.signature import Signature
-
-if TYPE_CHECKING:
-    from algrad.compiler.native import Native
+from algrad.errors import AlgradError, UsageError
+from algrad.transforms.arguments import mark_as_argument
+from algrad.transforms.jit.draws import Draws, Reach, frozen_error, frozen_randomness_refused
+from algrad.transforms.jit.effects import Effects
+from algrad.transforms.jit.guards import Guards
+from algrad.transforms.jit.objects import Place, Watch, is_ordinary, put
+from algrad.transforms.jit.observer import CLOCKS, UNSEEDED, Observer
+from algrad.transforms.jit.signature import SWAPPING, Call, Signature
+from algrad.transforms.jit.unrolling import JitTrace
 
 
 class Tracing:
-    """The program of a function for one signature."""
+    """The program of one call. It takes the inputs at `places`, then the draws, then `captured`.
 
-    def __init__(self, f: Function, signature: Signature) -> None:
-        trace = Trace()
-        draws = Draws(trace)
-        with Running(trace), frozen_randomness_refused(f, signature.leaves):
-            args, options = signature.arguments(trace, draws)
-            leaves, self.structure = trees.flatten_result(f(*args, **options))
-            self.others = {i: x for i, x in enumerate(leaves) if not trees.is_numeric(x)}
-            outputs = [x for i, x in enumerate(leaves) if i not in self.others]
-            self.program, self.captured = trace.program(outputs)
-        self.draws = draws.recorded
+    With a `cause`, settings are constants behind a guard. That error is why they cannot be inputs.
+    """
+
+    def __init__(self, call: Call, watch: Watch, cause: AlgradError | None = None) -> None:
+        whole = Signature(call, watch.of_everything())
+        if whole.state:
+            found = Reach([call.f]).objects.items()
+            watch.captured |= {key: x for key, x in found if is_ordinary(type(x))}
+        self._trace, self._cause = JitTrace(), cause
+        self.guards = Guards(self._trace)
+        self._draws, self._observer = Draws(self._trace, self.guards), Observer()
+        self._variables: dict[int | Place, Var] = {}
+        with SWAPPING() if whole.state else ExitStack():
+            self._run(whole)
+        self.may_vary = self._observer.may_have_read_clock
+        if self._observer.read_entropy:
+            raise frozen_error("a generator that it made without a seed")
+        if whole.state and watch.names is not None:
+            watch.names = (
+                None if self._observer.names is None else watch.names | self._observer.names
+            )
+        self.signature = Signature(call, watch)
+        self._drop_unread_inputs(whole, watch)
+        self.draws = self._draws.recorded
+
+    def _run(self, signature: Signature) -> None:
+        f, state = signature.call.f, signature.state
+        given = {place: self._stand_in(signature, place) for place in signature.inputs}
+        proxies = {id(x): self._draws.proxy(at, x) for at, x in signature.generators.items()}
+        given |= {place: proxies[id(x)] for place, x in signature.generators.items()}
+        with ExitStack() as stack:
+            if state:
+                stack.enter_context(state.restored())
+                for place in [*state.leaves, *state.aliases]:
+                    put(state.roots, place, given[state.aliases.get(place, place)])
+            args, options = signature.arguments(given)
+            reach = Reach([f, *signature.objects, *(x for x in signature.leaves if callable(x))])
+            self.effects = Effects((f, args, options))
+            stack.enter_context(Running(self._trace))
+            stack.enter_context(frozen_randomness_refused(reach.generators))
+            is_watched = state or not reach.names.isdisjoint(CLOCKS | UNSEEDED)
+            with self._observer.watching() if is_watched else ExitStack():
+                result = f(*args, **options)
+            self.written = [at for at in self._variables if self._was_written(at, given[at])]
+            outputs = self.effects.outputs(result, [given[at] for at in self.written])
+            self.program, self.captured = self._trace.program(outputs)
+
+    def _stand_in(self, signature: Signature, place: int | Place) -> Data:
+        x = signature.inputs[place]
+        if self._cause and is_setting(signature, place):
+            self.guards.pin(x, self._cause)
+            self._variables[place] = self._trace.inputs[-1]
+            return read_only(x)
+        value = self.guards.variable(x)
+        self._variables[place] = value.payload
+        if isinstance(place, int):
+            return mark_as_argument(value, x)
+        if type(x) is np.ndarray and x.flags.writeable:  # a write is made on the real array later
+            value.origin = CONTIGUOUS if x.flags.c_contiguous else None
+            return value
+        return mark_as_argument(value, x)
+
+    def _was_written(self, place: int | Place, x: Data) -> bool:
+        return is_value(x) and refreshed(x).payload is not self._variables[place]
+
+    def _drop_unread_inputs(self, whole: Signature, watch: Watch) -> None:
+        """Keep the inputs of `self.signature`, which has only the attributes that may be read."""
+        unread = {x for at, x in self._variables.items() if at not in self.signature.inputs}
+        if unread:
+            program = eliminate_dead_code(self.program)
+            used = [x for step in program.instructions for x in step.variables]
+            if unread.isdisjoint(x for x in (*used, *program.outputs) if type(x) is Var):
+                inputs = [x for x in program.inputs if x not in unread]
+                self.program = Program(inputs, program.instructions, program.outputs)
+            else:  # code in C read them
+                watch.names, self.signature = None, whole
+        self.places = [at for at in self._variables if at in self.signature.inputs]
 
 
-class Specialization:
-    """A traced function, ready to run. `entry` takes the user's arguments directly, if any can."""
-
-    def __init__(self, f: Function, signature: Signature, otherwise: Function) -> None:
-        traced = Tracing(f, signature)
-        self._structure, self._others, self._draws = traced.structure, traced.others, traced.draws
-        self.reusable = not traced.captured
-        self._direct = not self._others and _only_tuples(traced.structure)
-        flat = trees.flatten((0,) * len(traced.program.outputs))[1]
-        nest = traced.structure if self._direct else flat
-        self._run: Native | Replay
-        if traced.captured:
-            self._run = Replay(traced.program, nest, traced.captured)
-        elif signature.foreign:
-            self._run = Replay(simplify(traced.program), nest)
-        else:
-            enters = self._direct and not traced.draws and signature.is_flat
-            self._run = executable(traced.program, nest, otherwise if enters else None)
-        self.entry = self._run.entry
-
-    def call(self, signature: Signature) -> Tree:
-        generators = signature.generators
-        result = self._run(*signature.inputs, *(draw(generators[i]) for i, draw in self._draws))
-        if self._direct:
-            return result
-        leaves = list(result)
-        for i, other in self._others.items():
-            leaves.insert(i, other)
-        return trees.unflatten(self._structure, leaves)
+def is_setting(signature: Signature, place: int | Place) -> bool:
+    """Whether an input is the kind of thing that code may use in ways that cannot be traced."""
+    x = signature.inputs[place]
+    is_field = type(x) in WEAK_TYPES and id(x) in signature.fields
+    return not is_value(x) and (type(x) is int or is_field or not isinstance(place, int))
 
 
-def _only_tuples(tree: trees.Structure) -> bool:
-    return tree.type in (None, tuple, type(None)) and all(map(_only_tuples, tree.children()))
+def check_repeatable(first: Program, second: Program) -> None:
+    """Raise unless two traces of one call have the same constants."""
+    a, b = (
+        [np.asarray(x) for step in all_instructions(p) for x in step.args if type(x) is not Var]
+        + [np.asarray(x) for x in p.outputs if type(x) is not Var]
+        for p in map(eliminate_dead_code, (first, second))
+    )
+    if len(a) != len(b) or not all(x.shape == y.shape and same_bits(x, y) for x, y in zip(a, b)):
+        raise UsageError(
+            "the function's result depends on a clock or on chance, which jit would read only once",
+            "Pass the time, or a numpy.random.Generator, as an argument.",
+        )

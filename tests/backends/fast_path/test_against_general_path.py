@@ -65,7 +65,8 @@ def test_random_programs_agree_with_the_general_path(seed):
 @pytest.mark.parametrize("seed", range(8))
 def test_the_direct_entry_to_machine_code_agrees_with_the_one_through_python(seed):
     program = random_program(seed)
-    compiled = ag.jit(ag.value_and_grad(program))
+    # The attributes of an object are checked on each call, and those of a closure are not.
+    compiled = ag.jit(ag.value_and_grad(lambda *xs: program(*xs)))
     through_python = compiled(*program.inputs)
     assert compiled.__call__ is not compiled._general
     assert_same(compiled(*program.inputs), through_python, 1e-15)

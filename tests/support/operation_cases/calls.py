@@ -7,6 +7,8 @@ from algrad.algebra.arraytype import type_of
 from algrad.backends.trace import traced
 from algrad.compiler.passes.scalars import Scalars
 from algrad.control.deferred import Deferred
+from algrad.control.loop_pullback import LoopPullback
+from algrad.transforms.jit.compiled_call import CompiledCall
 from operation_cases import Case, signed
 
 X, ROW = signed(2, 3), signed(3)
@@ -38,7 +40,23 @@ cube_jvp.defjvp(lambda xs, ts: (cube_jvp(*xs), 3 * xs[0] ** 2 * ts[0]))
 
 SQUARING = Deferred(lambda g, x: [g.multiply(x, x) if x[0] else x], [type_of(ROW)])
 
+
+def backward_pass():
+    def f(x, w, seed):
+        return ag.vjp(halved, x, w)[1](seed)
+
+    args = numpy.array([2.0, 0.5, 0.7])
+    program, _ = traced(f, [type_of(x) for x in args])
+    (step,) = (x for x in program.instructions if type(x.op) is LoopPullback)
+    given = dict(zip(program.inputs, args))
+    return Case(
+        step.op, [given[x] for x in step.args], lambda np, x, w, t: (t * w**3, 3 * t * x * w * w)
+    )
+
+
 CASES = [
+    backward_pass(),
+    Case(CompiledCall(traced(lambda x: [x * x], [type_of(ROW)])[0]), [ROW], lambda np, x: (x * x,)),
     Case(SQUARING, [ROW], lambda np, x: (x * x,)),
     case(scanned, [ROW, X, signed(3, seed=1)], unrolled),
     case(halved, [numpy.float64(2), numpy.float64(0.5)], lambda np, x, w: (x * w**3,)),

@@ -77,6 +77,8 @@ CASES = [
     Case(Copy(), [X], lambda np, x: x, order=0),
     Case(Guard(ValueError()), [numpy.True_], lambda np, holds: holds),
     Case(conversion.STOP_GRADIENT, [X], lambda np, x: x, order=0),
+    Case(conversion.AS_PYTHON, [X], lambda np, x: x),
+    Case(conversion.AS_PYTHON, [X[0, 0]], lambda np, x: x),
     Case(fsum.FSUM, [X], lambda np, x: x.sum(-1)),
     *reduced(reductions.Sum, "sum", CUBE),
     *reduced(reductions.Max, "max", CUBE),

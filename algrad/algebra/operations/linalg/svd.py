@@ -118,7 +118,7 @@ class Svd(Spectral):
         return (g.conj(g.add_all(terms)) if terms else None,)
 
     def _vectors_cotangent(
-        self, g: Algebra[V], a: V, y: Args[V], cotangent: Args, splittings: Sequence[Splitting]
+        self, g: Algebra[V], a: V, y: Args[V], cotangent: Args[V], splittings: Sequence[Splitting]
     ) -> V:
         (s, u, v, *_), (for_s, for_u, for_v) = y, cotangent
         left, right = g.chain_matmul(adjoint(g, u), for_u), g.chain_matmul(adjoint(g, v), for_v)

@@ -1,0 +1,222 @@
+"""What ordinary objects hold, such as `self`: their arrays are inputs, and the rest is a key."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from enum import Enum
+from functools import lru_cache, partial
+from types import MethodType, SimpleNamespace
+from typing import TypeAlias
+
+import numpy as np
+import optree
+
+from algrad.algebra.arraytype import Data
+from algrad.algebra.dispatch import Handle
+from algrad.algebra.operation import Operation
+from algrad.algebra.records import attributes, is_dataclass_instance, set_attribute
+from algrad.algebra.trees import NAMESPACE
+from algrad.transforms.wrappers import Wrapper
+
+Place: TypeAlias = tuple[Data, ...]  # the keys and attributes that lead to something
+
+# The objects of these libraries keep caches and handles, which are no concern of a program.
+_LIBRARIES = sys.stdlib_module_names - {"argparse"} | {
+    *("algrad", "dask", "jax", "jaxlib", "matplotlib", "numpy", "pandas", "scipy", "sympy"),
+    *("torch", "xarray"),
+}
+_SCALARS = frozenset({float, int, complex, np.float64, np.float32, np.int64})
+_CALLABLES = {MethodType: ("__self__", "__func__"), partial: ("func", "args", "keywords")}
+
+
+@lru_cache(maxsize=1024)
+def is_ordinary(kind: type) -> bool:
+    """Whether instances of this class keep their state in attributes, for users' code to read."""
+    if kind is SimpleNamespace or kind.__module__.startswith("algrad.nn."):
+        return not issubclass(kind, tuple)
+    is_special = issubclass(kind, Enum | Operation | type | np.ndarray | tuple | list | dict)
+    return not is_special and kind.__module__.partition(".")[0] not in _LIBRARIES
+
+
+def children(x: object) -> dict[Data, Data] | None:
+    """What `x` holds, by key, position or attribute, or None if it is not to be looked into."""
+    kind = type(x)
+    if issubclass(kind, dict):
+        return dict(x)  # type: ignore[call-overload, no-any-return]
+    if issubclass(kind, tuple | list):
+        return dict(enumerate(x))  # type: ignore[arg-type]
+    if kind in _CALLABLES or issubclass(kind, Wrapper):
+        return {name: getattr(x, name) for name in _CALLABLES.get(kind, ["__wrapped__"])}
+    return attributes(x) if is_ordinary(kind) else None
+
+
+def holds_objects(x: object) -> bool:
+    """Whether `x` is an ordinary object, or a method or partial function that is bound to one."""
+    if is_ordinary(type(x)):
+        return True
+    return any(map(holds_objects, (children(x) or {}).values()))
+
+
+def is_mutable(x: object) -> bool:
+    return isinstance(x, dict | list) or is_ordinary(type(x))
+
+
+def find(root: Data, place: Place) -> Data:
+    for key in place:
+        root = root[key] if isinstance(root, dict | list | tuple) else getattr(root, key)
+    return root
+
+
+def put(root: Data, place: Place, x: Data) -> None:
+    """Store `x` at a place. A tuple on the way is replaced by a new one."""
+    holder, key = find(root, place[:-1]), place[-1]
+    if isinstance(holder, tuple):
+        items = (*holder[:key], x, *holder[key + 1 :])
+        put(root, place[:-1], getattr(holder, "_make", tuple)(items))
+    elif isinstance(holder, dict | list):
+        holder[key] = x
+    elif type(holder) is partial:
+        state: Data = holder.__reduce__()[2]
+        holder.__setstate__((state[0], x, *state[2:]))  # type: ignore[attr-defined]
+    else:
+        set_attribute(holder, key, x)
+
+
+def set_children(x: Data, items: dict[Data, Data]) -> None:
+    """Make a mutable `x` hold exactly these."""
+    if isinstance(x, list):
+        x[:] = items.values()
+    elif isinstance(x, dict):
+        x.clear()
+        x.update(items)
+    else:
+        for name in attributes(x).keys() - items.keys():
+            object.__delattr__(x, name)
+        for name, item in items.items():
+            set_attribute(x, name, item)
+
+
+class Watch:
+    """What a compiled function has learned about the objects that it is given."""
+
+    def __init__(self) -> None:
+        self.names: set[str] | None = set()  # the attributes that it may read; None means all
+        # Numbers are constants of a program, until the same attribute is seen with another one.
+        self.varying: set[object] = set()
+        # The objects that it also captures, by id. It may tell these from others with `is`.
+        self.captured: dict[int, object] = {}
+        self._seen: dict[Place, Data] = {}
+
+    def of_everything(self) -> Watch:
+        """A watch on all attributes, for a trace, which may read any of them."""
+        other = Watch()
+        other.names, other.varying, other.captured = None, self.varying, self.captured
+        return other
+
+    def note_changes(self, numbers: dict[Place, Data]) -> None:
+        for place, x in numbers.items():
+            if self._seen.setdefault(place, x) != x:
+                self.varying.add(place[-1])
+
+
+class State:
+    """One look into `roots`, at the attributes that are watched, or else at all of them."""
+
+    def __init__(self, roots: Sequence[object], watch: Watch | None = None) -> None:
+        self.roots, self._watch = list(roots), watch or Watch().of_everything()
+        self.key: list[object] = []
+        self.leaves: dict[Place, Data] = {}  # arrays, generators and the numbers that vary
+        self.numbers: dict[Place, Data] = {}  # those that are in the key, and could be leaves
+        self.nodes: dict[Place, Data] = {}  # whatever is mutable
+        self.aliases: dict[Place, Place] = {}  # where an array is met again, and where it was first
+        self._places: dict[int, Place] = {}
+        self._visit(self.roots, (), False)
+
+    def _visit(self, x: Data, place: Place, may_vary: bool) -> None:
+        kind = type(x)
+        if kind in _SCALARS:
+            if may_vary and place[-1] in self._watch.varying:
+                self.leaves[place] = x
+            else:
+                self.key.append(static_key(x))
+                self.numbers |= {place: x} if may_vary else {}
+        elif (first := self._places.get(id(x))) is not None:
+            self.key.append(first)
+            self.aliases |= {place: first} if first in self.leaves else {}
+        elif _is_leaf(x):
+            self.leaves[place], self._places[id(x)] = x, place
+        elif (items := children(x)) is None:
+            self.key.append(_comparable(x))
+        else:
+            self._visit_items(x, items, place)
+
+    def _visit_items(self, x: Data, items: dict[Data, Data], place: Place) -> None:
+        is_object, count = is_ordinary(type(x)), len(self.leaves)
+        if is_mutable(x):
+            self.nodes[place], self._places[id(x)] = x, place
+        # algrad reads every attribute of a tree, and a layer has a record of its numbers.
+        is_layer = is_object and not optree.tree_is_leaf(x, namespace=NAMESPACE)
+        names = self._watch.names
+        if is_object and names is not None and not (is_layer or is_dataclass_instance(x)):
+            items = {name: item for name, item in items.items() if name in names}
+        self.key += type(x), *(map(static_key, items) if isinstance(x, dict) else items)
+        may_vary = (is_object and not is_layer) or isinstance(x, dict)
+        for key, item in items.items():
+            self._visit(item, (*place, key), may_vary)
+        # An object with no numbers may be a marker that the function tells apart with `is`.
+        is_marker = len(self.leaves) == count and type(x).__eq__ is object.__eq__
+        if is_object and (is_marker or id(x) in self._watch.captured):
+            self.key.append(_Identity(x))
+        self.key.append(None)
+
+    @contextmanager
+    def restored(self) -> Iterator[None]:
+        """After the block, every mutable thing holds again what it holds now."""
+        saved = [(x, children(x) or {}) for x in self.nodes.values()]
+        try:
+            yield
+        finally:
+            for x, items in saved:
+                if not are_same(children(x) or {}, items):
+                    set_children(x, items)
+
+
+def are_same(a: dict[Data, Data], b: dict[Data, Data]) -> bool:
+    return list(a) == list(b) and all(p is q for p, q in zip(a.values(), b.values()))
+
+
+def _is_leaf(x: object) -> bool:
+    is_array = type(x) is np.ndarray and x.dtype.kind in "biufc"
+    return is_array or isinstance(x, Handle | np.random.Generator)
+
+
+def static_key(x: Data) -> object:
+    """Tells apart what Python finds equal and a program does not: 1, 1.0 and True; 0.0 and -0.0."""
+    if isinstance(x, tuple):
+        return type(x), *map(static_key, x)
+    if isinstance(x, frozenset):
+        return type(x), frozenset(map(static_key, x))
+    return type(x), repr(x) if isinstance(x, float | complex | np.inexact) else x
+
+
+def _comparable(x: Data) -> object:
+    if isinstance(x, set):
+        return static_key(frozenset(x))
+    if type(x) is np.ndarray:  # of strings or objects
+        return x.shape, *map(_comparable, x.flat)
+    return _Identity(x) if type(x).__hash__ is None else static_key(x)
+
+
+class _Identity:
+    """Equal to another that holds the very same object."""
+
+    def __init__(self, x: object) -> None:
+        self.x = x
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.x is self.x
+
+    def __hash__(self) -> int:
+        return id(self.x)
