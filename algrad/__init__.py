@@ -53,6 +53,7 @@ __all__ = [
     "jacobian",
     "jit",
     "jvp",
+    "loops",
     "nn",
     "no_grad",
     "ones",
@@ -92,6 +93,7 @@ _HOMES = {
     "display.drawing": "draw",
     "display.stepper": "explain",
     "frontends.adapt": "adapt",
+    "frontends.loops": "loops",
     "tensors": "Tensor no_grad ones ones_like tensor zeros zeros_like",
     "transforms.control": "checkpoint cond scan while_loop",
     "transforms.custom": "custom_jvp custom_vjp stop_gradient",
@@ -127,6 +129,7 @@ if TYPE_CHECKING:
     from algrad.display.stepper import explain
     from algrad.errors import ShapeError, UnsupportedError
     from algrad.frontends.adapt import adapt
+    from algrad.frontends.loops import loops
     from algrad.symbolic import Symbolic
     from algrad.tensors import Tensor, no_grad, ones, ones_like, tensor, zeros, zeros_like
     from algrad.transforms.control import checkpoint, cond, scan, while_loop
