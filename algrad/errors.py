@@ -13,7 +13,7 @@ from types import CodeType, FrameType
 from typing import NamedTuple
 
 _LIBRARIES = frozenset({"algrad", "numpy", "scipy", "optree", "opt_einsum", "array_api_compat"})
-_BETWEEN = _LIBRARIES | {"contextlib", "functools", "pandas", "xarray"}
+_BETWEEN = _LIBRARIES | {"contextlib", "einops", "functools", "pandas", "xarray"}
 
 
 class Location(NamedTuple):

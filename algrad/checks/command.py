@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import ast
 import importlib.machinery
 import importlib.util
+import inspect
 import json
+import os
 import sys
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
-from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -22,6 +24,7 @@ from algrad.checks.annotations import annotated_functions, names_in_annotations
 from algrad.checks.dry_run import check
 from algrad.checks.rendering import summary
 from algrad.checks.report import Report
+from algrad.checks.targets import model_in, with_settings
 from algrad.errors import AlgradError, ArgumentError, encodable
 from algrad.shapes.specs import parse_conditions
 
@@ -29,6 +32,8 @@ PASSED, FAILED, MISUSED, UNFINISHED = range(4)
 
 _EXAMPLES = """examples:
   algrad check model.py:loss "d" "n d" n --size n=1000
+  algrad check "model.py:Net(784, hidden=64)" "batch 784" --independent batch
+  algrad check "model.py:Kalman(4, 2).update" 2 --set form=joseph
   algrad check model.py                 every annotated function in the file
 
 exit status: 0 if all is well, 1 for errors, 2 for misuse, 3 if a check could not finish"""
@@ -80,11 +85,13 @@ def _parsed(argv: Sequence[str]) -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("target", metavar="FILE[:FUNCTION]", type=_target)
+    add("target", metavar="FILE[:FUNCTION]", type=_target, help="or a class, a call or a method")
     add("specs", metavar="SPEC", nargs="*", default=[], help='such as "float32[n d]"')
     add("--out", metavar="SPEC", help="the result that is intended")
     add("--size", metavar="NAME=N", type=_binding, action="append", default=[], help="bind a name")
     add("--assume", metavar="CONDITION", action="append", default=[], help='such as "d %% 4 == 0"')
+    add("--set", metavar="NAME=VALUE", type=_setting, action="append", default=[], help="a setting")
+    add("--independent", metavar="NAME", help="a size along which examples must not mix")
     add("--grad", action="store_true", help="add the backward pass")
     add("--json", action="store_true", help="print a list of reports as JSON")
     add("-v", "--verbose", action="store_true", help="print whole reports, with shapes and costs")
@@ -92,14 +99,22 @@ def _parsed(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _target(text: str) -> _Target:
-    path, _, name = text.rpartition(":")
-    named = (
-        path and all(part.isidentifier() for part in name.split(".")) and not Path(text).exists()
-    )
-    target = _Target(Path(path), name) if named else _Target(Path(text), "")
-    if not target.path.is_file():
-        raise argparse.ArgumentTypeError(f"there is no file {target.path}")
-    return target
+    """The file is the longest part before a colon, since both it and the rest may hold others."""
+    ends = [len(text), *(i for i in reversed(range(len(text))) if text[i] == ":")]
+    for end in ends:
+        if os.path.isfile(text[:end]):
+            return _Target(Path(text[:end]), text[end + 1 :])
+    raise argparse.ArgumentTypeError(f"there is no file {text[: ends[:2][-1]]}")
+
+
+def _setting(text: str) -> tuple[str, object]:
+    name, equals, value = text.partition("=")
+    if not (equals and name.isidentifier()):
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    try:
+        return name, ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return name, value
 
 
 def _binding(text: str) -> tuple[str, int]:
@@ -118,28 +133,35 @@ def _results(arguments: argparse.Namespace) -> list[Report | None]:
     module, sizes = _imported(path), dict(arguments.size)
     if name:
         options = {"out": arguments.out, "assume": arguments.assume, "grad": arguments.grad}
-        return [check(_function(module, name), *arguments.specs, sizes=sizes, **options)]
+        f, specs = with_settings(model_in(module, name), arguments.specs, dict(arguments.set))
+        return [check(f, *specs, sizes=sizes, independent=arguments.independent, **options)]
     functions = annotated_functions(module)
     if not functions:
         advice = f'Annotate as x: Annotated[np.ndarray, "n d"], or write {path}:FUNCTION SPEC...'
         raise ArgumentError(f"no function in {path} has a spec in its annotations", advice)
-    return _check_each(functions, sizes, arguments.assume, arguments.grad)
+    return _check_each(functions, arguments)
 
 
 def _check_each(
-    functions: dict[str, Callable[..., Tree]], sizes: dict[str, int], assume: list[str], grad: bool
+    functions: dict[str, Callable[..., Tree]], arguments: argparse.Namespace
 ) -> list[Report | None]:
-    """Check each function, with those of `sizes` and `assume` that are about its own names."""
+    """Check each function, with the options that are about its own names and parameters."""
+    sizes, assume, batch = dict(arguments.size), arguments.assume, arguments.independent
+    takes = {title: inspect.signature(f).parameters.keys() for title, f in functions.items()}
+    if unknown := set(dict(arguments.set)).difference(*takes.values()):
+        raise ArgumentError(f"no annotated function has a parameter {min(unknown)}")
     needs = {text: {n for c in parse_conditions(text) for n in c.names} for text in assume}
-    unused = set(sizes).union(*needs.values())
+    unused = set(sizes).union(*needs.values(), [batch] if batch else [])
     results: list[Report | None] = []
     for title, f in functions.items():
         try:
+            f = with_settings(f, [], {k: x for k, x in arguments.set if k in takes[title]})[0]
             own = names_in_annotations(f)
             unused -= own
             bound = {name: value for name, value in sizes.items() if name in own}
             given = [text for text in assume if needs[text] <= own]
-            results.append(check(f, sizes=bound, assume=given, grad=grad))
+            options = {"grad": arguments.grad, "independent": batch if batch in own else None}
+            results.append(check(f, sizes=bound, assume=given, **options))
         except AlgradError as error:
             _print_error(error, f"algrad check: {title}")
             results.append(None)
@@ -169,17 +191,6 @@ def _imported(path: Path) -> ModuleType:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
         lines = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
         raise _Unfinished(f"{path.name} could not be imported\n{''.join(lines).rstrip()}") from None
-
-
-def _function(module: ModuleType, name: str) -> Callable[..., Tree]:
-    try:
-        found: Callable[..., Tree] = attrgetter(name)(module)
-    except AttributeError:
-        own = [
-            n for n, x in vars(module).items() if getattr(x, "__module__", "") == module.__name__
-        ]
-        raise ArgumentError(f"the file has no {name}", f"It defines: {', '.join(own)}.") from None
-    return found
 
 
 def _show(reports: Sequence[Report], arguments: argparse.Namespace) -> None:

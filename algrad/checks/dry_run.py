@@ -54,7 +54,8 @@ def check(
         specs, options, declared = annotated_specs(f)
         out = declared if out is None else out
     request = make_request(f, specs, options, out, sizes or {}, assume, grad, independent)
-    run, diagnostics = search(request)
+    run, diagnostics, complete = search(request)
+    request = run.request  # in which some words may have become settings
     values = run.recorder.facts.values if run.config.concrete else request.config.bound
     output = trees.tree_map(lambda x: _at(x, values), run.output)
     costs = _costs(request, run)
@@ -63,9 +64,7 @@ def check(
         for line, stats in run.interpreter.line_stats.items()
         if stats.last
     ]
-    return Report(
-        run.stop is None, output, _findings(request, diagnostics), rows, request.name, costs
-    )
+    return Report(complete, output, _findings(request, diagnostics), rows, request.name, costs)
 
 
 def _at(leaf: Data, values: Mapping[str, int]) -> Data:
@@ -94,11 +93,12 @@ def _costs(request: CheckRequest, run: ModelRun) -> Costs:
         except SizeLimitError:  # which the run avoided, if at all, by pinning names
             return _at(of, sizes).size
 
+    weights = [request.leaves[i].type for i in request.parameters]
     return Costs(
         sizes=sizes,
         forward_flops=_at_most(total([t.total_flops for t in run.interpreter.line_stats.values()])),
         backward_flops=_at_most(backward.total_flops) if backward else None,
-        parameters=total([elements(request.leaves[i].type) for i in request.parameters]),
+        parameters=total([*map(elements, weights), *(x.size for x in request.stored_parameters)]),
         parameters_in=request.parameters_in,
         input_bytes=total([elements(of) * of.dtype.itemsize for of in request.inputs]),
         timeline=run.timeline.mapped(_at_most),
@@ -119,9 +119,8 @@ def _findings(request: CheckRequest, diagnostics: Sequence[Diagnostic]) -> list[
         names = sorted(request.config.names)
         example = None if point is None else {name: point[name] for name in names}
         details = tuple(_details(diagnostic))
-        finding = Finding(
-            diagnostic.severity, diagnostic.reason, *diagnostic.line, example, details
-        )
+        message = diagnostic.reason + (diagnostic.layer and f", in {diagnostic.layer}")
+        finding = Finding(diagnostic.severity, message, *diagnostic.line, example, details)
         condition = diagnostic.condition if diagnostic.severity == "requirement" else None
         found.setdefault(
             (diagnostic.line, diagnostic.severity, condition or diagnostic.reason), finding
@@ -138,6 +137,10 @@ def _details(diagnostic: Diagnostic) -> Iterable[str]:
         names = [f"operand {i + 1}" for i in range(len(diagnostic.operands))]
     width = max(map(len, names), default=0)
     yield from (f"  {name:{width}}   {text}" for name, text in zip(names[:8], diagnostic.operands))
-    if diagnostic.counterexample:
+    if diagnostic.path:
+        yield f"This is on the path where {diagnostic.path}."
+    if diagnostic.counterexample and diagnostic.fails_always and diagnostic.severity == "error":
+        yield "It fails at every size."
+    elif diagnostic.counterexample:
         yield f"It fails at {format_point(diagnostic.counterexample)}."
     yield from (line.strip() for line in diagnostic.advice.splitlines())

@@ -105,7 +105,7 @@ def _coloured(tone: str, text: str) -> str:
 def _verdict(report: Report) -> tuple[str, str]:
     counts = Counter(finding.severity for finding in report.findings)
     words = [f"{n} {severity}{'s' * (n > 1)}" for severity, n in counts.items()]
-    if report.ok:
+    if report.ok and not counts["warning"]:
         return "ok", f"ok, with {', '.join(words)}" if words else "ok"
     tone = "error" if counts["error"] else "warning"
     return tone, ", ".join(words + ["not checked to the end"] * (not report.complete))

@@ -23,7 +23,20 @@ def bad(x: Annotated[np.ndarray, "a b"]):
     return x @ x
 
 def branches(x: Annotated[np.ndarray, "n"]):
-    return x if x[0] > 0 else -x
+    return [x, -x][x.argmax()]
+
+class Net:
+    def __init__(self, width, hidden=4):
+        self.w = np.ones((width, hidden))
+    def __call__(self, x, axis=1):
+        return np.cumsum(x @ self.w, axis)
+
+class Filter:
+    def __init__(self):
+        self.state = np.zeros(3)
+    def update(self, how, z, shape=(-1,)):
+        self.state += z if how == "add" else z @ np.ones((2, 3))
+        return self.state.reshape(shape)
 """
 
 
@@ -50,6 +63,34 @@ def test_one_function_with_specs(run):
     status, out, _ = run("some_model.py:loss", "--grad", "d", "d n", "n")
     assert status == 1 and out.startswith("some_model.py:6: error: matmul needs")
     assert "FLOPs" in run("some_model.py:good", "-v")[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        (["Net(8, hidden=2)", "n 8", "--out", "n 2"], 0, "Net: ok"),
+        (["Net(8)", "n 7"], 1, "7 is not 8"),
+        (["Net(8)", "n 8", "--independent", "n"], 0, "Net: ok"),
+        (["Net(8)", "n 8", "--independent", "n", "--set", "axis=0"], 1, "can affect another"),
+        (["Filter.update", "3", "--set", "how=add"], 0, "update: ok"),
+        (["Filter().update", "3", "--set", "how=project"], 1, "3 is not 2"),
+        (
+            ["Filter.update", "3", "--set", "how=add", "--set", "shape=(3, 1)", "--out", "3 1"],
+            0,
+            "ok",
+        ),
+        (["Net", "n 8"], 2, "missing 1 required positional argument: 'width'"),
+        (["Net(8", "n 8"], 2, "not an expression"),
+        (["Net('a:b')", "n 8"], 2, "raised TypeError"),
+        (["Filter", "3"], 2, "Its methods are: update"),
+        (["Filter.step", "3"], 2, "Filter has no step"),
+        (["Net(8)", "n 8", "--set", "axes=0"], 2, "no parameter axes"),
+        (["Net(8)", "n 8", "--set", "axis"], 2, "NAME=VALUE"),
+    ],
+)
+def test_a_class_with_its_arguments_and_settings(run, arguments, status, words):
+    found, out, err = run(f"some_model.py:{arguments[0]}", *arguments[1:])
+    assert found == status and words in out + err
 
 
 def test_every_annotated_function(run):

@@ -5,6 +5,7 @@ import sys
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
+import einops
 import numpy as np
 import pytest
 import scipy.linalg
@@ -179,8 +180,6 @@ def test_a_length_from_data_has_a_name_and_the_check_goes_on():
 @pytest.mark.parametrize(
     "f",
     [
-        lambda x: x if x.sum() > 0 else -x,
-        lambda x: x if x[x > 0].size else -x,
         lambda x: scipy.linalg.hankel(x),
         lambda x: ctypes.c_double(x[0]),
         lambda x: [1.0, 2.0][np.argmax(x)],
@@ -204,7 +203,7 @@ def test_a_number_that_is_only_printed_or_returned_needs_no_data():
 
     assert ag.check(objective, "n", out="").ok
     assert ag.check(lambda x: x.sum().item(), "n").ok
-    assert not ag.check(lambda x: x if objective(x) > 1 else -x, "n").complete
+    assert not ag.check(lambda x: x if objective(x) > 1 else x + x[1:], "n", sizes={"n": 5}).ok
 
 
 def test_a_dry_run_leaves_a_generator_where_it_was():
@@ -291,3 +290,74 @@ def test_a_dtype_that_numpy_refuses_is_an_error(f, dtype):
 )
 def test_a_condition_that_only_rare_sizes_meet_is_no_error(a, b, severity):
     assert [x.severity for x in ag.check(lambda x, y: x @ y, a, b).findings] == [severity]
+
+
+def by_comparison(x, how):
+    return x.mean() if how == "mean" else x
+
+
+def by_default(x, how="none"):
+    return x.mean() if how == "mean" else x
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        by_comparison,
+        lambda x, how: {"mean": np.mean, "sum": np.sum}[how](x),
+        lambda x, how: getattr(np, how)(x),
+        lambda x, how: x.sum() if how.lower() in ("mean", "sum") else x,
+        lambda x, how: np.pad(x, 1, mode=how).sum(),
+        lambda x, how: x if not isinstance(how, str) else x.sum(),
+    ],
+)
+def test_a_word_that_is_used_as_a_setting_is_one(f):
+    report = ag.check(f, "n d", "mean")
+    assert (
+        report.output.shape == () and '"mean" went to the function' in report.findings[-1].message
+    )
+    assert repr(report.input_bytes) == "8*d*n"
+
+
+def test_a_setting_is_known_by_its_default_and_found_in_a_tree():
+    report = ag.check(by_default, "n d", "mean")
+    assert report.output.shape == () and not report.findings
+    report = ag.check(
+        lambda x, c: x @ x if c["a"] == "p" and c["b"] == "q" else x, "n d", {"a": "p", "b": "q"}
+    )
+    assert not report.ok
+
+
+@pytest.mark.parametrize("f", [lambda x, t: x, lambda x, t: x * len(t), lambda x, t: x * t.ndim])
+def test_an_array_that_is_hardly_used_stays_one(f):
+    assert not any("as text" in x.message for x in ag.check(f, "n d", "steps").findings)
+
+
+def test_four_nested_loops_make_few_passes():
+    passes = []
+
+    def correlate(images, filters):
+        n, _, h, w = images.shape
+        result = np.zeros((n, len(filters), h - 2, w - 2))
+        for i in range(n):
+            for f in range(len(filters)):
+                for r in range(h - 2):
+                    for c in range(w - 2):
+                        passes.append(None)
+                        result[i, f, r, c] = np.sum(images[i, :, r : r + 3, c : c + 3] * filters[f])
+        return result
+
+    assert ag.check(correlate, "n c h w", "f c 3 3").ok and len(passes) < 300
+    assert not ag.check(correlate, "n c h w", "f k 3 3").ok and len(passes) < 600
+
+
+def test_einops_keeps_the_names_and_the_users_line():
+    def heads(x):
+        y = einops.rearrange(x, "b t (h k) -> b h t k", h=2)
+        return einops.repeat(einops.reduce(y, "b h t k -> b k", "mean"), "b k -> b (k 3)")
+
+    report = ag.check(heads, "b t 2*k", independent="b")
+    assert repr(report.output) == "float64[b 3*k]" and not report.findings
+    assert {row.filename for row in report.lines} == {__file__}
+    assert ag.check(heads, "b t d").findings[0].message.startswith("needs d % 2 == 0")
+    assert lines_at_fault(ag.check(heads, "b d"), heads) == [1]

@@ -53,3 +53,34 @@ def test_json():
 def test_a_report_pickles():
     report = ag.check(model, "d h", "n d", grad=True)
     assert str(pickle.loads(pickle.dumps(report))) == str(report)
+
+
+def test_a_warning_is_not_headed_by_ok():
+    report = ag.check(np.subtract, "n 1", "n")
+    assert report.ok and str(report).startswith("subtract: 1 warning\n")
+    assert "#2da44e" not in report._repr_html_()
+
+
+def test_a_failure_inside_a_sequential_names_the_layer():
+    rng = np.random.default_rng(0)
+    block = ag.nn.Sequential(np.tanh, ag.nn.Linear(9, 2, rng=rng))
+    net = ag.nn.Sequential(ag.nn.Linear(4, 8, rng=rng), block)
+    for f in net, lambda x: net(x):
+        (error,) = ag.check(f, "batch 4").findings
+        assert error.message.endswith(", in Sequential.layers[1].layers[1] (Linear)")
+    (error,) = ag.check(ag.nn.Sequential(np.tanh, lambda x: x[0, 0, 0]), "n d").findings
+    assert error.message.endswith("in Sequential.layers[1] (<lambda>)")
+
+
+def test_a_failure_at_every_size_names_none():
+    for f in (
+        lambda x: x @ np.ones((3, 2)),
+        lambda x: x.sum(2),
+        lambda x: [r @ np.ones(4)[:3] for r in x],
+    ):
+        error = ag.check(
+            f,
+            "batch 4",
+        ).findings[0]
+        assert "It fails at every size." in error.details and error.counterexample
+    assert "It fails at d = 2, n = 3." in ag.check(lambda x: x @ x, "n d").findings[0].details

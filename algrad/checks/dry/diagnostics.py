@@ -31,6 +31,9 @@ class Diagnostic:
     # The pins and branches that the run had chosen by then, which may be the real cause.
     pins: Point | None = None
     branches: Sequence[Condition] = ()
+    layer: str = ""  # the place in the model of the layer that was running
+    path: str = ""  # the answers to branches on data that lead to it, unless all do
+    fails_always: bool = False  # whether it is an error at every size
     is_about_examples: bool = False  # whether it is there because of `independent`
 
     @property

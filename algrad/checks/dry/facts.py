@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
 
+from algrad.checks.dry.branches import Path
 from algrad.checks.dry.diagnostics import Diagnostic, Line, Point
 from algrad.shapes.conditions import Condition, may_defeat_search, related, solve
 from algrad.shapes.sizes import Dim, Size, names_of, substitute, terms_of
@@ -30,6 +31,9 @@ class RunConfig:
     concrete: frozenset[str] = frozenset()  # names that are integers even in the inputs' shapes
     keep_going: bool = True  # whether to go on after an error
     max_ops: float = math.inf  # a limit on operations, for a run whose sizes are a guess
+    path: Path = field(default_factory=Path)  # through the branches on data
+    stored_are_dry: bool = True  # if not, stored arrays are real copies
+    loop_lengths: frozenset[str] = frozenset()  # names of nested loops, whose pins are kept least
     independent: str | None = None  # the size along which examples must not affect one another
     outgrown: bool = False  # whether names are concrete because a formula grew past its limit
 
@@ -143,7 +147,12 @@ class Facts:
         names = sorted(set(names) - self.values.keys())
         taken = self.config.avoided | set(self.values.values())
         fresh = (value for value in chain(_PINS, count(14)) if value not in taken)
-        start = dict(zip(names, fresh)) | dict(self.config.preferred)
+        # An integer below 3 is not recognised as a name when it comes back.
+        small = {n: 2 + (n == self.config.independent) for n in self.config.loop_lengths}
+        start = dict(zip((n for n in names if n not in small), fresh))
+        for name in sorted(small.keys() & names):
+            start[name] = next(n for n in count(small[name]) if n not in {*taken, *start.values()})
+        start |= self.config.preferred
         known = [*self.known, *self.implicit.values()]
         needed = [*known, *self._constraints()]
         sizes = [Size.named(name) for name in names if name not in self.config.preferred]

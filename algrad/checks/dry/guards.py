@@ -7,6 +7,7 @@ be told from a badly chosen pin.
 
 from __future__ import annotations
 
+import math
 import re
 import sys
 from collections import defaultdict
@@ -18,17 +19,20 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Args, Operation
+from algrad.checks.dry.branches import Branches
 from algrad.checks.dry.diagnostics import Diagnostic, Line, Severity, format_point, line_of
 from algrad.checks.dry.examples import PerExampleLineage
 from algrad.checks.dry.facts import Facts, RunConfig, same_family
 from algrad.checks.dry.lints import Lints
-from algrad.errors import Location, NeedsDataError, ShapeError, user_frame, user_location
-from algrad.shapes.conditions import Condition
+from algrad.checks.dry.stack import layer_at, model_frames
+from algrad.errors import Location, ShapeError, user_frame, user_location
+from algrad.shapes.conditions import Condition, solve
 from algrad.shapes.env import ShapeEnv
 from algrad.shapes.quantities import Quantity, Scalar
-from algrad.shapes.sizes import Dim, Size, substitute, terms_of
+from algrad.shapes.sizes import Dim, Size, names_of, substitute, terms_of
 
 _MAX_CONDITIONS = 2  # a line with more distinct conditions is taken to be in a loop
+_MAX_PASSES = 100
 _MAX_RETRIES = 3  # for one line; a condition that changes with the pin can never be met
 
 
@@ -41,7 +45,7 @@ class GuardRecorder(ShapeEnv):
         super().__init__()
         self.config, self.facts = config, Facts(config)
         self.diagnostics: list[Diagnostic] = []
-        self.lints = Lints()
+        self.lints, self.branches = Lints(), Branches(config.path)
         self._examples = PerExampleLineage(self.lints)
         self.unmet: list[Diagnostic] = []  # requirements that this run's own choices break
         self.met_by_pins: list[Diagnostic] = []  # requirements that its pins happen to meet
@@ -51,6 +55,7 @@ class GuardRecorder(ShapeEnv):
         self.gave_integer = False  # whether a pin was used as an integer, not just a float
         self.last_comparison: Location | None = None  # of sizes; None once an operation follows
         self.integer_elements = set(config.integer_elements)
+        self.loop_lengths = config.loop_lengths
         # The interpreter sets these around each operation.
         self.location: Location | None = None
         self.after_error = True
@@ -58,6 +63,7 @@ class GuardRecorder(ShapeEnv):
         self._conditions_by_line: dict[Line, set[Condition]] = defaultdict(set)
         self._sizes_in_errors: set[str] = set()
         self._handed_out: dict[int, Size] = {}
+        self._loops: dict[Location, tuple[Size, int]] = {}
         self._kept_as_objects: set[str] = set()
         for name in sorted(config.concrete):
             self.integer(Size.named(name))
@@ -133,7 +139,7 @@ class GuardRecorder(ShapeEnv):
         if facts.implies(condition) or facts.implies(condition.negated()):
             return facts.implies(condition)
         if condition.names - self.config.names:
-            raise NeedsDataError(f"whether {condition} depends on the data")
+            return self._decide_by_data(condition)
         holds = condition.holds(facts.typical(condition.names))
         taken = condition if holds else condition.negated()
         facts.branch(taken)
@@ -145,9 +151,27 @@ class GuardRecorder(ShapeEnv):
         )
         return holds
 
+    def _decide_by_data(self, condition: Condition) -> bool:
+        """The answer to a question about a mask's length, which is a branch on data."""
+        holds, self.last_comparison = self.branches.choose(), None
+        self.facts.learn(condition if holds else condition.negated())
+        return holds
+
     def integer(self, size: Size) -> int:
         self.gave_integer = True
-        return int(self._pinned(size))
+        value = int(self._pinned(size))
+        if not self.config.loop_lengths and size.names & self.facts.free_pins.keys():
+            self._watch_loop(size, value)
+        return value
+
+    def _watch_loop(self, size: Size, length: int) -> None:
+        """Start again with smaller pins if loops over them would multiply to many passes."""
+        location = self.where()
+        if location and re.search(r"\bfor\b", location.text):
+            self._loops[location] = size, max(length, 1)
+            if len(self._loops) > 2 and math.prod(n for _, n in self._loops.values()) > _MAX_PASSES:
+                self.loop_lengths = names_of(*(n for n, _ in self._loops.values()))
+                raise Restart
 
     def real(self, number: Scalar) -> float:
         if (number.names & self._kept_as_objects) - self.integer_elements:
@@ -178,7 +202,8 @@ class GuardRecorder(ShapeEnv):
     def diagnostic(self, severity: Severity, reason: str, location: Location | None) -> Diagnostic:
         """A diagnostic that remembers the choices made so far."""
         pins, branches = self.facts.free_pins, tuple(self.facts.branches)
-        return Diagnostic(severity, reason, location, pins=pins, branches=branches)
+        layer = layer_at(model_frames(sys._getframe()))
+        return Diagnostic(severity, reason, location, pins=pins, branches=branches, layer=layer)
 
     def note_sizes_in_error(self, *sizes: Dim) -> None:
         """Note sizes involved in an error, to suppress the cascading errors about them."""
@@ -188,6 +213,8 @@ class GuardRecorder(ShapeEnv):
         """The configuration for another run, if this one has shown that it needs one."""
         if self.integer_elements != self.config.integer_elements:
             return replace(self.config, integer_elements=frozenset(self.integer_elements))
+        if self.loop_lengths != self.config.loop_lengths:
+            return replace(self.config, loop_lengths=self.loop_lengths)
         if not self.unmet:
             return None
         new, config = self.unmet[0], self.config
@@ -286,6 +313,8 @@ class GuardRecorder(ShapeEnv):
                 condition,
                 self.facts.example(*failure),
             )
+            never = all(solve([c.negated()]) is None for c in failure)
+            diagnostic.fails_always = never and not self.facts.branches
             self.diagnostics.append(diagnostic)
 
     @property

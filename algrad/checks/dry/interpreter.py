@@ -12,6 +12,7 @@ import numpy as np
 
 from algrad.algebra import uses
 from algrad.algebra.arraytype import INT, ArrayType, Data, type_of
+from algrad.algebra.indices import position
 from algrad.algebra.operation import Args, Call, Operation, infer_types, is_builtin, needs_running
 from algrad.algebra.operations.arithmetic import (
     Add,
@@ -23,21 +24,29 @@ from algrad.algebra.operations.arithmetic import (
     Square,
     Subtract,
 )
-from algrad.algebra.operations.indexing import Nonzero, Write
+from algrad.algebra.operations.indexing import Gather, Nonzero, Write
 from algrad.algebra.operations.layout import Concat, Reshape
 from algrad.algebra.operations.reductions import Reduction
 from algrad.algebra.program import Program, Var
 from algrad.algebra.roots import Root
 from algrad.algebra.uses import Use
-from algrad.algebra.value import Value
+from algrad.algebra.value import Value, read_only
 from algrad.algebra.views import Reshaped
 from algrad.backends.check import Check
 from algrad.checks.dry import work
+from algrad.checks.dry.contents import contents_of_node
 from algrad.checks.dry.diagnostics import Diagnostic, Line, line_of
 from algrad.checks.dry.examples import node_under
 from algrad.checks.dry.guards import GuardRecorder
 from algrad.checks.dry.line_stats import LineStats, OpSummary
-from algrad.checks.dry.lineage import UNTAINTED, DryPayload, LineageNode, leaf_node, trace_axes
+from algrad.checks.dry.lineage import (
+    UNTAINTED,
+    DryPayload,
+    LineageNode,
+    leaf_node,
+    stored_node,
+    trace_axes,
+)
 from algrad.checks.dry.masks import Masks
 from algrad.checks.dry.memory import BufferToken, Ledger
 from algrad.checks.dry.stack import is_in_batch_norm
@@ -66,6 +75,7 @@ class DryRun(Check):
         self.backward: LineStats | None = None  # set while the backward pass runs
         self.elides = True  # whether NumPy itself, and not a graph, would run the operations
         self.op_count = 0
+        self.used: set[LineageNode] = set()  # what has been an operand
         self.batch_statistics: list[LineageNode] = []  # the reductions of batch normalisation
         self._current_line = LineStats()
         self._repeats: Dim = 1
@@ -76,6 +86,10 @@ class DryRun(Check):
 
     def wrap(self, of: ArrayType) -> Value:
         return self._value(leaf_node(self._intern(of)), None)
+
+    def stored(self, array: Data) -> Value:
+        """A dry value for an array that the model holds."""
+        return self._value(stored_node(self._intern(type_of(array)), array), None)
 
     def _intern(self, of: ArrayType) -> ArrayType:
         return self._types.setdefault(of, of)
@@ -115,8 +129,12 @@ class DryRun(Check):
             _release_sources(args, sources)
         if recorder.gave_integer:
             bound_by_tables(recorder, op, args)
-        taints = UNTAINTED
+        if isinstance(op, Gather):
+            _check_stored_indices(op, sources)
+        self.used.update(sources)
+        taints, is_fixed = UNTAINTED, True
         for source in sources:
+            is_fixed = is_fixed and source.is_fixed
             taints = taints | source.taints if source.taints else taints
         error_count = recorder.error_count
         # The errors of a traced program were already reported while it was traced.
@@ -128,6 +146,7 @@ class DryRun(Check):
         for i, (of, entry) in enumerate(zip(summary.types, summary.entries)):
             node = LineageNode(of, op, sources, location)
             node.taints, node.constant = taints, i if summary.several else None
+            node.is_fixed = is_fixed
             node.serial, node.siblings = self.op_count, summary.types if summary.several else ()
             if recorder.config.independent and isinstance(op, Reduction) and is_in_batch_norm():
                 self.batch_statistics.append(node)
@@ -141,7 +160,9 @@ class DryRun(Check):
     def _summary(self, op: Operation, sources: Sequence[LineageNode], poisoned: bool) -> OpSummary:
         types = [x.type for x in sources]
         if isinstance(op, Nonzero):
-            positions = ArrayType((self._masks.count_true(sources[0]),), INT)
+            mask = contents_of_node(sources[0])
+            n = self._masks.count_true(sources[0]) if mask is None else int(np.count_nonzero(mask))
+            positions = ArrayType((n,), INT)
             return self._summarise(op, types, (positions,) * types[0].ndim)
         # Only pure operations are cached: a user's may be mutable, or add a condition each time.
         cacheable = is_builtin(op) and type(op).__hash__ is not None
@@ -268,10 +289,26 @@ class DryRun(Check):
         self._current_line.close()
 
     def reveal(self, value: Value, use: Use) -> Data:
+        node = value.payload.node
+        if (contents := contents_of_node(node)) is not None:
+            return read_only(contents)
+        if use is uses.BRANCH:
+            if value.size != 1:  # which the value itself then reports
+                return None
+            self.recorder.last_comparison = None
+            return np.full((1,) * value.ndim, self.recorder.branches.truth(node))[()]
         if use is uses.FORMAT or (use in (uses.FLOAT, uses.ITEM) and _is_returned_at_once()):
             # The number is only formatted or returned, so its value does not matter.
             return np.full((1,) * value.ndim, np.nan if value.dtype.kind in "fc" else 0)[()]
         return super().reveal(value, use)
+
+
+def _check_stored_indices(op: Gather, sources: Sequence[LineageNode]) -> None:
+    """Require that indices which the model holds are in range, as for any constant ones."""
+    for axis, index in enumerate(sources[1:], op.axis):
+        if index.op is None and isinstance(index.contents, np.ndarray) and index.contents.size:
+            for extreme in index.contents.min(), index.contents.max():
+                position(extreme, sources[0].shape[axis], axis)
 
 
 def _is_cotangent(x: Data) -> bool:

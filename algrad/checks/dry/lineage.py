@@ -44,6 +44,8 @@ class LineageNode:
     __slots__ = (
         "axes",
         "constant",
+        "contents",
+        "is_fixed",
         "location",
         "op",
         "reduced",
@@ -64,6 +66,8 @@ class LineageNode:
         self.type, self.op, self.sources, self.location = of, op, sources, location
         self.axes: Sequence[Axis] = ()
         self.constant: Data = None  # the contents, where they are known and small
+        self.is_fixed = False  # whether it comes from stored arrays and constants alone
+        self.contents: Data = None  # of such a value, once they are known
         self.serial = 0  # the number of its operation in the run
         self.siblings: Sequence[ArrayType] = ()  # with several results, the types of them all
         self.reduced: LineageNode | None = None  # the reduction that gave it its shape
@@ -91,6 +95,15 @@ def leaf_node(of: ArrayType, constant: Data = None) -> LineageNode:
     if constant is not None:
         small = not isinstance(constant, np.ndarray) or constant.size <= 1024
         node.constant = np.copy(constant) if small and of.shape else constant if small else node
+        if small and isinstance(constant, np.ndarray | np.generic | int | float | complex):
+            node.is_fixed, node.contents = True, node.constant
+    return node
+
+
+def stored_node(of: ArrayType, array: Data) -> LineageNode:
+    """The node of an array that a model holds. As in an input, a unit axis may be an accident."""
+    node = leaf_node(of, array)
+    node.axes, node.is_fixed, node.contents = [fresh_axis() for _ in of.shape], True, array
     return node
 
 

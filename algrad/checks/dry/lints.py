@@ -22,6 +22,7 @@ from algrad.algebra.operations.reductions import Reduction
 from algrad.checks.dry.diagnostics import Diagnostic, Line, line_of
 from algrad.checks.dry.interleaving import interleaving, start_of_shift
 from algrad.checks.dry.lineage import LineageNode, is_unit, same_shape, same_size
+from algrad.checks.dry.stack import layer_at, model_frames
 from algrad.errors import Location, is_users
 from algrad.shapes.env import SHAPE_ENV
 
@@ -96,6 +97,7 @@ class Lints:
     ) -> Diagnostic:
         diagnostic = Diagnostic("warning", reason, node.location, advice)
         diagnostic.operands = [repr(x.type) for x in node.sources]
+        diagnostic.layer = layer_at(model_frames(sys._getframe()))
         if not is_in_rule(rules):
             self._raised.append(diagnostic)
         return diagnostic

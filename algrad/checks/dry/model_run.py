@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dis
 import linecache
 import re
 import traceback
-from collections.abc import Iterator
-from copy import deepcopy
+from collections.abc import Callable, Iterator
 from types import TracebackType
+from typing import NamedTuple
 
 import numpy as np
 import optree
@@ -21,14 +22,16 @@ from algrad.algebra.views import CONTIGUOUS
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import Running
 from algrad.checks.dry.backward import differentiate
+from algrad.checks.dry.copies import copied
 from algrad.checks.dry.declared import Comparison
-from algrad.checks.dry.diagnostics import Diagnostic
+from algrad.checks.dry.diagnostics import Diagnostic, line_of
 from algrad.checks.dry.examples import node_under
 from algrad.checks.dry.facts import RunConfig
 from algrad.checks.dry.guards import GuardRecorder, Restart
 from algrad.checks.dry.interpreter import DryRun
 from algrad.checks.dry.lineage import LineageNode, leaf_node
 from algrad.checks.dry.request import ALGEBRA, CheckRequest, Input, is_spec
+from algrad.checks.dry.stack import layer_at
 from algrad.errors import (
     AlgradError,
     ArgumentError,
@@ -42,11 +45,19 @@ from algrad.errors import (
 from algrad.shapes.env import SHAPE_ENV
 from algrad.shapes.limits import SizeLimitError
 from algrad.shapes.sizes import substitute
-from algrad.tensors import tensor
+from algrad.tensors import Tensor, tensor
 
 # Words that mark an exception from NumPy, Python or the model itself as a shape or dtype error.
 _ABOUT_SHAPES = re.compile(r"shape|dim|broadcast|axis|axes|size|unpack|length|\blen\(")
 _ABOUT_DTYPES = re.compile(r"numpy boolean|not supported for the input types|written into an array")
+
+
+class Outcome(NamedTuple):
+    """The run that a report describes, and all that was found in that and other runs."""
+
+    run: ModelRun
+    diagnostics: list[Diagnostic]
+    complete: bool
 
 
 class ModelRun:
@@ -55,10 +66,12 @@ class ModelRun:
     def __init__(self, request: CheckRequest, config: RunConfig, backward: bool = True) -> None:
         self.request, self.config = request, config
         self.output: Tree = None
-        self.inputs: list[tuple[LineageNode, ArrayType]] = []  # each with the type in its spec
+        self.inputs: list[tuple[LineageNode, Input]] = []
         self.results: list[LineageNode] = []
         self.stop: Diagnostic | None = None  # what ended the run early
-        self.needs_data = self.outgrown = False
+        self.needs_data = self.outgrown = self.has_dry_stored = False
+        self.fails_assertion = False  # whether the code itself has raised, after a branch on data
+        self.is_dead_end = False  # whether the stop shows only that the data must not come this way
         self.stopped_in: list[dict[str, Data]] = []  # the globals of the user's frames at the stop
         self.recorder = GuardRecorder(config)
         self.interpreter = DryRun(self.recorder)
@@ -70,8 +83,11 @@ class ModelRun:
             pass
         except (Exception, SystemExit) as error:
             self.stop = self._diagnose(error)
-            frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+            frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
             self.stopped_in = [frame.f_globals for frame in frames if is_users(frame)]
+            self.stop.layer = layer_at(frames[:0:-1])
+            self.is_dead_end = isinstance(error, UnboundLocalError) or self._is_refusal(error)
+            self.fails_assertion = self._is_refusal(error)
         finally:
             SHAPE_ENV.reset(token)
         self.interpreter.finish()
@@ -88,14 +104,42 @@ class ModelRun:
     def errors(self) -> list[Diagnostic]:
         return [diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error"]
 
+    def _is_refusal(self, error: BaseException) -> bool:
+        """Whether the code has raised on purpose, and perhaps because of a branch on data."""
+        decisions, entry = self.recorder.branches.decisions, error.__traceback__
+        if isinstance(error, AlgradError) or not decisions or self.recorder.last_comparison:
+            return False
+        while entry and entry.tb_next:
+            entry = entry.tb_next
+        assert entry and self.stop and self.stop.location
+        if dis.opname[entry.tb_frame.f_code.co_code[entry.tb_lasti]] != "RAISE_VARARGS":
+            return isinstance(error, SystemExit)
+        # An `assert` on a shape inside a branch on data is a mistake on that path.
+        is_own = self.stop.line in {line_of(location) for location in decisions[-1].site}
+        is_about_shapes = self.stop.severity == "error" and "assert " in self.stop.location.text
+        return is_users(entry.tb_frame) and (is_own or not is_about_shapes)
+
     def _call(self, backward: bool) -> Args:
         request, tracked = self.request, self.request.parameters if backward else []
-        places = set(tracked)
+        places, weights = set(tracked), request.stored_parameters if backward else []
         leaves = [self._argument(leaf, i in places) for i, leaf in enumerate(request.leaves)]
 
         def function(g: Algebra, *values: Data) -> Args:
-            given = dict(zip(tracked, values))
-            merged = [g if x is ALGEBRA else given.get(i, x) for i, x in enumerate(leaves)]
+            # A model may write to what it stores, which a transform's argument would refuse.
+            stored = {id(x): y.copy() for x, y in zip(weights, values[len(tracked) :])}
+
+            def convert(x: Data) -> Data:
+                return stored[id(x)] if id(x) in stored else self._stored(x)
+
+            with copied(request.holdings, convert) as copies:
+                results = call(g, dict(zip(tracked, values)), copies.of)
+                return [y if trees.is_numeric(y) else copies.original(y) for y in results]
+
+        def call(g: Algebra, given: dict[int, Data], copy_of: Callable[[Data], Data]) -> Args:
+            merged = [
+                given.get(i, x) if isinstance(leaf, Input) else g if x is ALGEBRA else copy_of(x)
+                for i, (leaf, x) in enumerate(zip(request.leaves, leaves))
+            ]
             for i, leaf in enumerate(request.leaves):
                 if isinstance(leaf, Input) and leaf.table is not None:
                     merged[i] = hooks.relabelled(leaf.table, merged[i])
@@ -104,17 +148,31 @@ class ModelRun:
             return results
 
         if backward:
-            return differentiate(self.interpreter, function, [leaves[i] for i in tracked])
+            dry = [self.interpreter.wrap(type_of(x)) for x in weights]
+            return differentiate(self.interpreter, function, [leaves[i] for i in tracked] + dry)
         return function(self.interpreter)
+
+    def _stored(self, x: Data) -> Data:
+        if isinstance(x, Tensor):
+            is_real = type(x.payload) is np.ndarray
+            dry = (
+                self.interpreter.stored(x.payload) if is_real else self.interpreter.wrap(type_of(x))
+            )
+            return tensor(dry, x.requires_grad)
+        if not self.config.stored_are_dry:
+            return x.copy(order="K") if x.flags.writeable else x
+        value, self.has_dry_stored = self.interpreter.stored(x), True
+        value.origin = CONTIGUOUS if x.flags.c_contiguous else None
+        return value
 
     def _argument(self, leaf: Data, tracked: bool) -> Data:
         if not isinstance(leaf, Input):
-            return deepcopy(leaf) if isinstance(leaf, np.random.Generator) else leaf
+            return leaf
         concrete = {name: self.recorder.facts.values[name] for name in self.config.concrete}
         shape = tuple(substitute(n, concrete) for n in leaf.type.shape)
         count(shape)  # the costs need this product, so meet its limit where pins can help
         value = self.interpreter.wrap(ArrayType(shape, leaf.type.dtype, leaf.type.weak))
-        self.inputs.append((value.payload.node, leaf.type))
+        self.inputs.append((value.payload.node, leaf))
         value.origin = CONTIGUOUS if shape else None
         if leaf.requires_grad is None or tracked:
             return value
@@ -171,12 +229,16 @@ class ModelRun:
             previous = linecache.getline(location.filename, location.lineno - 1)
             text = str(error) + (location.text if isinstance(error, AssertionError) else "")
             text += previous if location.text.startswith("raise ") else ""
-            is_mistake = isinstance(error, ValueError | IndexError | AssertionError) and bool(
-                _ABOUT_SHAPES.search(text) or self.recorder.last_comparison
+            is_mistake = type(error).__name__ == "EinopsError" or (
+                isinstance(error, ValueError | IndexError | AssertionError)
+                and bool(_ABOUT_SHAPES.search(text) or self.recorder.last_comparison)
             )
         if is_mistake or (isinstance(cause, TypeError) and _ABOUT_DTYPES.search(reason)):
             diagnostic = self.recorder.diagnostic("error", reason, location)
             diagnostic.counterexample = self.recorder.facts.example()
+            is_free = not (self.recorder.facts.branches or self.recorder.last_comparison)
+            names = self.config.names & set(re.findall(r"\w+", reason))
+            diagnostic.fails_always = is_free and not names
         else:
             diagnostic = self.recorder.diagnostic(
                 "note", f"could not check from here on: {reason}", location

@@ -5,8 +5,10 @@ from __future__ import annotations
 import difflib
 import inspect
 import operator
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import optree
@@ -17,8 +19,10 @@ from algrad.algebra.arraytype import FLOAT, ArrayType, Data, type_of
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.tables import is_table
 from algrad.algebra.trees import Tree
+from algrad.checks.dry.copies import look_into, stored_arrays
 from algrad.checks.dry.declared import Declared
 from algrad.checks.dry.facts import RunConfig
+from algrad.checks.dry.holdings import Holdings, Reach
 from algrad.errors import ArgumentError, Location, UsageError
 from algrad.shapes.conditions import Condition, solve
 from algrad.shapes.sizes import Dim, Size, names_of, substitute
@@ -27,6 +31,7 @@ from algrad.tensors import Tensor
 from algrad.transforms.arguments import Argnums, places
 
 ALGEBRA = object()  # a placeholder for the argument in which a function takes its algebra
+_TEXT = re.compile(r"(typing\.)?(str\b|Literal\[|Optional\[str])")
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,14 @@ class Input:
     type: ArrayType
     requires_grad: bool | None = None  # None unless it is a Tensor
     table: Data = field(default=None, compare=False)  # of pandas or xarray, to take labels from
+    word: str = ""  # the spec, if it could as well be a setting
+
+
+@dataclass(frozen=True)
+class Setting:
+    """An argument that goes to the function as it is, even if it looks like a spec."""
+
+    value: object
 
 
 @dataclass
@@ -44,6 +57,8 @@ class CheckRequest:
     leaves: list[Data]
     structure: trees.Structure
     parameters: list[int]  # the places of the leaves that a gradient is taken for
+    holdings: Holdings
+    stored_parameters: list[Data]  # the arrays in ordinary objects that count as parameters
     parameters_in: str
     grad: bool
     out: Tree  # of `Declared`, or None
@@ -52,7 +67,8 @@ class CheckRequest:
 
     @property
     def inputs(self) -> list[ArrayType]:
-        return [leaf.type for leaf in self.leaves if isinstance(leaf, Input)]
+        stored = map(type_of, stored_arrays(self.holdings, Reach.OWNED))
+        return [*(leaf.type for leaf in self.leaves if isinstance(leaf, Input)), *stored]
 
 
 def make_request(
@@ -66,23 +82,32 @@ def make_request(
     independent: str | None = None,
 ) -> CheckRequest:
     model = trees.tree_map(lambda x: _input(x) if hasattr(x, "dtype") else x, f)
-    args = _with_algebra(f, [map_specs(_input, arg) for arg in args], options)
+    args = _with_algebra(f, list(args), options)
+    texts = _text_parameters(f)
+    args = [
+        x if i in texts and isinstance(x, str) else map_specs(_input, x) for i, x in enumerate(args)
+    ]
     whole = model, args, {name: map_specs(_input, arg) for name, arg in options.items()}
     leaves, structure = trees.flatten(whole)
     dims = [n for leaf in leaves if isinstance(leaf, Input) for n in leaf.type.shape]
     config = _initial_config(dims, sizes, [assume] if isinstance(assume, str) else list(assume))
-    aliases = _aliases(config)
+    holdings = look_into(f, leaves)
+    fixed = {n for x in stored_arrays(holdings) for n in x.shape}
+    config, aliases = replace(config, avoided=config.avoided | fixed), _aliases(config)
     leaves = [_renamed(leaf, aliases) for leaf in leaves]
     if independent is not None:
         config = replace(config, independent=_batch_name(independent, leaves))
-    parameters, holder = _parameters(model, args, leaves, grad)
+    parameters, stored, holder = _parameters(model, args, leaves, grad)
     declared = map_specs(_declared, out)
-    name = getattr(f, "__name__", type(f).__name__)
+    named = f.func if type(f) is partial else f
+    name = getattr(named, "__name__", type(named).__name__)
     return CheckRequest(
         name,
         leaves,
         structure,
         parameters,
+        holdings,
+        stored,
         holder,
         grad is not False,
         declared,
@@ -108,9 +133,12 @@ def _is_size(x: object) -> bool:
 
 
 def _input(spec: Data) -> Data:
+    if isinstance(spec, Setting):
+        return spec.value
     if isinstance(spec, str):
         shape, dtype = parse_spec(spec)
-        return Input(ArrayType(shape, FLOAT if dtype is None else dtype))
+        word = spec if re.fullmatch(r"[^\W\d][\w-]*", spec) else ""
+        return Input(ArrayType(shape, FLOAT if dtype is None else dtype), word=word)
     if type(spec) is tuple:
         shape = as_shape(spec)
         if any(type(n) is int and n < 0 for n in shape):
@@ -157,6 +185,20 @@ def _with_algebra(f: Callable[..., Tree], args: list[Tree], options: Mapping[str
         f"{len(args)} specs do not fit ({', '.join(signature.parameters)}): {problem}",
         "Give a spec for each argument, or annotate them all. For an algebra, pass ag.Check().",
     )
+
+
+def _text_parameters(f: Callable[..., Tree]) -> set[int]:
+    """The positions of the parameters whose default or annotation shows that they take text."""
+    try:
+        parameters = inspect.signature(f).parameters.values()
+    except ValueError:
+        return set()
+    return {
+        i
+        for i, p in enumerate(parameters)
+        if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+        and (isinstance(p.default, str) or p.annotation is str or _TEXT.match(str(p.annotation)))
+    }
 
 
 def takes_algebra(parameter: inspect.Parameter) -> bool:
@@ -235,8 +277,8 @@ def _renamed(leaf: Data, aliases: Mapping[str, Dim]) -> Data:
 
 def _parameters(
     model: Tree, args: Tree, leaves: list[Data], grad: bool | Argnums
-) -> tuple[list[int], str]:
-    """The leaves to differentiate: a model's own weights, or else the first argument."""
+) -> tuple[list[int], list[Data], str]:
+    """The leaves and stored arrays to differentiate: a model's own, or the first argument's."""
     groups, start = [], 0
     for tree in (model, *args):
         stop = start + len(trees.leaves_of(tree))
@@ -244,7 +286,8 @@ def _parameters(
             groups.append(range(start, stop))
         start = stop
     own, *given = groups
-    if isinstance(grad, bool) and any(isinstance(leaves[i], Input) for i in own):
+    has_weights = _is_model(model) and _floating_arrays(leaves[i] for i in own)
+    if isinstance(grad, bool) and (has_weights or any(isinstance(leaves[i], Input) for i in own)):
         chosen, holder = [own], ""
     else:
         numbers = [0][: len(given)] if isinstance(grad, bool) else places(grad, len(given), "grad")
@@ -254,14 +297,30 @@ def _parameters(
             leaves[i] = Input(type_of(leaves[i]))
     inputs = [i for group in chosen for i in group if isinstance(leaves[i], Input)]
     found = [i for i in inputs if leaves[i].type.dtype.kind in "fc"]
-    if grad is not False and not found:
+    stored = _floating_arrays(leaves[i] for group in chosen for i in group)
+    if grad is not False and not found and not stored:
         raise UsageError(
             f"there is nothing floating to differentiate {holder}",
             "Name the arguments by position, as in grad=(1, 2).",
         )
-    return found, holder
+    return found, stored, holder
+
+
+def _is_model(f: Tree) -> bool:
+    """Whether its arrays are weights. Those behind a method such as `problem.loss` may be data."""
+    if type(f) is partial:
+        return not f.args and _is_model(f.func)
+    return (
+        f.__name__ in ("forward", "__call__") if inspect.ismethod(f) else not inspect.isroutine(f)
+    )
+
+
+def _floating_arrays(leaves: Iterable[Data]) -> list[Data]:
+    arrays = stored_arrays(look_into(None, leaves), Reach.OWNED)
+    return [x for x in arrays if x.dtype.kind in "fc"]
 
 
 def _definition_site(f: Callable[..., Tree]) -> Location | None:
-    code = getattr(inspect.unwrap(f), "__code__", None)
+    f = inspect.unwrap(getattr(f, "func", f))
+    code = getattr(f, "__code__", None) or getattr(type(f).__call__, "__code__", None)
     return code and Location(code, code.co_firstlineno, 0)

@@ -11,36 +11,58 @@ from itertools import islice
 from algrad.checks.dry.diagnostics import Diagnostic, Line, Point, format_point
 from algrad.checks.dry.facts import RunConfig
 from algrad.checks.dry.independence.findings import leaks, with_fixed_size_as_error
-from algrad.checks.dry.model_run import ModelRun
+from algrad.checks.dry.model_run import ModelRun, Outcome
+from algrad.checks.dry.paths import on_all_paths
 from algrad.checks.dry.request import CheckRequest
+from algrad.checks.dry.settings import with_settings
 from algrad.frontends.adapt import Adaptation
 from algrad.shapes.conditions import Condition, solve
 from algrad.shapes.limits import LIMIT_ADVICE
 from algrad.shapes.sizes import Size
 
 _MAX_RESTARTS, _MAX_FAILURES, _MAX_ALTERNATIVES = 32, 8, 16
+_MAX_ASSERTIONS = 256
 _ROUND_NUMBERS = (12, 16)
 _LARGEST_PIN, _MAX_OPS = 4096, 20_000
 
 
-def search(request: CheckRequest) -> tuple[ModelRun, list[Diagnostic]]:
-    """The run that the report describes, and all the diagnostics.
+def search(request: CheckRequest) -> Outcome:
+    """The run that the report describes, and all the diagnostics."""
+    return with_settings(request, _with_real_arrays_if_needed(request), _with_real_arrays_if_needed)
 
-    Where a run stops for want of contents, the modules that it was in are adapted for another try.
-    """
-    found = first, _ = _search(request)
-    run, adapted = first, set[int]()
-    with ExitStack() as stack:
-        while run.stop and run.needs_data:
-            new = [names for names in run.stopped_in if id(names) not in adapted]
+
+def _with_real_arrays_if_needed(request: CheckRequest) -> Outcome:
+    """Compiled code takes no dry array, so after a stop the stored ones are tried as they are."""
+    found = _on_all_paths(request)
+    if found.run.stop and found.run.has_dry_stored:
+        other = _on_all_paths(
+            replace(request, config=replace(request.config, stored_are_dry=False))
+        )
+        if _goes_further(other.run, found.run):
+            return other
+    return found
+
+
+def _on_all_paths(request: CheckRequest) -> Outcome:
+    """Where a run stops for want of contents, its modules are adapted from then on."""
+    adapted, notes = set[int](), list[Diagnostic]()
+
+    def on_one_path(request: CheckRequest) -> Outcome:
+        found = first = last = _search(request)
+        while last.run.stop and last.run.needs_data:
+            new = [names for names in last.run.stopped_in if id(names) not in adapted]
             if not new:
                 break
             adapted.update(map(id, new))
             stack.enter_context(Adaptation(new, request.leaves, submodules=False))
-            run, diagnostics = _search(request)
-            if _goes_further(run, found[0]):
-                found = run, [*diagnostics, _adapted_note(first)]
-    return found
+            last = _search(request)
+            found = last if _goes_further(last.run, found.run) else found
+        notes.extend([_adapted_note(first.run)] if found is not first else [])
+        return found
+
+    with ExitStack() as stack:
+        outcome = on_all_paths(request, on_one_path)
+    return outcome._replace(diagnostics=outcome.diagnostics + notes[:1])
 
 
 def _goes_further(run: ModelRun, earlier: ModelRun) -> bool:
@@ -56,7 +78,7 @@ def _adapted_note(unadapted: ModelRun) -> Diagnostic:
     return Diagnostic("note", reason, unadapted.stop and unadapted.stop.location, advice)
 
 
-def _search(request: CheckRequest) -> tuple[ModelRun, list[Diagnostic]]:
+def _search(request: CheckRequest) -> Outcome:
     run, downgraded = _retry_failures(request, _run_until_consistent(request, request.config))
     facts = run.recorder.facts
     failed = {error.line for error in run.errors}
@@ -68,7 +90,7 @@ def _search(request: CheckRequest) -> tuple[ModelRun, list[Diagnostic]]:
     )
     diagnostics += [] if failed else run.recorder.met_by_pins
     general = not run.recorder.gave_integer
-    if facts.free_pins and (general or any(r.pins and r.condition for r in diagnostics)):
+    if facts.free_pins and (general or any(map(_may_come_from_pins, diagnostics))):
         other = _run_until_consistent(request, _with_other_pins(run))
         diagnostics = list(_independent_of_pins(diagnostics, run, other))
         general = general and _summary(run) == _summary(other)
@@ -79,7 +101,7 @@ def _search(request: CheckRequest) -> tuple[ModelRun, list[Diagnostic]]:
     if facts.pins and not general and not run.errors and not run.stop:
         concrete = _with_integers(request, run.config, facts.pins, backward=True)
         run = run if concrete.stop or concrete.errors else concrete
-    return run, diagnostics
+    return Outcome(run, diagnostics, not run.stop)
 
 
 def _with_independence(
@@ -88,12 +110,16 @@ def _with_independence(
     """The diagnostics, and those on the examples. They hold for any number of examples."""
     if name in run.config.bound and not run.errors:
         bound = {other: n for other, n in run.config.bound.items() if other != name}
-        general = _search(replace(request, config=replace(request.config, bound=bound)))[1]
+        general = _search(replace(request, config=replace(request.config, bound=bound))).diagnostics
         return diagnostics + [x for x in general if x.is_about_examples]
     diagnostics = [with_fixed_size_as_error(x, name) for x in diagnostics]
     if not run.stop and not any(x.severity == "error" for x in diagnostics):
         diagnostics += [replace(x, is_about_examples=True) for x in leaks(run, name)]
     return diagnostics
+
+
+def _may_come_from_pins(diagnostic: Diagnostic) -> bool:
+    return diagnostic.severity == "requirement" and bool(diagnostic.pins and diagnostic.condition)
 
 
 def _is_redundant(diagnostic: Diagnostic, run: ModelRun) -> bool:
@@ -109,7 +135,7 @@ def _is_redundant(diagnostic: Diagnostic, run: ModelRun) -> bool:
 def _run_until_consistent(request: CheckRequest, config: RunConfig) -> ModelRun:
     """Rerun until the pins and branches meet every requirement that the run finds."""
     for _ in range(_MAX_RESTARTS):
-        run = ModelRun(request, config)
+        run = _past_assertions(request, config)
         following = run.recorder.next_config()
         if following is None:
             return run
@@ -117,6 +143,23 @@ def _run_until_consistent(request: CheckRequest, config: RunConfig) -> ModelRun:
     run.stop = Diagnostic(
         "note", "could not find sizes that meet every requirement", request.location
     )
+    return run
+
+
+def _past_assertions(request: CheckRequest, config: RunConfig) -> ModelRun:
+    """A run in which each branch on data that leads straight to a `raise` goes the other way."""
+    run, assertions = ModelRun(request, config), config.path.assertions
+    while run.stop and run.fails_assertion and len(assertions) < _MAX_ASSERTIONS:
+        site, answer, _ = run.recorder.branches.decisions[-1]
+        if site in assertions:
+            break
+        assertions[site] = not answer
+        other = ModelRun(request, config)
+        last = other.recorder.branches.decisions[-1:]
+        if other.stop and other.stop.line == run.stop.line and last and last[0].site == site:
+            assertions[site] = None
+            break
+        run = other
     return run
 
 
@@ -145,7 +188,16 @@ def _retry_failures(request: CheckRequest, run: ModelRun) -> tuple[ModelRun, lis
             _run_until_consistent(request, p)
             for p in islice(_alternatives(run, failure), _MAX_ALTERNATIVES)
         )
-        better = next((other for other in others if _gets_past(other, failure, run)), None)
+        better, is_repeated = None, False
+        for other in others:
+            if _gets_past(other, failure, run):
+                better = other
+                break
+            is_repeated |= any(
+                (x.line, x.reason) == (failure.line, failure.reason) and x.pins != failure.pins
+                for x in other.errors
+            )
+        failure.fails_always &= is_repeated or not failure.pins
         if better is not None:
             downgraded += _as_requirement(failure, run, better)
             run = better
@@ -168,7 +220,8 @@ def _alternatives(run: ModelRun, failure: Diagnostic) -> Iterator[RunConfig]:
             taken.negated(), constraint.line
         ):
             yield replace(config, constraints=(*config.constraints, constraint))
-    if failure.pins:
+    tied = failure.condition.names if failure.condition and _ties_names(failure.condition) else None
+    if failure.pins and (tied is None or tied & failure.pins.keys()):
         yield _with_other_pins(run)
     text = failure.reason + " " + (failure.location.text if failure.location else "")
     mentioned = config.names & set(re.findall(r"\w+", failure.reason))
@@ -199,7 +252,11 @@ def _ties_names(condition: Condition | None) -> bool:
 
 def _with_other_pins(run: ModelRun) -> RunConfig:
     """The same configuration, with other pins."""
-    avoided = run.config.avoided | set(run.recorder.facts.free_pins.values())
+    pins = run.recorder.facts.free_pins
+    # Nested loops stay short if only the least of their pins is given up.
+    least = sorted(pins[name] for name in run.config.loop_lengths & pins.keys())[:1]
+    others = (value for name, value in pins.items() if name not in run.config.loop_lengths)
+    avoided = run.config.avoided | {*least, *others}
     constraints = tuple(constraint for constraint in run.config.constraints if not constraint.pins)
     return replace(run.config, avoided=avoided, constraints=constraints, retried_lines=())
 

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import FrameType
+
+from algrad.algebra.arraytype import Data
+from algrad.checks.dry.holdings import parts_of
 
 BATCH_NORM = re.compile(r"batch_?norm(?!.*<locals>)", re.IGNORECASE)  # in a qualified name
 
@@ -22,3 +25,28 @@ def is_in_batch_norm() -> bool:
     return any(
         BATCH_NORM.search(frame.f_code.co_qualname) for frame in model_frames(sys._getframe(1))
     )
+
+
+def layer_at(frames: Iterable[FrameType]) -> str:
+    """The innermost layer that is running, as "Net.blocks[2] (Linear)"; empty for a whole model."""
+    methods = (f for f in frames if f.f_code.co_varnames[:1] in (("self",), ("function",)))
+    running = [f.f_locals.get(f.f_code.co_varnames[0]) for f in methods][::-1]
+    path, holder = "", None
+    for x in running:
+        if x is holder or not (callable(x) or parts_of(x)):
+            continue
+        if holder is not None and (place := _place_of(x, holder, 3)):
+            path, holder = (path or type(holder).__name__) + place, x
+        elif not path:
+            holder = x
+    return path and f"{path} ({getattr(holder, '__name__', type(holder).__name__)})"
+
+
+def _place_of(x: Data, holder: Data, depth: int) -> str:
+    """Where an object holds `x`, itself or in its containers."""
+    for key, item in (parts_of(holder) or {}).items():
+        is_container = depth > 1 and issubclass(type(item), list | tuple | dict)
+        rest = _place_of(x, item, depth - 1) if is_container else ""
+        if item is x or rest:
+            return (f"[{key!r}]" if isinstance(holder, list | tuple | dict) else f".{key}") + rest
+    return ""

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 from algrad.algebra.arraytype import type_of
-from algrad.checks.dry.diagnostics import Diagnostic
-from algrad.checks.dry.independence.flow import Cause, Flow, Followed
+from algrad.checks.dry.branches import Site
+from algrad.checks.dry.diagnostics import Diagnostic, is_ignored
+from algrad.checks.dry.independence.flow import CONTROL, Cause, Flow, Followed, is_precaution
 from algrad.checks.dry.independence.labels import LEAKED, LostTrack
-from algrad.checks.dry.lineage import as_program
+from algrad.checks.dry.lineage import LineageNode, as_program
 from algrad.checks.dry.model_run import ModelRun
 from algrad.shapes.conditions import Condition, solve
 from algrad.shapes.env import SHAPE_ENV, ShapeEnv
@@ -20,23 +23,55 @@ _ADVICE = "Check the axis. If the examples are meant to meet here, add `# algrad
 
 def leaks(run: ModelRun, name: str) -> list[Diagnostic]:
     """An error at the first operation by which one example reaches another's result, and notes."""
-    program, variables = as_program(run.results)
+    flow, results = _follow(run, name, run.results)
+    notes = [Diagnostic("note", text, location) for location, text in flow.notes]
+    causes = sorted(_causes(results), key=lambda pair: (not pair[0], pair[1].order))
+    return [*(_leak(cause, name, is_certain) for is_certain, cause in causes[:1]), *notes]
+
+
+def leaks_by_branching(runs: Sequence[ModelRun], name: str) -> Iterator[Diagnostic]:
+    """The Python branches at which the whole batch chooses how each example is treated."""
+    visits = [Counter(x.site for x in run.recorder.branches.decisions) for run in runs]
+    courses = [[x.location for x in as_program(run.results)[0].instructions] for run in runs]
+    seen: set[Site] = set()
+    for run in (run for run in runs if not run.errors):
+        branches = run.recorder.branches
+        new = {x.site: x.test for x in branches.decisions if x.test and x.site not in seen}
+        new = {site: test for site, test in new.items() if site and site in branches.first}
+        seen |= new.keys()
+        values = _follow(run, name, [*new.values(), *run.results])[1] if new else []
+        if not any(y.has_examples for y in values[len(new) :]):
+            continue
+        for site, test in zip(new, values):
+            if test.mixed_by and not is_ignored(site[0]) and _matters(site, runs, courses):
+                if is_precaution(test) or any(counts[site] > 1 for counts in visits):
+                    yield Diagnostic("note", CONTROL, site[0])
+                else:
+                    yield _leak(test.mixed_by, name, True)
+
+
+def _matters(site: Site, runs: Sequence[ModelRun], courses: Sequence[object]) -> bool:
+    """Whether two paths that part only at the site compute their results differently."""
+    paths = [(run.recorder.branches.first, course) for run, course in zip(runs, courses)]
+    return any(
+        {s for s in a.keys() & b.keys() if a[s] != b[s]} == {site} and one != other
+        for (a, one), (b, other) in combinations(paths, 2)
+    )
+
+
+def _follow(run: ModelRun, name: str, nodes: Sequence[LineageNode]) -> tuple[Flow, list[Followed]]:
+    program, variables = as_program(nodes)
     excused = {variables[x] for x in run.interpreter.batch_statistics if x in variables}
-    point = run.recorder.facts.typical(run.config.names)
-    flow = Flow(name, point, run.recorder.named, excused)
-    axes = {variables[x]: _axis(of.shape, name) for x, of in run.inputs if x in variables}
+    flow = Flow(name, run.recorder.facts.typical(run.config.names), run.recorder.named, excused)
+    axes = {variables[x]: _axis(leaf.type.shape, name) for x, leaf in run.inputs if x in variables}
     token = SHAPE_ENV.set(ShapeEnv())
     try:
-        results = flow.run(program, [flow.input(x.type, axes.get(x)) for x in program.inputs])
+        return flow, flow.run(program, [flow.input(x.type, axes.get(x)) for x in program.inputs])
     except LostTrack as reason:
-        return [
-            Diagnostic("note", f"could not follow the examples: {reason}", run.request.location)
-        ]
+        flow.notes[run.request.location, f"could not follow the examples: {reason}"] = None
+        return flow, []
     finally:
         SHAPE_ENV.reset(token)
-    found = [Diagnostic("note", text, location) for location, text in flow.notes]
-    causes = sorted(_causes(results), key=lambda pair: (not pair[0], pair[1].order))
-    return [*(_leak(cause, name, is_certain) for is_certain, cause in causes[:1]), *found]
 
 
 def _axis(shape: Sequence[object], name: str) -> int | None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, type_of
+from algrad.algebra.arraytype import ArrayType, Data, is_inexact, type_of
 from algrad.algebra.indices import Span
 from algrad.algebra.operation import Operation, is_builtin
 from algrad.algebra.operations.analytic import Exp
@@ -48,6 +48,7 @@ from algrad.errors import Location
 from algrad.shapes.quantities import Scalar
 from algrad.shapes.sizes import Dim, Size
 
+CONTROL = "the whole batch decides which way the code goes here, or for how long"
 _MOST_CONTENTS, _MOST_PASSES = 2**14, 256
 
 
@@ -336,14 +337,14 @@ class Flow:
         return [self._joined(step, y.type, [*pair, *tests]) for y, pair in zip(step.results, pairs)]
 
     def note_control(self, location: Location | None) -> None:
-        text = "the whole batch decides which way the code goes here, or for how long"
         if not is_ignored(location):
-            self.notes[location, text] = None
+            self.notes[location, CONTROL] = None
 
 
 def is_precaution(test: Followed) -> bool:
     """Whether it asks if any example needs something, which usually only saves work."""
-    return test.mixed_by is not None and isinstance(test.mixed_by.step.op, Any)
+    step = test.mixed_by and test.mixed_by.step
+    return step is not None and (isinstance(step.op, Any) or not is_inexact(step.args[0]))
 
 
 def _first(causes: Iterator[Cause | None]) -> Cause | None:
