@@ -23,7 +23,7 @@ from algrad.algebra.sparse_protocol import is_sparse
 from algrad.algebra.tables import is_table
 from algrad.checks.dry.holdings import MISSING, Binding, Holdings, Reach, parts_of
 from algrad.tensors import Tensor
-from algrad.transforms.jit.objects import are_same, is_ordinary, set_children
+from algrad.transforms.holders import are_same, is_ordinary, set_children
 
 # Held while anything is swapped, so that a check in another thread never takes it for the original.
 swapping_lock = per_process_lock()

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.transforms.jit.objects import children, is_ordinary
+from algrad.transforms.holders import children, is_ordinary
 from algrad.transforms.wrappers import Wrapper
 
 MISSING = object()

@@ -290,7 +290,7 @@ class DryRun(Check):
 
     def reveal(self, value: Value, use: Use) -> Data:
         node = value.payload.node
-        if (contents := contents_of_node(node)) is not None:
+        if use is not uses.PEEK and (contents := contents_of_node(node)) is not None:
             return read_only(contents)
         if use is uses.BRANCH:
             if value.size != 1:  # which the value itself then reports

@@ -84,7 +84,10 @@ class ModelRun:
         except (Exception, SystemExit) as error:
             self.stop = self._diagnose(error)
             frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-            self.stopped_in = [frame.f_globals for frame in frames if is_users(frame)]
+            inner = (f for e in _causes(error) for f, _ in traceback.walk_tb(e.__traceback__))
+            self.stopped_in = list(
+                {id(f.f_globals): f.f_globals for f in inner if is_users(f)}.values()
+            )
             self.stop.layer = layer_at(frames[:0:-1])
             self.is_dead_end = isinstance(error, UnboundLocalError) or self._is_refusal(error)
             self.fails_assertion = self._is_refusal(error)
@@ -107,7 +110,8 @@ class ModelRun:
     def _is_refusal(self, error: BaseException) -> bool:
         """Whether the code has raised on purpose, and perhaps because of a branch on data."""
         decisions, entry = self.recorder.branches.decisions, error.__traceback__
-        if isinstance(error, AlgradError) or not decisions or self.recorder.last_comparison:
+        is_ours = any(isinstance(cause, AlgradError) for cause in _causes(error))
+        if is_ours or not decisions or self.recorder.last_comparison:
             return False
         while entry and entry.tb_next:
             entry = entry.tb_next
@@ -255,7 +259,9 @@ def _node_of(result: Data) -> LineageNode:
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
         yield error
-        error = error.__cause__
+        # A handler that catches everything may have taken the want of data for bad input.
+        is_hidden = isinstance(error.__context__, NeedsDataError | UnsupportedError)
+        error = error.__cause__ or (error.__context__ if is_hidden else None)
 
 
 def _last_user_line(entry: TracebackType | None) -> Location:

@@ -21,8 +21,8 @@ from algrad.backends.interpreter import unboxed
 from algrad.backends.trace import Trace
 from algrad.control.staged import IN_LOOP
 from algrad.errors import DrawInLoopError, UnsupportedError, UsageError
+from algrad.transforms.holders import is_ordinary
 from algrad.transforms.jit.guards import Guards
-from algrad.transforms.jit.objects import is_ordinary
 
 _MOST_SEARCHED = 2000  # objects that a function refers to, in the search for its generators
 

@@ -14,15 +14,8 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.records import is_dataclass_instance
 from algrad.algebra.trees import Tree
 from algrad.errors import UnsupportedError
-from algrad.transforms.jit.objects import (
-    Place,
-    State,
-    are_same,
-    children,
-    find,
-    is_ordinary,
-    set_children,
-)
+from algrad.transforms.holders import are_same, children, is_ordinary, set_children
+from algrad.transforms.jit.objects import Place, State, find
 
 
 @dataclass(frozen=True)

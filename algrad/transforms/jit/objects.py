@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from enum import Enum
-from functools import lru_cache, partial
-from types import MethodType, SimpleNamespace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -15,41 +12,13 @@ import optree
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
-from algrad.algebra.operation import Operation
-from algrad.algebra.records import attributes, is_dataclass_instance, set_attribute
+from algrad.algebra.records import is_dataclass_instance, set_attribute
 from algrad.algebra.trees import NAMESPACE
-from algrad.transforms.wrappers import Wrapper
+from algrad.transforms.holders import are_same, children, is_ordinary, set_children
 
 Place: TypeAlias = tuple[Data, ...]  # the keys and attributes that lead to something
 
-# The objects of these libraries keep caches and handles, which are no concern of a program.
-_LIBRARIES = sys.stdlib_module_names - {"argparse"} | {
-    *("algrad", "dask", "jax", "jaxlib", "matplotlib", "numpy", "pandas", "scipy", "sympy"),
-    *("torch", "xarray"),
-}
 _SCALARS = frozenset({float, int, complex, np.float64, np.float32, np.int64})
-_CALLABLES = {MethodType: ("__self__", "__func__"), partial: ("func", "args", "keywords")}
-
-
-@lru_cache(maxsize=1024)
-def is_ordinary(kind: type) -> bool:
-    """Whether instances of this class keep their state in attributes, for users' code to read."""
-    if kind is SimpleNamespace or kind.__module__.startswith("algrad.nn."):
-        return not issubclass(kind, tuple)
-    is_special = issubclass(kind, Enum | Operation | type | np.ndarray | tuple | list | dict)
-    return not is_special and kind.__module__.partition(".")[0] not in _LIBRARIES
-
-
-def children(x: object) -> dict[Data, Data] | None:
-    """What `x` holds, by key, position or attribute, or None if it is not to be looked into."""
-    kind = type(x)
-    if issubclass(kind, dict):
-        return dict(x)  # type: ignore[call-overload, no-any-return]
-    if issubclass(kind, tuple | list):
-        return dict(enumerate(x))  # type: ignore[arg-type]
-    if kind in _CALLABLES or issubclass(kind, Wrapper):
-        return {name: getattr(x, name) for name in _CALLABLES.get(kind, ["__wrapped__"])}
-    return attributes(x) if is_ordinary(kind) else None
 
 
 def holds_objects(x: object) -> bool:
@@ -82,20 +51,6 @@ def put(root: Data, place: Place, x: Data) -> None:
         holder.__setstate__((state[0], x, *state[2:]))  # type: ignore[attr-defined]
     else:
         set_attribute(holder, key, x)
-
-
-def set_children(x: Data, items: dict[Data, Data]) -> None:
-    """Make a mutable `x` hold exactly these."""
-    if isinstance(x, list):
-        x[:] = items.values()
-    elif isinstance(x, dict):
-        x.clear()
-        x.update(items)
-    else:
-        for name in attributes(x).keys() - items.keys():
-            object.__delattr__(x, name)
-        for name, item in items.items():
-            set_attribute(x, name, item)
 
 
 class Watch:
@@ -181,10 +136,6 @@ class State:
             for x, items in saved:
                 if not are_same(children(x) or {}, items):
                     set_children(x, items)
-
-
-def are_same(a: dict[Data, Data], b: dict[Data, Data]) -> bool:
-    return list(a) == list(b) and all(p is q for p, q in zip(a.values(), b.values()))
 
 
 def _is_leaf(x: object) -> bool:

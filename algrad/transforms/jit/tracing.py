@@ -15,10 +15,11 @@ from algrad.algebra.views import CONTIGUOUS
 from algrad.backends.plain import Running
 from algrad.errors import AlgradError, UsageError
 from algrad.transforms.arguments import mark_as_argument
+from algrad.transforms.holders import is_ordinary
 from algrad.transforms.jit.draws import Draws, Reach, frozen_error, frozen_randomness_refused
 from algrad.transforms.jit.effects import Effects
 from algrad.transforms.jit.guards import Guards
-from algrad.transforms.jit.objects import Place, Watch, is_ordinary, put
+from algrad.transforms.jit.objects import Place, Watch, put
 from algrad.transforms.jit.observer import CLOCKS, UNSEEDED, Observer
 from algrad.transforms.jit.signature import SWAPPING, Call, Signature
 from algrad.transforms.jit.unrolling import JitTrace

@@ -1,0 +1,61 @@
+"""Reads and replaces what ordinary objects and containers hold."""
+
+from __future__ import annotations
+
+import sys
+from enum import Enum
+from functools import lru_cache, partial
+from types import MethodType, SimpleNamespace
+
+import numpy as np
+
+from algrad.algebra.arraytype import Data
+from algrad.algebra.operation import Operation
+from algrad.algebra.records import attributes, set_attribute
+from algrad.transforms.wrappers import Wrapper
+
+# The objects of these libraries keep caches and handles, which are no concern of a program.
+_LIBRARIES = sys.stdlib_module_names - {"argparse"} | {
+    *("algrad", "dask", "jax", "jaxlib", "matplotlib", "numpy", "pandas", "scipy", "sympy"),
+    *("torch", "xarray"),
+}
+_CALLABLES = {MethodType: ("__self__", "__func__"), partial: ("func", "args", "keywords")}
+
+
+@lru_cache(maxsize=1024)
+def is_ordinary(kind: type) -> bool:
+    """Whether instances of this class keep their state in attributes, for users' code to read."""
+    if kind is SimpleNamespace or kind.__module__.startswith("algrad.nn."):
+        return not issubclass(kind, tuple)
+    is_special = issubclass(kind, Enum | Operation | type | np.ndarray | tuple | list | dict)
+    return not is_special and kind.__module__.partition(".")[0] not in _LIBRARIES
+
+
+def children(x: object) -> dict[Data, Data] | None:
+    """What `x` holds, by key, position or attribute, or None if it is not to be looked into."""
+    kind = type(x)
+    if issubclass(kind, dict):
+        return dict(x)  # type: ignore[call-overload, no-any-return]
+    if issubclass(kind, tuple | list):
+        return dict(enumerate(x))  # type: ignore[arg-type]
+    if kind in _CALLABLES or issubclass(kind, Wrapper):
+        return {name: getattr(x, name) for name in _CALLABLES.get(kind, ["__wrapped__"])}
+    return attributes(x) if is_ordinary(kind) else None
+
+
+def set_children(x: Data, items: dict[Data, Data]) -> None:
+    """Make a mutable `x` hold exactly these."""
+    if isinstance(x, list):
+        x[:] = items.values()
+    elif isinstance(x, dict):
+        x.clear()
+        x.update(items)
+    else:
+        for name in attributes(x).keys() - items.keys():
+            object.__delattr__(x, name)
+        for name, item in items.items():
+            set_attribute(x, name, item)
+
+
+def are_same(a: dict[Data, Data], b: dict[Data, Data]) -> bool:
+    return list(a) == list(b) and all(p is q for p, q in zip(a.values(), b.values()))
