@@ -50,6 +50,7 @@ __all__ = [
     "grad",
     "hessian",
     "hvp",
+    "implicit",
     "jacobian",
     "jit",
     "jvp",
@@ -85,6 +86,7 @@ _HOMES = {
     "backends.exact": "Exact",
     "backends.graph.record": "Graph",
     "backends.graph.nodes": "debug_nans",
+    "solvers.implicit": "implicit",
     "symbolic": "Symbolic",
     "checks.conformance": "check_algebra check_operation",
     "checks.dry_run": "check",
@@ -130,6 +132,7 @@ if TYPE_CHECKING:
     from algrad.errors import ShapeError, UnsupportedError
     from algrad.frontends.adapt import adapt
     from algrad.frontends.loops import loops
+    from algrad.solvers.implicit import implicit
     from algrad.symbolic import Symbolic
     from algrad.tensors import Tensor, no_grad, ones, ones_like, tensor, zeros, zeros_like
     from algrad.transforms.control import checkpoint, cond, scan, while_loop

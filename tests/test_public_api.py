@@ -15,7 +15,7 @@ NAMES_ONLY = (
     *("algrad.numpy", "algrad.numpy.linalg", "algrad.numpy.fft", "algrad.scipy"),
     *("algrad.scipy.special", "algrad.scipy.linalg", "algrad.scipy.stats", "algrad.math"),
     *("algrad.scipy.sparse", "algrad.scipy.sparse.linalg", "algrad.scipy.signal"),
-    *("algrad.scipy.ndimage", "algrad.scipy.interpolate"),
+    *("algrad.scipy.ndimage", "algrad.scipy.interpolate", "algrad.scipy.optimize"),
 )
 MADE_BY_ALGRAD = "Value", "Tensor", "Report", "Finding"  # their constructors are private
 

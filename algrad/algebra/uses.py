@@ -27,6 +27,8 @@ FORMAT = Use("formatting")
 MASK = Use("a boolean mask or nonzero, whose result's shape depends on data,")
 # Asks only for contents that are at hand. It never makes a guard, or splits a batch.
 PEEK = Use("a look at the contents")
+# Asks an oracle for the contents in the call that is being traced. It makes no guard.
+SAMPLE = Use("a sample of the contents")
 
 ARRAY = Use("conversion to an ndarray", drops_derivative=True)
 COMPLEX = Use("complex(x)", drops_derivative=True)

@@ -35,7 +35,7 @@ class Forward(Interpreter):
     def _dual(self, g: Algebra, y: Data, tangent: Data) -> Data:
         value = self.wrap(y)
         if value.dtype.kind not in "fc":
-            return self.unlinked(y)
+            return self.rounded(y)
         fits = type(tangent) is type(y) is np.ndarray and tangent.shape == y.shape
         value.link = tangent if fits and tangent.dtype is y.dtype else fitted_tangent(g, tangent, y)
         return value

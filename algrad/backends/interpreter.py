@@ -12,9 +12,11 @@ from algrad.algebra.arraytype import FLOAT, Data, type_of
 from algrad.algebra.buffers import Snapshots
 from algrad.algebra.dispatch import Handle, is_value, new_level, refreshed, refuse_escaped, youngest
 from algrad.algebra.operation import Operation
+from algrad.algebra.operations.conversion import STOP_GRADIENT
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.uses import Use
 from algrad.algebra.value import Value
+from algrad.backends.steps import STEP_WATCH
 from algrad.errors import DropsDerivativeError, NeedsDataError, UsageError
 
 _NUMPY_FLOATS = frozenset(map(np.dtype, ("f4", "f8")))
@@ -83,8 +85,16 @@ class Interpreter(Algebra):
         )
         return y if stays_bare else value
 
+    def rounded(self, y: Data) -> Data:
+        """As `unlinked`, for integers or booleans that were made from a tracked value."""
+        if watch := STEP_WATCH.get():
+            watch.note(self)
+        return self.unlinked(y)
+
     def apply_unlinked(self, op: Operation, args: Sequence[Data], data: Sequence[Data]) -> Data:
         """Apply `op` to the unwrapped `data`, where the result needs no link."""
+        if (watch := STEP_WATCH.get()) and op is not STOP_GRADIENT and any(self._are_linked(args)):
+            watch.note(self)
         y = self.inner.bind(op, *data)
         if type(y) is np.ndarray and y.dtype.kind in "fc":
             for x in args:
@@ -94,6 +104,9 @@ class Interpreter(Algebra):
                 ):
                     return self.wrap(self.snapshots.take(y))
         return self.unlinked(y)
+
+    def _are_linked(self, args: Sequence[Data]) -> list[bool]:
+        return [link is not None for link in self.unwrap(args)[1]]
 
     def unwrap(self, args: Sequence[Data]) -> tuple[list[Data], list[Any]]:
         """The payloads and links of `args`. Anything else stays as it is, with the link None."""
@@ -124,9 +137,12 @@ class Interpreter(Algebra):
                 f"{use} would drop the derivative of {type_of(value)}",
                 _WAYS_OUT.get(use, _WAYS_OUT[uses.FLOAT]),
             )
+        if (watch := STEP_WATCH.get()) and value.link is not None and use in _STEPS:
+            watch.note(self)
         return value.payload
 
 
+_STEPS = uses.BRANCH, uses.INT, uses.ROUND, uses.FLOOR, uses.CEIL
 _WAYS_OUT = {
     uses.MASKED_ARRAY: "Use plain arrays, and apply the mask with np.where.",
     uses.SPARSE: "Import sparse from algrad.scipy. With an array of SciPy's own, write A * x "

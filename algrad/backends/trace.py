@@ -18,6 +18,7 @@ from algrad.algebra.uses import Use
 from algrad.algebra.value import Value
 from algrad.backends.interpreter import AbstractInterpreter, unboxed
 from algrad.backends.plain import Running
+from algrad.backends.steps import STEP_WATCH
 from algrad.errors import NeedsDataError, PathVariesError, UsageError, user_location
 
 
@@ -85,6 +86,8 @@ class Trace(AbstractInterpreter):
 
     def reveal(self, value: Value, use: Use) -> Data:
         decides = is_decision(value, use)
+        if decides and (watch := STEP_WATCH.get()):
+            watch.note(self)  # the program may be differentiated later
         if decides and (contents := self.oracle(value, use)) is not None:
             return contents
         raise (PathVariesError if decides else NeedsDataError)(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of
-from algrad.algebra.operation import Args, Call, Flags, Pullback, batch_size, or_zeros
+from algrad.algebra.operation import Args, Flags, Operation, Pullback, batch_size, or_zeros
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import Flat, jvp_flat, vjp_flat, with_batch_axis
@@ -149,7 +149,9 @@ def bind_scan(g: Algebra, step: Flat, first: Args, xs: Args, length: Dim, revers
     return list(g.bind(op, *first, *xs, *captured))
 
 
-def one_example_at_a_time(g: Algebra, op: Call, args: Args, batched: Flags) -> tuple[Data, ...]:
+def one_example_at_a_time(
+    g: Algebra, op: Operation, args: Args, batched: Flags
+) -> tuple[Data, ...]:
     """A batching rule that scans over the examples."""
 
     def example(h: Algebra, *rows: Data) -> Args:

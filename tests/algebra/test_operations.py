@@ -138,7 +138,7 @@ def outcome(g, op, args):
 
 def takes_any_arguments(op):
     """A loop or a sparse solver is made for the types that it was given."""
-    return not isinstance(op, Call) and op.name not in ("eigsh", "sparse_solve")
+    return not isinstance(op, Call) and op.name not in ("callback", "eigsh", "sparse_solve")
 
 
 @over([case for case in CASES if case.args and takes_any_arguments(case.op)])

@@ -34,7 +34,7 @@ NOWHERE = """beta betainc betaln bitwise_count dawsn digamma ellipe ellipk erfci
     solve_sylvester spacing sqrtm stdtr y0 y1 yv zeta beta_pdf betaincc boxcox boxcox1p gamma_pdf
     polygamma polygamma_difference gammaincinv gammainccinv betaincinv betainccinv stdtrit
     ndtri_exp gamma_tail_moment beta_tail_moment discrete_quantile
-    eigsh sparse_solve eig_as_given eigensystem linear_filter qr_pivots solve_banded"""
+    callback eigsh sparse_solve eig_as_given eigensystem linear_filter qr_pivots solve_banded"""
 ONLY_IN_TORCH = "erf erfc erfinv exponent gcd lcm log_ndtr ndtr"
 REFUSED = {Strict: {*NOWHERE.split(), *ONLY_IN_TORCH.split()}, Torch: set(NOWHERE.split())}
 DERIVATIVE_REFUSED = {Strict: REFUSED[Strict], Torch: REFUSED[Torch] | {"log_ndtr"}}

@@ -12,10 +12,15 @@ from operation_cases import signed, uniform
 import algrad as ag
 import algrad.scipy
 
-SOLVERS = {
-    "quad": lambda sp, p: sp.integrate.quad(lambda t: p * t, 0, 1)[0],
+REFUSED = {
     "solve_ivp": lambda sp, p: sp.integrate.solve_ivp(lambda t, y: -p * y, (0, 1), [1.0]).y[0, -1],
     "odeint": lambda sp, p: sp.integrate.odeint(lambda y, t: -p * y, 1.0, [0, 1])[1, 0],
+    "fmin_bfgs": lambda sp, p: sp.optimize.fmin_bfgs(lambda r: (r[0] - p) ** 2, [1.0], disp=0)[0],
+    "quad_vec": lambda sp, p: sp.integrate.quad_vec(lambda t: p * t, 0, 1)[0],
+}
+SOLVERS = {
+    **REFUSED,
+    "quad": lambda sp, p: sp.integrate.quad(lambda t: p * math.exp(t), 0, 1)[0],
     "brentq": lambda sp, p: sp.optimize.brentq(lambda r: r**3 - p, 0, 2),
     "fsolve": lambda sp, p: sp.optimize.fsolve(lambda r: r**3 - p, 1.0)[0],
     "minimize": lambda sp, p: sp.optimize.minimize(lambda r: (r[0] - p) ** 2, [1.0]).x[0],
@@ -25,8 +30,8 @@ SOLVERS = {
 }
 
 
-@pytest.mark.parametrize("name", SOLVERS)
-def test_a_solver_refuses_to_lose_a_derivative(name):
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_solver_without_a_rule_refuses_to_lose_a_derivative(name):
     with pytest.raises(NotImplementedError, match=rf"cannot see through scipy\.\w+\.{name}\n"):
         ag.grad(lambda p: SOLVERS[name](algrad.scipy, p))(2.0)
 
@@ -40,15 +45,6 @@ def test_a_solver_works_on_constants_inside_a_transform(name):
 def test_a_mistake_in_the_users_own_function_keeps_its_error():
     with pytest.raises(TypeError, match="would drop the derivative"):
         algrad.scipy.optimize.newton(ag.grad(lambda x: math.sin(x)), 1.0)
-
-
-def test_the_advice_for_a_root_gives_its_derivative():
-    def cube_root(p):
-        fixed = ag.stop_gradient(p)
-        r = algrad.scipy.optimize.brentq(lambda r: r**3 - fixed, 0, 3)
-        return r - (r**3 - p) / (3 * r**2)
-
-    assert ag.grad(cube_root)(8.0) == pytest.approx(1 / 12)
 
 
 def test_sums_over_samples_agree_with_scipy():

@@ -123,7 +123,7 @@ def test_it_passes_the_conformance_kit():
 NO_FORM = """across_ties argmax argmin argsort chain_convolve convolve eig eigh expm fft
     ifft irfft logm lu nextafter pinv qr rfft searchsorted share_ties solve_sylvester sort
     sort_like spacing sqrtm svd tied untie
-    eigsh sparse_solve eigensystem linear_filter qr_pivots solve_banded"""
+    callback eigsh sparse_solve eigensystem linear_filter qr_pivots solve_banded"""
 
 
 def _as_sympy(array):

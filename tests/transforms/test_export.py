@@ -58,6 +58,7 @@ def test_it_runs_without_algrad_or_scipy(tmp_path):
     assert_allclose(np.array(run.stdout.split(), float), ag.grad(loss)(w))
 
 
+NO_SOURCE = "callback", "deferred", "eigsh", "loop_pullback", "nonzero", "sparse_solve"
 # Tracing never gives the operations that the compiler makes for itself.
 TRACED = [case for case in CASES if not type(case.op).__module__.startswith("algrad.compiler")]
 
@@ -65,9 +66,7 @@ TRACED = [case for case in CASES if not type(case.op).__module__.startswith("alg
 @pytest.mark.parametrize("case", TRACED, ids=lambda case: case.op.name)
 def test_every_operation_and_its_derivatives_are_exported(case):
     for f in case.op, derivatives_of(case):
-        if case.op.name in ("nonzero", "deferred", "eigsh", "sparse_solve", "loop_pullback") or (
-            case.op.name == "while_loop" and f is not case.op
-        ):
+        if case.op.name in NO_SOURCE or (case.op.name == "while_loop" and f is not case.op):
             with pytest.raises((UnsupportedError, NeedsDataError)):
                 exported(lambda *args, f=f: f(*args), *case.args)
         else:

@@ -226,7 +226,8 @@ def test_formulas_of_random_programs_agree_with_numerical_gradients(seed):
 NO_FORMULA = """across_ties argmax argmin argsort chain_convolve cholesky convolve
     deferred eig eigh expm fft ifft irfft last_write logm lu nonzero permutation pinv qr
     rfft searchsorted share_ties solve_sylvester sort sort_like sqrtm svd tied untie while_loop
-    eigsh sparse_solve eigensystem guard linear_filter loop_pullback qr_pivots solve_banded"""
+    callback eigsh sparse_solve eigensystem guard linear_filter loop_pullback
+    qr_pivots solve_banded"""
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

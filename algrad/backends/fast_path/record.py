@@ -100,7 +100,7 @@ class FastRecording(Interpreter):
         )
         if dtype is not FLOAT and dtype.kind not in "fc":
             if dtype.kind != "O":
-                return self.unlinked(result)
+                return self.rounded(result)
             dtype = FLOAT
 
         save_x, save_y, save_result = saves[2 if p and q else 0 if p else 1]

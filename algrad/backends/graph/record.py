@@ -58,7 +58,7 @@ class Graph(FastRecording):
             return self._record_several(op, parents, self._saved(args, data, parents, None), y)
         value = self.wrap(y)
         if value.dtype.kind not in "fc":
-            return self.unlinked(y)
+            return self.rounded(y)
         read = positions_read(op, parents)
         saved = self._saved(args, data, parents, read)
         kept = y if read is None or RESULT in read else None

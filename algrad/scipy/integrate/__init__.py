@@ -2,10 +2,11 @@
 
 import scipy.integrate
 
+from algrad.scipy.integrate.adaptive import quad
 from algrad.scipy.integrate.sampled import cumulative_trapezoid, trapezoid
 from algrad.scipy.refusals import fallback_getattr
 
-__all__ = ["cumulative_trapezoid", "trapezoid"]
+__all__ = ["cumulative_trapezoid", "quad", "trapezoid"]
 
 __getattr__ = fallback_getattr(
     scipy.integrate,

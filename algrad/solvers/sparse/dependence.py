@@ -38,7 +38,7 @@ from algrad.solvers.sparse.reachability import EMPTY, MOST_ENTRIES, DependencyGr
 _MOST_EDGES = MOST_ENTRIES // 2  # for one operation, past which its rule is a coarser one
 
 
-def pattern_of(program: Program, use_masks: bool = True) -> Pattern:
+def pattern_of(program: Program, use_masks: bool = True, most: int = MOST_ENTRIES) -> Pattern:
     """The pattern of the program's one result in its first input. Both are vectors.
 
     Without `use_masks`, no entry is dropped for a constant condition or a factor of zero.
@@ -47,7 +47,7 @@ def pattern_of(program: Program, use_masks: bool = True) -> Pattern:
     args = [Unknown(x.type) for x in program.inputs]
     args[0].nodes = inputs = g.graph.nodes(args[0].shape)
     (y,) = program.run(g, *args)
-    return g.graph.pattern(_nodes(y), inputs)
+    return g.graph.pattern(_nodes(y), inputs, most)
 
 
 def fingerprint(program: Program) -> list[object]:

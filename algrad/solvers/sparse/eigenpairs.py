@@ -21,6 +21,7 @@ from algrad.algebra.operations.reductions import Argmax
 from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import jvp_flat, vjp_flat
 from algrad.backends.plain import owner
+from algrad.control.scan import one_example_at_a_time
 from algrad.control.staged import are_present, split
 from algrad.solvers.sparse.matrix import Matrix
 from algrad.solvers.sparse.methods import Direct, Krylov, Method
@@ -29,7 +30,6 @@ from algrad.solvers.sparse.operators import (
     Bound,
     Operator,
     SparseOperator,
-    batch_by_loop,
     for_scipy,
     require_numpy,
 )
@@ -78,7 +78,7 @@ class Eigsh(Operation):
         return ArrayType(self.vectors.shape[1:], np.finfo(self.vectors.dtype).dtype), self.vectors
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> tuple[Data, ...]:
-        return batch_by_loop(self, g, args, batched)
+        return one_example_at_a_time(g, self, args, batched)
 
     def jvp(self, g: Algebra, tangents: Args, args: Args, y: Args) -> tuple[Data, ...]:
         return self._tangents(g, tangents, args, y, of_vectors=True)

@@ -14,29 +14,33 @@ import numpy as np
 
 from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of, type_of
 from algrad.algebra.operation import Args, or_zeros
+from algrad.algebra.operations.guard import Guard
 from algrad.algebra.program import Program, eliminate_dead_code
 from algrad.backends.drivers import jvp_flat, vjp_flat, vmap_flat
 from algrad.backends.eval import NUMPY
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
 from algrad.backends.trace import traced
-from algrad.errors import NeedsDataError, UnsupportedError, UsageError
-from algrad.solvers.assertion import Require
+from algrad.errors import ArgumentError, NeedsDataError, UnsupportedError, UsageError
 from algrad.solvers.sparse.colouring import Colouring
 from algrad.solvers.sparse.dependence import fingerprint, pattern_of
 from algrad.solvers.sparse.methods import warn_at_user
 from algrad.solvers.sparse.pattern import Pattern
+from algrad.solvers.sparse.reachability import MOST_ENTRIES
 
 Function: TypeAlias = Callable[..., Data]  # from a vector, and any further arrays, to a vector
 LinearMap: TypeAlias = Callable[[Data], Data]
 
 
-def jacobian_pattern(function: Function, x: Data, *others: Data) -> Pattern:
+def jacobian_pattern(
+    function: Function, x: Data, *others: Data, most: int = MOST_ENTRIES
+) -> Pattern:
     """The pattern of the Jacobian of `function(x, *others)` in `x`, whatever the arguments hold.
 
-    Only their types are read. Raises `NeedsDataError` if the function needs their contents.
+    Only their types are read. Raises `NeedsDataError` if the function needs their contents,
+    and `ArgumentError` if the search passes `most` entries.
     """
-    return pattern_of(_traced_product(_push, function, type_of(x), [x, *others])[0])
+    return pattern_of(_traced_product(_push, function, type_of(x), [x, *others])[0], most=most)
 
 
 def jacobian_entries(function: Function, x: Data, colouring: Colouring) -> Data:
@@ -204,10 +208,11 @@ def _verified(pattern: Pattern, entries: Data, linear: LinearMap, dtype: Data) -
     # Rules that iterate are only as linear as their tolerance, and terms may cancel within a row.
     largest = g.max(g.where(g.less(scale, np.inf), scale, 0)) if shape_of(scale)[0] else 0
     noise = g.multiply(1000 * np.finfo(dtype_of(found)).eps, largest)
-    error = g.abs(g.subtract(found, pattern.times(g, fixed, probe)))
-    misses = g.sum(g.greater(error, g.add(g.multiply(1e-4, scale), noise)))
-    check = Require(
+    gap = g.abs(g.subtract(found, pattern.times(g, fixed, probe)))
+    misses = g.sum(g.greater(gap, g.add(g.multiply(1e-4, scale), noise)))
+    error = ArgumentError(
         "the Jacobian has entries outside the pattern that was given as sparse=",
         "Pass sparse=True to have the pattern found.",
     )
-    return g.where(g.bind(check, g.equal(misses, 0)), entries, np.nan)
+    g.bind(Guard(error), g.equal(misses, 0))
+    return entries

@@ -10,14 +10,12 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from algrad.algebra.arraytype import ArrayType, Data, DType, Namespace, shape_of
-from algrad.algebra.operation import Args, Flags, Operation, batch_size, or_zeros
+from algrad.algebra.operation import Args, Operation, or_zeros
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import vjp_flat, vmap_flat
 from algrad.backends.eval import NUMPY
 from algrad.backends.trace import traced
-from algrad.control.scan import bind_scan
-from algrad.control.staged import are_present, select, unselect
 from algrad.errors import UnsupportedError
 from algrad.solvers.sparse.pattern import Pattern
 
@@ -141,14 +139,3 @@ def require_numpy(op: Operation, xp: Namespace) -> None:
         raise UnsupportedError(
             f"this array library has no operation {op.name}, which runs in SciPy"
         )
-
-
-def batch_by_loop(op: Operation, g: Algebra, args: Args, batched: Flags) -> tuple[Data, ...]:
-    """The rule for `vmap` of an operation with several results, as one `scan` over the batch."""
-
-    def step(h: Algebra, *rows: Data) -> Args:
-        given = unselect(rows, batched)
-        pairs = zip(given, args, are_present(given))
-        return h.bind(op, *(row if flag else x for row, x, flag in pairs))  # type: ignore[no-any-return]
-
-    return tuple(bind_scan(g, step, [], select(args, batched), batch_size(args, batched), False))

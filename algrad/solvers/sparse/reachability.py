@@ -40,14 +40,14 @@ class DependencyGraph:
             parents, children = np.broadcast_arrays(parents, children)
         self._edges.append((parents, children))
 
-    def pattern(self, outputs: Indices, inputs: Indices) -> Pattern:
+    def pattern(self, outputs: Indices, inputs: Indices, most: int = MOST_ENTRIES) -> Pattern:
         """Which of the `inputs`, nodes without children, each of the `outputs` reaches."""
         outputs = self.nodes(outputs.shape, outputs)
         graph, labels, levels = _layered(self._matrix())
         outputs, inputs = labels[outputs], labels[inputs]
         # Many outputs that share one long computation make the search from the outputs large, and
         # many inputs that feed one make the other large. Both are tried on a small budget first.
-        for budget in min(4 * graph.nnz + 100_000, MOST_ENTRIES), MOST_ENTRIES:
+        for budget in min(4 * graph.nnz + 100_000, most), most:
             if (found := _search(graph, levels, outputs, inputs, budget)) is not None:
                 return found.merged[0]
             if (found := _search(graph.T.tocsr(), -levels, inputs, outputs, budget)) is not None:
@@ -56,7 +56,7 @@ class DependencyGraph:
                 break
         raise ArgumentError(
             f"this {len(outputs)} by {len(inputs)} Jacobian is not sparse: its pattern has more "
-            f"than {MOST_ENTRIES:,} entries",
+            f"than {most:,} entries",
             "If you know a smaller pattern, pass it as sparse=. Otherwise use products with the "
             "matrix:\n  ag.jvp, ag.vjp or ag.hvp.",
         )

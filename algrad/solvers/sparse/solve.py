@@ -10,10 +10,11 @@ from algrad.algebra.arraytype import INT, ArrayType, Data, Namespace, dtype_of, 
 from algrad.algebra.operation import Args, Flags, Operation
 from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import Flat, jvp_flat, vjp_flat
+from algrad.control.scan import one_example_at_a_time
 from algrad.control.staged import are_present
 from algrad.errors import UnsupportedError
 from algrad.solvers.sparse.methods import Method
-from algrad.solvers.sparse.operators import batch_by_loop, require_numpy
+from algrad.solvers.sparse.operators import require_numpy
 
 
 @dataclass(eq=False)
@@ -80,7 +81,7 @@ class SparseSolve(Operation):
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> tuple[Data, ...]:
         if any(batched[1:]):
-            return batch_by_loop(self, g, args, batched)
+            return one_example_at_a_time(g, self, args, batched)
         size, n, k = shape_of(args[0])  # more columns share one factorisation
         x, status = g.bind(self, g.reshape(g.moveaxis(args[0], 0, 1), (n, size * k)), *args[1:])
         return g.moveaxis(g.reshape(x, (n, size, k)), 1, 0), g.reshape(status, (size, k))

@@ -16,6 +16,7 @@ from algrad.algebra.operations.guard import Guard
 from algrad.algebra.operations.indexing import Scatter, Update
 from algrad.algebra.operations.layout import Broadcast
 from algrad.algebra.program import Instruction, Program, Var
+from algrad.control.callback import Callback
 from algrad.control.cond import Cond
 from algrad.control.deferred import Deferred
 from algrad.control.loop_pullback import LoopPullback
@@ -182,8 +183,15 @@ class Writer:
             "Use ag.scan, or forward mode: ag.jvp, or ag.jacobian with mode='forward'.",
         )
 
+    def _callback_statement(self, op: Callback, args: list[str]) -> list[str]:
+        raise UnsupportedError(
+            f"to_source cannot write {op.label}, which runs code that algrad cannot see into",
+            "Export the functions on either side of it.",
+        )
+
 
 _CONTROL_FLOW: dict[type[Operation], Callable[[Writer, Data, list[str]], list[str]]] = {
+    Callback: Writer._callback_statement,
     Cond: Writer._cond_statement,
     WhileLoop: Writer._while_loop_statement,
     Scan: Writer._scan_statement,

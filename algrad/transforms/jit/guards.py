@@ -15,7 +15,7 @@ from algrad.algebra.operations.guard import Guard
 from algrad.algebra.operations.reductions import All
 from algrad.algebra.program import Instruction, Var
 from algrad.algebra.questions import deciding_part
-from algrad.algebra.uses import Use
+from algrad.algebra.uses import SAMPLE, Use
 from algrad.algebra.value import Value
 from algrad.backends.foreign import default_algebra
 from algrad.backends.trace import Trace
@@ -52,7 +52,7 @@ class Guards:
         self.exits[-1].location = cause.location
 
     def _answer(self, value: Value, use: Use) -> Data:
-        if (value.payload, use) not in self._answered:
+        if use is not SAMPLE and (value.payload, use) not in self._answered:
             self._answered.add((value.payload, use))
             part = deciding_part(self._trace, value, use)
             contents = contents_of(self._contents(part.payload), use)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from algrad.algebra.arraytype import ArrayType
-from algrad.solvers.assertion import Require
 from algrad.solvers.sparse.eigenpairs import Eigsh
 from algrad.solvers.sparse.methods import Direct
 from algrad.solvers.sparse.operators import SparseOperator
@@ -25,7 +24,6 @@ def largest(xp, a, m):
 
 
 CASES = [
-    Case(Require("it must hold"), [np.array([True, True])], lambda xp, x: x),
     Case(SparseSolve(Direct(UPPER)), [signed(3, 2), np.array([2, 0.5, -3, 1, 4])], solved),
     Case(
         Eigsh(DIAGONAL, DIAGONAL, ArrayType((3, 1), np.dtype(float)), is_general=True),

@@ -1,0 +1,58 @@
+"""Gives a number that a solver found the derivative of a formula for it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from algrad.algebra.arraytype import ArrayType, Data, Namespace, dtype_of, is_inexact, shape_of
+from algrad.algebra.dispatch import is_value
+from algrad.algebra.operation import Args, Elementwise
+from algrad.algebra.protocols import Algebra
+from algrad.backends.interpreter import unboxed
+from algrad.backends.plain import owner
+
+
+class WithSlopeOf(Elementwise):
+    """The contents of its first argument, with the derivatives of its second."""
+
+    reads = ()
+
+    def evaluate(self, xp: Namespace, value: Data, source: Data) -> Data:
+        shape = np.broadcast_shapes(shape_of(value), shape_of(source))
+        return value if shape == shape_of(value) else xp.broadcast_to(value, shape)
+
+    def infer(self, value: ArrayType, source: ArrayType) -> ArrayType:
+        shape = super().infer(value, source).shape
+        return ArrayType(shape, value.dtype, value.weak and not shape)
+
+    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
+        return t if i else None
+
+    def expand(self, g: Algebra, value: Data, source: Data) -> Data:
+        return g.broadcast_to(value, self.infer(g.type_of(value), g.type_of(source)).shape)
+
+
+_WITH_SLOPE_OF = WithSlopeOf()
+
+
+def with_slope_of(value: Data, source: Data) -> Data:
+    """`value`, with the derivatives of `source`, which has as many elements or is a scalar."""
+    value, source = unboxed(value), unboxed(source)
+    if not is_value(source):
+        return value
+    g = owner(value, source)
+    source = g.reshape(source, shape_of(value)) if shape_of(source) else source
+    return g.bind(_WITH_SLOPE_OF, value, source)
+
+
+@np.errstate(all="ignore")
+def nan_slope(*xs: Data) -> Data:
+    """A zero whose derivative is NaN in each element of `xs`."""
+    g = owner(*xs)
+    zeros = (with_slope_of(g.full(shape_of(x), 0, dtype_of(x)), x) for x in xs if is_inexact(x))
+    return g.add_all([np.float64(0), *(g.real(g.sum(g.chain(x, np.nan))) for x in zeros)])
+
+
+def nan_unless(g: Algebra, holds: Data, x: Data) -> Data:
+    """The tangent or cotangent `x`, with NaN for whatever in it is not zero unless `holds`."""
+    return g.chain(x, g.astype(g.where(holds, 1.0, np.nan), np.finfo(dtype_of(x)).dtype))
