@@ -1,0 +1,1 @@
+"""PyTorch code, run on algrad's values: a `TorchFunctionMode` sends each call to a rule."""

@@ -1,0 +1,197 @@
+"""Calls that have no rule. PyTorch itself gives their shapes, values and derivatives."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import combinations, product
+
+import numpy as np
+import torch
+
+from algrad.algebra.arraytype import ArrayType, Data
+from algrad.algebra.dispatch import is_value
+from algrad.algebra.operation import Args
+from algrad.backends.plain import owner
+from algrad.errors import NeedsDataError, ShapeError, UnsupportedError
+from algrad.frontends.torch.arguments import leaves, mapped
+from algrad.frontends.torch.context import CONTEXT, drawn, dry, is_constant, numpy_dtype, torch_dtype
+from algrad.frontends.translation.library_call import Function, LibraryCall
+from algrad.shapes.env import SHAPE_ENV
+from algrad.shapes.quantities import Scalar
+from algrad.shapes.sizes import Dim, Size, evaluate, minimum
+
+# The first name takes these values in turn. They differ in parity and in magnitude.
+_PROBES = 5, 8, 19, 30, 47, 1201
+_LARGEST_REAL_PROBE = 2**24  # elements, for an operation that the meta device lacks
+
+Point = Mapping[str, int]
+
+
+def tensor_from(array: Data) -> Data:
+    return torch.from_numpy(np.array(array, order="C"))
+
+
+class Torch:
+    """PyTorch, as a `LibraryCall` needs it."""
+
+    def call(self, function: Function, arrays: Args) -> Args:
+        state = torch.get_rng_state()
+        ys = function(*map(tensor_from, arrays))
+        if not torch.equal(state, torch.get_rng_state()):
+            torch.set_rng_state(state)
+            raise _Random("this draws random numbers", "Pass the noise in as an argument.")
+        return [y.numpy(force=True) for y in ys]
+
+    def vjp(self, function: Function, args: Args, cotangents: Args) -> Args:
+        with torch.enable_grad():
+            xs = [x if x.requires_grad else x.detach().requires_grad_() for x in args]
+            xs = [x.view_as(x) for x in xs]  # each is then a node of its own
+            pairs = [(y, c) for y, c in zip(function(*xs), cotangents) if y.requires_grad]
+            if not pairs:
+                return [torch.zeros_like(x) for x in xs]
+            ys, seeds = zip(*pairs)
+            found: Args = torch.autograd.grad(ys, xs, seeds, create_graph=True, materialize_grads=True)
+            return found
+
+
+class _Random(UnsupportedError):
+    pass
+
+
+class _Call:
+    """One call, as a function of its tensors alone."""
+
+    def __init__(self, func: Data, args: Sequence[Data], options: Mapping[str, Data]) -> None:
+        self.func, self.arguments = func, (list(args), dict(options))
+        self.values = leaves(self.arguments, is_value)
+        self.numbers = leaves(self.arguments, lambda x: isinstance(x, Scalar))
+        self.result: Data = None  # the latest, for its structure
+
+    def __call__(self, *tensors: Data, point: Point | None = None) -> Args:
+        rest = iter(tensors)
+
+        def real(x: Data) -> Data:
+            if isinstance(x, Scalar):
+                return x.evaluate(point or {})
+            return next(rest).clone() if is_value(x) else x  # it may write to its arguments
+
+        args, options = mapped(real, self.arguments)
+        if "device" in options:
+            options["device"] = tensors[0].device if tensors else "cpu"
+        self.result = self.func(*args, **options)
+        return leaves(self.result, torch.is_tensor)
+
+    def rebuilt(self, ys: Args) -> Data:
+        rest = iter(ys)
+        return mapped(lambda y: next(rest) if torch.is_tensor(y) else y, self.result)
+
+    def types_at(self, point: Point) -> list[ArrayType]:
+        """The types of the results, from the meta device or else from made-up contents."""
+        inputs = [([evaluate(n, point) for n in x.shape], torch_dtype(x.dtype)) for x in self.values]
+        try:
+            return self._types([torch.empty(s, dtype=d, device="meta") for s, d in inputs], point)
+        except (NotImplementedError, RuntimeError) as error:
+            if not isinstance(error, NotImplementedError) and "meta" not in str(error).lower():
+                raise
+        if sum(int(np.prod(shape, dtype=object)) for shape, _ in inputs) > _LARGEST_REAL_PROBE:
+            raise _TooLarge("the meta device lacks this operation, and its operands are too large")
+        rng = np.random.default_rng(0)
+        first, second = (
+            self._types([torch.as_tensor(fill(shape)).to(dtype) for shape, dtype in inputs], point)
+            for fill in (np.zeros, lambda shape: rng.uniform(0, 2, shape))
+        )
+        if first != second:
+            raise NeedsDataError("the shape of this result depends on the data")
+        return first
+
+    def _types(self, tensors: Args, point: Point) -> list[ArrayType]:
+        with warnings.catch_warnings(), torch.random.fork_rng([]):
+            warnings.simplefilter("ignore")
+            return [ArrayType(tuple(y.shape), numpy_dtype(y.dtype)) for y in self(*tensors, point=point)]
+
+
+class _TooLarge(NeedsDataError):
+    pass
+
+
+def call_unknown(func: Data, name: str, args: Sequence[Data], options: Mapping[str, Data]) -> Data:
+    call = _Call(func, args, options)
+    is_named = any(isinstance(n, Size) for x in call.values for n in x.shape)
+    if not call.numbers and all(map(is_constant, call.values)):
+        try:
+            return call.rebuilt(Torch().call(call, [np.asarray(x) for x in call.values]))
+        except _Random:
+            return call.rebuilt([drawn(of.shape, of.dtype) for of in call.types_at({})])
+    types = _general_types(call, name) if call.numbers or is_named else _types(call, name, {})
+    if not types:
+        raise NeedsDataError(f"{name} gives no tensor, and algrad has no rule for it")
+    CONTEXT.get().observer.note(
+        f"algrad does not know {name}, so its shape is from PyTorch and its cost is a guess"
+    )
+    g = owner(*call.values) if call.values else dry()
+    assert g is not None
+    return call.rebuilt((dry() or g).bind(LibraryCall(name, Torch(), call, types), *call.values))
+
+
+def _types(call: _Call, name: str, point: Point) -> list[ArrayType]:
+    try:
+        return call.types_at(point)
+    except NeedsDataError:
+        raise
+    except (RuntimeError, ValueError, IndexError) as error:
+        if isinstance(error, NotImplementedError):
+            raise
+        raise ShapeError(f"{name} fails: {str(error).strip().splitlines()[0]}") from None
+
+
+def _general_types(call: _Call, name: str) -> list[ArrayType]:
+    """Formulas that fit PyTorch's shapes at several sizes, or else its shapes at pinned ones."""
+    dims = [*(n for x in call.values for n in x.shape), *call.numbers]
+    names = sorted({name for n in dims if isinstance(n, Scalar) for name in n.names})
+    if (found := _fitted_types(call, names, [n for n in dims if type(n) in (int, Size)])) is not None:
+        return found
+    point = {name: int(Size.named(name)) for name in names}
+    named = SHAPE_ENV.get().named
+    return [of.with_shape(tuple(map(named, of.shape))) for of in _types(call, name, point)]
+
+
+def _fitted_types(call: _Call, names: Sequence[str], dims: Sequence[Dim]) -> list[ArrayType] | None:
+    points, seen = [], []
+    for k in range(len(_PROBES)):
+        point = {name: _PROBES[(k + i) % len(_PROBES)] + i * (k + 2) for i, name in enumerate(names)}
+        try:
+            seen.append(call.types_at(point))
+            points.append(point)
+        except _TooLarge:
+            continue
+        except (RuntimeError, ValueError, IndexError):
+            return None
+    if len(seen) < 3 or len({tuple(of.ndim for of in types) for types in seen}) > 1:
+        return None
+    found = []
+    for types in zip(*seen):
+        shape = [_formula(sizes, points, dims) for sizes in zip(*(of.shape for of in types))]
+        if any(n is None for n in shape):
+            return None
+        found.append(types[0].with_shape(tuple(shape)))
+    return found
+
+
+def _formula(sizes: Sequence[int], points: Sequence[Point], dims: Sequence[Dim]) -> Dim | None:
+    """The first candidate that differs from `sizes` by the same constant at all `points`."""
+    for candidate in _candidates(list(dict.fromkeys(dims))):
+        offsets = {size - evaluate(candidate, point) for size, point in zip(sizes, points)}
+        if len(offsets) == 1:
+            return candidate + offsets.pop()
+    return None
+
+
+def _candidates(dims: Sequence[Dim]) -> Iterator[Dim]:
+    named = [n for n in dims if isinstance(n, Size)]
+    yield from (0, *named)
+    pairwise: list[Callable[[Dim, Dim], Dim]] = [lambda a, b: a + b, lambda a, b: a * b, minimum]
+    yield from (f(a, b) for a, b in combinations(dims, 2) for f in pairwise)
+    yield from (n * k for n, k in product(named, range(2, 9)))
+    divisors = {2, 3, 4, *(n for n in dims if isinstance(n, int) and 1 < n <= 1024)}
+    yield from ((n + r) // k for n, k in product(named, sorted(divisors)) for r in range(k))

@@ -1,0 +1,1 @@
+"""What the translations of PyTorch and of JAX share."""

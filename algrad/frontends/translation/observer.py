@@ -1,0 +1,36 @@
+"""What a translation tells whoever runs it, beyond the operations themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+from algrad.algebra.arraytype import ArrayType
+from algrad.algebra.protocols import Algebra
+
+
+class Observer:
+    """Ignores everything, as `from_torch` and `from_jax` do. A dry run has a subclass."""
+
+    # The algebra of the dry run. Where there is one, stored arrays are not read.
+    dry: Algebra | None = None
+
+    def note(self, reason: str, advice: str = "") -> None:
+        """Something was not checked in general."""
+
+    def kernel(self, linted: bool) -> AbstractContextManager[object]:
+        """The operations in this context are one call of the library, which keeps no temporaries.
+
+        Unless it is `linted`, its reshapes and broadcasts are the translation's and not the user's.
+        """
+        return nullcontext()
+
+    def batch_statistics(self) -> AbstractContextManager[object]:
+        """The operations in this context mix the examples of a batch on purpose."""
+        return nullcontext()
+
+    def enter_module(self, name: str, kind: str, parameters: int) -> None:
+        """A submodule is called."""
+
+    def leave_module(self, results: Sequence[ArrayType] | None) -> None:
+        """The latest submodule has returned, or with None, has raised."""
