@@ -25,10 +25,6 @@ class Observer:
         """
         return nullcontext()
 
-    def batch_statistics(self) -> AbstractContextManager[object]:
-        """The operations in this context mix the examples of a batch on purpose."""
-        return nullcontext()
-
     def enter_module(self, name: str, kind: str, parameters: int) -> None:
         """A submodule is called."""
 

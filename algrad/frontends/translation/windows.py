@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from algrad.backends.check import Check
 from algrad.algebra.arraytype import Data, count, shape_of
 from algrad.algebra.indices import Basic, Span, whole
 from algrad.algebra.operations.indexing import Slice, Update
 from algrad.backends.plain import owner
-from algrad.numpy.operands import algebra_for_constant, full_constant
+from algrad.numpy.operands import algebra_for_constant, algebra_stack, full_constant
 from algrad.shapes.constraints import at_most, divide_exactly, is_negative, larger, unify
 from algrad.shapes.sizes import Dim, Shape
 
@@ -68,6 +71,13 @@ def windows(x: Data, sizes: Shape, strides: Sequence[int], dilations: Sequence[i
         cells = [narrow(x, axis, i * dilation, places, stride) for i in range(size)]
         x = owner(x).stack(cells, -1)
     return x
+
+
+def first_maximum(cells: Data) -> Data:
+    """The largest on the last axis. Of several that tie, the first gets the whole slope."""
+    if any(isinstance(g, Check) for g in algebra_stack(cells)):  # where only the cost matters
+        return np.max(cells, -1)
+    return np.take_along_axis(cells, np.argmax(cells, -1, keepdims=True), -1)[..., 0]
 
 
 def convolve(

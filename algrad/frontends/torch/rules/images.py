@@ -91,18 +91,11 @@ def _pool_windows(x: Data, rank: int, settings: tuple[Data, ...], ceil_mode: boo
     return owner(cells).reshape(cells, (*cells.shape[:-rank], count(sizes)))
 
 
-def _first_maximum(cells: Data) -> Data:
-    """The largest on the last axis. Of several that tie, the first gets the whole slope."""
-    if dry():
-        return np.max(cells, -1)
-    return np.take_along_axis(cells, np.argmax(cells, -1, keepdims=True), -1)[..., 0]
-
-
 @_spatial("max_pool{}d")
 def max_pool(rank: int, x: Data, kernel_size: Data, stride: Data = (), padding: Data = 0, dilation: Data = 1, ceil_mode: bool = False) -> Data:
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     settings = kernel_size, stride, padding, dilation
-    return _first_maximum(_pool_windows(x, rank, settings, ceil_mode, lowest, lowest))
+    return windows.first_maximum(_pool_windows(x, rank, settings, ceil_mode, lowest, lowest))
 
 
 @_spatial("avg_pool{}d")
@@ -123,14 +116,14 @@ def _adaptive(rank: int, x: Data, output_size: Data, averages: bool) -> Data:
             continue
         rows = as_value(np.moveaxis(x, axis, -1))[..., None, :]
         if places == 1:
-            y = np.mean(rows, -1) if averages else _first_maximum(rows)
+            y = np.mean(rows, -1) if averages else windows.first_maximum(rows)
         else:
             i, j, length = positions(places)[:, None], positions(n), cast(n, INT)
             inside = (j >= i * length // places) & (j < -(-(i + 1) * length // places))
             if averages:
                 y = np.sum(np.where(inside, rows, 0), -1) / cast(np.sum(inside, -1), x.dtype)
             else:
-                y = _first_maximum(np.where(inside, rows, -np.inf))
+                y = windows.first_maximum(np.where(inside, rows, -np.inf))
         x = np.moveaxis(y, -1, axis)
     return x
 
