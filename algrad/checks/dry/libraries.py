@@ -1,0 +1,104 @@
+"""Makes a function or model of PyTorch or JAX into one that a dry run can call."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from algrad.algebra import trees
+from algrad.algebra.arraytype import ArrayType, Data
+from algrad.algebra.operation import Args
+from algrad.algebra.trees import Tree
+from algrad.backends.plain import running
+from algrad.checks.dry.interpreter import DryRun
+from algrad.checks.dry.request import map_specs
+from algrad.frontends.libraries import Translator, translator
+from algrad.frontends.translation.observer import Observer
+from algrad.shapes.specs import format_spec
+
+# The packages whose classes tell which library a model or an array belongs to.
+_PACKAGES = {"torch": "torch", "jax": "jax", "jaxlib": "jax", "equinox": "jax", "flax": "jax"}
+_HAS_DTYPE = re.compile(r"\s*\w+\s*\[")
+_BFLOAT16 = re.compile(r"^\s*(bfloat16|bf16)(?=\s*\[)")
+SINGLE = np.dtype(np.float32)
+
+
+def library_of_class(kind: type) -> str | None:
+    packages = (base.__module__.partition(".")[0] for base in getattr(kind, "__mro__", ()))
+    return next((_PACKAGES[name] for name in packages if name in _PACKAGES), None)
+
+
+def library_of(f: Callable[..., Tree], specs: Sequence[Tree]) -> str | None:
+    """The library that `f`, the object that it is a method of, or one of its arguments is from."""
+    objects = f, getattr(f, "__self__", None), *trees.leaves_of(specs)
+    return next(filter(None, (library_of_class(type(x)) for x in objects)), None)
+
+
+@dataclass(eq=False)
+class Translated:
+    """A tree whose leaves are the model's weights. The model itself is hidden in `translator`."""
+
+    weights: Args
+    translator: Translator
+    name: str
+
+    def __post_init__(self) -> None:
+        self.__name__, self.__wrapped__ = self.name, self.translator.function
+
+    def __call__(self, /, *args: Tree, **options: Tree) -> Tree:
+        run = next(g for g in reversed(running()) if isinstance(g, DryRun))
+        run.elides = False
+        return self.translator(args, options, self.weights, DryObserver(run))
+
+
+trees.register_node(
+    Translated, lambda x: (x.weights, (x.translator, x.name)), lambda rest, xs: Translated(xs, *rest)
+)
+
+
+def translate(
+    library: str, f: Callable[..., Tree], specs: Sequence[Tree], options: Mapping[str, Tree], out: Tree
+) -> tuple[Translated, Sequence[Tree], Mapping[str, Tree], Tree]:
+    """The arguments of `check` in algrad's terms. In both libraries, float32 is the default."""
+    translated = translator(library, f)
+
+    def declared(spec: Data) -> Data:
+        if not isinstance(spec, str):
+            return spec if type(spec) is tuple else translated.as_spec(spec)
+        translated.uses_bfloat16 |= bool(_BFLOAT16.match(spec))
+        return _BFLOAT16.sub("float16", spec)
+
+    weights, name = translated.weight_types(), getattr(f, "__name__", type(f).__name__)
+    specs, options, out = map_specs(declared, [list(specs), dict(options), [out]])
+    return Translated(weights, translated, name), specs, options, out[0]
+
+
+class DryObserver(Observer):
+    def __init__(self, run: DryRun) -> None:
+        self.dry = self._run = run
+
+    def note(self, reason: str, advice: str = "") -> None:
+        recorder = self._run.recorder
+        diagnostic = recorder.diagnostic("note", reason, recorder.where())
+        recorder.diagnostics.append(replace(diagnostic, advice=advice, pins=None))
+
+    @contextmanager
+    def kernel(self, linted: bool) -> Iterator[None]:
+        lints = self._run.recorder.lints
+        was_muted, lints.is_muted = lints.is_muted, lints.is_muted or not linted
+        try:
+            with self._run.ledger.fused():
+                yield
+        finally:
+            lints.is_muted = was_muted
+
+    def enter_module(self, name: str, kind: str, parameters: int) -> None:
+        self._run.submodules.enter(name, kind, parameters)
+
+    def leave_module(self, results: Sequence[ArrayType] | None) -> None:
+        self._run.submodules.leave(results)
