@@ -46,7 +46,9 @@ __all__ = [
     "draw",
     "explain",
     "formula",
+    "from_jax",
     "from_sympy",
+    "from_torch",
     "grad",
     "hessian",
     "hvp",
@@ -96,6 +98,7 @@ _HOMES = {
     "display.stepper": "explain",
     "frontends.adapt": "adapt",
     "frontends.loops": "loops",
+    "frontends.libraries": "from_jax from_torch",
     "tensors": "Tensor no_grad ones ones_like tensor zeros zeros_like",
     "transforms.control": "checkpoint cond scan while_loop",
     "transforms.custom": "custom_jvp custom_vjp stop_gradient",
@@ -131,6 +134,7 @@ if TYPE_CHECKING:
     from algrad.display.stepper import explain
     from algrad.errors import ShapeError, UnsupportedError
     from algrad.frontends.adapt import adapt
+    from algrad.frontends.libraries import from_jax, from_torch
     from algrad.frontends.loops import loops
     from algrad.solvers.implicit import implicit
     from algrad.symbolic import Symbolic

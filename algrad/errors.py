@@ -5,7 +5,8 @@ import linecache
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 from itertools import islice
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 _LIBRARIES = frozenset({"algrad", "numpy", "scipy", "optree", "opt_einsum", "array_api_compat"})
 _BETWEEN = _LIBRARIES | {"contextlib", "einops", "functools", "pandas", "xarray"}
+_BETWEEN |= {"beartype", "equinox", "flax", "jax", "jaxlib", "jaxtyping", "torch", "typeguard"}
 
 
 class Location(NamedTuple):
@@ -51,6 +53,9 @@ class Location(NamedTuple):
         return f"{os.path.basename(self.filename)}:{self.lineno}   {self.text}".rstrip()
 
 
+_LOCATION: ContextVar[Location | None] = ContextVar("location", default=None)
+
+
 def is_users(frame: FrameType) -> bool:
     """Whether a frame belongs to neither algrad nor a library that it works through."""
     return _is_users(frame.f_globals.get("__name__", ""))
@@ -59,6 +64,13 @@ def is_users(frame: FrameType) -> bool:
 @lru_cache(maxsize=1024)
 def _is_users(module: str) -> bool:
     return module.partition(".")[0] not in _BETWEEN
+
+
+@lru_cache(maxsize=4096)
+def is_users_file(filename: str) -> bool:
+    """As `is_users`, where only the code is left of a frame."""
+    files = (getattr(sys.modules.get(name), "__file__", None) or "" for name in _BETWEEN)
+    return not any(filename.startswith(path.removesuffix("__init__.py")) for path in files if path)
 
 
 def user_frame() -> FrameType | None:
@@ -71,8 +83,30 @@ def user_frame() -> FrameType | None:
 
 def user_location() -> Location | None:
     """Where the user's code is now."""
+    if location := _LOCATION.get():
+        return location
     frame = user_frame()
     return frame and Location(frame.f_code, frame.f_lineno, frame.f_lasti)
+
+
+def last_user_location(error: BaseException) -> Location | None:
+    """The innermost line of the user's code that an exception has come through."""
+    location, entry = user_location(), error.__traceback__
+    while entry is not None:
+        if is_users(entry.tb_frame):
+            location = Location(entry.tb_frame.f_code, entry.tb_lineno, entry.tb_lasti)
+        entry = entry.tb_next
+    return location
+
+
+@contextmanager
+def located(location: Location | None) -> Iterator[None]:
+    """A context for operations that stand for code which has already run, at this place."""
+    token = _LOCATION.set(location or _LOCATION.get())
+    try:
+        yield
+    finally:
+        _LOCATION.reset(token)
 
 
 def encodable(text: str) -> str:

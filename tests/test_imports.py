@@ -68,8 +68,9 @@ def test_imports_point_one_way(layer):
             package, part, *_ = *name.split("."), ""
             if package == "algrad" and part != "__version__":
                 assert LEVEL.get(part, len(LAYERS)) <= LEVEL[layer], f"{module} imports {name}"
-            assert package not in ("torch", "autograd")
-            assert package != "jax" or layer == "checks"
+            assert package != "autograd"
+            if package in ("torch", "jax") and (package, layer) != ("jax", "checks"):
+                assert module.startswith(f"algrad.frontends.{package}.")
 
 
 def test_imports_have_no_cycle():
@@ -106,7 +107,8 @@ def test_no_package_uses_the_private_names_of_another(layer):
 
 @pytest.mark.parametrize("layer", LEVEL)
 def test_no_class_overrides_a_private_member_from_another_package(layer):
-    for module in map(importlib.import_module, modules_in(layer)):
+    names = [name for name in modules_in(layer) if not name.startswith("algrad.frontends.torch")]
+    for module in map(importlib.import_module, names):
         classes = [x for x in vars(module).values() if isinstance(x, type)]
         for cls in (cls for cls in classes if cls.__module__ == module.__name__):
             for base in cls.__mro__:

@@ -6,22 +6,31 @@ import inspect
 import re
 import sys
 import typing
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 from types import ModuleType, UnionType
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import numpy as np
 
-from algrad.algebra.arraytype import FLOAT, INT, ArrayType, DType
+from algrad.algebra.arraytype import FLOAT, ArrayType, DType
 from algrad.algebra.trees import Tree, leaves_of
 from algrad.checks.dry.declared import Declared
+from algrad.checks.dry.libraries import library_of_class
 from algrad.checks.dry.request import ALGEBRA, map_specs, takes_algebra
 from algrad.errors import UsageError
 from algrad.shapes.sizes import names_of
 from algrad.shapes.specs import parse_spec
 
 Hint: typing.TypeAlias = Any
+
+_DEFAULTS = defaultdict[str | None, str](
+    lambda: "float64 int64 complex128 uint64",
+    torch="float32 int64 complex64 uint8",
+    jax="float32 int32 complex64 uint32",
+)
 
 
 class Specs(NamedTuple):
@@ -30,15 +39,17 @@ class Specs(NamedTuple):
     out: Tree
 
 
-def annotated_specs(f: Callable[..., Tree]) -> Specs:
+def annotated_specs(f: Callable[..., Tree], library: str | None = None) -> Specs:
     """What to pass `f`, and what it declares. A parameter with no spec keeps its default."""
+    f = _forward_of(f)
     hints, serials = _hints(f), count(1)
+    as_input = partial(_as_input, defaults=_DEFAULTS[library])
     args: list[Tree] = []
     options: dict[str, Tree] = {}
     for i, (name, parameter) in enumerate(inspect.signature(f).parameters.items()):
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        spec = map_specs(_as_input, _spec(hints.get(name), serials))
+        spec = map_specs(as_input, _spec(hints.get(name), serials))
         if spec is None and parameter.default is parameter.empty:
             spec = ALGEBRA if i == 0 and takes_algebra(parameter) else _unspecified(name, hints)
         if parameter.kind is not parameter.KEYWORD_ONLY and len(args) == i and spec is not None:
@@ -47,6 +58,21 @@ def annotated_specs(f: Callable[..., Tree]) -> Specs:
             options[name] = spec
     out = None if _changes_result(f) else _spec(hints.get("return"), serials)
     return Specs(tuple(args), options, out)
+
+
+def annotated_library(f: Callable[..., Tree]) -> str | None:
+    """The library whose arrays the annotations name, as `Float[torch.Tensor, "n d"]` does."""
+
+    def named_in(hint: Hint) -> Iterator[str | None]:
+        yield library_of_class(hint.array_type if _is_jaxtyping(hint) else hint)
+        for argument in get_args(hint):
+            yield from named_in(argument)
+
+    return next((name for hint in _hints(f).values() for name in named_in(hint) if name), None)
+
+
+def _forward_of(f: Callable[..., Tree]) -> Callable[..., Tree]:
+    return getattr(f, "forward", f) if library_of_class(type(f)) == "torch" else f
 
 
 def annotated_functions(module: ModuleType) -> dict[str, Callable[..., Tree]]:
@@ -174,13 +200,15 @@ def _family(hint: Hint) -> tuple[DType, ...]:
     """The dtypes that a jaxtyping hint such as `Float` allows."""
     if not isinstance(hint.dtypes, list | tuple):
         return ()
-    known = [name for name in hint.dtypes if name in np.sctypeDict]
+    names = ["float16"] if list(hint.dtypes) == ["bfloat16"] else hint.dtypes
+    known = [name for name in names if name in np.sctypeDict and np.dtype(name).kind in "biufc"]
     if not known:
         raise UsageError(f"NumPy has no dtype for {hint.__name__}")
     return tuple(dict.fromkeys(np.dtype(name) for name in known))
 
 
-def _as_input(spec: Declared) -> ArrayType:
-    """The input for a spec. Of several allowed dtypes, it takes NumPy's default."""
-    usual = [d for d in (FLOAT, INT, np.dtype(complex), np.dtype(np.uint64)) if d in spec.dtypes]
-    return ArrayType(spec.shape, next(iter([*usual, *spec.dtypes, FLOAT])))
+def _as_input(spec: Declared, defaults: str) -> ArrayType:
+    """The input for a spec. Of several allowed dtypes, it takes the library's default."""
+    usual = list(map(np.dtype, defaults.split()))
+    allowed = [dtype for dtype in usual if dtype in spec.dtypes]
+    return ArrayType(spec.shape, next(iter([*allowed, *spec.dtypes, *usual])))

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from algrad.algebra import trees
-from algrad.algebra.arraytype import ArrayType, Data
+from algrad.algebra.arraytype import FLOAT, ArrayType, Data
 from algrad.algebra.trees import Tree
-from algrad.checks.annotations import annotated_specs
+from algrad.checks.annotations import annotated_library, annotated_specs
 from algrad.checks.dry.costs import Costs
 from algrad.checks.dry.diagnostics import Diagnostic, format_point, is_ignored
+from algrad.checks.dry.libraries import SINGLE, library_of, translate
 from algrad.checks.dry.model_run import ModelRun
 from algrad.checks.dry.request import CheckRequest, make_request
 from algrad.checks.dry.search import search
-from algrad.checks.report import Finding, Report, Row
+from algrad.checks.report import Finding, ModuleRow, Report, Row
 from algrad.errors import UsageError
 from algrad.shapes.limits import SizeLimitError
 from algrad.shapes.sizes import Dim, Size, substitute, total
@@ -29,6 +30,7 @@ def check(
     assume: Iterable[str] = (),
     grad: bool | int | Sequence[int] = False,
     independent: str | None = None,
+    library: str | None = None,
 ) -> Report:
     """Run `f` on shapes alone, and report its mistakes, the shape of each line, and its costs.
 
@@ -40,6 +42,9 @@ def check(
     "batch", along which one example must not affect another's result. `f` may be called several
     times.
 
+    `library` is "torch" or "jax" for code that is written in one of those, and the default dtype
+    is then float32. A `torch.nn.Module` needs none, and its weights are neither read nor changed.
+
     >>> def predict(w, x):
     ...     return x @ w.T
     >>> check(predict, "k d", "n d").output
@@ -50,21 +55,35 @@ def check(
     if not callable(f):
         raise UsageError(f"check takes a function or a model first, not {f!r}")
     options: Mapping[str, Tree] = {}
+    library = library_of(f, specs) if library is None else library
     if not specs:
-        specs, options, declared = annotated_specs(f)
+        library = library or annotated_library(f)
+        specs, options, declared = annotated_specs(f, library)
         out = declared if out is None else out
-    request = make_request(f, specs, options, out, sizes or {}, assume, grad, independent)
+    if library is not None:
+        f, specs, options, out = translate(library, f, specs, options, out)
+    dtype = SINGLE if library else FLOAT
+    request = make_request(f, specs, options, out, sizes or {}, assume, grad, independent, dtype)
     run, diagnostics, complete = search(request)
     request = run.request  # in which some words may have become settings
     values = run.recorder.facts.values if run.config.concrete else request.config.bound
     output = trees.tree_map(lambda x: _at(x, values), run.output)
     costs = _costs(request, run)
+
+    def bound(flops: Dim) -> Dim:
+        return costs.bound(_at_most(flops))
+
     rows = [
-        Row(*line, stats.last.text, tuple(stats.types), costs.bound(_at_most(stats.total_flops)))
+        Row(*line, stats.last.text, tuple(stats.types), bound(stats.total_flops))
         for line, stats in run.interpreter.line_stats.items()
         if stats.last
     ]
-    return Report(complete, output, _findings(request, diagnostics), rows, request.name, costs)
+    modules = [
+        ModuleRow(name, s.kind, s.depth, (*s.types,), s.parameters, bound(s.total_flops))
+        for name, s in run.interpreter.submodules.stats.items()
+    ]
+    findings = _findings(request, diagnostics)
+    return Report(complete, output, findings, rows, request.name, costs, modules)
 
 
 def _at(leaf: Data, values: Mapping[str, int]) -> Data:

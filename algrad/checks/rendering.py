@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections import Counter
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
+from algrad.algebra.arraytype import ArrayType
 from algrad.checks.dry.costs import Amount
 from algrad.checks.dry.diagnostics import format_point
 from algrad.checks.dry.memory import Largest
@@ -46,7 +48,7 @@ def as_text(report: Report) -> str:
     lines = [summary(report)]
     for finding in report.findings:
         lines += ["", str(finding), *(f"  {detail}" for detail in finding.details)]
-    for table in (_rows(report), _totals(report)):
+    for table in (_rows(report), _modules(report), _totals(report)):
         lines += ["", *_aligned(table)] if table else []
     return encodable("\n".join(lines))
 
@@ -67,6 +69,7 @@ def as_rich(report: Report) -> RenderableType:
         parts += [Text(encodable(f"  {detail}"), "dim") for detail in f.details]
     for rows, styles in (
         (_rows(report), ("dim", "", "cyan")),
+        (_modules(report), ("", "cyan", "dim", "dim")),
         (_totals(report), ("bold", "", "dim")),
     ):
         table = Table.grid(padding=(0, 2))
@@ -89,7 +92,7 @@ def as_html(report: Report) -> str:
             f"{_coloured(f.severity, f.severity)}: {escape(f.message)}"
             f'<div style="white-space:pre-wrap;opacity:.75">{details}</div></div>'
         )
-    for table in filter(None, (_rows(report), _totals(report))):
+    for table in filter(None, (_rows(report), _modules(report), _totals(report))):
         cell = '<td style="text-align:left;vertical-align:top;padding:.1em 1.2em .1em 0">{}</td>'
         rows = ("".join(cell.format(escape(text)) for text in row) for row in table)
         body = "".join(f"<tr>{row}</tr>" for row in rows)
@@ -121,11 +124,46 @@ def _rows(report: Report) -> list[Sequence[str]]:
             if len(row.source) <= _SOURCE_WIDTH
             else row.source[: _SOURCE_WIDTH - 3] + "..."
         )
-        types = [*map(repr, row.types[:_MAX_TYPES]), *["..."] * (len(row.types) > _MAX_TYPES)]
-        rows.append((where, source, ", ".join(types)))
+        rows.append((where, source, _types(row.types)))
     if (more := len(report.lines) - _MAX_ROWS) > 0:
         rows.append(("", f"and {more} more lines, in report.lines", ""))
     return rows
+
+
+def _types(types: Sequence[ArrayType]) -> str:
+    return ", ".join([*map(repr, types[:_MAX_TYPES]), *["..."] * (len(types) > _MAX_TYPES)])
+
+
+def _modules(report: Report) -> list[Sequence[str]]:
+    """The table by submodule. A run of equal layers is shown as its first one."""
+    rows: list[list[str]] = []
+    path: list[tuple[str, int, int]] = []  # for each depth: a name, what it is, and its row
+    hidden_below, equals = math.inf, Counter[int]()
+    for module in report.modules:
+        if module.depth > hidden_below:
+            continue
+        stem, what, depth = module.name.rstrip("0123456789"), hash(repr(module[1:])), module.depth
+        if stem != module.name and path[depth : depth + 1] and path[depth][:2] == (stem, what):
+            equals[path[depth][2]], hidden_below = equals[path[depth][2]] + 1, depth
+            continue
+        path[depth:], hidden_below = [(stem, what, len(rows))], math.inf
+        title = module.name.removeprefix(_parent_of(module.name, report) + ".")
+        title = module.kind if title in ("", module.kind) else f"{title} ({module.kind})"
+        flops = _rounded(module.flops, "") if isinstance(module.flops, int) else str(module.flops)
+        amounts = _rounded(module.parameters, "") if module.parameters else "", flops
+        rows.append(["  " * depth + title, _types(module.types), *amounts])
+    for i, n in equals.items():
+        rows[i][0] += f", {n + 1} times"
+    more = [(f"and {len(rows) - _MAX_ROWS} more, in report.modules", "", "", "")]
+    header = [("module", "result", "parameters", "FLOPs")] * bool(rows)
+    return [*header, *rows[:_MAX_ROWS], *more * (len(rows) > _MAX_ROWS)]
+
+
+def _parent_of(name: str, report: Report) -> str:
+    """The longest name of a module that has run and that holds this one."""
+    return max(
+        (m.name for m in report.modules if name.startswith(f"{m.name}.")), key=len, default=""
+    )
 
 
 def _totals(report: Report) -> list[Sequence[str]]:
@@ -169,6 +207,7 @@ def _rounded(number: int, unit: str) -> str:
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """A cell with nothing to its right may be as long as it likes."""
-    widths = [max((len(row[i]) for row in rows if row[i + 1]), default=0) for i in range(2)]
-    for first, second, third in rows:
-        yield f"  {first:{widths[0]}}  {second:{widths[1]}}  {third}".rstrip()
+    columns = range(len(rows[0]))
+    widths = [max((len(row[i]) for row in rows if any(row[i + 1 :])), default=0) for i in columns]
+    for row in rows:
+        yield "".join(f"  {cell.ljust(width)}" for cell, width in zip(row, widths)).rstrip()

@@ -58,6 +58,17 @@ class Row(NamedTuple):
     flops: Amount
 
 
+class ModuleRow(NamedTuple):
+    """A submodule of a PyTorch model. Its amounts include those of its own submodules."""
+
+    name: str  # as in `named_modules`, where the model's own is empty
+    kind: str
+    depth: int  # the number of modules that were running around it
+    types: tuple[ArrayType, ...]
+    parameters: int
+    flops: Amount
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Report:
     """The result of `check`. It prints as a table, in a terminal or Jupyter, and is true if `ok`.
@@ -79,6 +90,8 @@ class Report:
     """Each line that computed something, with `filename`, `lineno`, `source`, `types`, `flops`."""
     _title: str
     _costs: Costs
+    modules: Sequence[ModuleRow] = ()
+    """Each PyTorch module that ran: `name`, `kind`, `depth`, `types`, `parameters`, `flops`."""
 
     @property
     def ok(self) -> bool:
@@ -130,6 +143,7 @@ class Report:
             "output": _as_json(trees.unflatten(structure, texts)),
             "findings": [asdict(finding) for finding in self.findings],
             "lines": [row._asdict() for row in self.lines],
+            "modules": [row._asdict() for row in self.modules],
             "sizes": self._costs.sizes,
             "parameters": self.parameters,
             "flops": self.flops,

@@ -20,6 +20,7 @@ class Translator(Protocol):
     """One function or model of a library."""
 
     function: Callable[..., Tree]  # what has its signature and annotations
+    uses_bfloat16: bool  # whether float16 stands for that, in a dry run
 
     def weight_types(self) -> list[ArrayType]:
         """The type of each of its own weights."""

@@ -50,6 +50,7 @@ from algrad.checks.dry.lineage import (
 from algrad.checks.dry.masks import Masks
 from algrad.checks.dry.memory import BufferToken, Ledger
 from algrad.checks.dry.stack import is_in_batch_norm
+from algrad.checks.dry.submodules import Submodules
 from algrad.checks.dry.tables import bound_by_tables
 from algrad.control.checkpoint import Checkpoint
 from algrad.control.scan import Scan
@@ -76,6 +77,7 @@ class DryRun(Check):
         self.elides = True  # whether NumPy itself, and not a graph, would run the operations
         self.op_count = 0
         self.used: set[LineageNode] = set()  # what has been an operand
+        self.submodules = Submodules()
         self.batch_statistics: list[LineageNode] = []  # the reductions of batch normalisation
         self._current_line = LineStats()
         self._repeats: Dim = 1
@@ -206,6 +208,7 @@ class DryRun(Check):
             self._current_line.close()
             self._current_line = stats
         stats.add(location, summary, self._repeats)
+        self.submodules.count(summary, self._repeats)
 
     def _buffer(
         self, node: LineageNode, args: Sequence[DryPayload | None], entry: int

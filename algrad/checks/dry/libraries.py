@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,17 +18,15 @@ from algrad.checks.dry.interpreter import DryRun
 from algrad.checks.dry.request import map_specs
 from algrad.frontends.libraries import Translator, translator
 from algrad.frontends.translation.observer import Observer
-from algrad.shapes.specs import format_spec
 
 # The packages whose classes tell which library a model or an array belongs to.
 _PACKAGES = {"torch": "torch", "jax": "jax", "jaxlib": "jax", "equinox": "jax", "flax": "jax"}
-_HAS_DTYPE = re.compile(r"\s*\w+\s*\[")
 _BFLOAT16 = re.compile(r"^\s*(bfloat16|bf16)(?=\s*\[)")
 SINGLE = np.dtype(np.float32)
 
 
 def library_of_class(kind: type) -> str | None:
-    packages = (base.__module__.partition(".")[0] for base in getattr(kind, "__mro__", ()))
+    packages = (str(base.__module__).partition(".")[0] for base in getattr(kind, "__mro__", ()))
     return next((_PACKAGES[name] for name in packages if name in _PACKAGES), None)
 
 
@@ -57,12 +54,18 @@ class Translated:
 
 
 trees.register_node(
-    Translated, lambda x: (x.weights, (x.translator, x.name)), lambda rest, xs: Translated(xs, *rest)
+    Translated,
+    lambda x: (x.weights, (x.translator, x.name)),
+    lambda rest, xs: Translated(xs, *rest),
 )
 
 
 def translate(
-    library: str, f: Callable[..., Tree], specs: Sequence[Tree], options: Mapping[str, Tree], out: Tree
+    library: str,
+    f: Callable[..., Tree],
+    specs: Sequence[Tree],
+    options: Mapping[str, Tree],
+    out: Tree,
 ) -> tuple[Translated, Sequence[Tree], Mapping[str, Tree], Tree]:
     """The arguments of `check` in algrad's terms. In both libraries, float32 is the default."""
     translated = translator(library, f)
@@ -100,5 +103,5 @@ class DryObserver(Observer):
     def enter_module(self, name: str, kind: str, parameters: int) -> None:
         self._run.submodules.enter(name, kind, parameters)
 
-    def leave_module(self, results: Sequence[ArrayType] | None) -> None:
+    def leave_module(self, results: Sequence[ArrayType]) -> None:
         self._run.submodules.leave(results)

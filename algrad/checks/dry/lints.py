@@ -37,6 +37,7 @@ class Lints:
     """Watches each new node of a run, and keeps the warnings."""
 
     def __init__(self) -> None:
+        self.is_muted = False  # while the operations are a library's, and not the user's
         self._raised: list[Diagnostic] = []
         self._by_site: dict[tuple[Location | None, str], Diagnostic] = {}
         self._withdrawn: set[Diagnostic] = set()
@@ -98,7 +99,7 @@ class Lints:
         diagnostic = Diagnostic("warning", reason, node.location, advice)
         diagnostic.operands = [repr(x.type) for x in node.sources]
         diagnostic.layer = layer_at(model_frames(sys._getframe()))
-        if not is_in_rule(rules):
+        if not (self.is_muted or is_in_rule(rules)):
             self._raised.append(diagnostic)
         return diagnostic
 

@@ -6,7 +6,8 @@ just what the model and the backward pass keep alive.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,17 @@ class Ledger:
         self._events: list[int] = [0]
         self._last = 0  # the place of the latest allocation
         self._reusable: Sequence[int] = ()
+        self._temporaries: dict[int, int] | None = None  # the place of each, inside `fused`
+
+    @contextmanager
+    def fused(self) -> Iterator[None]:
+        """A context whose temporaries take no memory, as in one kernel of PyTorch or JAX."""
+        outer = self._temporaries
+        self._temporaries = {} if outer is None else outer
+        try:
+            yield
+        finally:
+            self._temporaries = outer
 
     def entry(self, of: ArrayType) -> int:
         """The index in `sizes` of the bytes in such an array."""
@@ -56,10 +68,15 @@ class Ledger:
         self._last = len(self._events)
         self._reusable = [id(old) for old in over if old and old.entry == entry]
         self._events.append(entry)
-        return BufferToken(self, entry)
+        buffer = BufferToken(self, entry)
+        if self._temporaries is not None:
+            self._temporaries[id(buffer)], self._reusable = self._last, ()
+        return buffer
 
     def free(self, buffer: BufferToken) -> None:
-        if id(buffer) in self._reusable:
+        if self._temporaries and id(buffer) in self._temporaries:
+            self._events[self._temporaries.pop(id(buffer))] = 0
+        elif id(buffer) in self._reusable:
             self._events[self._last], self._reusable = 0, ()
         else:
             self._events.append(-buffer.entry)

@@ -7,7 +7,6 @@ import linecache
 import re
 import traceback
 from collections.abc import Callable, Iterator
-from types import TracebackType
 from typing import NamedTuple
 
 import numpy as np
@@ -35,12 +34,11 @@ from algrad.checks.dry.stack import layer_at
 from algrad.errors import (
     AlgradError,
     ArgumentError,
-    Location,
     NeedsDataError,
     ShapeError,
     UnsupportedError,
     is_users,
-    user_location,
+    last_user_location,
 )
 from algrad.shapes.env import SHAPE_ENV
 from algrad.shapes.limits import SizeLimitError
@@ -49,6 +47,7 @@ from algrad.tensors import Tensor, tensor
 
 # Words that mark an exception from NumPy, Python or the model itself as a shape or dtype error.
 _ABOUT_SHAPES = re.compile(r"shape|dim|broadcast|axis|axes|size|unpack|length|\blen\(")
+_COMPLAINTS = ValueError, IndexError, AssertionError, RuntimeError  # the last is PyTorch's habit
 _ABOUT_DTYPES = re.compile(r"numpy boolean|not supported for the input types|written into an array")
 
 
@@ -228,13 +227,14 @@ class ModelRun:
             self.outgrown = isinstance(cause, SizeLimitError)
             is_mistake = isinstance(cause, ShapeError | ArgumentError)
         else:
-            location, advice = _last_user_line(error.__traceback__), ""
+            location, advice = last_user_location(error), ""
+            assert location is not None
             reason = traceback.format_exception_only(error)[0].strip().partition("\n")[0]
             previous = linecache.getline(location.filename, location.lineno - 1)
             text = str(error) + (location.text if isinstance(error, AssertionError) else "")
             text += previous if location.text.startswith("raise ") else ""
             is_mistake = type(error).__name__ == "EinopsError" or (
-                isinstance(error, ValueError | IndexError | AssertionError)
+                isinstance(error, _COMPLAINTS)
                 and bool(_ABOUT_SHAPES.search(text) or self.recorder.last_comparison)
             )
         if is_mistake or (isinstance(cause, TypeError) and _ABOUT_DTYPES.search(reason)):
@@ -262,13 +262,3 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         # A handler that catches everything may have taken the want of data for bad input.
         is_hidden = isinstance(error.__context__, NeedsDataError | UnsupportedError)
         error = error.__cause__ or (error.__context__ if is_hidden else None)
-
-
-def _last_user_line(entry: TracebackType | None) -> Location:
-    location = user_location()
-    while entry is not None:
-        if is_users(entry.tb_frame):
-            location = Location(entry.tb_frame.f_code, entry.tb_lineno, entry.tb_lasti)
-        entry = entry.tb_next
-    assert location is not None
-    return location

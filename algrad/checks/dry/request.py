@@ -15,7 +15,7 @@ import optree
 
 from algrad.algebra import trees
 from algrad.algebra.arrays import as_shape
-from algrad.algebra.arraytype import FLOAT, ArrayType, Data, type_of
+from algrad.algebra.arraytype import FLOAT, ArrayType, Data, DType, type_of
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.tables import is_table
 from algrad.algebra.trees import Tree
@@ -80,14 +80,17 @@ def make_request(
     assume: Iterable[str],
     grad: bool | Argnums,
     independent: str | None = None,
+    default_dtype: DType = FLOAT,
 ) -> CheckRequest:
+    as_input = partial(_input, default=default_dtype)
     model = trees.tree_map(lambda x: _input(x) if hasattr(x, "dtype") else x, f)
     args = _with_algebra(f, list(args), options)
     texts = _text_parameters(f)
     args = [
-        x if i in texts and isinstance(x, str) else map_specs(_input, x) for i, x in enumerate(args)
+        x if i in texts and isinstance(x, str) else map_specs(as_input, x)
+        for i, x in enumerate(args)
     ]
-    whole = model, args, {name: map_specs(_input, arg) for name, arg in options.items()}
+    whole = model, args, {name: map_specs(as_input, arg) for name, arg in options.items()}
     leaves, structure = trees.flatten(whole)
     dims = [n for leaf in leaves if isinstance(leaf, Input) for n in leaf.type.shape]
     config = _initial_config(dims, sizes, [assume] if isinstance(assume, str) else list(assume))
@@ -132,18 +135,18 @@ def _is_size(x: object) -> bool:
     return type(x) is int or isinstance(x, Size | np.integer)
 
 
-def _input(spec: Data) -> Data:
+def _input(spec: Data, default: DType = FLOAT) -> Data:
     if isinstance(spec, Setting):
         return spec.value
     if isinstance(spec, str):
         shape, dtype = parse_spec(spec)
         word = spec if re.fullmatch(r"[^\W\d][\w-]*", spec) else ""
-        return Input(ArrayType(shape, FLOAT if dtype is None else dtype), word=word)
+        return Input(ArrayType(shape, default if dtype is None else dtype), word=word)
     if type(spec) is tuple:
         shape = as_shape(spec)
         if any(type(n) is int and n < 0 for n in shape):
             raise ArgumentError(f"a size cannot be negative, as in {spec}", "Use a name for it.")
-        return Input(ArrayType(shape, FLOAT))
+        return Input(ArrayType(shape, default))
     if isinstance(spec, Algebra):
         return ALGEBRA
     if isinstance(spec, np.generic | type) or not hasattr(spec, "shape"):

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from jax.lax import GatherDimensionNumbers, GatherScatterMode
 
-from algrad.algebra.arraytype import INT, Data, broadcast_shapes, shape_of
 import algrad.numpy as anp
+from algrad.algebra.arraytype import INT, Data, broadcast_shapes, shape_of
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.operations.indexing import Gather, Scatter
 from algrad.backends.plain import owner
@@ -78,7 +78,15 @@ def _spread(plan: Plan) -> list[Data]:
     return plan.indices if shape == plan.shape else [anp.broadcast_to(first, plan.shape), *others]
 
 
-def gather(x: Data, starts: Data, dimension_numbers: Data, slice_sizes: Shape, mode: Data, fill_value: Data, **_: Data) -> Data:
+def gather(
+    x: Data,
+    starts: Data,
+    dimension_numbers: Data,
+    slice_sizes: Shape,
+    mode: Data,
+    fill_value: Data,
+    **_: Data,
+) -> Data:
     numbers = dimension_numbers
     if starts.ndim == 1 and mode is not GatherScatterMode.FILL_OR_DROP and not is_value(starts):
         given = dict(zip(numbers.start_index_map, starts))
@@ -90,14 +98,20 @@ def gather(x: Data, starts: Data, dimension_numbers: Data, slice_sizes: Shape, m
     g = owner(x, *plan.indices)
     y = g.bind(Gather(0), g.permute_dims(x, plan.order), *_spread(plan))
     if mode is GatherScatterMode.FILL_OR_DROP:
-        y = np.where(plan.is_valid[(..., *[None] * (x.ndim - len(plan.indices)))], y, y.dtype.type(fill_value))
+        y = np.where(
+            plan.is_valid[(..., *[None] * (x.ndim - len(plan.indices)))],
+            y,
+            y.dtype.type(fill_value),
+        )
     return g.permute_dims(y, _inverse(plan.result_order))
 
 
 def _scatter(sign: int) -> Rule:
     """The rule that sets if `sign` is 0, and otherwise adds or subtracts."""
 
-    def scatter(x: Data, starts: Data, updates: Data, dimension_numbers: Data, mode: Data, **_: Data) -> Data:
+    def scatter(
+        x: Data, starts: Data, updates: Data, dimension_numbers: Data, mode: Data, **_: Data
+    ) -> Data:
         numbers = GatherDimensionNumbers(*dimension_numbers)
         dropped = (*numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
         widths = (updates.shape[axis] for axis in numbers.offset_dims)
@@ -109,7 +123,9 @@ def _scatter(sign: int) -> Rule:
             return (x + sign * updates if sign else updates) if is_once else NotImplemented
         x, indices = g.permute_dims(x, plan.order), _spread(plan)
         n, last = x.shape[len(indices) - 1], len(indices) - 1
-        drops = mode is not GatherScatterMode.CLIP and (is_value(plan.is_valid) or not np.all(plan.is_valid))
+        drops = mode is not GatherScatterMode.CLIP and (
+            is_value(plan.is_valid) or not np.all(plan.is_valid)
+        )
         if drops:  # what lies outside is written to a spare position
             x = windows.pad(x, [(0, 1), *[(0, 0)] * (x.ndim - 1 - last)])
             indices[last] = np.where(plan.is_valid, indices[last], operand(n))
@@ -129,7 +145,9 @@ def dynamic_slice(x: Data, *starts: Data, slice_sizes: Shape) -> Data:
             x = owner(x, start).bind(Gather(axis), x, _clamped(start, last) + iota(length))
         else:
             first = max(int(start), 0)
-            x = windows.narrow(x, axis, min(first, last) if isinstance(last, int) else first, length)
+            x = windows.narrow(
+                x, axis, min(first, last) if isinstance(last, int) else first, length
+            )
     return x
 
 
@@ -138,7 +156,8 @@ def dynamic_update_slice(x: Data, update: Data, *starts: Data) -> Data:
     if not axes:
         return update
     indices = [
-        _clamped(starts[i], x.shape[i] - update.shape[i]) + iota(update.shape[i]).reshape(-1, *[1] * (len(axes) - 1 - k))
+        _clamped(starts[i], x.shape[i] - update.shape[i])
+        + iota(update.shape[i]).reshape(-1, *[1] * (len(axes) - 1 - k))
         for k, i in enumerate(axes)
     ]
     g, order = owner(x, update, *indices), axes + [i for i in range(x.ndim) if i not in axes]

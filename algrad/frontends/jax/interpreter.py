@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from algrad.algebra.arraytype import ArrayType, Data, DType, shape_of
+from algrad.algebra.arraytype import ArrayType, Data, DType
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args
 from algrad.backends.interpreter import unboxed
@@ -81,14 +81,18 @@ class Interpreter:
     def type_of(self, aval: Data) -> ArrayType:
         """A random key is held as its data, which has a last axis of its own."""
         aval = jax.eval_shape(jax.random.key_data, aval) if is_key(aval) else aval
-        return ArrayType(self._variables.shape(aval.shape), numpy_dtype(aval.dtype, bool(self._dry)))
+        return ArrayType(
+            self._variables.shape(aval.shape), numpy_dtype(aval.dtype, bool(self._dry))
+        )
 
     def _constant(self, x: Data, aval: Data) -> Data:
         of = self.type_of(aval)
         if self._dry and (is_key(aval) or (of.shape and (of.dtype.kind in "fc" or of.size > 8))):
             return self._dry.variable(of)
         with np.errstate(over="ignore"):
-            return np.asarray(jax.random.key_data(x) if is_key(aval) else x).astype(of.dtype, copy=False)[()]
+            return np.asarray(jax.random.key_data(x) if is_key(aval) else x).astype(
+                of.dtype, copy=False
+            )[()]
 
     def run(self, closed: Data, *args: Data, at: Location | None = None) -> list[Data]:
         """The results of a jaxpr. If `at` is given, all its equations belong to that place."""
@@ -162,11 +166,19 @@ class Interpreter:
     def _by_library(self, eqn: Data, xs: Args, name: str, quietly: bool) -> Args:
         def function(*arrays: Data) -> Args:
             avals = (v.aval for v in eqn.invars)
-            given = [jax.random.wrap_key_data(x, dtype=a.dtype) if is_key(a) else x for x, a in zip(arrays, avals)]
-            return [jax.random.key_data(y) if is_key(y) else y for y in internals.as_function(eqn)(*given)]
+            given = [
+                jax.random.wrap_key_data(x, dtype=a.dtype) if is_key(a) else x
+                for x, a in zip(arrays, avals)
+            ]
+            return [
+                jax.random.key_data(y) if is_key(y) else y
+                for y in internals.as_function(eqn)(*given)
+            ]
 
         if not quietly:
-            reason = f"algrad does not know {name}, so its shape is from JAX and its cost is a guess"
+            reason = (
+                f"algrad does not know {name}, so its shape is from JAX and its cost is a guess"
+            )
             self._observer.note(reason)
         op = LibraryCall(name, self._library, function, [self.type_of(v.aval) for v in eqn.outvars])
         results: Args = (self._dry or owner(*xs)).bind(op, *xs)
@@ -222,7 +234,9 @@ class Interpreter:
 
         def vjp(*args: Data) -> Args:
             like = select([v.aval for v in eqn.outvars], results)
-            return tuple(differentiated(self._library.vjp, args[-2], select(args[-1], results), like))
+            return tuple(
+                differentiated(self._library.vjp, args[-2], select(args[-1], results), like)
+            )
 
         if eqn.primitive.name == "custom_jvp_call":
             with_jvp = custom_jvp(lambda *xs: body(*xs), fixed)
@@ -242,7 +256,9 @@ class Interpreter:
         last, stacks = scan(step, first, rows, length, params["reverse"])
         return [*last, *stacks]
 
-    def _while(self, xs: Args, cond_jaxpr: Data, body_jaxpr: Data, cond_nconsts: int, body_nconsts: int) -> Args:
+    def _while(
+        self, xs: Args, cond_jaxpr: Data, body_jaxpr: Data, cond_nconsts: int, body_nconsts: int
+    ) -> Args:
         for_test, for_body, first = split(xs, cond_nconsts, body_nconsts)
         results: Args = while_loop(
             lambda carry: self.run(cond_jaxpr, *for_test, *carry)[0],
@@ -268,7 +284,9 @@ def _is_inexact(aval: Data) -> bool:
     return bool(jax.dtypes.issubdtype(aval.dtype, np.inexact))
 
 
-def _made_by_jax_numpy(jaxpr: Data, places: Args, uses: Mapping[Data, int]) -> tuple[set[Data], set[Data]]:
+def _made_by_jax_numpy(
+    jaxpr: Data, places: Args, uses: Mapping[Data, int]
+) -> tuple[set[Data], set[Data]]:
     """The unit axes that one call of `jax.numpy` has added, which a lint would take as deliberate.
 
     Gives the results of the broadcasts to skip, and of the reductions that keep their axes instead.
@@ -281,16 +299,30 @@ def _made_by_jax_numpy(jaxpr: Data, places: Args, uses: Mapping[Data, int]) -> t
                 continue
             source = made[v][0]
             names = source.primitive.name, eqn.primitive.name
-            if names[0] == "broadcast_in_dim" and names[1] in ELEMENTWISE and names[1] != "select_n":
+            if (
+                names[0] == "broadcast_in_dim"
+                and names[1] in ELEMENTWISE
+                and names[1] != "select_n"
+            ):
                 old, others = source.invars[0].aval.shape, [w for w in eqn.invars if w is not v]
-                has_full_rank = any(w.aval.ndim == v.aval.ndim and w not in implicit for w in others if isinstance(w, core.Var))
+                has_full_rank = any(
+                    w.aval.ndim == v.aval.ndim and w not in implicit
+                    for w in others
+                    if isinstance(w, core.Var)
+                )
                 if has_full_rank and v.aval.shape == (1,) * (v.aval.ndim - len(old)) + old:
                     implicit.add(v)
-            elif names[0] in ("reduce_sum", "reduce_max", "reduce_min") and names[1] == "broadcast_in_dim":
+            elif (
+                names[0] in ("reduce_sum", "reduce_max", "reduce_min")
+                and names[1] == "broadcast_in_dim"
+            ):
                 old, axes = source.invars[0].aval.shape, source.params["axes"]
                 kept = tuple(i for i in range(len(old)) if i not in axes)
                 shape = tuple(n if i in kept else 1 for i, n in enumerate(old))
-                if (eqn.outvars[0].aval.shape, tuple(eqn.params["broadcast_dimensions"])) == (shape, kept):
+                if (eqn.outvars[0].aval.shape, tuple(eqn.params["broadcast_dimensions"])) == (
+                    shape,
+                    kept,
+                ):
                     implicit.add(eqn.outvars[0])
                     keeps_axes.add(v)
     return implicit, keeps_axes

@@ -98,8 +98,12 @@ RULES |= {
     "reduce_prod": _reduction(np.prod),
     "reduce_max": _reduction(np.max),
     "reduce_min": _reduction(np.min),
-    "reduce_and": _reduction(lambda x, *a, **k: np.all(x, *a, **k) if x.dtype == bool else NotImplemented),
-    "reduce_or": _reduction(lambda x, *a, **k: np.any(x, *a, **k) if x.dtype == bool else NotImplemented),
+    "reduce_and": _reduction(
+        lambda x, *a, **k: np.all(x, *a, **k) if x.dtype == bool else NotImplemented
+    ),
+    "reduce_or": _reduction(
+        lambda x, *a, **k: np.any(x, *a, **k) if x.dtype == bool else NotImplemented
+    ),
     "argmax": lambda x, axes, **_: np.argmax(x, *axes),
     "argmin": lambda x, axes, **_: np.argmin(x, *axes),
     "cumsum": _running(np.cumsum),
@@ -156,7 +160,9 @@ def iota_(shape: Shape, dimension: int, dtype: DType, **_: Data) -> Data:
 
 
 @rule
-def slice_(x: Data, start_indices: Shape, limit_indices: Shape, strides: Sequence[int] | None) -> Data:
+def slice_(
+    x: Data, start_indices: Shape, limit_indices: Shape, strides: Sequence[int] | None
+) -> Data:
     for axis, (start, stop) in enumerate(zip(start_indices, limit_indices)):
         step = strides[axis] if strides else 1
         if (length := (stop - start + step - 1) // step) != x.shape[axis]:
@@ -180,7 +186,8 @@ def dot_general(a: Data, b: Data, dimension_numbers: Data, **_: Data) -> Data:
     (a_inner, b_inner), (a_stack, b_stack) = (map(tuple, pair) for pair in dimension_numbers)
     is_matmul = a_inner == (a.ndim - 1,) and b_inner == (max(b.ndim - 2, 0),)
     if is_matmul and (
-        (not a_stack and b.ndim <= 2) or (a.ndim == b.ndim and a_stack == b_stack == tuple(range(a.ndim - 2)))
+        (not a_stack and b.ndim <= 2)
+        or (a.ndim == b.ndim and a_stack == b_stack == tuple(range(a.ndim - 2)))
     ):
         return owner(a, b).matmul(a, b)
     left, right = list(range(a.ndim)), list(range(a.ndim, a.ndim + b.ndim))
@@ -191,23 +198,45 @@ def dot_general(a: Data, b: Data, dimension_numbers: Data, **_: Data) -> Data:
 
 
 @rule
-def conv_general_dilated(x: Data, weight: Data, window_strides: Sequence[int], padding: windows.Padding, lhs_dilation: Sequence[int], rhs_dilation: Sequence[int], dimension_numbers: Data, feature_group_count: int, batch_group_count: int, **_: Data) -> Data:
+def conv_general_dilated(
+    x: Data,
+    weight: Data,
+    window_strides: Sequence[int],
+    padding: windows.Padding,
+    lhs_dilation: Sequence[int],
+    rhs_dilation: Sequence[int],
+    dimension_numbers: Data,
+    feature_group_count: int,
+    batch_group_count: int,
+    **_: Data,
+) -> Data:
     if batch_group_count != 1:
         return NotImplemented
     g, (x_order, weight_order, y_order) = owner(x, weight), dimension_numbers
     x = windows.pad(windows.dilate(g.permute_dims(x, x_order), lhs_dilation), padding)
-    y = windows.convolve(x, g.permute_dims(weight, weight_order), window_strides, rhs_dilation, feature_group_count)
+    y = windows.convolve(
+        x, g.permute_dims(weight, weight_order), window_strides, rhs_dilation, feature_group_count
+    )
     return g.permute_dims(y, [y_order.index(axis) for axis in range(y.ndim)])
 
 
 def _pooling(reduce_last: Rule, neutral: float) -> Rule:
-    def pool(x: Data, window_dimensions: Shape, window_strides: Sequence[int], padding: windows.Padding, base_dilation: Sequence[int], window_dilation: Sequence[int]) -> Data:
+    def pool(
+        x: Data,
+        window_dimensions: Shape,
+        window_strides: Sequence[int],
+        padding: windows.Padding,
+        base_dilation: Sequence[int],
+        window_dilation: Sequence[int],
+    ) -> Data:
         if neutral and x.dtype.kind != "f":
             return NotImplemented
         x = windows.pad(windows.dilate(x, base_dilation, neutral), padding, neutral)
         g, rank = owner(x), x.ndim
         # Going from the last axis to the first leaves the cells of a window in row-major order.
-        for axis, settings in reversed([*enumerate(zip(window_dimensions, window_strides, window_dilation))]):
+        for axis, settings in reversed(
+            [*enumerate(zip(window_dimensions, window_strides, window_dilation))]
+        ):
             if settings[:2] != (1, 1):
                 cells = windows.windows(g.moveaxis(x, axis, -1), *([n] for n in settings))  # type: ignore[arg-type]
                 x = g.moveaxis(g.moveaxis(cells, -2, axis), -1, rank)

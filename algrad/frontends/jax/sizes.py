@@ -64,7 +64,8 @@ def _text(size: Dim) -> str:
     def factor(atom: Data) -> str:
         if atom.kind == "name":
             return str(atom)
-        return f"{'floordiv' if atom.kind == 'floor' else 'min'}({', '.join(map(_text, atom.operands))})"
+        function = "floordiv" if atom.kind == "floor" else "min"
+        return f"{function}({', '.join(map(_text, atom.operands))})"
 
     terms = [
         f"{'-' if c < 0 else '+'} {'*'.join([str(abs(c)), *map(factor, term)])}"
@@ -109,7 +110,9 @@ class Variables:
         for _ in range(_MAX_TRACES):
             scope = export.SymbolicScope([f"{_text(n)} >= 0" for n in self._bounds])
             shapes = [
-                export.symbolic_shape(", ".join(map(_text, shape)), scope=scope) if names_of(*shape) else shape
+                export.symbolic_shape(", ".join(map(_text, shape)), scope=scope)
+                if names_of(*shape)
+                else shape
                 for shape in self._shapes
             ]
             try:
@@ -163,16 +166,18 @@ class Variables:
         assert isinstance(gap, Size)
         for atom in sorted(gap.outer_atoms):
             slope, rest = gap.split(atom)
-            if atom.kind == "name" and slope in (1, -1) and atom not in names_of(rest):
-                if names_of(-slope * rest) or -slope * rest > 0:
-                    return self._replace({str(atom): -slope * rest})
+            is_alone = atom.kind == "name" and slope in (1, -1) and atom not in names_of(rest)
+            if is_alone and (names_of(rest) or slope * rest < 0):
+                return self._replace({str(atom): -slope * rest})
             for low, high in (atom.operands, atom.operands[::-1]) if atom.kind == "min" else ():
                 if not terms_of(slope * low + rest):
                     return self._bounds.append(high - low)
         changes, meanings = dict[str, Dim](), dict(self._meanings)
         for _ in range(8):
             rest = substitute(gap, changes)
-            floors = [a for a in rest.atoms() if a.kind == "floor"] if isinstance(rest, Size) else []
+            floors = (
+                [a for a in rest.atoms() if a.kind == "floor"] if isinstance(rest, Size) else []
+            )
             if not terms_of(rest):
                 self._meanings = meanings
                 return self._replace(changes)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from algrad.algebra import trees
-from algrad.algebra.arraytype import ArrayType, Data, is_weak, type_of
+from algrad.algebra.arraytype import ArrayType, Data, type_of
 from algrad.algebra.dispatch import is_value, snapshot
 from algrad.algebra.operation import Args
 from algrad.algebra.trees import Tree
@@ -73,23 +73,39 @@ class Translator:
             lambda x: x.rebuild(x.arrays) if isinstance(x, JaxTree) else x, (args, dict(options))
         )
         model = self._model.rebuild(weights or self._model.arrays)
-        inputs = _split((model, given), lambda x: is_value(x) or isinstance(x, np.ndarray | np.generic) or (type(x) is float and not observer.dry))
+        inputs = _split(
+            (model, given),
+            lambda x: (
+                is_value(x)
+                or isinstance(x, np.ndarray | np.generic)
+                or (type(x) is float and not observer.dry)
+            ),
+        )
         types, results = list(map(type_of, inputs.arrays)), list[JaxTree]()
 
         def flat(*arrays: Data) -> Args:
             f, (args, options) = inputs.rebuild(arrays)
-            results[:] = [_split(f(*args, **options), lambda y: isinstance(y, jax.Array | np.ndarray))]
+            results[:] = [
+                _split(f(*args, **options), lambda y: isinstance(y, jax.Array | np.ndarray))
+            ]
             return results[0].arrays
 
         def make_jaxpr(shapes: Args) -> Data:
-            specs = [jax.ShapeDtypeStruct(shape, self._dtype(of), weak_type=of.weak) for shape, of in zip(shapes, types)]
-            return jax.make_jaxpr(lambda *arrays: flat(*arrays))(*specs)  # a new one misses JAX's cache
+            specs = [
+                jax.ShapeDtypeStruct(shape, self._dtype(of), weak_type=of.weak)
+                for shape, of in zip(shapes, types)
+            ]
+            return jax.make_jaxpr(lambda *arrays: flat(*arrays))(
+                *specs
+            )  # a new one misses JAX's cache
 
         variables = Variables([of.shape for of in types])
         with jax.enable_x64(jax.config.jax_enable_x64 or _is_double(types)):
             jaxpr = variables.trace(make_jaxpr)
             ys = Interpreter(variables, observer).run(jaxpr, *inputs.arrays)
-        return results[0].rebuild([snapshot(y) if is_value(y) else as_writable(np.array(y)[()], ()) for y in ys])
+        return results[0].rebuild(
+            [snapshot(y) if is_value(y) else as_writable(np.array(y)[()], ()) for y in ys]
+        )
 
     def _dtype(self, of: ArrayType) -> Data:
         if of.dtype == np.float16 and self.uses_bfloat16:

@@ -12,15 +12,15 @@ from algrad.algebra.arraytype import ArrayType, Data, DType, dtype_of, result_dt
 from algrad.algebra.dispatch import is_value, snapshot
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
-from algrad.backends.plain import Plain, owner
 from algrad.backends.interpreter import unboxed
+from algrad.backends.plain import Plain, owner
 from algrad.errors import ArgumentError, UnsupportedError
 from algrad.frontends.translation.observer import Observer
 from algrad.shapes.quantities import Scalar
 from algrad.shapes.sizes import Shape
 
-_NAMES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128".split()
-_TO_NUMPY = {getattr(torch, name): np.dtype(name) for name in _NAMES}
+_NAMES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
+_TO_NUMPY = {getattr(torch, name): np.dtype(name) for name in _NAMES.split()}
 _TO_TORCH = {dtype: kind for kind, dtype in _TO_NUMPY.items()}
 _TO_NUMPY |= {bool: np.dtype(bool), int: np.dtype(np.int64), float: np.dtype(np.float64)}
 CATEGORIES = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}

@@ -15,7 +15,14 @@ from algrad.algebra.operation import Args
 from algrad.backends.plain import owner
 from algrad.errors import NeedsDataError, ShapeError, UnsupportedError
 from algrad.frontends.torch.arguments import leaves, mapped
-from algrad.frontends.torch.context import CONTEXT, drawn, dry, is_constant, numpy_dtype, torch_dtype
+from algrad.frontends.torch.context import (
+    CONTEXT,
+    drawn,
+    dry,
+    is_constant,
+    numpy_dtype,
+    torch_dtype,
+)
 from algrad.frontends.translation.library_call import Function, LibraryCall
 from algrad.shapes.env import SHAPE_ENV
 from algrad.shapes.quantities import Scalar
@@ -51,7 +58,9 @@ class Torch:
             if not pairs:
                 return [torch.zeros_like(x) for x in xs]
             ys, seeds = zip(*pairs)
-            found: Args = torch.autograd.grad(ys, xs, seeds, create_graph=True, materialize_grads=True)
+            found: Args = torch.autograd.grad(
+                ys, xs, seeds, create_graph=True, materialize_grads=True
+            )
             return found
 
 
@@ -88,7 +97,9 @@ class _Call:
 
     def types_at(self, point: Point) -> list[ArrayType]:
         """The types of the results, from the meta device or else from made-up contents."""
-        inputs = [([evaluate(n, point) for n in x.shape], torch_dtype(x.dtype)) for x in self.values]
+        inputs = [
+            ([evaluate(n, point) for n in x.shape], torch_dtype(x.dtype)) for x in self.values
+        ]
         try:
             return self._types([torch.empty(s, dtype=d, device="meta") for s, d in inputs], point)
         except (NotImplementedError, RuntimeError) as error:
@@ -108,7 +119,9 @@ class _Call:
     def _types(self, tensors: Args, point: Point) -> list[ArrayType]:
         with warnings.catch_warnings(), torch.random.fork_rng([]):
             warnings.simplefilter("ignore")
-            return [ArrayType(tuple(y.shape), numpy_dtype(y.dtype)) for y in self(*tensors, point=point)]
+            return [
+                ArrayType(tuple(y.shape), numpy_dtype(y.dtype)) for y in self(*tensors, point=point)
+            ]
 
 
 class _TooLarge(NeedsDataError):
@@ -149,7 +162,9 @@ def _general_types(call: _Call, name: str) -> list[ArrayType]:
     """Formulas that fit PyTorch's shapes at several sizes, or else its shapes at pinned ones."""
     dims = [*(n for x in call.values for n in x.shape), *call.numbers]
     names = sorted({name for n in dims if isinstance(n, Scalar) for name in n.names})
-    if (found := _fitted_types(call, names, [n for n in dims if type(n) in (int, Size)])) is not None:
+    if (
+        found := _fitted_types(call, names, [n for n in dims if type(n) in (int, Size)])
+    ) is not None:
         return found
     point = {name: int(Size.named(name)) for name in names}
     named = SHAPE_ENV.get().named
@@ -159,7 +174,9 @@ def _general_types(call: _Call, name: str) -> list[ArrayType]:
 def _fitted_types(call: _Call, names: Sequence[str], dims: Sequence[Dim]) -> list[ArrayType] | None:
     points, seen = [], []
     for k in range(len(_PROBES)):
-        point = {name: _PROBES[(k + i) % len(_PROBES)] + i * (k + 2) for i, name in enumerate(names)}
+        point = {
+            name: _PROBES[(k + i) % len(_PROBES)] + i * (k + 2) for i, name in enumerate(names)
+        }
         try:
             seen.append(call.types_at(point))
             points.append(point)

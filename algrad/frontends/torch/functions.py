@@ -81,7 +81,9 @@ def _with_rule(mode: Translation, function: Data, args: Args, options: Data) -> 
     def forward(*xs: Data) -> tuple[Args, Args]:
         given = dict(zip(places, as_tensors(xs)))
         with mode.resumed(), torch.enable_grad():
-            latest[:] = y, ctx = _forward(function, [given.get(i, x) for i, x in enumerate(args)], options)
+            latest[:] = y, ctx = _forward(
+                function, [given.get(i, x) for i, x in enumerate(args)], options
+            )
         return as_values(tensors_in(y)), as_values(tensors_in(vars(ctx)))
 
     def backward(saved: Args, cotangents: Args) -> Args:

@@ -58,7 +58,9 @@ class Detached(views.View):
     __slots__ = ()
 
     def write(self, view: Value, content: Data) -> None:
-        views.overwrite(self.base, owner(self.base, content).bind(Overwritten(), self.base, content))
+        views.overwrite(
+            self.base, owner(self.base, content).bind(Overwritten(), self.base, content)
+        )
 
 
 def _stopped(x: Value) -> Data:
@@ -93,7 +95,9 @@ def strides_of(x: Value) -> Shape | None:
         return tuple(strides[axis] for axis in origin.step.axes)
     rest = iter(strides)
     pairs = [(entry, 1 if entry is None else next(rest)) for entry in origin.step]
-    return tuple(n * getattr(entry, "step", 1) for entry, n in pairs if isinstance(entry, Span | None))
+    return tuple(
+        n * getattr(entry, "step", 1) for entry, n in pairs if isinstance(entry, Span | None)
+    )
 
 
 def _runs(shape: Shape, strides: Shape) -> list[tuple[Dim, Dim]]:
@@ -142,7 +146,9 @@ def _view_strides(x: Value, strides: Shape, shape: Shape) -> Shape | None:
     return (*[1] * len(sizes), *reversed(found))
 
 
-def _aliased(kind: type[Alias], x: Value, op: Reshape, content: Data, strides: Shape | None) -> Data:
+def _aliased(
+    kind: type[Alias], x: Value, op: Reshape, content: Data, strides: Shape | None
+) -> Data:
     y = views.as_view(kind, x, op, content)
     if isinstance(y.origin, Alias):
         y.origin.strides = strides
@@ -162,8 +168,7 @@ def reshaped(x: Value, shape: Sequence[Dim], must_view: bool = False) -> Data:
         return _aliased(Alias if must_view else MaybeAlias, x, op, content, None)
     if must_view:
         raise ShapeError(
-            f"{type_of(x)} has been transposed or sliced, so it has no view as "
-            f"{type_of(content)}",
+            f"{type_of(x)} has been transposed or sliced, so it has no view as {type_of(content)}",
             "Use .reshape(...), or call .contiguous() first.",
         )
     return marked_contiguous(content)

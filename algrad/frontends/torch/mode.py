@@ -19,7 +19,16 @@ from algrad.backends.plain import PLAIN
 from algrad.errors import ArgumentError, UnsupportedError, UsageError
 from algrad.frontends.torch import internals, layout, sizes
 from algrad.frontends.torch.arguments import mapped
-from algrad.frontends.torch.context import CONTEXT, Context, CATEGORIES, LARGEST_CONSTANT, as_value, cast, is_constant, numpy_dtype
+from algrad.frontends.torch.context import (
+    CATEGORIES,
+    CONTEXT,
+    LARGEST_CONSTANT,
+    Context,
+    as_value,
+    cast,
+    is_constant,
+    numpy_dtype,
+)
 from algrad.frontends.torch.fallback import call_unknown, tensor_from
 from algrad.frontends.torch.rules import RULES
 from algrad.frontends.torch.rules.registry import Rule
@@ -132,7 +141,9 @@ class Translation(TorchFunctionMode):
         if self._dry and not is_flag:
             value: Value = self._dry.variable(of)
         elif tensor.is_meta:
-            raise UsageError("a tensor on the meta device has no contents", "Only ag.check takes it.")
+            raise UsageError(
+                "a tensor on the meta device has no contents", "Only ag.check takes it."
+            )
         else:
             array = tensor.numpy(force=True).view()
             array.flags.writeable = False
@@ -149,7 +160,10 @@ class Translation(TorchFunctionMode):
             return self._attribute(func, name, args)
         rule, in_place = _find_rule(name)
         with np.errstate(all="ignore"):
-            if rule and (y := self._apply(rule, name, in_place, args, options)) is not NotImplemented:
+            if (
+                rule
+                and (y := self._apply(rule, name, in_place, args, options)) is not NotImplemented
+            ):
                 return y
             if not internals.is_python(func):
                 return self._unknown(func, name, args, options)
@@ -200,7 +214,12 @@ class Translation(TorchFunctionMode):
         return converted, named, tensors
 
     def _apply(
-        self, rule: Rule, name: str, in_place: bool, args: Sequence[Data], options: Mapping[str, Data]
+        self,
+        rule: Rule,
+        name: str,
+        in_place: bool,
+        args: Sequence[Data],
+        options: Mapping[str, Data],
     ) -> Data:
         xs, named, tensors = self._operands(args, options)
         out = named.pop("out", None)
@@ -213,7 +232,9 @@ class Translation(TorchFunctionMode):
             if in_place and rule.result == "view" and y.shape != xs[0].shape:
                 return self._relabel(args[0], y)
             if in_place or out is not None:
-                return self._written(xs[0] if in_place else out, y, name, args[0] if in_place else options["out"])
+                return self._written(
+                    xs[0] if in_place else out, y, name, args[0] if in_place else options["out"]
+                )
         return y if rule.result == "plain" else self._results(y, rule.result, tensors)
 
     def _relabel(self, tensor: Data, view: Value) -> Data:
@@ -251,11 +272,15 @@ class Translation(TorchFunctionMode):
                 same = [tensor for tensor, value in tensors if value is x]
                 return same[0] if same else self.proxy(x)
             value = as_value(x)
-            return self.proxy(layout.marked_contiguous(value) if is_contiguous or not x.shape else value)
+            return self.proxy(
+                layout.marked_contiguous(value) if is_contiguous or not x.shape else value
+            )
 
         return mapped(convert, y)
 
-    def _unknown(self, func: Data, name: str, args: Sequence[Data], options: Mapping[str, Data]) -> Data:
+    def _unknown(
+        self, func: Data, name: str, args: Sequence[Data], options: Mapping[str, Data]
+    ) -> Data:
         xs, named, tensors = self._operands(args, {k: v for k, v in options.items() if k != "out"})
         in_place = name.endswith("_") and not name.endswith("__") and bool(tensors)
         y = call_unknown(func, name, xs, named)

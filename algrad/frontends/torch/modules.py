@@ -50,7 +50,9 @@ class SavedState:
             now = list(container.items() if isinstance(container, dict) else container)
             if not _are_identical(now, items, isinstance(container, dict)):
                 container.clear()
-                (container.extend if isinstance(container, list | deque) else container.update)(items)
+                (container.extend if isinstance(container, list | deque) else container.update)(
+                    items
+                )
         for x, kind in self._classes:
             if type(x) is not kind:
                 x.__class__ = kind

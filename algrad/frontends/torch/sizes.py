@@ -107,5 +107,7 @@ class NamedFloat(Named, SymFloat):
     def __trunc__(self) -> Data:
         """`torch.sym_int` calls this. The quotient of two sizes stays a size."""
         top = self.number.operands[0]
-        is_positive = isinstance(top, Size) and top.is_nonnegative() and self.number.ufunc is np.divide
+        is_positive = (
+            isinstance(top, Size) and top.is_nonnegative() and self.number.ufunc is np.divide
+        )
         return math.floor(self) if is_positive else int(self)

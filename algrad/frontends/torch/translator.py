@@ -23,14 +23,15 @@ from algrad.frontends.translation.observer import Observer
 from algrad.numpy.operands import as_writable
 
 
-def _type_of(tensor: Data) -> ArrayType:
-    return ArrayType(tuple(tensor.shape), stand_in_dtype(tensor.dtype))
-
-
 class Translator:
     def __init__(self, f: Callable[..., Tree]) -> None:
         self._f, self._module = f, getattr(f, "__self__", f)
         self.function = getattr(f, "forward", f) if isinstance(f, torch.nn.Module) else f
+        self.uses_bfloat16 = False
+
+    def _type_of(self, tensor: Data) -> ArrayType:
+        self.uses_bfloat16 |= tensor.dtype is torch.bfloat16
+        return ArrayType(tuple(tensor.shape), stand_in_dtype(tensor.dtype))
 
     def _weights(self) -> list[Data]:
         if not isinstance(self._module, torch.nn.Module):
@@ -38,19 +39,18 @@ class Translator:
         return [w for w in self._module.parameters() if not torch.nn.parameter.is_lazy(w)]
 
     def weight_types(self) -> list[ArrayType]:
-        return list(map(_type_of, self._weights()))
+        return list(map(self._type_of, self._weights()))
 
     def as_spec(self, argument: Tree) -> Tree:
-        return _type_of(argument) if torch.is_tensor(argument) else argument
+        return self._type_of(argument) if torch.is_tensor(argument) else argument
 
     def __call__(
         self, args: Sequence[Tree], options: Mapping[str, Tree], weights: Args, observer: Observer
     ) -> Tree:
         mode = Translation(observer)
+        mode.context.half = torch.bfloat16 if self.uses_bfloat16 else torch.float16
         with mode.reopened(), torch.enable_grad():
             for tensor, value in zip(self._weights() if weights else (), weights):
-                if tensor.dtype is torch.bfloat16:
-                    mode.context.half = tensor.dtype
                 value = _own(value) if tensor.requires_grad else layout.detached(_own(value))
                 mode.stand_in(tensor, value)
             shared: dict[int, Data] = {}  # attention asks whether `query is key`

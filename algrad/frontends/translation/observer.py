@@ -28,5 +28,5 @@ class Observer:
     def enter_module(self, name: str, kind: str, parameters: int) -> None:
         """A submodule is called."""
 
-    def leave_module(self, results: Sequence[ArrayType] | None) -> None:
-        """The latest submodule has returned, or with None, has raised."""
+    def leave_module(self, results: Sequence[ArrayType]) -> None:
+        """The latest submodule has returned these, or has raised."""

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from algrad.backends.check import Check
 from algrad.algebra.arraytype import Data, count, shape_of
 from algrad.algebra.indices import Basic, Span, whole
 from algrad.algebra.operations.indexing import Slice, Update
+from algrad.backends.check import Check
 from algrad.backends.plain import owner
 from algrad.numpy.operands import algebra_for_constant, algebra_stack, full_constant
 from algrad.shapes.constraints import at_most, divide_exactly, is_negative, larger, unify
@@ -44,7 +44,9 @@ def pad(x: Data, padding: Padding, fill: Data = 0) -> Data:
         if start != 0 or cut != 0:
             at_most(start + cut, x.shape[axis], "padding cannot take {a} elements off {b}")
             x = narrow(x, axis, start, x.shape[axis] - start - cut)
-        head, tail = ([_block(x, axis, n, fill)] if n != 0 else [] for n in (before + start, after + cut))
+        head, tail = (
+            [_block(x, axis, n, fill)] if n != 0 else [] for n in (before + start, after + cut)
+        )
         if head or tail:
             x = owner(x, *head, *tail).concat([*head, x, *tail], axis)
     return x
@@ -100,7 +102,9 @@ def convolve(
     return g.moveaxis(g.reshape(y, (*places, n_out)), -1, 1)
 
 
-def overlap_add(cells: Data, sizes: Shape, strides: Sequence[int], dilations: Sequence[int]) -> Data:
+def overlap_add(
+    cells: Data, sizes: Shape, strides: Sequence[int], dilations: Sequence[int]
+) -> Data:
     """The adjoint of `windows`, for an array whose last axes have these `sizes`."""
     g, first = owner(cells), cells.ndim - 2 * len(sizes)
     for k in reversed(range(len(sizes))):

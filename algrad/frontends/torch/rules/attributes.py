@@ -9,6 +9,7 @@ import torch
 
 from algrad.algebra.arraytype import Data, normal_axis, type_of
 from algrad.algebra.dispatch import is_value
+from algrad.errors import UnsupportedError
 from algrad.frontends.torch import layout
 from algrad.frontends.torch.context import (
     CONTEXT,
@@ -20,7 +21,6 @@ from algrad.frontends.torch.context import (
     numpy_dtype,
     torch_dtype,
 )
-from algrad.errors import UnsupportedError
 from algrad.frontends.torch.rules.registry import rule
 from algrad.frontends.torch.sizes import to_torch
 
@@ -115,7 +115,11 @@ def contiguous(input: Data, memory_format: Data = torch.contiguous_format) -> Da
 def clone(input: Data, memory_format: Data = torch.preserve_format) -> Data:
     keeps = memory_format is torch.preserve_format and layout.is_contiguous(input)
     copy = input.algebra.copy(input)
-    return layout.marked_contiguous(copy) if keeps or memory_format is torch.contiguous_format else copy
+    return (
+        layout.marked_contiguous(copy)
+        if keeps or memory_format is torch.contiguous_format
+        else copy
+    )
 
 
 rule("__deepcopy__", "view")(lambda input, memo: clone(input))
@@ -141,7 +145,8 @@ def _conversion(dtype: Data) -> Callable[..., Data]:
     return lambda input: to(input, dtype)
 
 
-for _name in "bool short int long half bfloat16 float double cfloat cdouble".split():
+_DTYPES = "bool short int long half bfloat16 float double cfloat cdouble"
+for _name in _DTYPES.split():
     rule(_name, "view", linted=True)(_conversion(getattr(torch, _name)))
 rule("byte", "view")(_conversion(torch.uint8))
 rule("char", "view")(_conversion(torch.int8))

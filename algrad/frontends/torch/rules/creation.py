@@ -32,7 +32,9 @@ from algrad.shapes.sizes import Dim, Shape, Size
 
 
 def _dtype(given: Data, default: DType | None = None) -> DType:
-    return numpy_dtype(given) if given is not None else default_float() if default is None else default
+    return (
+        numpy_dtype(given) if given is not None else default_float() if default is None else default
+    )
 
 
 def filled(shape: Shape, fill: Data, dtype: DType) -> Data:
@@ -118,7 +120,11 @@ def tensor(data: Data, dtype: Data = None, **_: Data) -> Data:
 
 @rule("as_tensor asarray", "view")
 def as_tensor(data: Data, dtype: Data = None, device: Data = None) -> Data:
-    return to(data, dtype) if is_value(data) else layout.marked_contiguous(as_value(tensor(data, dtype)))
+    return (
+        to(data, dtype)
+        if is_value(data)
+        else layout.marked_contiguous(as_value(tensor(data, dtype)))
+    )
 
 
 @rule(result="contiguous")
@@ -127,7 +133,9 @@ def new_tensor(input: Data, data: Data, *, dtype: Data = None, **_: Data) -> Dat
 
 
 @rule(result="contiguous")
-def arange(start: Data = 0, end: Data = None, step: Data = 1, *, dtype: Data = None, **_: Data) -> Data:
+def arange(
+    start: Data = 0, end: Data = None, step: Data = 1, *, dtype: Data = None, **_: Data
+) -> Data:
     start, end = (0, start) if end is None else (start, end)
     bounds = [x.item() if is_value(x) else x for x in (start, end, step)]
     wanted = _dtype(dtype, common_dtype(*bounds))
@@ -138,7 +146,9 @@ def arange(start: Data = 0, end: Data = None, step: Data = 1, *, dtype: Data = N
         n = max(math.ceil(float(end - start) / float(step)), 0)
     y = positions(n)
     y = y if type(step) is int and step == 1 else y * cast(step, dtype_of(step))
-    return cast(y if type(start) is int and start == 0 else y + cast(start, dtype_of(start)), wanted)
+    return cast(
+        y if type(start) is int and start == 0 else y + cast(start, dtype_of(start)), wanted
+    )
 
 
 @rule(result="contiguous")

@@ -38,17 +38,17 @@ def _rounding(function: Function) -> Function:
     return lambda x: function(x) if x.dtype.kind == "f" else x
 
 
-_SAME_NAME = "exp exp2 expm1 log log2 log10 log1p sqrt reciprocal sin cos tan sinh cosh tanh sinc"
-_FLOATING: dict[str, Function] = {f"{n} special_{n}": getattr(np, n) for n in _SAME_NAME.split()}
-_FLOATING |= {f"a{n} arc{n}": getattr(np, f"arc{n}") for n in "sin cos tan sinh cosh tanh".split()}
-_FLOATING |= {
-    f"{n} special_{n}": getattr(special, n)
-    for n in "erf erfc erfcx erfinv digamma gammaln logit ndtr ndtri log_ndtr entr i0 i0e i1 i1e".split()
-}
-_FLOATING |= {
+def _from(module: object, names: str) -> dict[str, Function]:
+    """The functions that have PyTorch's names in `module`. Some are in `torch.special` too."""
+    return {f"{name} special_{name}": getattr(module, name) for name in names.split()}
+
+
+_FLOATING: dict[str, Function] = {
+    **_from(np, "exp exp2 expm1 log log2 log10 log1p sqrt reciprocal deg2rad rad2deg sinc"),
+    **_from(np, "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh arcsin arccos arctan"),
+    **_from(special, "erf erfc erfcx erfinv digamma gammaln logit entr"),
+    **_from(special, "ndtr ndtri log_ndtr i0 i0e i1 i1e"),
     "lgamma": special.gammaln,
-    "deg2rad": np.deg2rad,
-    "rad2deg": np.rad2deg,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid special_expit": sigmoid,
     "log_sigmoid": lambda x: -softplus(-x),
@@ -73,7 +73,7 @@ _UNARY: dict[str, Function] = {
     "frac": lambda x: x - np.trunc(x),
     "bitwise_not __invert__": operator.invert,
     "conj conj_physical": np.conj,
-    **{n: getattr(np, n) for n in "logical_not isnan isinf isfinite isneginf isposinf signbit angle".split()},
+    **_from(np, "logical_not isnan isinf isfinite isneginf isposinf signbit angle"),
 }
 _BINARY: dict[str, Function] = {
     "mul multiply": np.multiply,
@@ -92,14 +92,14 @@ _BINARY: dict[str, Function] = {
     "bitwise_xor __xor__ __rxor__": np.bitwise_xor,
     "bitwise_left_shift __lshift__": np.left_shift,
     "bitwise_right_shift __rshift__": np.right_shift,
-    **{n: getattr(np, n) for n in "logical_and logical_or logical_xor fmod fmax fmin".split()},
+    **_from(np, "logical_and logical_or logical_xor fmod fmax fmin"),
 }
 _FLOATING_BINARY: dict[str, Function] = {
     "true_divide": np.divide,
     "__rdiv__": lambda a, b: np.divide(b, a),
     "atan2 arctan2": np.arctan2,
     "xlogy special_xlogy": special.xlogy,
-    **{n: getattr(np, n) for n in "hypot logaddexp copysign".split()},
+    **_from(np, "hypot logaddexp copysign"),
 }
 
 
@@ -234,7 +234,10 @@ def leaky_relu(input: Data, negative_slope: Data = 0.01) -> Data:
 
 @rule()
 def prelu(input: Data, weight: Data) -> Data:
-    return leaky_relu(input, weight.reshape(-1, *[1] * (input.ndim - 2)) if weight.size != 1 else weight.reshape(()))
+    return leaky_relu(
+        input,
+        weight.reshape(-1, *[1] * (input.ndim - 2)) if weight.size != 1 else weight.reshape(()),
+    )
 
 
 @rule()
@@ -256,7 +259,9 @@ def nan_to_num(input: Data, nan: Data = None, posinf: Data = None, neginf: Data 
 
 
 @rule()
-def isclose(input: Data, other: Data, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Data:
+def isclose(
+    input: Data, other: Data, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Data:
     return np.isclose(input, other, rtol, atol, equal_nan)
 
 

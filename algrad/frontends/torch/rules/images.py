@@ -29,14 +29,19 @@ def _spatial(name: str) -> Callable[[Function], Function]:
         def call(rank: int, input: Data, *args: Data, **options: Data) -> Data:
             if input.ndim - rank not in (1, 2):
                 title = name.format(rank).removeprefix("functional.")
-                raise ShapeError(f"{title} takes {rank + 2} axes, or {rank + 1} with no batch, but the input has {input.ndim}")
+                raise ShapeError(
+                    f"{title} takes {rank + 2} axes, or {rank + 1} with no batch, "
+                    f"but the input has {input.ndim}"
+                )
             if input.ndim == rank + 2:
                 return function(rank, input, *args, **options)
             y = function(rank, input[None], *args, **options)
             return y if y is NotImplemented else y[0]
 
         for rank in (1, 2, 3):
-            rule(name.format(rank), "any layout" if "conv" in name else "like inputs")(partial(call, rank))
+            rule(name.format(rank), "any layout" if "conv" in name else "like inputs")(
+                partial(call, rank)
+            )
         return function
 
     return register
@@ -47,7 +52,16 @@ def _with_bias(y: Data, bias: Data) -> Data:
 
 
 @_spatial("conv{}d")
-def conv(rank: int, x: Data, weight: Data, bias: Data = None, stride: Data = 1, padding: Data = 0, dilation: Data = 1, groups: Dim = 1) -> Data:
+def conv(
+    rank: int,
+    x: Data,
+    weight: Data,
+    bias: Data = None,
+    stride: Data = 1,
+    padding: Data = 0,
+    dilation: Data = 1,
+    groups: Dim = 1,
+) -> Data:
     require_one_dtype("a convolution", x, weight)
     unify(weight.ndim, x.ndim, "the weight of this convolution needs {b} axes, but has {a}")
     dilations = each(dilation, rank)
@@ -61,7 +75,17 @@ def conv(rank: int, x: Data, weight: Data, bias: Data = None, stride: Data = 1, 
 
 
 @_spatial("conv_transpose{}d")
-def conv_transpose(rank: int, x: Data, weight: Data, bias: Data = None, stride: Data = 1, padding: Data = 0, output_padding: Data = 0, groups: Dim = 1, dilation: Data = 1) -> Data:
+def conv_transpose(
+    rank: int,
+    x: Data,
+    weight: Data,
+    bias: Data = None,
+    stride: Data = 1,
+    padding: Data = 0,
+    output_padding: Data = 0,
+    groups: Dim = 1,
+    dilation: Data = 1,
+) -> Data:
     require_one_dtype("a convolution", x, weight)
     (batch, channels, *space), (n_in, n_out, *window) = x.shape, weight.shape
     unify(channels, n_in, "this convolution takes {b} channels, but the input has {a}")
@@ -77,10 +101,14 @@ def conv_transpose(rank: int, x: Data, weight: Data, bias: Data = None, stride: 
     return _with_bias(windows.pad(y, [(-n, -n) for n in each(padding, rank)]), bias)
 
 
-def _pool_windows(x: Data, rank: int, settings: tuple[Data, ...], ceil_mode: bool, fill: Data, beyond: Data) -> Data:
+def _pool_windows(
+    x: Data, rank: int, settings: tuple[Data, ...], ceil_mode: bool, fill: Data, beyond: Data
+) -> Data:
     """The windows on one last axis. Padding is `fill`, and what `ceil_mode` adds is `beyond`."""
     kernel_size, stride, padding, dilation = settings
-    sizes, strides, widths, dilations = (each(n, rank) for n in (kernel_size, stride or kernel_size, padding, dilation))
+    sizes, strides, widths, dilations = (
+        each(n, rank) for n in (kernel_size, stride or kernel_size, padding, dilation)
+    )
     x = windows.pad(x, [(n, n) for n in widths], fill)
     if ceil_mode:  # a last window may hang over the edge, if it starts before the padding
         spans = zip(sizes, strides, widths, dilations)
@@ -92,14 +120,31 @@ def _pool_windows(x: Data, rank: int, settings: tuple[Data, ...], ceil_mode: boo
 
 
 @_spatial("max_pool{}d")
-def max_pool(rank: int, x: Data, kernel_size: Data, stride: Data = (), padding: Data = 0, dilation: Data = 1, ceil_mode: bool = False) -> Data:
+def max_pool(
+    rank: int,
+    x: Data,
+    kernel_size: Data,
+    stride: Data = (),
+    padding: Data = 0,
+    dilation: Data = 1,
+    ceil_mode: bool = False,
+) -> Data:
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     settings = kernel_size, stride, padding, dilation
     return windows.first_maximum(_pool_windows(x, rank, settings, ceil_mode, lowest, lowest))
 
 
 @_spatial("avg_pool{}d")
-def avg_pool(rank: int, x: Data, kernel_size: Data, stride: Data = (), padding: Data = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: Data = None) -> Data:
+def avg_pool(
+    rank: int,
+    x: Data,
+    kernel_size: Data,
+    stride: Data = (),
+    padding: Data = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: Data = None,
+) -> Data:
     settings = kernel_size, stride, padding, 1
     cells = _pool_windows(x, rank, settings, ceil_mode, 0, 0)
     if divisor_override or dry() or (count_include_pad and not ceil_mode):
@@ -147,7 +192,9 @@ def _scaled(n: Dim, factor: Data) -> Dim:
     return as_size(math.floor(n * factor))
 
 
-def _taps(mode: str, n: Dim, places: Dim, step: Data, align_corners: bool) -> list[tuple[Data, Data]]:
+def _taps(
+    mode: str, n: Dim, places: Dim, step: Data, align_corners: bool
+) -> list[tuple[Data, Data]]:
     """The positions that each new element is taken from, and their weights."""
     i = cast(positions(places), FLOAT)
     if mode.startswith("nearest"):  # PyTorch finds these in single precision
@@ -169,7 +216,15 @@ def _taps(mode: str, n: Dim, places: Dim, step: Data, align_corners: bool) -> li
 
 
 @rule("functional.interpolate")
-def interpolate(input: Data, size: Data = None, scale_factor: Data = None, mode: str = "nearest", align_corners: bool | None = None, recompute_scale_factor: bool | None = None, antialias: bool = False) -> Data:
+def interpolate(
+    input: Data,
+    size: Data = None,
+    scale_factor: Data = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Data:
     rank = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}.get(mode, input.ndim - 2)
     if (size is None) == (scale_factor is None) or (antialias and not dry()):
         return NotImplemented
@@ -191,7 +246,9 @@ def interpolate(input: Data, size: Data = None, scale_factor: Data = None, mode:
         for source, weight in _taps(mode, n, places, step, bool(align_corners)):
             term = np.take(as_value(y), np.clip(cast(source, INT), 0, cast(n - 1, INT)), axis)
             trailing = [1] * (input.ndim - 1 - axis)
-            terms.append(term if weight is None else term * cast(weight, y.dtype).reshape(-1, *trailing))
+            terms.append(
+                term if weight is None else term * cast(weight, y.dtype).reshape(-1, *trailing)
+            )
         y = sum(terms[1:], terms[0])
     return y
 
@@ -199,7 +256,9 @@ def interpolate(input: Data, size: Data = None, scale_factor: Data = None, mode:
 @rule(result="contiguous")
 def pixel_shuffle(input: Data, upscale_factor: int) -> Data:
     (*batch, channels, height, width), r = input.shape, upscale_factor
-    channels = divide_exactly(channels, r * r, "pixel_shuffle needs a multiple of {b} channels, not {a}")
+    channels = divide_exactly(
+        channels, r * r, "pixel_shuffle needs a multiple of {b} channels, not {a}"
+    )
     blocks = np.moveaxis(input.reshape(*batch, channels, r, r, height, width), (-4, -3), (-3, -1))
     return blocks.reshape(*batch, channels, height * r, width * r)
 
@@ -207,7 +266,10 @@ def pixel_shuffle(input: Data, upscale_factor: int) -> Data:
 @rule(result="contiguous")
 def pixel_unshuffle(input: Data, downscale_factor: int) -> Data:
     (*batch, channels, height, width), r = input.shape, downscale_factor
-    down, across = (divide_exactly(n, r, "pixel_unshuffle needs a multiple of {b}, not {a}") for n in (height, width))
+    down, across = (
+        divide_exactly(n, r, "pixel_unshuffle needs a multiple of {b}, not {a}")
+        for n in (height, width)
+    )
     blocks = np.moveaxis(input.reshape(*batch, channels, down, r, across, r), (-3, -1), (-4, -3))
     return blocks.reshape(*batch, channels * r * r, down, across)
 
@@ -215,15 +277,29 @@ def pixel_unshuffle(input: Data, downscale_factor: int) -> Data:
 @rule(result="contiguous")
 def im2col(input: Data, kernel_size: Data, dilation: Data, padding: Data, stride: Data) -> Data:
     x = windows.pad(input, [(n, n) for n in padding])
-    cells = np.moveaxis(windows.windows(x, tuple(kernel_size), stride, dilation), (-2, -1), (-4, -3))
-    return np.reshape(cells, (*cells.shape[:-5], count(cells.shape[-5:-2]), count(cells.shape[-2:])))
+    cells = np.moveaxis(
+        windows.windows(x, tuple(kernel_size), stride, dilation), (-2, -1), (-4, -3)
+    )
+    return np.reshape(
+        cells, (*cells.shape[:-5], count(cells.shape[-5:-2]), count(cells.shape[-2:]))
+    )
 
 
 @rule(result="contiguous")
-def col2im(input: Data, output_size: Data, kernel_size: Data, dilation: Data, padding: Data, stride: Data) -> Data:
+def col2im(
+    input: Data, output_size: Data, kernel_size: Data, dilation: Data, padding: Data, stride: Data
+) -> Data:
     sizes = tuple(n + 2 * p for n, p in zip(output_size, padding))
-    places = [(n - (k - 1) * d - 1) // s + 1 for n, k, d, s in zip(sizes, kernel_size, dilation, stride)]
+    places = [
+        (n - (k - 1) * d - 1) // s + 1 for n, k, d, s in zip(sizes, kernel_size, dilation, stride)
+    ]
     unify(input.shape[-1], count(places), "fold needs {b} blocks, but the input has {a}")
-    channels = divide_exactly(input.shape[-2], count(kernel_size), "fold needs a multiple of {b} rows, not {a}")
-    cells = np.moveaxis(input.reshape(*input.shape[:-2], channels, *kernel_size, *places), (-4, -3), (-2, -1))
-    return windows.pad(windows.overlap_add(cells, sizes, stride, dilation), [(-p, -p) for p in padding])
+    channels = divide_exactly(
+        input.shape[-2], count(kernel_size), "fold needs a multiple of {b} rows, not {a}"
+    )
+    cells = np.moveaxis(
+        input.reshape(*input.shape[:-2], channels, *kernel_size, *places), (-4, -3), (-2, -1)
+    )
+    return windows.pad(
+        windows.overlap_add(cells, sizes, stride, dilation), [(-p, -p) for p in padding]
+    )

@@ -39,7 +39,8 @@ def _entry(entry: Data) -> Data:
 def _split_key(x: Data, key: Data) -> tuple[tuple[Data, ...], tuple[Data, ...] | None]:
     """A basic index and then an advanced one. Unlike NumPy, PyTorch applies integers first."""
     is_tuple = isinstance(key, tuple) or (
-        isinstance(key, list) and any(e is None or isinstance(e, slice | list) or is_value(e) for e in key)
+        isinstance(key, list)
+        and any(e is None or isinstance(e, slice | list) or is_value(e) for e in key)
     )
     entries = with_full_slices([_entry(e) for e in (key if is_tuple else [key])], x.ndim)
     basic: list[Data] = []
@@ -100,7 +101,13 @@ def take(name: str, x: Data, axis: int, index: Data) -> Data:
 
 
 @rule(result="contiguous", linted=True)
-def embedding(weight: Data, indices: Data, padding_idx: int = -1, scale_grad_by_freq: bool = False, sparse: bool = False) -> Data:
+def embedding(
+    weight: Data,
+    indices: Data,
+    padding_idx: int = -1,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Data:
     if scale_grad_by_freq and not dry():
         return NotImplemented
     y = take("embedding", weight, 0, indices)
@@ -145,7 +152,15 @@ def take_along_dim(input: Data, indices: Data, dim: int | None = None) -> Data:
 
 
 @rule()
-def scatter(input: Data, dim: int, index: Data, src: Data = None, *, value: Data = None, reduce: str | None = None) -> Data:
+def scatter(
+    input: Data,
+    dim: int,
+    index: Data,
+    src: Data = None,
+    *,
+    value: Data = None,
+    reduce: str | None = None,
+) -> Data:
     if reduce not in (None, "add"):
         return NotImplemented
     axis, src = normal_axis(dim, input.ndim), cast(value if src is None else src, input.dtype)
@@ -163,8 +178,14 @@ def _written_along(x: Data, dim: int, index: Data, v: Data, add: bool) -> Data:
     return owner(x, v, index).bind(op, x, v, _integers("an index", index))
 
 
-rule("index_add")(lambda input, dim, index, source, alpha=1: _written_along(input, dim, index, alpha * source, True))
-rule("index_copy")(lambda input, dim, index, source: _written_along(input, dim, index, source, False))
+rule("index_add")(
+    lambda input, dim, index, source, alpha=1: _written_along(
+        input, dim, index, alpha * source, True
+    )
+)
+rule("index_copy")(
+    lambda input, dim, index, source: _written_along(input, dim, index, source, False)
+)
 rule("index_fill")(lambda input, dim, index, value: _written_along(input, dim, index, value, False))
 rule("take", "contiguous")(lambda input, index: np.take(input, index))
 rule("argwhere", "any layout")(lambda input: np.argwhere(input))
@@ -195,7 +216,13 @@ def one_hot(tensor: Data, num_classes: Dim = -1) -> Data:
 
 
 @rule(result="contiguous")
-def unique(input: Data, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None) -> Data:
+def unique(
+    input: Data,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Data:
     if dim is not None:
         return NotImplemented
     if (g := dry()) is None or is_constant(input):
@@ -212,6 +239,8 @@ def bucketize(input: Data, boundaries: Data, *, right: bool = False) -> Data:
 
 
 @rule()
-def isin(elements: Data, test_elements: Data, *, assume_unique: bool = False, invert: bool = False) -> Data:
+def isin(
+    elements: Data, test_elements: Data, *, assume_unique: bool = False, invert: bool = False
+) -> Data:
     found = np.any(as_value(elements)[..., None] == np.ravel(test_elements), -1)
     return ~found if invert else found

@@ -52,14 +52,23 @@ def _last_axes(name: str, x: Data, normalized_shape: Data) -> tuple[int, ...]:
 
 
 @rule(result="contiguous")
-def layer_norm(input: Data, normalized_shape: Data, weight: Data = None, bias: Data = None, eps: float = 1e-5, cudnn_enable: bool = True) -> Data:
+def layer_norm(
+    input: Data,
+    normalized_shape: Data,
+    weight: Data = None,
+    bias: Data = None,
+    eps: float = 1e-5,
+    cudnn_enable: bool = True,
+) -> Data:
     _, centred, variance = _moments(input, _last_axes("layer_norm", input, normalized_shape))
     return _affine(centred / np.sqrt(variance + eps), weight, bias, input)
 
 
 @rule()
 def rms_norm(input: Data, normalized_shape: Data, weight: Data = None, eps: Data = None) -> Data:
-    square = np.mean(np.square(input), _last_axes("rms_norm", input, normalized_shape), keepdims=True)
+    square = np.mean(
+        np.square(input), _last_axes("rms_norm", input, normalized_shape), keepdims=True
+    )
     eps = float(np.finfo(input.dtype).eps) if eps is None else eps
     return _affine(input / np.sqrt(square + eps), weight, None, input)
 
@@ -73,7 +82,14 @@ def _per_channel(name: str, x: Data, *vectors: Data) -> list[Data]:
 
 
 @rule("functional.group_norm group_norm")
-def group_norm(input: Data, num_groups: Data, weight: Data = None, bias: Data = None, eps: float = 1e-5, cudnn_enabled: bool = True) -> Data:
+def group_norm(
+    input: Data,
+    num_groups: Data,
+    weight: Data = None,
+    bias: Data = None,
+    eps: float = 1e-5,
+    cudnn_enabled: bool = True,
+) -> Data:
     weight, bias = _per_channel("group_norm", input, weight, bias)
     batch, channels, *space = input.shape
     width = divide_exactly(channels, num_groups, "{a} channels cannot form {b} groups")
@@ -82,7 +98,14 @@ def group_norm(input: Data, num_groups: Data, weight: Data = None, bias: Data = 
     return _affine((centred / np.sqrt(variance + eps)).reshape(input.shape), weight, bias, input)
 
 
-def _normalised(name: str, x: Data, statistics: tuple[Data, ...], axes: tuple[int, ...] | None, momentum: Data, eps: float) -> Data:
+def _normalised(
+    name: str,
+    x: Data,
+    statistics: tuple[Data, ...],
+    axes: tuple[int, ...] | None,
+    momentum: Data,
+    eps: float,
+) -> Data:
     """`x` by its own moments over `axes`, which update the running ones, or else by those."""
     mean, variance, weight, bias = _per_channel(name, x, *statistics)
     if axes is None:
@@ -100,15 +123,37 @@ def _normalised(name: str, x: Data, statistics: tuple[Data, ...], axes: tuple[in
 
 
 @rule("functional.batch_norm")
-def batch_norm(input: Data, running_mean: Data, running_var: Data, weight: Data = None, bias: Data = None, training: bool = False, momentum: Data = 0.1, eps: float = 1e-5) -> Data:
+def batch_norm(
+    input: Data,
+    running_mean: Data,
+    running_var: Data,
+    weight: Data = None,
+    bias: Data = None,
+    training: bool = False,
+    momentum: Data = 0.1,
+    eps: float = 1e-5,
+) -> Data:
     axes = (0, *range(2, input.ndim)) if training else None
-    return _normalised("batch_norm", input, (running_mean, running_var, weight, bias), axes, momentum, eps)
+    return _normalised(
+        "batch_norm", input, (running_mean, running_var, weight, bias), axes, momentum, eps
+    )
 
 
 @rule("functional.instance_norm")
-def instance_norm(input: Data, running_mean: Data = None, running_var: Data = None, weight: Data = None, bias: Data = None, use_input_stats: bool = True, momentum: Data = 0.1, eps: float = 1e-5) -> Data:
+def instance_norm(
+    input: Data,
+    running_mean: Data = None,
+    running_var: Data = None,
+    weight: Data = None,
+    bias: Data = None,
+    use_input_stats: bool = True,
+    momentum: Data = 0.1,
+    eps: float = 1e-5,
+) -> Data:
     axes = tuple(range(2, input.ndim)) if use_input_stats else None
-    return _normalised("instance_norm", input, (running_mean, running_var, weight, bias), axes, momentum, eps)
+    return _normalised(
+        "instance_norm", input, (running_mean, running_var, weight, bias), axes, momentum, eps
+    )
 
 
 @rule()
@@ -119,17 +164,32 @@ def _weight_norm(v: Data, g: Data, dim: int = 0) -> Data:
 
 @rule(linted=True)
 def cosine_similarity(x1: Data, x2: Data, dim: int = 1, eps: float = 1e-8) -> Data:
-    a, b = (x / np.maximum(linalg_vector_norm(x, 2, dim, keepdim=True), eps) for x in np.broadcast_arrays(x1, x2))
+    a, b = (
+        x / np.maximum(linalg_vector_norm(x, 2, dim, keepdim=True), eps)
+        for x in np.broadcast_arrays(x1, x2)
+    )
     return np.sum(a * b, dim)
 
 
 @rule(linted=True)
-def pairwise_distance(x1: Data, x2: Data, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Data:
+def pairwise_distance(
+    x1: Data, x2: Data, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Data:
     return linalg_vector_norm(x1 - x2 + eps, p, -1, keepdim)
 
 
 @rule(result="any layout")
-def scaled_dot_product_attention(query: Data, key: Data, value: Data, attn_mask: Data = None, dropout_p: float = 0.0, is_causal: bool = False, *, scale: Data = None, enable_gqa: bool = False) -> Data:
+def scaled_dot_product_attention(
+    query: Data,
+    key: Data,
+    value: Data,
+    attn_mask: Data = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: Data = None,
+    enable_gqa: bool = False,
+) -> Data:
     require_one_dtype("attention", query, key, value)
     if enable_gqa:
         times = divide_exactly(query.shape[-3], key.shape[-3], "{a} heads cannot share {b} keys")
@@ -143,7 +203,11 @@ def scaled_dot_product_attention(query: Data, key: Data, value: Data, attn_mask:
     if attn_mask is not None:
         check_broadcasts(attn_mask.shape, scores.shape, "the mask of attention")
         is_boolean = attn_mask.dtype.kind == "b"
-        scores = np.where(attn_mask, scores, -np.inf) if is_boolean else scores + cast(attn_mask, scores.dtype)
+        scores = (
+            np.where(attn_mask, scores, -np.inf)
+            if is_boolean
+            else scores + cast(attn_mask, scores.dtype)
+        )
     if attn_mask is None or dry():
         weights = softmax(scores, -1)
     else:  # a query that may see no key gets zeros

@@ -37,7 +37,16 @@ def _product(name: str, ranks: tuple[int, int]) -> Callable[..., Data]:
 
 
 def _accumulating(product: Callable[..., Data]) -> Callable[..., Data]:
-    def accumulate(input: Data, a: Data = None, b: Data = None, *, beta: Data = 1, alpha: Data = 1, batch1: Data = None, batch2: Data = None) -> Data:
+    def accumulate(
+        input: Data,
+        a: Data = None,
+        b: Data = None,
+        *,
+        beta: Data = 1,
+        alpha: Data = 1,
+        batch1: Data = None,
+        batch2: Data = None,
+    ) -> Data:
         y = product(*((batch1, batch2) if a is None else (a, b)))
         y = y if alpha == 1 else alpha * y
         np.broadcast_to(input, y.shape)  # which checks that it fits
@@ -114,10 +123,14 @@ _SIMPLE: dict[str, Callable[..., Data]] = {
     "linalg_inv inverse": lambda input: np.linalg.inv(input),
     "linalg_det det": lambda input: np.linalg.det(input),
     "logdet": lambda input: (found := np.linalg.slogdet(input))[1] + np.log(found[0]),
-    "linalg_slogdet slogdet": lambda input: named_results("linalg_slogdet", *np.linalg.slogdet(input)),
+    "linalg_slogdet slogdet": lambda input: named_results(
+        "linalg_slogdet", *np.linalg.slogdet(input)
+    ),
     "linalg_svdvals": lambda input: np.linalg.svdvals(input),
     "linalg_matrix_power matrix_power": lambda input, n: np.linalg.matrix_power(input, n),
-    "linalg_matrix_norm": lambda input, ord="fro", dim=(-2, -1), keepdim=False: np.linalg.norm(input, ord, tuple(dim), keepdim),
+    "linalg_matrix_norm": lambda input, ord="fro", dim=(-2, -1), keepdim=False: np.linalg.norm(
+        input, ord, tuple(dim), keepdim
+    ),
 }
 for _names, _function in _SIMPLE.items():
     rule(_names, "any layout")(_function)
@@ -133,7 +146,9 @@ def _fourier(name: str) -> None:
 
     rule(f"fft_{name}", "any layout")(along_one)
     rule(f"fft_{name}2", "any layout")(along_two)
-    rule(f"fft_{name}n", "any layout")(lambda input, s=None, dim=None, norm=None: along_two(input, s, dim, norm))
+    rule(f"fft_{name}n", "any layout")(
+        lambda input, s=None, dim=None, norm=None: along_two(input, s, dim, norm)
+    )
 
 
 for _name in ("fft", "ifft", "rfft", "irfft"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.errors import ArgumentError
-from algrad.frontends.torch.context import as_value, cast, dry, promoted
+from algrad.frontends.torch.context import as_value, cast, promoted
 from algrad.frontends.torch.rules.elementwise import softplus
 from algrad.frontends.torch.rules.indexing import gather, take
 from algrad.frontends.torch.rules.reductions import log_softmax
@@ -22,7 +22,14 @@ Function = Callable[..., Data]
 def _loss(function: Function) -> Function:
     """Register a loss. With one of its deprecated options, PyTorch's own code is left to run."""
 
-    def call(input: Data, target: Data, *, size_average: Data = None, reduce: Data = None, **options: Data) -> Data:
+    def call(
+        input: Data,
+        target: Data,
+        *,
+        size_average: Data = None,
+        reduce: Data = None,
+        **options: Data,
+    ) -> Data:
         if size_average is not None or reduce is not None:
             return NotImplemented
         return function(input, target, **options)
@@ -50,24 +57,38 @@ def _require_one_shape(name: str, input: Data, target: Data) -> None:
 
 @_loss
 def mse_loss(input: Data, target: Data, reduction: str, weight: Data = None) -> Data:
-    return _reduced(np.square(_difference(input, target)), reduction) if weight is None else NotImplemented
+    return (
+        _reduced(np.square(_difference(input, target)), reduction)
+        if weight is None
+        else NotImplemented
+    )
 
 
 @_loss
 def l1_loss(input: Data, target: Data, reduction: str, weight: Data = None) -> Data:
-    return _reduced(abs(_difference(input, target)), reduction) if weight is None else NotImplemented
+    return (
+        _reduced(abs(_difference(input, target)), reduction) if weight is None else NotImplemented
+    )
 
 
 @_loss
-def huber_loss(input: Data, target: Data, reduction: str, delta: float, weight: Data = None) -> Data:
+def huber_loss(
+    input: Data, target: Data, reduction: str, delta: float, weight: Data = None
+) -> Data:
     error = _difference(input, target)
-    losses = np.where(abs(error) < delta, 0.5 * np.square(error), delta * (abs(error) - 0.5 * delta))
+    losses = np.where(
+        abs(error) < delta, 0.5 * np.square(error), delta * (abs(error) - 0.5 * delta)
+    )
     return _reduced(losses, reduction, weight)
 
 
 @_loss
 def smooth_l1_loss(input: Data, target: Data, reduction: str, beta: float) -> Data:
-    return huber_loss(input, target, reduction, beta) / beta if beta else l1_loss(input, target, reduction)
+    return (
+        huber_loss(input, target, reduction, beta) / beta
+        if beta
+        else l1_loss(input, target, reduction)
+    )
 
 
 @_loss
@@ -78,7 +99,9 @@ def binary_cross_entropy(input: Data, target: Data, reduction: str, weight: Data
 
 
 @_loss
-def binary_cross_entropy_with_logits(input: Data, target: Data, reduction: str, weight: Data = None, pos_weight: Data = None) -> Data:
+def binary_cross_entropy_with_logits(
+    input: Data, target: Data, reduction: str, weight: Data = None, pos_weight: Data = None
+) -> Data:
     _require_one_shape("binary_cross_entropy_with_logits", input, target)
     positive = target if pos_weight is None else target * pos_weight
     return _reduced(positive * softplus(-input) + (1 - target) * softplus(input), reduction, weight)
@@ -104,13 +127,22 @@ def _class_weights(input: Data, weight: Data) -> Data:
 def _check_labels(input: Data, target: Data) -> None:
     at_most(1, input.ndim, "the loss needs an axis of classes, but the input is a scalar")
     wanted = input.shape[:1] + input.shape[2:] if input.ndim > 1 else ()
-    unify(target.ndim, len(wanted), "the labels need {b} axes, one fewer than the input, but have {a}")
+    unify(
+        target.ndim, len(wanted), "the labels need {b} axes, one fewer than the input, but have {a}"
+    )
     for m, n in zip(target.shape, wanted):
         unify(m, n, "the labels must match the input without its axis 1, but {a} is not {b}")
 
 
 @_loss
-def nll_loss(input: Data, target: Data, reduction: str, weight: Data, ignore_index: int, label_smoothing: float = 0.0) -> Data:
+def nll_loss(
+    input: Data,
+    target: Data,
+    reduction: str,
+    weight: Data,
+    ignore_index: int,
+    label_smoothing: float = 0.0,
+) -> Data:
     _check_labels(input, target)
     axis, counted = int(input.ndim > 1), target != ignore_index
     labels = as_value(np.where(counted, target, 0))
@@ -124,11 +156,20 @@ def nll_loss(input: Data, target: Data, reduction: str, weight: Data, ignore_ind
     losses = np.where(counted, losses, 0)
     if reduction != "mean":
         return _reduced(losses, reduction)
-    return np.sum(losses) / np.sum(cast(counted, losses.dtype) if weight is None else counted * weight)
+    return np.sum(losses) / np.sum(
+        cast(counted, losses.dtype) if weight is None else counted * weight
+    )
 
 
 @_loss
-def cross_entropy(input: Data, target: Data, reduction: str, weight: Data, ignore_index: int, label_smoothing: float) -> Data:
+def cross_entropy(
+    input: Data,
+    target: Data,
+    reduction: str,
+    weight: Data,
+    ignore_index: int,
+    label_smoothing: float,
+) -> Data:
     axis = int(input.ndim > 1)
     log_p = as_value(log_softmax(input, axis))
     if target.ndim != input.ndim or target.dtype.kind != "f":

@@ -48,7 +48,17 @@ def _run(cell: Cell, xs: Data, state: Args, weights: Args, biased: bool, reverse
 
 
 def _register(name: str, cell: Cell) -> None:
-    def layers(input: Data, hx: Data, params: Args, has_biases: Data, num_layers: int, p: float, train: bool, bidirectional: bool, batch_first: bool) -> Data:
+    def layers(
+        input: Data,
+        hx: Data,
+        params: Args,
+        has_biases: Data,
+        num_layers: int,
+        p: float,
+        train: bool,
+        bidirectional: bool,
+        batch_first: bool,
+    ) -> Data:
         if not isinstance(has_biases, bool):  # the form that takes a packed sequence
             return NotImplemented
         states, directions = hx if name == "lstm" else [hx], 1 + bidirectional
@@ -64,7 +74,9 @@ def _register(name: str, cell: Cell) -> None:
             xs = owner(*outputs).concat(outputs, -1) if bidirectional else outputs[0]
         return np.swapaxes(xs, 0, 1) if batch_first else xs, *map(np.stack, zip(*finals))
 
-    def one_step(input: Data, hx: Data, w_ih: Data, w_hh: Data, b_ih: Data = None, b_hh: Data = None) -> Data:
+    def one_step(
+        input: Data, hx: Data, w_ih: Data, w_hh: Data, b_ih: Data = None, b_hh: Data = None
+    ) -> Data:
         state = hx if name == "lstm" else [hx]
         following = cell(linear(input, w_ih, b_ih), linear(state[0], w_hh, b_hh), state)
         return following if name == "lstm" else following[0]

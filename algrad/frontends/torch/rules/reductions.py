@@ -52,14 +52,28 @@ for _names, _function in {
     "nansum": np.nansum,
     "nanmean": np.nanmean,
     "count_nonzero": np.count_nonzero,
-    "logsumexp special_logsumexp": lambda x, axes, keepdims: special.logsumexp(floating(x), axes, keepdims=keepdims),
+    "logsumexp special_logsumexp": lambda x, axes, keepdims: special.logsumexp(
+        floating(x), axes, keepdims=keepdims
+    ),
 }.items():
     rule(_names, linted=True)(_reduction(_function))  # type: ignore[arg-type]
 
-rule("argmax", linted=True)(lambda input, dim=None, keepdim=False: np.argmax(input, dim, keepdims=keepdim))
-rule("argmin", linted=True)(lambda input, dim=None, keepdim=False: np.argmin(input, dim, keepdims=keepdim))
-rule("cumsum")(lambda input, dim, dtype=None: np.cumsum(_typed(input, dtype), dim, dtype and numpy_dtype(dtype)))
-rule("cumprod")(lambda input, dim, dtype=None: np.cumprod(_typed(input, dtype), dim, dtype and numpy_dtype(dtype)))
+rule("argmax", linted=True)(
+    lambda input, dim=None, keepdim=False: np.argmax(input, dim, keepdims=keepdim)
+)
+rule("argmin", linted=True)(
+    lambda input, dim=None, keepdim=False: np.argmin(input, dim, keepdims=keepdim)
+)
+rule("cumsum")(
+    lambda input, dim, dtype=None: np.cumsum(
+        _typed(input, dtype), dim, dtype and numpy_dtype(dtype)
+    )
+)
+rule("cumprod")(
+    lambda input, dim, dtype=None: np.cumprod(
+        _typed(input, dtype), dim, dtype and numpy_dtype(dtype)
+    )
+)
 
 
 def _extreme(name: str) -> Callable[..., Data]:
@@ -82,7 +96,14 @@ rule("min", linted=True)(_extreme("min"))
 
 
 @rule(linted=True)
-def var(input: Data, dim: Data = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: Data = None) -> Data:
+def var(
+    input: Data,
+    dim: Data = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: Data = None,
+) -> Data:
     dim, unbiased = (None, dim) if isinstance(dim, bool) else (dim, unbiased)
     axes = _axes(input, dim)
     correction = int(unbiased is not False) if correction is None else correction
@@ -106,7 +127,9 @@ def _root(x: Data, p: float = 2) -> Data:
 
 
 @rule(linted=True)
-def linalg_vector_norm(x: Data, ord: Data = 2, dim: Data = None, keepdim: bool = False, *, dtype: Data = None) -> Data:
+def linalg_vector_norm(
+    x: Data, ord: Data = 2, dim: Data = None, keepdim: bool = False, *, dtype: Data = None
+) -> Data:
     x, axes = _typed(x, dtype), _axes(x, dim)
     if ord == 2:
         return np.linalg.vector_norm(x, axis=axes, keepdims=keepdim)
@@ -116,14 +139,18 @@ def linalg_vector_norm(x: Data, ord: Data = 2, dim: Data = None, keepdim: bool =
 
 
 @rule(linted=True)
-def norm(input: Data, p: Data = "fro", dim: Data = None, keepdim: bool = False, dtype: Data = None) -> Data:
+def norm(
+    input: Data, p: Data = "fro", dim: Data = None, keepdim: bool = False, dtype: Data = None
+) -> Data:
     if p == "nuc":
         return NotImplemented
     return linalg_vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
 
 
 @rule(linted=True)
-def linalg_norm(input: Data, ord: Data = None, dim: Data = None, keepdim: bool = False, *, dtype: Data = None) -> Data:
+def linalg_norm(
+    input: Data, ord: Data = None, dim: Data = None, keepdim: bool = False, *, dtype: Data = None
+) -> Data:
     if ord is None or len(_axes(input, dim)) == 1:
         return norm(input, ord, dim, keepdim, dtype)
     return np.linalg.norm(_typed(input, dtype), ord, _axes(input, dim), keepdim)

@@ -18,9 +18,16 @@ from algrad.errors import ShapeError
 from algrad.frontends.torch import layout
 from algrad.frontends.torch.context import as_value, cast, dry, is_constant, promoted
 from algrad.frontends.torch.rules.creation import positions
-from algrad.frontends.torch.rules.registry import as_size, each, rule, sizes_in
+from algrad.frontends.torch.rules.registry import as_size, rule, sizes_in
 from algrad.frontends.translation import windows
-from algrad.shapes.constraints import at_most, divide_exactly, is_negative, might_be_one, unify, unknown_length
+from algrad.shapes.constraints import (
+    at_most,
+    divide_exactly,
+    is_negative,
+    might_be_one,
+    unify,
+    unknown_length,
+)
 from algrad.shapes.sizes import Dim, Size, total
 
 _MOST_ELEMENTS = 2**40  # a bound on a length that nothing else bounds
@@ -89,13 +96,21 @@ def t(input: Data) -> Data:
 
 rule(".T", "view", True)(lambda input: input.T)
 rule(".mT", "view", True)(lambda input: input.mT)
-rule(".mH .H adjoint", "view")(lambda input: input.mT.conj() if input.dtype.kind == "c" else input.mT)
-rule("movedim moveaxis", "view", True)(lambda input, source, destination: np.moveaxis(input, source, destination))
-rule("diagonal", "view")(lambda input, offset=0, dim1=0, dim2=1: np.diagonal(input, offset, dim1, dim2))
+rule(".mH .H adjoint", "view")(
+    lambda input: input.mT.conj() if input.dtype.kind == "c" else input.mT
+)
+rule("movedim moveaxis", "view", True)(
+    lambda input, source, destination: np.moveaxis(input, source, destination)
+)
+rule("diagonal", "view")(
+    lambda input, offset=0, dim1=0, dim2=1: np.diagonal(input, offset, dim1, dim2)
+)
 rule("diag")(lambda input, diagonal=0: np.diag(input, diagonal))
 rule("flip")(lambda input, *order, dims=None: np.flip(input, sizes_in(order or [dims])))
 rule("roll")(lambda input, shifts, dims=None: np.roll(input, shifts, dims))
-rule("tile", "contiguous")(lambda input, *times, dims=None: np.tile(input, sizes_in(times or [dims])))
+rule("tile", "contiguous")(
+    lambda input, *times, dims=None: np.tile(input, sizes_in(times or [dims]))
+)
 
 
 @rule("expand broadcast_to", "view", linted=True)
@@ -138,7 +153,9 @@ def repeat(input: Data, *times: Data, repeats: Data = None) -> Data:
 
 
 @rule(result="contiguous")
-def repeat_interleave(input: Data, repeats: Data, dim: int | None = None, *, output_size: Data = None) -> Data:
+def repeat_interleave(
+    input: Data, repeats: Data, dim: int | None = None, *, output_size: Data = None
+) -> Data:
     g = dry()
     if g is None or not hasattr(repeats, "algebra") or is_constant(repeats):
         return np.repeat(input, repeats, dim)
@@ -213,7 +230,9 @@ def chunk(input: Data, chunks: Data, dim: int = 0) -> Data:
 
 @rule(result="view")
 def tensor_split(input: Data, sections: Data, dim: int = 0) -> Data:
-    return tuple(np.array_split(input, sections.tolist() if hasattr(sections, "tolist") else sections, dim))
+    return tuple(
+        np.array_split(input, sections.tolist() if hasattr(sections, "tolist") else sections, dim)
+    )
 
 
 @rule()
@@ -262,7 +281,11 @@ def pad(input: Data, pad: Data, mode: str = "constant", value: Data = None) -> D
     for axis, (before, after) in enumerate(widths, input.ndim - len(widths)):
         n = input.shape[axis]
         for width in (before, after) if mode != "replicate" else ():
-            at_most(width + (mode == "reflect"), n, f"padding by {mode} needs a size of {{a}}, not {{b}}")
+            at_most(
+                width + (mode == "reflect"),
+                n,
+                f"padding by {mode} needs a size of {{a}}, not {{b}}",
+            )
         i = positions(n + before + after) - cast(before, np.dtype(int))
         last = cast(n - 1, i.dtype)
         if mode == "circular":
