@@ -13,6 +13,7 @@ from algrad.errors import UnsupportedError
 from algrad.frontends.torch import layout
 from algrad.frontends.torch.context import (
     CONTEXT,
+    as_value,
     cast,
     common_dtype,
     drawn,
@@ -131,7 +132,7 @@ def to(input: Data, *targets: Data, **options: Data) -> Data:
         if is_value(target) or isinstance(target, torch.dtype | type):
             dtype = target.dtype if is_value(target) else numpy_dtype(target)
             if dtype != input.dtype:
-                y = input.algebra.astype(input, dtype)
+                y = as_value(input.algebra.astype(input, dtype))
                 input = layout.marked_contiguous(y) if layout.is_contiguous(input) else y
     if options.get("memory_format", torch.preserve_format) is not torch.preserve_format:
         input = contiguous(input, options["memory_format"])
