@@ -1,7 +1,7 @@
 # Each target builds the virtual environment that it needs, on first use.
 PYTHON ?= python3
 
-.PHONY: demo test test-torch test-windows test-arm lint docs notebooks bench
+.PHONY: demo test test-torch test-windows test-arm lint docs notebooks bench bench-libraries
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/digits.py
@@ -34,11 +34,15 @@ notebooks: .venv-notebooks/ready
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/speed.py
 
+bench-libraries: .venv-libraries/ready
+	.venv-libraries/bin/python benchmarks/libraries.py --time
+
 INSTALL_demo = -e . --group demo
 INSTALL_test = -e '.[dask,reference]' --group test
 INSTALL_torch = -e . --group torch
 INSTALL_notebooks = -e '.[notebooks]'
 INSTALL_bench = -e . --group bench
+INSTALL_libraries = -e . --group libraries
 
 .venv-windows/ready .venv-arm/ready: .venv-%/ready: pyproject.toml tests/emulate.sh
 	PYTHON=$(PYTHON) tests/emulate.sh $* setup
