@@ -10,7 +10,7 @@ from algrad.algebra.arraytype import Data, result_dtype
 from algrad.algebra.operations.convolution import Convolve
 from algrad.backends.trace import Trace
 from algrad.numpy.operands import algebra_stack, cast, full_constant, owner
-from algrad.shapes.sizes import Dim
+from algrad.numpy.padding import sliding_window_view
 
 # The most taps for which a sum of shifted copies is used. The compiler fuses it into one loop, but
 # NumPy makes two passes for each tap.
@@ -25,7 +25,10 @@ def convolve_valid(x: Data, kernel: Data) -> Data:
     if 0 in shape:
         return full_constant(shape, 0, dtype, x, kernel)
     if not all(type(k) is int for k in kernel.shape):
-        return _convolve_flat(x, kernel, shape)
+        # A loop cannot run over named sizes.
+        if x.ndim == 1:
+            return g.bind(Convolve(kernel.size - 1, shape[0]), x, kernel)
+        return np.tensordot(sliding_window_view(x, kernel.shape), np.flip(kernel), x.ndim)
 
     def under(tap: tuple[int, ...]) -> Data:
         """The part of `x` that an index into the leading axes of the kernel multiplies."""
@@ -46,14 +49,3 @@ def convolve_valid(x: Data, kernel: Data) -> Data:
         term = g.bind(along, np.ravel(under(row)), kernel[row])
         y = term if y is None else y + term
     return g.reshape(y, wide)[..., : shape[-1]]
-
-
-def _convolve_flat(x: Data, kernel: Data, shape: list[Dim]) -> Data:
-    """One convolution of vectors, for a kernel with named sizes, which cannot be looped over."""
-    g = owner(x, kernel)
-    spread = np.pad(kernel, [(0, n - 1) for n in shape])
-    start: Dim = 0
-    for n, k in zip(x.shape, kernel.shape):
-        start = start * n + k - 1
-    y = g.bind(Convolve(start, x.size), np.ravel(x), np.ravel(spread))
-    return g.reshape(y, x.shape)[tuple(map(slice, shape))]

@@ -18,6 +18,7 @@ from algrad.errors import AlgradError, Location, is_users
 from algrad.frontends.adapt import is_adapted
 from algrad.frontends.adapt.targets import OPAQUE
 from algrad.frontends.drop_ins import ROOTS, has_drop_in, original_of
+from algrad.frontends.drop_ins.interpolators import is_interpolator_class
 
 _CONVERSIONS = "__array__", "__complex__", "__float__"
 _REJECTED = re.compile(r"(not|got) '?Value\b")  # in the words of CPython, and of Cython
@@ -35,7 +36,12 @@ def advise_on_conversion(error: AlgradError) -> None:
         name, callee = _function_of(called)
     inside, caller = _around_transform(stack[depth:])
     package = _package(frame)
-    if _is_opaque(callee) and called.f_code.co_name in _CONVERSIONS:
+    if is_interpolator_class(kind := type(called.f_locals.get("self"))):
+        error.advice = (
+            f"This {kind.__name__} is SciPy's own. Build it with algrad.scipy.interpolate, which "
+            "takes values,\n  or in a module that `ag.adapt` has already adapted."
+        )
+    elif _is_opaque(callee) and called.f_code.co_name in _CONVERSIONS:
         error.advice = f"{name} is compiled code, such as C, which cannot be adapted.\n  {OPAQUE}"
     elif _is_opaque(callee) and _package(called) != "algrad":
         error.advice = f"algrad has no version of {name}, so adapt does not help.\n  {OPAQUE}"

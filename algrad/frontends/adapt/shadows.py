@@ -16,6 +16,7 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.call_sites import Role, site_at
 from algrad.backends.plain import running
 from algrad.frontends.adapt.stand_ins import may_meet_values
+from algrad.frontends.drop_ins.interpolators import is_interpolator_class
 
 
 class Shadow(str):
@@ -35,6 +36,8 @@ class Shadow(str):
         # A Tensor answers for itself, so only a transform needs the builtins that ask questions.
         is_conversion = name in names or original in (float, complex)
         key.is_awake = may_meet_values if is_conversion and "passed" not in roles else running
+        if is_interpolator_class(original):  # what it makes now may meet a value later
+            key.is_awake = lambda: True
         return key
 
     def __hash__(self) -> int:

@@ -14,6 +14,7 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.call_sites import site_at
 from algrad.backends.plain import running
 from algrad.frontends.drop_ins import StandsIn, drop_in_for, is_numba_function, original_of
+from algrad.frontends.drop_ins.interpolators import is_interpolator_class, portable_subclass
 from algrad.numpy.registry import involves_algrad
 from algrad.numpy.scalar_types import is_scalar_type
 
@@ -44,7 +45,7 @@ def _as_seen_from(frame: FrameType, x: Data) -> Data:
     """What the instruction that `frame` is running should get, where it loads `x`."""
     if type(x) is ModuleType:
         return stand_in_for(x)
-    if not may_meet_values() or (drop_in := drop_in_for(x)) is x:
+    if not (may_meet_values() or is_interpolator_class(x)) or (drop_in := drop_in_for(x)) is x:
         return x
     role = site_at(frame).role
     if role == "called":
@@ -132,7 +133,9 @@ class CallStandIn(StandIn):
 
 def _chosen(stand_in: StandIn, args: Iterable[object]) -> Data:
     x = original_of(stand_in)
-    return drop_in_for(x) if running() or involves_algrad(args) else x
+    if running() or involves_algrad(args):
+        return drop_in_for(x)
+    return portable_subclass(x) if is_interpolator_class(x) else x
 
 
 class ImportedFrom(StandIn):

@@ -11,6 +11,7 @@ import numpy as np
 
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
+from algrad.frontends.drop_ins.interpolators import is_interpolator_class, taking_values
 from algrad.frontends.drop_ins.python import BUILTINS
 from algrad.numpy.mapping import vectorize
 from algrad.numpy.registry import Function, involves_algrad
@@ -46,6 +47,8 @@ def drop_in_for(x: Data) -> Data:
         return vectorize(
             drop_in_for(x.pyfunc), x.otypes, excluded=x.excluded, signature=x.signature
         )
+    if is_interpolator_class(kind):
+        return taking_values(x)
     if is_numba_function(x):
         return partial(_uncompiled_for_values, x)
     if issubclass(kind, ModuleType):

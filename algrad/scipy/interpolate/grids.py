@@ -48,7 +48,6 @@ class Gridded(Interpolant):
         if nu is not None and not (method in _DEGREES and len(nu) == rank and min(nu) >= 0):
             raise ArgumentError(f"nu is an order for each axis, and needs {', '.join(_DEGREES)}")
         shape, rows = _coordinates(xi, rank)
-        y = self._interpolated(rows, method, [0] * rank if nu is None else nu)
         inside = reduce(
             np.logical_and, [(t >= x[0]) & (t <= x[-1]) for t, x in zip(rows, self.grid)]
         )
@@ -58,7 +57,8 @@ class Gridded(Interpolant):
                 "one of the requested xi is out of bounds",
                 "Pass bounds_error=False, and fill_value=None to extrapolate.",
             )
-        else:
+        y = self._interpolated(rows, method, [0] * rank if nu is None else nu)
+        if not self.bounds_error:
             if self.fill_value is not None:
                 y = np.where(per_row(inside, y), y, cast(operand(self.fill_value), y.dtype))
             y = np.where(per_row(reduce(np.logical_or, map(np.isnan, rows)), y), np.nan, y)

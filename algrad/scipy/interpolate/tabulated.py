@@ -43,20 +43,18 @@ class Tabulated(Interpolant):
         if x.dtype.kind == "c":
             raise ArgumentError("a point to interpolate at must be real")
         t, samples = np.ravel(x), np.moveaxis(self.y, self.axis, 0)
-        y = self._interpolated(t, samples)
-        if _extrapolates(self.fill_value):
-            return with_points_at(self.axis, y, x.shape)
-        below, above = t < self.x[0], t > self.x[-1]
-        if self.bounds_error:
+        is_bounded = not _extrapolates(self.fill_value)
+        if is_bounded and self.bounds_error:
             require(
-                ~(below | above),
+                ~((t < self.x[0]) | (t > self.x[-1])),
                 "a value in x_new is outside the interpolation range",
                 "Pass fill_value='extrapolate', or bounds_error=False and a number to fill with.",
             )
-        else:
+        y = self._interpolated(t, samples)
+        if is_bounded and not self.bounds_error:
             is_pair = isinstance(self.fill_value, tuple) and len(self.fill_value) == 2
             fills = self.fill_value if is_pair else [self.fill_value] * 2
-            for outside, fill in zip((below, above), map(operand, fills)):
+            for outside, fill in zip((t < self.x[0], t > self.x[-1]), map(operand, fills)):
                 check_broadcasts(fill.shape, y.shape[1:] or (1,), "fill_value")
                 y = np.where(per_row(outside, y), cast(fill, y.dtype), y)
         return with_points_at(self.axis, y, x.shape)

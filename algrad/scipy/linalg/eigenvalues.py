@@ -157,8 +157,11 @@ def _eigensystem(matrices: list[Data], left: bool, right: bool) -> list[Data]:
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = (p * alpha + q * beta) / (r * alpha + s * beta)
             w, v = _as_given(la.solve(b, a), ratios, on_right)
-            exact = np.where(beta != 0, alpha / beta, np.where(alpha == 0, alpha / beta, np.inf))
-            w = with_slope_of(exact, (s * w - q) / (p - r * w))
+            is_finite = beta != 0
+            exact = np.where(alpha == 0, np.nan, np.inf).astype(alpha.real.dtype)
+            exact = np.where(is_finite, alpha / np.where(is_finite, beta, 1), exact)
+            w = with_slope_of(exact, (s * w - q) / np.where(is_finite, p - r * w, 1))
+            w = np.where(is_finite, w, exact)
         adjoint = la.solve(conjugate_transpose(b), conjugate_transpose(a)) if left else None
     found = [_as_given(adjoint, np.conj(ratios), on_left)[1]] if left else []
     return [w, *found, v] if right else [w, *found]

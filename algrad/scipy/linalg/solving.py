@@ -194,19 +194,17 @@ def pinv(
 ) -> Data:
     """The pseudo-inverse, without the singular values up to `atol + rtol * max(s)`."""
     a = as_matrix(finite_operand(a, check_finite), "pinv")
-    if atol is None and rtol is None and not return_rank:
-        return la.pinv(a, rtol=None)
     if (atol or 0) < 0 or (rtol or 0) < 0:
         raise ArgumentError("atol and rtol cannot be negative")
-    u, s, vh = la.svd(a, full_matrices=False)
-    tolerance = larger(*a.shape[-2:]) * float(np.finfo(a.dtype).eps) if rtol is None else rtol
-    kept = s > (atol or 0) + tolerance * s[..., :1]
-    if atol is None and rtol is None:
-        y = la.pinv(a, rtol=None)
-    else:  # what is dropped need not be negligible, as the rule of `la.pinv` assumes
-        inverses = np.where(kept, 1 / np.where(kept, s, 1), 0)
-        y = conjugate_transpose((u * inverses[..., None, :]) @ vh)
-    return (y, np.sum(kept, -1)) if return_rank else y
+    if not (atol or return_rank):
+        return la.pinv(a, rtol=rtol)
+    s = la.svdvals(owner(a).stop_gradient(a))
+    largest = np.max(s, -1, initial=0)
+    cutoff = larger(*a.shape[-2:]) * float(np.finfo(a.dtype).eps) if rtol is None else rtol
+    if atol:
+        cutoff = rtol = cutoff + atol / np.where(largest == 0, 1, largest)
+    y = la.pinv(a, rtol=rtol)
+    return (y, np.sum(s > (cutoff * largest)[..., None], -1)) if return_rank else y
 
 
 @implements(scipy.linalg.inv)

@@ -11,7 +11,7 @@ from algrad.algebra.arraytype import Axes, Data, normal_axis
 from algrad.algebra.dispatch import is_value
 from algrad.errors import ArgumentError, NeedsDataError
 from algrad.numpy.linalg.arguments import has_contents
-from algrad.numpy.operands import cast, concrete, operand
+from algrad.numpy.operands import cast, operand
 from algrad.numpy.registry import implements
 from algrad.scipy.convolving import convolve_valid
 from algrad.scipy.ndimage.arguments import delivered, extended, in_double_precision, output_dtype
@@ -22,7 +22,7 @@ _NARROWEST = 1e-15  # `gaussian_filter` leaves an axis alone unless its sigma is
 def _radius(sigma: Data, truncate: float, radius: int | None) -> int:
     if radius is None:
         try:
-            radius = int(truncate * concrete(sigma, "the radius of a filter") + 0.5)
+            radius = int(cast(truncate * cast(operand(sigma), float) + 0.5, int))
         except NeedsDataError:
             raise NeedsDataError(
                 "a Gaussian filter takes its radius from sigma, whose contents are unknown here",
