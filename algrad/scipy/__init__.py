@@ -1,4 +1,4 @@
-"""A drop-in for SciPy, whose `special`, `linalg` and `stats` also take algrad's values.
+"""A drop-in for SciPy, in which the submodules of `__all__` also take algrad's values.
 
 On ordinary arrays every function is SciPy's, and so is any name not defined here.
 

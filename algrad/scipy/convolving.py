@@ -14,7 +14,7 @@ from algrad.numpy.padding import sliding_window_view
 
 # The most taps for which a sum of shifted copies is used. The compiler fuses it into one loop, but
 # NumPy makes two passes for each tap.
-_MOST_COMPILED_TAPS, _MOST_TAPS = 81, 3
+_MOST_COMPILED_TAPS, _MOST_TAPS = 49, 3
 
 
 def convolve_valid(x: Data, kernel: Data) -> Data:

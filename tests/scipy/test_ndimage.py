@@ -67,13 +67,19 @@ def test_the_slope_in_sigma_obeys_the_heat_equation():
     np.testing.assert_allclose(ag.jacobian(blurred)(2.0), 2.0 * blurred(2.0, 2), atol=1e-12)
 
 
-def test_a_mapped_sigma_needs_a_radius():
-    sigmas = np.array([0.0, 0.5, 1.5])
+@pytest.mark.parametrize("radius", [None, 6])
+def test_sigma_may_be_mapped_or_compiled(radius):
+    def blurred(sigma):
+        return ndimage.gaussian_filter(IMAGE, sigma, radius=radius)
+
+    sigmas, compiled = np.array([0.0, 0.5, 1.5]), ag.jit(blurred)
+    for got in ag.vmap(blurred)(sigmas), [compiled(sigma) for sigma in sigmas]:
+        np.testing.assert_allclose(got, [blurred(sigma) for sigma in sigmas], 1e-12)
+
+
+def test_an_unknown_sigma_needs_a_radius():
     with pytest.raises(ag.errors.NeedsDataError, match="Pass radius="):
-        ag.vmap(lambda s: ndimage.gaussian_filter(IMAGE, s))(sigmas)
-    got = ag.vmap(lambda s: ndimage.gaussian_filter(IMAGE, s, radius=6))(sigmas)
-    wanted = [scipy.ndimage.gaussian_filter(IMAGE, s, radius=6) for s in sigmas]
-    np.testing.assert_allclose(got, wanted, 1e-12)
+        ndimage.gaussian_filter(IMAGE, ag.Check().variable(np.array(1.0)))
 
 
 def test_an_image_of_integers_needs_a_floating_output():

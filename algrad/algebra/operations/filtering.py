@@ -38,7 +38,7 @@ class LinearFilter(Stacked):
     def evaluate(self, xp: Namespace, b: Data, a: Data, x: Data) -> Data:
         from scipy.signal import lfilter
 
-        of = self.infer(*map(type_of, (b, a, x)))
+        of: Data = self.infer(*map(type_of, (b, a, x)))
         b, a, x = args = [np.asarray(each, of.dtype) for each in (b, a, x)]
         if not a[..., 0].all():
             raise np.linalg.LinAlgError("a filter's first coefficient a[0] must not be zero")

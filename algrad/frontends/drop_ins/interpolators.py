@@ -28,7 +28,8 @@ def portable_subclass(original: type) -> type:
 
 def taking_values(f: Data) -> Data:
     """An instance of the subclass, which shares the arrays of SciPy's interpolator `f`."""
-    twin: Data = object.__new__(portable_subclass(type(f)))
+    original: type = type(f)
+    twin: Data = object.__new__(portable_subclass(original))
     state = f.__getstate__()
     for attributes in state if type(state) is tuple else [state]:  # a dict's, and then slots
         for name, x in (attributes or {}).items():

@@ -145,7 +145,7 @@ def _end(condition: Data, h: Data, m: Data, outwards: int) -> _End:
             )
         order, value = _NAMED_ENDS[condition], 0.0
     else:
-        if not np.iterable(condition) or len(condition) != 2 or condition[0] not in (1, 2):
+        if not hasattr(condition, "__len__") or len(condition) != 2 or condition[0] not in (1, 2):
             raise ArgumentError("a boundary condition is (1, slope) or (2, second derivative)")
         order, value = condition[0], in_double_precision(condition[1])
         unify(np.ndim(value), m.ndim - 1, "a boundary's derivative needs {b} axes, not {a}")

@@ -149,7 +149,7 @@ def _eigensystem(matrices: list[Data], left: bool, right: bool) -> list[Data]:
         w, v = _as_given(matrices[0], alpha, on_right)
         adjoint, ratios = conjugate_transpose(matrices[0]), alpha
     else:
-        mix = _rotation(*map(g.stop_gradient, matrices), alpha, beta)
+        mix = _rotation(g.stop_gradient(matrices[0]), g.stop_gradient(matrices[1]), alpha, beta)
         p, q, r, s = (x[..., None] for x in mix)
         a, b = (
             x[..., None] * matrices[0] + y[..., None] * matrices[1] for x, y in [(p, q), (r, s)]

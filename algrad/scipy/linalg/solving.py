@@ -200,7 +200,7 @@ def pinv(
         return la.pinv(a, rtol=rtol)
     s = la.svdvals(owner(a).stop_gradient(a))
     largest = np.max(s, -1, initial=0)
-    cutoff = larger(*a.shape[-2:]) * float(np.finfo(a.dtype).eps) if rtol is None else rtol
+    cutoff: Data = larger(*a.shape[-2:]) * float(np.finfo(a.dtype).eps) if rtol is None else rtol
     if atol:
         cutoff = rtol = cutoff + atol / np.where(largest == 0, 1, largest)
     y = la.pinv(a, rtol=rtol)

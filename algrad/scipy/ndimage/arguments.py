@@ -55,7 +55,7 @@ def output_dtype(name: str, x: Data, output: Data, only_copies: bool = False) ->
         )
     if x.dtype.kind == "c" != dtype.kind:
         raise ArgumentError(f"{name} of a complex input needs a complex output, not {dtype}")
-    return dtype  # type: ignore[no-any-return]
+    return dtype
 
 
 def delivered(y: Data, dtype: DType, output: Data) -> Data:

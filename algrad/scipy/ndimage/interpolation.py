@@ -72,7 +72,8 @@ def map_coordinates(
         _stencil(np.where(mask, x, 0), n, order, mode)
         for x, mask, n in zip(rows, masks, image.shape)
     ]
-    y = np.where(reduce(np.logical_and, masks), tensor_product(image, stencils), cval)
+    inside: Data = reduce(np.logical_and, masks)
+    y: Data = np.where(inside, tensor_product(image, stencils), cval)
     if dtype.kind in "iu":  # only cval can need this
         y = np.clip(np.trunc(y + np.sign(y) / 2), np.iinfo(dtype).min, np.iinfo(dtype).max)
     return delivered(y.reshape(shape), dtype, output)

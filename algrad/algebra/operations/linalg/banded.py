@@ -33,7 +33,7 @@ class SolveBanded(Solve):
     upper: int
 
     def solution(self, xp: Namespace, a: Data, b: Data, *_: Data) -> Data:
-        of = self.infer(a, b)
+        of: Data = self.infer(a, b)
         a, b = np.asarray(a, of.dtype), np.asarray(b, of.dtype)
         if 0 in of.shape:
             return np.zeros(of.shape, of.dtype)
