@@ -46,7 +46,9 @@ from algrad.shapes.sizes import substitute
 from algrad.tensors import Tensor, tensor
 
 # Words that mark an exception from NumPy, Python or the model itself as a shape or dtype error.
-_ABOUT_SHAPES = re.compile(r"shape|dim|broadcast|axis|axes|size|unpack|length|\blen\(")
+_ABOUT_SHAPES = re.compile(
+    r"shape|dim|broadcast|axis|axes|size|unpack|length|\blen\(|\d (features|columns|channels|rows)"
+)
 _COMPLAINTS = ValueError, IndexError, AssertionError, RuntimeError  # the last is PyTorch's habit
 _ABOUT_DTYPES = re.compile(r"numpy boolean|not supported for the input types|written into an array")
 

@@ -56,8 +56,7 @@ def _location(site: Site) -> Location | None:
 
 def _joined(outcomes: list[Outcome]) -> Outcome:
     finished = [x.run for x in outcomes if not x.run.stop]
-    if finished:
-        outcomes = [x for x in outcomes if not x.run.is_dead_end]
+    outcomes = [x for x in outcomes if not x.run.is_dead_end] or outcomes[:1]
     main = max(outcomes, key=lambda x: (not x.run.stop, x.run.interpreter.op_count))
     lines = {line for run in finished for line in run.interpreter.line_stats}
     # A line that works on other paths may fail here only because no data can take this one.
