@@ -349,6 +349,7 @@ def test_four_nested_loops_make_few_passes():
 
     assert ag.check(correlate, "n c h w", "f c 3 3").ok and len(passes) < 300
     assert not ag.check(correlate, "n c h w", "f k 3 3").ok and len(passes) < 600
+    assert not ag.check(correlate, "n c h w", "f c 2 3").ok
 
 
 def test_einops_keeps_the_names_and_the_users_line():

@@ -164,7 +164,7 @@ class Lints:
 
 
 def _is_constant(node: LineageNode) -> bool:
-    return node.op is None and node.constant is not None
+    return node.is_fixed or (node.op is None and node.constant is not None)
 
 
 def _is_column_against_vector(node: LineageNode, a: LineageNode, b: LineageNode) -> bool:

@@ -226,6 +226,7 @@ class ModelRun:
         if isinstance(cause, AlgradError):
             location, reason, advice = cause.location, cause.reason, cause.advice
             self.needs_data = isinstance(cause, NeedsDataError | UnsupportedError)
+            self.needs_data |= "written into an ndarray" in reason  # which `adapt` allows
             self.outgrown = isinstance(cause, SizeLimitError)
             is_mistake = isinstance(cause, ShapeError | ArgumentError)
         else:

@@ -83,7 +83,9 @@ def _search(request: CheckRequest) -> Outcome:
     facts = run.recorder.facts
     failed = {error.line for error in run.errors}
     constraints = [
-        constraint for constraint in run.config.constraints if constraint.line not in failed
+        _as_error_if_vacuous(constraint, run)
+        for constraint in run.config.constraints
+        if constraint.line not in failed
     ]
     diagnostics = (
         [r for r in run.diagnostics if not _is_redundant(r, run)] + constraints + downgraded
@@ -116,6 +118,16 @@ def _with_independence(
     if not run.stop and not any(x.severity == "error" for x in diagnostics):
         diagnostics += [replace(x, is_about_examples=True) for x in leaks(run, name)]
     return diagnostics
+
+
+def _as_error_if_vacuous(constraint: Diagnostic, run: ModelRun) -> Diagnostic:
+    """A line in a loop is no better for working at the one size at which the loop is empty."""
+    is_equation = constraint.condition is not None and constraint.condition.relation == "=="
+    is_skipped = not run.stop and constraint.line not in run.interpreter.line_stats
+    if not (constraint.pins and is_equation and is_skipped):
+        return constraint
+    reason = f"{constraint.reason}; where that holds, this line does not run"
+    return replace(constraint, severity="error", reason=reason)
 
 
 def _may_come_from_pins(diagnostic: Diagnostic) -> bool:

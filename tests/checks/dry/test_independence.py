@@ -69,6 +69,15 @@ def one_hot(x):
     return y
 
 
+@ag.loops
+def kept_as_a_loop(x, back):
+    y = np.zeros_like(x)
+    for i in range(x.shape[0]):
+        if x[i, 0, 0] > -20:
+            y[i] = x[i - back] @ W
+    return y
+
+
 def halved(x):
     return ag.while_loop(lambda y: np.abs(y).max() > 0.1, lambda y: y / 2, x)
 
@@ -105,6 +114,7 @@ MODELS = [
     *(lambda x, flag=flag: attention(x, flag) for flag in (False, True)),
     *(lambda x, back=back: filled(x, back) for back in (0, 1)),
     *(lambda x, f=f: f(x.swapaxes(0, 1)).swapaxes(0, 1) for f in (recurrence, unrolled)),
+    *(lambda x, back=back: kept_as_a_loop(x, back) for back in (0, 1)),
     recurrence,
     unrolled,
     lambda x: recurrence(x)[:, -1],
@@ -223,6 +233,13 @@ def test_the_first_operation_is_blamed_even_under_a_loss():
     assert error.lineno == loss.__code__.co_firstlineno + 2 and "max combines" in error.message
 
 
+def test_the_layer_is_named():
+    net = nn.Sequential(nn.Linear(4, 4, rng=RNG), nn.LSTM(4, 3, rng=RNG))
+    assert check(net).ok
+    (error,) = check(net, "t batch 4").findings
+    assert error.message.endswith("in Sequential.layers[1] (LSTM)")
+
+
 def test_a_reshape_is_blamed_for_what_meets_later():
     def f(x):
         y = x.swapaxes(0, 1)
@@ -239,6 +256,7 @@ def test_a_reshape_is_blamed_for_what_meets_later():
         (lambda x: (e := np.exp(x - x.max())) / e.sum(2, keepdims=True), "only if it cancels"),
         (lambda x: (x[:, 0, 0] * (x[:, 0, 1] / x[:, 0, 1].sum())).sum(), "share of the result"),
         (lambda x: x[(p := np.argsort(x[:, 0, 0]))][np.argsort(p)], "the data choose the rows"),
+        (lambda x: ((x - x.mean(0)) ** 2).mean(0), "share of the result"),
         (halved, "for how long"),
         (RunningSum(), "could not follow"),
         (lambda x: nn.BatchNorm(4)(x[:, 0], nn.Training(RNG)), "batch normalisation"),

@@ -194,6 +194,19 @@ def test_an_estimator_of_scikit_learn_is_left_as_it_was(kind):
     assert pickle.dumps(model) == before
 
 
+def test_fitting_in_place_is_checked_to_the_end():
+    class Regression:
+        def fit(self, x, y):
+            self.w = np.zeros(x.shape[1])
+            self.w -= x.T @ (x @ self.w - y)
+            return self
+
+    model = Regression()
+    assert ag.check(model.fit, "n d", "n").output is model and not vars(model)
+    fitted = LinearRegression().fit(TABLE, np.ones(4))
+    assert ag.check(fitted.predict, "n 3").ok and "error" in said(ag.check(fitted.predict, "n 5"))
+
+
 def test_threads_may_check_the_same_globals():
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(lambda _: ag.check(lambda i: TABLE[i], "int[n]").ok, range(20)))

@@ -43,7 +43,8 @@ def labels_by_batching(
     if is_mixed(rows) and not any(map(is_mixed, parts)):
         if len(parts) == 1 and (found := _along_another_axis(op, types, flags, parts[0])):
             return found
-        if not is_builtin(op):  # its rule may not tell all
+        # A rule need not tell all: a user's, or that of a matrix which acts on rows of data.
+        if not is_builtin(op) or (not flags[0] and parts[0].ndim - lead > 1):
             return None
     return [_laid_out(rows, 0, len(shape)) for shape in shapes]
 

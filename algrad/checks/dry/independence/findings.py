@@ -26,7 +26,7 @@ def leaks(run: ModelRun, name: str) -> list[Diagnostic]:
     flow, results = _follow(run, name, run.results)
     notes = [Diagnostic("note", text, location) for location, text in flow.notes]
     causes = sorted(_causes(results), key=lambda pair: (not pair[0], pair[1].order))
-    return [*(_leak(cause, name, is_certain) for is_certain, cause in causes[:1]), *notes]
+    return [*(_leak(run, flow, cause, is_certain) for is_certain, cause in causes[:1]), *notes]
 
 
 def leaks_by_branching(runs: Sequence[ModelRun], name: str) -> Iterator[Diagnostic]:
@@ -39,7 +39,9 @@ def leaks_by_branching(runs: Sequence[ModelRun], name: str) -> Iterator[Diagnost
         new = {x.site: x.test for x in branches.decisions if x.test and x.site not in seen}
         new = {site: test for site, test in new.items() if site and site in branches.first}
         seen |= new.keys()
-        values = _follow(run, name, [*new.values(), *run.results])[1] if new else []
+        if not new:
+            continue
+        flow, values = _follow(run, name, [*new.values(), *run.results])
         if not any(y.has_examples for y in values[len(new) :]):
             continue
         for site, test in zip(new, values):
@@ -47,7 +49,7 @@ def leaks_by_branching(runs: Sequence[ModelRun], name: str) -> Iterator[Diagnost
                 if is_precaution(test) or any(counts[site] > 1 for counts in visits):
                     yield Diagnostic("note", CONTROL, site[0])
                 else:
-                    yield _leak(test.mixed_by, name, True)
+                    yield _leak(run, flow, test.mixed_by, True)
 
 
 def _matters(site: Site, runs: Sequence[ModelRun], courses: Sequence[object]) -> bool:
@@ -63,6 +65,8 @@ def _follow(run: ModelRun, name: str, nodes: Sequence[LineageNode]) -> tuple[Flo
     program, variables = as_program(nodes)
     excused = {variables[x] for x in run.interpreter.batch_statistics if x in variables}
     flow = Flow(name, run.recorder.facts.typical(run.config.names), run.recorder.named, excused)
+    serials = sorted({x.serial for x in variables if x.op})
+    flow.serials = dict(zip(program.instructions, serials))
     axes = {variables[x]: _axis(leaf.type.shape, name) for x, leaf in run.inputs if x in variables}
     token = SHAPE_ENV.set(ShapeEnv())
     try:
@@ -89,15 +93,19 @@ def _causes(results: Sequence[Followed]) -> Iterator[tuple[bool, Cause]]:
             yield True, y.moved_by
 
 
-def _leak(cause: Cause, name: str, is_certain: bool) -> Diagnostic:
+def _leak(run: ModelRun, flow: Flow, cause: Cause, is_certain: bool) -> Diagnostic:
     step = cause.step
-    what = f"this {step.op.name} {cause.verb} examples along {name}"
+    what = f"this {step.op.name} {cause.verb} examples along {flow.name}"
     if not is_certain:
         reason = f"{what}, and each example's share of the result then depends on the others"
         return Diagnostic("note", reason, step.location)
     operands = [repr(type_of(x)) for x in step.args]
     reason = f"one example can affect another's result: {what}"
-    return Diagnostic("error", reason, step.location, _ADVICE, operands)
+    # A run that is stopped at the operation shows which layer it is in.
+    config = replace(run.config, max_ops=flow.serials[cause.outermost] - 1)
+    stop = ModelRun(run.request, config).stop
+    layer = stop.layer if stop else ""
+    return Diagnostic("error", reason, step.location, _ADVICE, operands, layer=layer)
 
 
 def with_fixed_size_as_error(diagnostic: Diagnostic, name: str) -> Diagnostic:

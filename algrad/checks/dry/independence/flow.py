@@ -18,7 +18,7 @@ from algrad.algebra.operation import Operation, is_builtin
 from algrad.algebra.operations.analytic import Exp
 from algrad.algebra.operations.arithmetic import Subtract
 from algrad.algebra.operations.indexing import Nonzero
-from algrad.algebra.operations.reductions import Any, Max, Reduction
+from algrad.algebra.operations.reductions import Any, Max, Reduction, Sum
 from algrad.algebra.program import Instruction, Program, Var
 from algrad.checks.dry.diagnostics import is_ignored
 from algrad.checks.dry.independence.batching import expansion, labels_by_batching
@@ -57,8 +57,9 @@ class Cause(NamedTuple):
 
     order: int
     step: Instruction
+    outermost: Instruction  # the step of the whole program that it is part of
     verb: str
-    # Whether it took only targets, weights or a mask, which a loss may well normalise by.
+    # Whether it took only raw inputs, a mask or one number each, as the statistics in a metric do.
     is_mild: bool = False
 
 
@@ -82,8 +83,10 @@ class Flow:
     ) -> None:
         self.name, self._point, self._named, self._excused = name, dict(point), named, excused
         self.notes: dict[tuple[Location | None, str], None] = {}
+        self.serials: dict[Instruction, int] = {}  # the number in the run of each outermost step
         self._types: dict[ArrayType, Followed] = {}
         self._order = count()
+        self._outermost: Instruction | None = None
 
     # Values.
 
@@ -132,7 +135,9 @@ class Flow:
         def read(x: Data) -> Followed:
             return values[x] if type(x) is Var else self.constant(x)
 
+        outer = self._outermost
         for step in program.instructions:
+            self._outermost = outer or step
             operands = list(map(read, step.args))
             try:
                 results = self._apply(step, operands)
@@ -146,6 +151,7 @@ class Flow:
                 if y.moved_by and y.moved_by.step is step:
                     is_excused = is_ignored(step.location)
                 values[var] = self.shared(var.type) if is_excused else y
+        self._outermost = outer
         return list(map(read, program.outputs))
 
     def _excuse(self, step: Instruction, result: Var, is_shift: bool) -> bool:
@@ -242,18 +248,20 @@ class Flow:
                 y.labels = np.asarray(np.minimum(y.labels, MIXED))
         elif y.axes:
             is_moved = not any(_is_in_order(y, axis) for axis in y.axes)
-            y.moved_by = (
-                (y.moved_by or Cause(next(self._order), step, "moves")) if is_moved else None
-            )
+            y.moved_by = (y.moved_by or self._cause(step, "moves")) if is_moved else None
         return _with_positions(y, args)
+
+    def _cause(self, step: Instruction, verb: str, is_mild: bool = False) -> Cause:
+        return Cause(next(self._order), step, self._outermost or step, verb, is_mild)
 
     def _mixing(self, step: Instruction, y: Followed, args: Sequence[Followed]) -> Cause:
         def is_mild(x: Followed) -> bool:
-            is_data = y.type.size == 1 and (x.is_input or x.type.dtype.kind not in "fc")
+            is_total = y.type.size == 1 and (x.is_input or x.type.dtype.kind not in "fc")
+            is_data = is_total or (x.is_input and isinstance(step.op, Sum))
             return is_data or math.prod(x.shape) <= self._point[self.name]
 
         mild = all(is_mild(x) for x in args if x.labels.max() > SHARED)
-        return Cause(next(self._order), step, "combines", mild)
+        return self._cause(step, "combines", mild)
 
     def _joined(self, step: Instruction, of: ArrayType, parts: Sequence[Followed]) -> Followed:
         """A value that may be, or depend on, any of `parts`."""
@@ -331,10 +339,22 @@ class Flow:
         if test.contents is not None:
             return self.run(op.if_true if test.contents else op.if_false, sides[not test.contents])
         pairs = zip(*map(self.run, (op.if_true, op.if_false), sides))
+        if not is_mixed(test.labels):
+            return [self._chosen(step, y.type, test, *pair) for y, pair in zip(step.results, pairs)]
         if is_precaution(test):
             self.note_control(step.location)
         tests = [] if is_precaution(test) else [test]
         return [self._joined(step, y.type, [*pair, *tests]) for y, pair in zip(step.results, pairs)]
+
+    def _chosen(
+        self, step: Instruction, of: ArrayType, test: Followed, a: Followed, b: Followed
+    ) -> Followed:
+        """One example's choice. Where the sides have equal labels, neither has written to them."""
+        y, either = self.shared(of), join([a.labels, b.labels])
+        y.labels = np.where(a.labels == b.labels, either, join([either, test.labels]))
+        if either.max() <= SHARED:
+            y.labels = with_rank(np.asarray(join([either, test.labels])), of.ndim)
+        return self._settled(step, y, [a, b, test])
 
     def note_control(self, location: Location | None) -> None:
         if not is_ignored(location):
