@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from enum import Enum
 from functools import lru_cache, partial
 from types import MethodType, SimpleNamespace
@@ -22,13 +23,15 @@ _LIBRARIES = sys.stdlib_module_names - {"argparse"} | {
 _CALLABLES = {MethodType: ("__self__", "__func__"), partial: ("func", "args", "keywords")}
 
 
-@lru_cache(maxsize=1024)
-def is_ordinary(kind: type) -> bool:
+def _is_ordinary(kind: type) -> bool:
     """Whether instances of this class keep their state in attributes, for users' code to read."""
     if kind is SimpleNamespace or kind.__module__.startswith("algrad.nn."):
         return not issubclass(kind, tuple)
     is_special = issubclass(kind, Enum | Operation | type | np.ndarray | tuple | list | dict)
     return not is_special and kind.__module__.partition(".")[0] not in _LIBRARIES
+
+
+is_ordinary: Callable[[type], bool] = lru_cache(maxsize=1024)(_is_ordinary)
 
 
 def children(x: object) -> dict[Data, Data] | None:

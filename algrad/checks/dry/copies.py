@@ -27,7 +27,7 @@ from algrad.transforms.holders import are_same, is_ordinary, set_children
 
 # Held while anything is swapped, so that a check in another thread never takes it for the original.
 swapping_lock = per_process_lock()
-_CONTAINERS = dict | list | deque | set
+_CONTAINERS = dict, list, deque, set
 _GENERATORS = np.random.Generator | np.random.RandomState | np.random.BitGenerator | random.Random
 
 
@@ -64,9 +64,9 @@ def copied(holdings: Holdings, convert: Callable[[Data], Data]) -> Iterator[Copi
             undo.callback(_restore, x, items, is_log and are_same(items, new))
             if (target := copies.of(x)) is not x or not are_same(items, new):
                 _fill(target, new)
-        for key, binding in holdings.bindings.items():
+        for place, binding in holdings.bindings.items():
             old = binding.get()
-            if (new := copies.of(old)) is not old or key in holdings.assigned:
+            if (new := copies.of(old)) is not old or place in holdings.assigned:
                 undo.callback(_rebind, binding, old)
                 _rebind(binding, new)
         yield copies
@@ -100,7 +100,8 @@ class Copies:
 
     def of_items(self, x: Data, items: dict[Data, Data]) -> dict[Data, Data]:
         def key(k: Data) -> Data:
-            return self.of(k) if type(k).__hash__ is object.__hash__ else k
+            by_identity: object = type(k).__hash__
+            return self.of(k) if by_identity is object.__hash__ else k
 
         convert = key if isinstance(x, set) else self.of
         return {key(k): convert(item) for k, item in items.items()}

@@ -33,7 +33,7 @@ class RunConfig:
     max_ops: float = math.inf  # a limit on operations, for a run whose sizes are a guess
     path: Path = field(default_factory=Path)  # through the branches on data
     stored_are_dry: bool = True  # if not, stored arrays are real copies
-    loop_lengths: frozenset[str] = frozenset()  # names of nested loops, whose pins are kept least
+    small_pins: bool = False  # whether nested loops call for the least pins that will do
     independent: str | None = None  # the size along which examples must not affect one another
     outgrown: bool = False  # whether names are concrete because a formula grew past its limit
 
@@ -146,13 +146,11 @@ class Facts:
         """Ordinary values for `names`, which meet every constraint and differ from one another."""
         names = sorted(set(names) - self.values.keys())
         taken = self.config.avoided | set(self.values.values())
-        fresh = (value for value in chain(_PINS, count(14)) if value not in taken)
-        # An integer below 3 is not recognised as a name when it comes back.
-        small = {n: 2 + (n == self.config.independent) for n in self.config.loop_lengths}
-        start = dict(zip((n for n in names if n not in small), fresh))
-        for name in sorted(small.keys() & names):
-            start[name] = next(n for n in count(small[name]) if n not in {*taken, *start.values()})
-        start |= self.config.preferred
+        # A 2 is not recognised as a name when it comes back, and the examples' size must be.
+        least = 2 + (self.config.independent in names)
+        pins = count(least) if self.config.small_pins else chain(_PINS, count(14))
+        fresh = (value for value in pins if value not in taken)
+        start = dict(zip(names, fresh)) | dict(self.config.preferred)
         known = [*self.known, *self.implicit.values()]
         needed = [*known, *self._constraints()]
         sizes = [Size.named(name) for name in names if name not in self.config.preferred]

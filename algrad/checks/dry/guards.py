@@ -29,7 +29,7 @@ from algrad.errors import Location, ShapeError, user_frame, user_location
 from algrad.shapes.conditions import Condition, solve
 from algrad.shapes.env import ShapeEnv
 from algrad.shapes.quantities import Quantity, Scalar
-from algrad.shapes.sizes import Dim, Size, names_of, substitute, terms_of
+from algrad.shapes.sizes import Dim, Size, substitute, terms_of
 
 _MAX_CONDITIONS = 2  # a line with more distinct conditions is taken to be in a loop
 _MAX_PASSES = 100
@@ -55,7 +55,7 @@ class GuardRecorder(ShapeEnv):
         self.gave_integer = False  # whether a pin was used as an integer, not just a float
         self.last_comparison: Location | None = None  # of sizes; None once an operation follows
         self.integer_elements = set(config.integer_elements)
-        self.loop_lengths = config.loop_lengths
+        self.small_pins = config.small_pins
         # The interpreter sets these around each operation.
         self.location: Location | None = None
         self.after_error = True
@@ -63,7 +63,7 @@ class GuardRecorder(ShapeEnv):
         self._conditions_by_line: dict[Line, set[Condition]] = defaultdict(set)
         self._sizes_in_errors: set[str] = set()
         self._handed_out: dict[int, Size] = {}
-        self._loops: dict[Location, tuple[Size, int]] = {}
+        self._loops: dict[Location, int] = {}  # the length of each
         self._kept_as_objects: set[str] = set()
         for name in sorted(config.concrete):
             self.integer(Size.named(name))
@@ -160,17 +160,17 @@ class GuardRecorder(ShapeEnv):
     def integer(self, size: Size) -> int:
         self.gave_integer = True
         value = int(self._pinned(size))
-        if not self.config.loop_lengths and size.names & self.facts.free_pins.keys():
-            self._watch_loop(size, value)
+        if not self.small_pins and size.names & self.facts.free_pins.keys():
+            self._watch_loop(value)
         return value
 
-    def _watch_loop(self, size: Size, length: int) -> None:
+    def _watch_loop(self, length: int) -> None:
         """Start again with smaller pins if loops over them would multiply to many passes."""
         location = self.where()
         if location and re.search(r"\bfor\b", location.text):
-            self._loops[location] = size, max(length, 1)
-            if len(self._loops) > 2 and math.prod(n for _, n in self._loops.values()) > _MAX_PASSES:
-                self.loop_lengths = names_of(*(n for n, _ in self._loops.values()))
+            self._loops[location] = max(length, 1)
+            if len(self._loops) > 2 and math.prod(self._loops.values()) > _MAX_PASSES:
+                self.small_pins = True
                 raise Restart
 
     def real(self, number: Scalar) -> float:
@@ -213,8 +213,8 @@ class GuardRecorder(ShapeEnv):
         """The configuration for another run, if this one has shown that it needs one."""
         if self.integer_elements != self.config.integer_elements:
             return replace(self.config, integer_elements=frozenset(self.integer_elements))
-        if self.loop_lengths != self.config.loop_lengths:
-            return replace(self.config, loop_lengths=self.loop_lengths)
+        if self.small_pins != self.config.small_pins:
+            return replace(self.config, small_pins=True)
         if not self.unmet:
             return None
         new, config = self.unmet[0], self.config

@@ -172,7 +172,6 @@ def parts_of(x: Data) -> dict[Data, Data] | None:
     return items
 
 
-@lru_cache(maxsize=1024)
 def _is_of_a_framework(kind: type) -> bool:
     return any(str(base.__module__).partition(".")[0] in _FRAMEWORKS for base in kind.__mro__)
 

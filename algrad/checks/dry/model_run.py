@@ -90,8 +90,10 @@ class ModelRun:
                 {id(f.f_globals): f.f_globals for f in inner if is_users(f)}.values()
             )
             self.stop.layer = layer_at(frames[:0:-1])
-            self.is_dead_end = isinstance(error, UnboundLocalError) or self._is_refusal(error)
             self.fails_assertion = self._is_refusal(error)
+            self.is_dead_end = isinstance(error, UnboundLocalError) or (
+                self.fails_assertion and self.stop.severity != "error"
+            )
         finally:
             SHAPE_ENV.reset(token)
         self.interpreter.finish()

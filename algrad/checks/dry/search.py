@@ -75,7 +75,7 @@ def _adapted_note(unadapted: ModelRun) -> Diagnostic:
     module = unadapted.stopped_in[-1].get("__name__", "__main__").partition(".")[0]
     target = "__name__" if module == "__main__" else module
     advice = f"For grad, vmap or jit, call `ag.adapt({target})`, or change the code's imports."
-    return Diagnostic("note", reason, unadapted.stop and unadapted.stop.location, advice)
+    return Diagnostic("note", reason, unadapted.stop.location if unadapted.stop else None, advice)
 
 
 def _search(request: CheckRequest) -> Outcome:
@@ -167,12 +167,20 @@ def _past_assertions(request: CheckRequest, config: RunConfig) -> ModelRun:
             break
         assertions[site] = not answer
         other = ModelRun(request, config)
-        last = other.recorder.branches.decisions[-1:]
-        if other.stop and other.stop.line == run.stop.line and last and last[0].site == site:
+        last = [x.site for x in other.recorder.branches.decisions[-1:]]
+        if not other.stop or last != [site]:
+            run = other
+        elif other.stop.line == run.stop.line:
             assertions[site] = None
-            break
-        run = other
+        elif other.fails_assertion and _progress(other) < _progress(run):
+            assertions[site] = answer  # it had passed, and what followed was at fault
+        else:
+            run = other
     return run
+
+
+def _progress(run: ModelRun) -> tuple[int, Line]:
+    return len(run.interpreter.line_stats), run.stop.line if run.stop else ("", 0)
 
 
 def _with_integers(
@@ -264,11 +272,9 @@ def _ties_names(condition: Condition | None) -> bool:
 
 def _with_other_pins(run: ModelRun) -> RunConfig:
     """The same configuration, with other pins."""
-    pins = run.recorder.facts.free_pins
-    # Nested loops stay short if only the least of their pins is given up.
-    least = sorted(pins[name] for name in run.config.loop_lengths & pins.keys())[:1]
-    others = (value for name, value in pins.items() if name not in run.config.loop_lengths)
-    avoided = run.config.avoided | {*least, *others}
+    pins = sorted(run.recorder.facts.free_pins.values())
+    # Giving up the least of consecutive pins moves them all, and keeps nested loops short.
+    avoided = run.config.avoided | set(pins[:1] if run.config.small_pins else pins)
     constraints = tuple(constraint for constraint in run.config.constraints if not constraint.pins)
     return replace(run.config, avoided=avoided, constraints=constraints, retried_lines=())
 
@@ -301,8 +307,11 @@ def _as_requirement(failure: Diagnostic, run: ModelRun, better: ModelRun) -> lis
 def _downgrade_if_pins_matter(request: CheckRequest, run: ModelRun, failure: Diagnostic) -> None:
     """Make the exception a note if it changes with the pins, which may be its cause."""
     other = _run_until_consistent(request, _with_other_pins(run)).stop
-    from_rule = not re.match(r"\w+Error\b", failure.reason)
-    if not (from_rule and other and other.reason == failure.reason):
+    # A complaint that quotes sizes would change with the pins if it were about them.
+    is_specific = not re.match(r"\w+Error\b", failure.reason) or re.search(
+        r"\s\d+\s", failure.reason
+    )
+    if not (is_specific and other and other.reason == failure.reason):
         assert failure.pins is not None
         failure.severity, failure.counterexample = "note", None
         failure.reason = (

@@ -41,9 +41,20 @@ def test_an_assertion_on_shapes_is_not_taken_for_one_on_data():
             assert x.ndim == 3
         return x
 
-    for f in after, inside:
+    def raised(x):
+        assert x.sum() > 0
+        if x.ndim != 3:
+            raise ValueError("needs 3 dimensions")
+
+    def both_raised(x):
+        if x.sum() < 0:
+            raise ValueError("negative")
+        if x.ndim != 3:
+            raise ValueError("needs 3 dimensions")
+
+    for f in after, inside, raised, both_raised:
         (error,) = said(ag.check(f, "n d"), "error")
-        assert error.lineno == f.__code__.co_firstlineno + 2
+        assert "3" in error.details[0]
 
 
 def by_break(a, x):

@@ -229,7 +229,7 @@ class Flow:
                 found = self._at_point(step.op).evaluate(np, *copies)
                 found = found if step.several else [found]
                 if all(np.shape(a) == y.shape for a, y in zip(found, ys)):
-                    return found  # type: ignore[no-any-return]
+                    return list(found)
         return None
 
     def _settled(self, step: Instruction, y: Followed, args: Sequence[Followed]) -> Followed:
