@@ -16,6 +16,7 @@ from compiled import assert_same
 from forks import a_child_can_start_threads
 
 import algrad as ag
+from algrad.compiler.native import Native
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
@@ -101,14 +102,23 @@ ENDLESS = {
 }
 
 
+@pytest.fixture
+def handler():
+    """Python's own handler. A job that a shell script starts in the background ignores SIGINT."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield signal.default_int_handler
+    signal.signal(signal.SIGINT, previous)
+
+
 @pytest.mark.parametrize("name", ENDLESS)
-def test_ctrl_c_stops_a_loop(name):
-    compiled, handler = ag.jit(ENDLESS[name]), signal.getsignal(signal.SIGINT)
-    # Interrupt only once the machine code runs, which is when `_look_up` has set its fast path.
-    slow_path = compiled.__call__
+def test_ctrl_c_stops_a_loop(name, handler):
+    compiled, main = ag.jit(ENDLESS[name]), threading.get_ident()
+
+    def is_in_machine_code():
+        return sys._current_frames()[main].f_code is Native.__call__.__code__
 
     def interrupt():
-        while compiled.__call__ is slow_path and not done.wait(0.01):
+        while not is_in_machine_code() and not done.wait(0.01):
             pass
         if not done.wait(0.05):
             _thread.interrupt_main()
