@@ -23,7 +23,14 @@ from algrad.algebra.value import Value
 from algrad.backends.drivers import Flat
 from algrad.backends.trace import Trace
 from algrad.control.cond import bind_cond
-from algrad.errors import AlgradError, Location, PathVariesError, ShapeError, user_location
+from algrad.errors import (
+    AlgradError,
+    Location,
+    NeedsDataError,
+    PathVariesError,
+    ShapeError,
+    user_location,
+)
 
 MOST_PATHS = 64
 MOST_DECISIONS = 24  # on one path, so that a `while` on a value is given up quickly
@@ -79,8 +86,10 @@ def _run(trace: Trace, function: Flat, args: Args, given: list[Decision]) -> Pat
     """Run with the `given` decisions, but the last one reversed. Any further answer is True."""
     path, outer = Path(), (trace.instructions, trace.oracle)
     answers: dict[Var, bool] = {}
+    asked_for: list[Use] = []
 
     def decide(value: Value, use: Use) -> Data:
+        asked_for.append(use)
         if use is not uses.BRANCH or value.size != 1:
             return None
         if (asked := refreshed(value).payload) not in answers:
@@ -96,7 +105,9 @@ def _run(trace: Trace, function: Flat, args: Args, given: list[Decision]) -> Pat
     try:
         path.outputs = trace.program(function(trace, *map(trace.copy, args)))[0].outputs
     except Exception as error:
-        if isinstance(error, AlgradError) or not path.decisions:
+        # A value in the message of a `raise` is written by the plain call, once the guard fails.
+        is_message = isinstance(error, NeedsDataError) and asked_for[-1:] == [uses.FORMAT]
+        if (isinstance(error, AlgradError) and not is_message) or not path.decisions:
             raise
         path.error = error
     finally:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from algrad.algebra.arraytype import WEAK_TYPES, Data, shape_of
-from algrad.algebra.trees import Tree, flatten, is_numeric
+from algrad.algebra.trees import Tree, flatten, is_numeric, opened
 from algrad.atomic import replacing
 from algrad.errors import ArgumentError, UsageError
 from algrad.nn.weights import (
@@ -101,7 +101,7 @@ def load(path: str | os.PathLike[str], like: Tree, *, ignore: str | Iterable[str
     except ArgumentError as error:
         raise ArgumentError(f"cannot load {path}: {error.reason}", error.advice) from None
     _keep_ties(wanted, found)
-    leaves, structure = flatten(like)
+    leaves, structure = flatten(opened(like))
     named = zip(names_of(structure), leaves)
     return structure.unflatten(found[name] if _is_stored(x) else x for name, x in named)
 
@@ -135,7 +135,7 @@ def _is_stored(leaf: object) -> bool:
 
 
 def _stored(tree: Tree) -> dict[str, Data]:
-    leaves, structure = flatten(tree)
+    leaves, structure = flatten(opened(tree))
     named = list(zip(names_of(structure), leaves))
     for name, leaf in named:
         refuse_hidden_weights(name, leaf)

@@ -7,7 +7,7 @@ import optree
 from numpy.typing import DTypeLike
 
 from algrad.algebra.arraytype import Data, dtype_of, is_inexact
-from algrad.algebra.trees import NAMESPACE, Structure, Tree, flatten, is_numeric, tree_map
+from algrad.algebra.trees import NAMESPACE, Structure, Tree, flatten, is_numeric, opened, tree_map
 from algrad.backends.foreign import DEVICE, kind_of, lifting
 from algrad.backends.plain import owner
 from algrad.errors import ArgumentError, UsageError
@@ -42,7 +42,7 @@ def astype(model: Tree, dtype: DTypeLike) -> Tree:
             return x
         return in_style_of(x, owner(contents(x)).astype(contents(x), dtype))
 
-    return tree_map(cast, model)
+    return tree_map(cast, opened(model))
 
 
 def as_tensors(model: Tree) -> Tree:
@@ -66,7 +66,7 @@ def flatten_trainable(model: Tree) -> tuple[list[Data], Structure]:
 
 
 def flatten_until(tree: Tree, is_leaf: Callable[[Tree], bool]) -> tuple[list[Data], Structure]:
-    return optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
+    return optree.tree_flatten(opened(tree), is_leaf, namespace=NAMESPACE)
 
 
 def is_parameter(leaf: object) -> bool:

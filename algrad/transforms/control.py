@@ -38,6 +38,7 @@ from algrad.control.while_loop import bind_while_loop, check_every
 from algrad.errors import (
     ArgumentError,
     DrawInLoopError,
+    NeedsDataError,
     ShapeError,
     UsageError,
 )
@@ -233,8 +234,11 @@ def _truth(x: Data, name: str) -> Data:
 
 
 def _concrete_truth(test: Data) -> bool | None:
-    known = peek(test)
-    return None if known is None else bool(known)
+    """A peek keeps `jit` from answering with a guard. A symbol has contents, but no truth."""
+    try:
+        return None if peek(test) is None else bool(test)
+    except NeedsDataError:
+        return None
 
 
 def _length(sequences: Args, length: Dim | None) -> Dim:

@@ -137,8 +137,8 @@ def test_other_methods_are_scipys_and_refuse_values():
 def test_the_summed_tails_of_betabinom_need_a_known_and_moderate_n():
     with pytest.raises(NotImplementedError, match="up to 10,000"):
         ag.grad(lambda a: stats.betabinom.cdf(3, 10**9, a, 2.0))(1.0)
-    with pytest.raises(ag.errors.NeedsDataError, match="Make n a constant"):
-        ag.vmap(lambda n: stats.betabinom.cdf(3, n, 1.0, 2.0))(np.array([5, 6]))
+    found = ag.vmap(lambda n: stats.betabinom.cdf(3, n, 1.0, 2.0))(np.array([5, 6]))
+    np.testing.assert_allclose(found, [6 / 7, 11 / 14])
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,9 @@ def check(seed, order=1):
         np.testing.assert_allclose([gradient @ t, forward(x, n, t)], slope, 1e-5, 1e-5)
         if order == 2:
             change = (reverse(x + h * t, n)[1] - reverse(x - h * t, n)[1]) / (2 * h)
-            np.testing.assert_allclose(second(x, n, t), change, 1e-4, 1e-4 * max(abs(change)) + 1e-5)
+            np.testing.assert_allclose(
+                second(x, n, t), change, 1e-4, 1e-4 * max(abs(change)) + 1e-5
+            )
 
 
 if __name__ == "__main__":

@@ -38,11 +38,16 @@ def test_a_dataclass_is_a_tree(wrap):
     assert_allclose(made.b, np.outer(X, X))
 
 
-def test_an_optimiser_takes_a_dataclass():
+def test_a_dataclass_is_trained_and_saved(tmp_path):
     rates, optimiser = Rates(2.0, X), nn.SGD(0.1)
-    moved, _ = optimiser.update(ag.grad(total)(rates), optimiser.init(rates), rates)
+    moved, _ = optimiser.step(rates, ag.grad(total)(rates), optimiser.init(rates))
     assert (moved.a, moved.steps, moved.name) == (1.5, 2, "rates")
     assert_allclose(moved.b, [0.6, -1.2, 3])
+    nn.save(tmp_path / "rates.safetensors", moved)
+    assert_allclose(nn.load(tmp_path / "rates.safetensors", rates).b, moved.b)
+    loss, rng = lambda r, x: np.mean((r.a * x - 3 * x) ** 2), np.random.default_rng(0)
+    fitted = nn.fit(rates, loss, (X,), optimiser, rng=rng, epochs=9, progress=False)
+    assert fitted.model.a == pytest.approx(3, 1e-3)
 
 
 def test_equal_settings_of_different_types_have_their_own_code():
@@ -105,7 +110,7 @@ def test_every_change_to_an_object_is_seen_and_every_write_is_made(way):
     compiled = WAYS[way](model)
     for change in random.Random(way).sample(CHANGES, len(CHANGES)):
         for m in plain, model:
-            exec(change)
+            exec(change, {"m": m, "np": np, "Part": Part})
         assert_allclose(compiled(X), plain(X), 1e-6, err_msg=change)
         assert type(model.calls) is int and model.calls == plain.calls
         assert_allclose(model.mean, plain.mean, 1e-6)

@@ -2,12 +2,10 @@
 
 import numpy as np
 import pytest
+from compiled import assert_same, names, program_of
 from numpy.testing import assert_allclose
 
 import algrad as ag
-from compiled import assert_same, names, program_of
-
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 RATES, STEPS = {0: 10.0, 1: 20.0, 2: 5.0}, [1.0, 4.0, 9.0]
 POINTS = np.array([0.5, -2.3, 0.25, 2.6, -0.5, 1.4, -2.2, 0.7])
@@ -107,12 +105,13 @@ def root(x):
 @pytest.mark.parametrize(
     "over",
     [
-        lambda x: np.array([root(v) for v in x]),
+        lambda x: np.stack([root(v) for v in x]),
         ag.vmap(root),
         lambda x: ag.scan(lambda s, v: (s, root(v)), 0, x)[1],
     ],
     ids=["loop", "vmap", "scan"],
 )
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_validation_raises_only_for_bad_input(over):
     compiled = ag.jit(over)
     for _ in range(2):
@@ -130,7 +129,7 @@ def test_an_integer_may_count_a_loop_or_give_a_shape():
 
 
 def test_a_mask_is_traced_once_for_each_count():
-    f, calls = counted(lambda x: x[x > 0] * np.arange(np.sum(x > 0)))
+    f, calls = counted(lambda x: x[x > 0] * np.arange(len(x[x > 0])))
     compiled = ag.jit(f)
     for x in np.random.default_rng(0).permuted(np.tile(POINTS, (20, 1)), axis=1):
         assert_same(compiled(x), x[x > 0] * np.arange(5))

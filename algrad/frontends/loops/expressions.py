@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from functools import reduce
+from itertools import count
 
 FRAME = "<frame>"  # the variable that holds the interpreter's frame. No user's name can equal it.
 
@@ -13,8 +14,10 @@ def _hook(name: str, like: ast.AST, *args: ast.expr) -> ast.expr:
     return ast.copy_location(ast.Call(method, list(args), []), like)
 
 
-def _lazy(body: ast.expr) -> ast.expr:
-    return ast.Lambda(ast.arguments([], [], None, [], [], None, []), body)
+def _lazy(body: ast.expr, *parameters: str) -> ast.expr:
+    return ast.Lambda(
+        ast.arguments([], list(map(ast.arg, parameters)), None, [], [], None, []), body
+    )
 
 
 def _text(node: ast.expr) -> ast.expr:
@@ -27,6 +30,9 @@ def _has(node: ast.AST, *kinds: type) -> bool:
 
 class Rewriter(ast.NodeTransformer):
     """Nested functions are left as they are, since they are interpreted when they are called."""
+
+    def __init__(self) -> None:
+        self._serials = count()
 
     def visit_FunctionDef(self, node: ast.AST) -> ast.AST:
         return node
@@ -70,15 +76,17 @@ class Rewriter(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        """`a < b < c` is `a < b and b < c`, if evaluating `b` twice does no harm."""
-        if len(node.ops) == 1 or any(
-            _has(x, ast.Call, ast.NamedExpr) for x in node.comparators[:-1]
-        ):
+        """`a < b < c` is `(lambda p, q: p < q and q < c)(a, b)`, which evaluates `b` once."""
+        if len(node.ops) == 1 or _has(node, ast.NamedExpr):
             return self.generic_visit(node)
-        xs = list(map(self.visit, [node.left, *node.comparators]))
-        pairs = [ast.Compare(a, [op], [b]) for a, op, b in zip(xs, node.ops, xs[1:])]
-        both = ast.copy_location(ast.BoolOp(ast.And(), []), node)
-        return self._joined(both, [ast.copy_location(x, node) for x in pairs])
+        names = [f"<operand {next(self._serials)}>" for _ in range(2)]
+        p, q = (ast.Name(name, ast.Load()) for name in names)
+        first = ast.Compare(p, node.ops[:1], [q])
+        rest = ast.Compare(q, node.ops[1:], node.comparators[1:])
+        parts: list[ast.expr] = [ast.copy_location(x, node) for x in (first, rest)]
+        both = self.visit(ast.copy_location(ast.BoolOp(ast.And(), parts), node))
+        operands = [self.visit(node.left), self.visit(node.comparators[0])]
+        return ast.copy_location(ast.Call(_lazy(both, *names), operands, []), node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name = _text(node.func)

@@ -200,7 +200,7 @@ class Variable:
     def retire(self, binding: Binding) -> None:
         """Mark the arrays that were taken by value, in case something unseen still holds one."""
         for slot, leaf in zip(self.slots, binding.leaves):
-            if isinstance(slot, Carried) and _is_array(leaf.identity) and not slot.is_shared:
+            if isinstance(slot, Carried) and _is_array(leaf.identity) and leaf.others is None:
                 if journal := views.JOURNAL.get():
                     journal.note(leaf.identity)
                 leaf.identity.origin = Moved(self.name)

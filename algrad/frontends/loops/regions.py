@@ -11,7 +11,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of, shape_of
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.operation import Operation
+from algrad.algebra.operation import Elementwise, Operation, is_builtin
 from algrad.algebra.operations.arithmetic import ADD, MULTIPLY, SUBTRACT
 from algrad.algebra.operations.conversion import AsPython, Astype
 from algrad.algebra.views import JOURNAL, Journal
@@ -51,6 +51,8 @@ class Region(Trace):
         self.journal = Journal()
         self.fresh: dict[int, object] = {}  # the lists and dicts made here, which it may change
         self.terms: dict[int, Data] = self._parent.terms if self._parent else {}
+        # Results of other operations, so that `i % 4` is the same term each time it is written.
+        self._numbered: dict[object, Affine] = self._parent._numbered if self._parent else {}
         self._affine: dict[int, Affine] = self._parent._affine if self._parent else {}
 
     @contextmanager
@@ -93,6 +95,9 @@ class Region(Trace):
             form = combined({}, forms[forms[0].keys() == {None}], constants[0])
         elif type(op) in (AsPython, Astype):
             form = forms[0]
+        elif isinstance(op, Elementwise) and is_builtin(op):
+            key = op, *(frozenset(form.items()) for form in forms)
+            form = self._numbered.setdefault(key, self.affine(y))
         else:
             return
         self._affine[id(y.payload)] = form

@@ -17,7 +17,7 @@ from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
 from algrad.control.cond import Cond
 from algrad.control.while_loop import WhileLoop, bind_in_chunks
-from algrad.frontends.loops.merging import Binding, Variable, bindings
+from algrad.frontends.loops.merging import Binding, Moved, Variable, bindings
 from algrad.frontends.loops.regions import NotKept, Region
 from algrad.frontends.loops.statements import NONE, Names
 from algrad.frontends.loops.variables import JUMP, RESULT, State, Variables, flag_of
@@ -55,7 +55,8 @@ def _traced(
     try:
         with region.opened():
             block()
-            written = {id(x): (x, snapshot(x)) for x in region.journal.written()}
+            arrays = (x for x in region.journal.written() if type(x.origin) is not Moved)
+            written = {id(x): (x, snapshot(x)) for x in arrays}
             return Outcome(region, state(), written)
     except Raises:
         return Outcome(region, None, {})

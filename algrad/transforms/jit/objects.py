@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import array
+import hashlib
+import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -10,10 +13,14 @@ from typing import TypeAlias
 import numpy as np
 import optree
 
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
 from algrad.algebra.records import is_dataclass_instance, set_attribute
+from algrad.algebra.sparse_protocol import is_sparse
+from algrad.algebra.tables import is_table
 from algrad.algebra.trees import NAMESPACE
+from algrad.backends.foreign import DEVICE, kind_of
 from algrad.transforms.holders import are_same, children, is_ordinary, set_children
 
 Place: TypeAlias = tuple[Data, ...]  # the keys and attributes that lead to something
@@ -140,7 +147,7 @@ class State:
 
 def _is_leaf(x: object) -> bool:
     is_array = type(x) is np.ndarray and x.dtype.kind in "biufc"
-    return is_array or isinstance(x, Handle | np.random.Generator)
+    return is_array or isinstance(x, Handle | np.random.Generator) or kind_of(x) is DEVICE
 
 
 def static_key(x: Data) -> object:
@@ -157,6 +164,9 @@ def _comparable(x: Data) -> object:
         return static_key(frozenset(x))
     if type(x) is np.ndarray:  # of strings or objects
         return x.shape, *map(_comparable, x.flat)
+    is_data = is_sparse(x) or isinstance(x, np.ndarray | array.array | bytearray)
+    if is_data or (is_table(x) and not hooks.holds_value(x)):  # it may be changed in place
+        return hashlib.sha256(pickle.dumps(x)).digest()
     return _Identity(x) if type(x).__hash__ is None else static_key(x)
 
 
