@@ -20,14 +20,20 @@ from algrad.shapes.sizes import Dim
 _TOTAL = Elementwise, Linear, Matmul, Reduction, Update  # defined for all contents
 
 
-def batched_outputs(program: Program, batched: Flags) -> list[bool]:
-    """Which outputs depend on a batched input."""
+def batched_variables(program: Program, batched: Flags) -> set[Var]:
+    """Those that depend on a batched input."""
     found = {x for x, flag in zip(program.inputs, batched) if flag}
     for step in program.instructions:
         flags = [type(x) is Var and x in found for x in step.args]
         if any(flags):
             some = isinstance(step.op, Call) and step.op.batched_results(flags)
             found.update(y for i, y in enumerate(step.results) if not some or some[i])
+    return found
+
+
+def batched_outputs(program: Program, batched: Flags) -> list[bool]:
+    """Which outputs depend on a batched input."""
+    found = batched_variables(program, batched)
     return [type(y) is Var and y in found for y in program.outputs]
 
 

@@ -6,20 +6,22 @@ from dataclasses import dataclass, field
 from numbers import Integral
 
 from algrad.algebra.arraytype import ArrayType, Data, dtype_of
-from algrad.algebra.operation import Args, Flags, Pullback, batch_size
+from algrad.algebra.operation import Args, Call, Flags, Operation, Pullback, batch_size
 from algrad.algebra.operations.indexing import Scatter
-from algrad.algebra.program import Program, all_instructions
+from algrad.algebra.program import Program, Var, all_instructions
 from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import Flat, jvp_flat, vmap_flat, with_batch_axis
 from algrad.control.batching import (
     any_of,
     batched_carry,
     batched_outputs,
+    batched_variables,
     for_active_examples,
     run_batched,
     where_rows,
 )
 from algrad.control.checkpoint import bind_checkpoint
+from algrad.control.cond import Cond
 from algrad.control.loop_pullback import loop_pullback
 from algrad.control.scan import one_example_at_a_time
 from algrad.control.staged import (
@@ -84,7 +86,7 @@ class WhileLoop(Staged):
         return writes and any(type(of.size) is not int or of.size > 64 for of in self.infer())
 
     def batched_results(self, batched: Flags) -> list[bool]:
-        if self._writes_elements():
+        if self._writes_elements() and _parts_ways(self, batched):
             return [True] * len(self.body.outputs)
         first, for_test, for_body = self.parts(batched)
         carry = batched_carry(self.body, first, for_body)
@@ -94,7 +96,7 @@ class WhileLoop(Staged):
 
     def batch(self, g: Algebra, args: Args, batched: Flags) -> Data:
         """The loop runs until all examples have finished, and those that have keep their values."""
-        if self._writes_elements():
+        if self._writes_elements() and _parts_ways(self, batched):
             return one_example_at_a_time(g, self, args, batched)
         size, (first, for_test, for_body) = batch_size(args, batched), self.parts(args)
         flags, (given, test_flags, body_flags) = self.batched_results(batched), self.parts(batched)
@@ -120,6 +122,27 @@ class WhileLoop(Staged):
             return [any_of(h, going(h, carry)) if varies else going(h, carry)]
 
         return tuple(bind_while_loop(g, test, step, first))
+
+
+def _parts_ways(op: Operation, batched: Flags) -> bool:
+    """Whether the examples may differ in a test of this loop or branch, or of one inside it."""
+    if not (isinstance(op, Call) and any(batched)):
+        return False
+    if type(op) is WhileLoop:
+        first, for_test, for_body = op.parts(batched)
+        carry = batched_carry(op.body, first, for_body)
+        varies, inner = batched_outputs(op.test, carry + for_test)[0], [(op.body, carry + for_body)]
+    elif type(op) is Cond:
+        sides = split(batched[1:], len(op.if_true.inputs))
+        varies, inner = bool(batched[0]), list(zip((op.if_true, op.if_false), sides))
+    else:
+        return True
+    for program, flags in () if varies else inner:
+        found = batched_variables(program, flags)
+        for step in program.instructions:
+            if _parts_ways(step.op, [type(x) is Var and x in found for x in step.args]):
+                return True
+    return varies
 
 
 def bind_while_loop(

@@ -24,7 +24,9 @@ from algrad.numpy.registry import Function
 from algrad.solvers.closure import Closure, Untraced, closure
 
 _PLAIN_TYPES = frozenset({np.ndarray, float, np.float64, int, bool, str, type(None)})
-_FUNCTIONS = frozenset({"f", "fun", "func", "fprime", "fprime2", "jac", "hess", "hessp"})
+_FUNCTIONS = frozenset(
+    {"f", "fun", "func", "fprime", "fprime2", "jac", "hess", "hessp", "Dfun", "events"}
+)
 _HOMES = "scipy.", "algrad.scipy."
 # These hold their arguments as attributes of the same names.
 _RECORDS = {
@@ -46,6 +48,9 @@ class _Watched:
 
     def __init__(self, function: Function) -> None:
         self.__wrapped__ = function  # through which `curve_fit` finds the signature
+        for name in "terminal", "direction":  # of an event
+            if hasattr(function, name):
+                setattr(self, name, _untracked(getattr(function, name)))
 
     def __call__(self, *args: Data, **options: Data) -> Data:
         try:
@@ -91,7 +96,7 @@ def _watched(name: str, x: Data) -> Data:
         return type(x)(**_watched("constraints", parts))
     if name == "constraints" and type(x) is dict:
         return {key: _watched(key, part) for key, part in x.items()}
-    if name == "constraints" and type(x) in (list, tuple):
+    if name in ("constraints", "events") and type(x) in (list, tuple):
         return type(x)(_watched(name, part) for part in x)
     return _untracked(x)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -45,6 +45,11 @@ class Message:
             return cls(code)
         texts = np.array([_TEXTS.get(x, "") for x in np.ravel(code).tolist()], str)
         return texts.reshape(np.shape(code)) if np.ndim(code) else str(texts[0])
+
+    @classmethod
+    def among(cls, texts: Sequence[str], index: Data) -> Data:
+        """The text at an index, which may be a value."""
+        return cls.of(owner(index).getitem(np.array([*map(_code_of, texts)]), index))
 
     def __str__(self) -> str:
         try:

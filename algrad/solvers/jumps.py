@@ -11,8 +11,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from algrad.algebra.arraytype import FLOAT, Data, dtype_of, is_inexact
-from algrad.algebra.operation import Args, Flags, Operation, or_zeros
+from algrad.algebra.arraytype import FLOAT, Data, broadcast_shapes, dtype_of, is_inexact, shape_of
+from algrad.algebra.operation import Args, Elementwise, Flags, Operation, or_zeros
 from algrad.algebra.operations.arithmetic import FLOOR_DIVIDE
 from algrad.algebra.operations.conversion import Astype, StopGradient
 from algrad.algebra.operations.guard import Guard
@@ -27,12 +27,13 @@ from algrad.control.cond import Cond
 from algrad.control.scan import Scan
 from algrad.control.staged import select, stage
 from algrad.errors import UnsupportedError
+from algrad.shapes.sizes import Dim
 from algrad.solvers.closure import Kernel
 from algrad.solvers.implicit import as_root
 from algrad.solvers.slopes import with_slope_of
 
 _MOST_JUMPS = 10_000
-_ON_T, _ON_PARAMETERS, _ON_BOTH = 1, 2, 3  # what a variable depends on
+ON_T, ON_PARAMETERS, ON_BOTH = 1, 2, 3  # what a variable depends on
 
 
 def _margin(g: Algebra, op: Operation, *args: Data) -> tuple[Data, Data] | None:
@@ -58,11 +59,40 @@ def _margin(g: Algebra, op: Operation, *args: Data) -> tuple[Data, Data] | None:
     return x, g.sign(x)
 
 
+def switch_of(g: Algebra, op: Operation, args: Args) -> list[Data] | None:
+    """The margins and the levels of an operation that may jump, as two vectors."""
+    is_real = all(dtype_of(x).kind != "c" for x in args) and any(map(is_inexact, args))
+    found = _margin(g, op, *args) if is_real else None
+    return None if found is None else [g.astype(g.flat(x), FLOAT) for x in found]
+
+
+def margins_of(g: Algebra, program: Program, args: Args, sources: list[int]) -> Args:
+    """All the margins and all the levels of a program, or nothing if it has none."""
+    found = _Switches(g)
+    found.run(program, args, sources)
+    return [g.concat(found.margins), g.concat(found.levels)] if found.margins else []
+
+
+def with_offsets(g: Algebra, program: Program, args: Args, sources: list[int], by: Data) -> Args:
+    """The outputs, with each switch set as it would be if its margin were greater `by` so much."""
+    return _Switches(g, by).run(program, args, sources)[0]
+
+
 class _Switches:
     """Runs a program, and gathers the margins of the steps that depend on `t` and a parameter."""
 
-    def __init__(self, g: Algebra) -> None:
+    def __init__(self, g: Algebra, offsets: Data = None) -> None:
         self.g, self.margins, self.levels = g, list[Data](), list[Data]()
+        self._offsets = offsets  # of the margins that are still to come
+
+    def _offset(self, op: Operation, args: Args, size: Dim) -> Args:
+        g, (x, *others) = self.g, args
+        offset, self._offsets = self._offsets[:size], self._offsets[size:]
+        if not isinstance(op, Elementwise) or op.name == "arctan2":
+            return args
+        offset = g.reshape(offset, broadcast_shapes(*map(shape_of, args)))
+        is_division = op.name in ("floor_divide", "remainder", "fmod")
+        return g.add(x, g.multiply(offset, *others) if is_division else offset), *others
 
     def run(self, program: Program, args: Args, sources: list[int]) -> tuple[Args, list[int]]:
         values, known = dict(zip(program.inputs, args)), dict(zip(program.inputs, sources))
@@ -90,37 +120,33 @@ class _Switches:
             a, _ = self.run(op.if_true, args[1:n], sources[1:n])
             b, _ = self.run(op.if_false, args[n:], sources[n:])
             return [g.where(args[0], *pair) for pair in zip(a, b)], [source] * len(a)
-        is_real = all(dtype_of(x).kind != "c" for x in args) and any(map(is_inexact, args))
-        if source == _ON_BOTH and is_real and (found := _margin(g, op, *args)):
-            self.margins.append(g.astype(g.flat(found[0]), FLOAT))
-            self.levels.append(g.astype(g.flat(found[1]), FLOAT))
-        elif source == _ON_BOTH and (op.name == "discrete_quantile" or _hides_switch(op, sources)):
+        if source == ON_BOTH and (found := switch_of(g, op, args)):
+            self.margins.append(found[0])
+            self.levels.append(found[1])
+            if self._offsets is not None:
+                args = self._offset(op, args, shape_of(found[0])[0])
+        elif source == ON_BOTH and (op.name == "discrete_quantile" or _hides_switch(op, sources)):
             raise UnsupportedError(
-                f"the integrand of quad may jump inside {op.name}, where the place cannot be found",
+                f"the integrand may jump inside {op.name}, where the place cannot be found",
                 "Write a scan as a Python loop, or use ag.stop_gradient on what only decides.",
             )
         y = g.bind(op, *args)
         ys = y if several else [y]
-        return ys, [source & _ON_T if type(op) is StopGradient else source] * len(ys)
+        return ys, [source & ON_T if type(op) is StopGradient else source] * len(ys)
 
 
-def _switches(program: Program, sources: list[int]) -> Program:
+def switches_in(program: Program, sources: list[int]) -> Program:
     """A program of the same inputs, which gives the margins and the levels if there are any."""
-
-    def gathered(g: Algebra, *args: Data) -> Args:
-        found = _Switches(g)
-        found.run(program, args, sources)
-        return [g.concat(found.margins), g.concat(found.levels)] if found.margins else []
-
-    return stage(gathered, [x.type for x in program.inputs], "quad")[0]
+    types = [x.type for x in program.inputs]
+    return stage(lambda g, *args: margins_of(g, program, args, sources), types, "a solver")[0]
 
 
 def _hides_switch(op: Operation, sources: list[int]) -> bool:
     """Whether `op` is a scan whose body has a step that may jump."""
     if type(op) is not Scan:
         return False
-    sources = [_ON_BOTH] * op.carried + sources[op.carried :]
-    return bool(_switches(op.body, sources).outputs)
+    sources = [ON_BOTH] * op.carried + sources[op.carried :]
+    return bool(switches_in(op.body, sources).outputs)
 
 
 def _is_safe(op: Cond) -> bool:
@@ -143,7 +169,7 @@ class Jumps:
     @classmethod
     def of(cls, integrand: Program, active: Flags) -> Jumps | None:
         """None if no step of the integrand can jump at a place that the `active` ones move."""
-        program = _switches(integrand, [_ON_T, *(_ON_PARAMETERS * bool(flag) for flag in active)])
+        program = switches_in(integrand, [ON_T, *(ON_PARAMETERS * bool(flag) for flag in active)])
         return cls(program, active) if program.outputs else None
 
     @np.errstate(all="ignore")

@@ -13,13 +13,13 @@ import algrad as ag
 import algrad.scipy
 
 REFUSED = {
-    "solve_ivp": lambda sp, p: sp.integrate.solve_ivp(lambda t, y: -p * y, (0, 1), [1.0]).y[0, -1],
-    "odeint": lambda sp, p: sp.integrate.odeint(lambda y, t: -p * y, 1.0, [0, 1])[1, 0],
     "fmin_bfgs": lambda sp, p: sp.optimize.fmin_bfgs(lambda r: (r[0] - p) ** 2, [1.0], disp=0)[0],
     "quad_vec": lambda sp, p: sp.integrate.quad_vec(lambda t: p * t, 0, 1)[0],
 }
 SOLVERS = {
     **REFUSED,
+    "solve_ivp": lambda sp, p: sp.integrate.solve_ivp(lambda t, y: -p * y, (0, 1), [1.0]).y[0, -1],
+    "odeint": lambda sp, p: sp.integrate.odeint(lambda y, t: -p * y, 1.0, [0, 1])[1, 0],
     "quad": lambda sp, p: sp.integrate.quad(lambda t: p * math.exp(t), 0, 1)[0],
     "brentq": lambda sp, p: sp.optimize.brentq(lambda r: r**3 - p, 0, 2),
     "fsolve": lambda sp, p: sp.optimize.fsolve(lambda r: r**3 - p, 1.0)[0],

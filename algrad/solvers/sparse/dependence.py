@@ -59,12 +59,20 @@ def fingerprint(program: Program) -> list[object]:
 
     found: list[object] = [x.type for x in program.inputs]
     for step in program.instructions:
-        comparable = is_builtin(step.op) and isinstance(step.op, Hashable)
-        op = (step.op if comparable else object()) if vars(step.op) else type(step.op)
-        found.append((op, *map(operand, step.args), *(y.type for y in step.results)))
+        found.append(
+            (_identity(step.op), *map(operand, step.args), *(y.type for y in step.results))
+        )
         for y in step.results:
             numbers[y] = len(numbers)
     return [*found, *map(operand, program.outputs)]
+
+
+def _identity(op: Operation) -> object:
+    if isinstance(op, Cond | Scan | WhileLoop | Checkpoint):
+        fields = (tuple(fingerprint(x)) if type(x) is Program else x for x in vars(op).values())
+        return type(op), *fields
+    comparable = is_builtin(op) and isinstance(op, Hashable)
+    return (op if comparable else object()) if vars(op) else type(op)
 
 
 class Unknown:

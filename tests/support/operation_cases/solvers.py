@@ -1,6 +1,6 @@
-"""The operations behind roots and integrals.
+"""The operations behind roots, integrals and ODEs.
 
-They give back a number that a solver found, so differences of them say nothing of their rules.
+Most give back a number that a solver found, so differences of them say nothing of their rules.
 tests/solvers and tests/scipy check those.
 """
 
@@ -11,10 +11,12 @@ from algrad.algebra.arraytype import type_of
 from algrad.backends.trace import traced
 from algrad.control.callback import Callback
 from algrad.scipy.integrate import quad
+from algrad.solvers.ode.operation import TICK, Integration, Routine, Sensitivity
 from algrad.solvers.slopes import WithSlopeOf
 from operation_cases import Case, signed
 
 ROW = signed(3)
+CUBE = Routine(lambda g, _, xs: [xs[0] ** 3], Sensitivity(0, (False,)), [type_of(ROW)])
 
 
 def case(name, function, x):
@@ -30,6 +32,8 @@ def case(name, function, x):
 
 
 CASES = [
+    Case(Integration(CUBE.run, 1, CUBE), [ROW], lambda np, x: (x**3,)),
+    Case(TICK, [np.arange(3)], lambda np, x: x),
     Case(Callback("f", lambda x: [x * x], [type_of(ROW)]), [ROW], lambda np, x: (x * x,), order=0),
     Case(WithSlopeOf(), [signed(2, 3), ROW], lambda np, x, _: x, order=0),
     case("implicit", lambda p: ag.implicit(lambda x: x - p, ROW), ROW),
