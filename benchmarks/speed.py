@@ -7,7 +7,6 @@ torch.compile needs a C++ compiler. Run nothing else meanwhile.
 
 import argparse
 import math
-import time
 from statistics import geometric_mean
 
 import jax
@@ -16,30 +15,12 @@ import more_workloads
 import numpy as np
 import workloads
 from peers import contenders
+from timing import race, seconds
 
 import algrad as ag
 
 WORKLOADS = {each.name: each for each in workloads.WORKLOADS + more_workloads.WORKLOADS}
 PEERS = "JAX", "torch.compile", "PyTorch", "autograd"
-
-
-def seconds(run, theta):
-    start = time.perf_counter()
-    run(theta)
-    return time.perf_counter() - start
-
-
-def race(runs, theta, rounds=5, burst=0.08, rest=0.13):
-    """The least seconds for a call. The rest lets the last contender's threads stop spinning."""
-    best = dict.fromkeys(runs, math.inf)
-    for _ in range(rounds):
-        for name, run in runs.items():
-            time.sleep(rest)
-            times = []
-            while len(times) < 2 or sum(times) < burst:
-                times.append(seconds(run, theta))
-            best[name] = min(best[name], *times)
-    return best
 
 
 def measure(workload):

@@ -27,7 +27,8 @@ class Layout(NamedTuple):
         """The settings 2 and 2.0 are equal in Python, and need different compiled code."""
         return self is other or (tuple.__eq__(self, other) is True and repr(self) == repr(other))
 
-    __hash__ = tuple.__hash__
+    def __hash__(self) -> int:
+        return tuple.__hash__(self)
 
 
 class Layer:

@@ -150,7 +150,7 @@ class Assembly:
 
     def _entry(self, step: FusedLoop | CallNode) -> tuple[Data, list[Operand]]:
         if step in self._inline:
-            kernel, pointers = self._loops[step]  # type: ignore[index]
+            kernel, pointers = self._loops[step]
             self.work += kernel.work
             return kernel, list(pointers)
         if isinstance(step, FusedLoop):

@@ -74,10 +74,11 @@ class ControlFunction:
             carry, (test, *rest) = operands[:carried], operands[carried:]
             chosen, split = ir.load(test, BOOL), schedules[0].routine.inputs - carried
 
-            def side(i: int, inputs: list[Register]) -> Callable[[], list[Register]]:
-                return lambda: self._run(schedules[i], carry + inputs + results, arena) or []
+            def side(i: int, inputs: list[Register]) -> list[Register]:
+                self._run(schedules[i], carry + inputs + results, arena)
+                return []
 
-            f.choose(chosen, side(0, rest[:split]), side(1, rest[split:]))
+            f.choose(chosen, lambda: side(0, rest[:split]), lambda: side(1, rest[split:]))
         elif isinstance(op, Scan):
             with self._rows(call, op, operands + results) as slots:
                 self._run(schedules[0], slots, arena)
@@ -109,7 +110,8 @@ class ControlFunction:
             ]
 
     def _run(self, steps: Schedule, slots: list[Register], arena: Register) -> None:
-        f, stack = self.f, {}
+        f = self.f
+        stack: dict[Data, Data] = {}
 
         def pointer(operand: Operand) -> Register:
             if not isinstance(operand, tuple):

@@ -34,9 +34,9 @@ class _Hoister(Builder):
             return self.emit(replace(op, body=body), [*args[:n], *fixed])
         if type(op) is WhileLoop:
             first, for_test, for_body = op.parts(args)
-            test, for_test = self._hoisted(self.rewrite(op.test), for_test, True)
-            body, for_body = self._hoisted(self.rewrite(op.body), for_body, False)
-            return self.emit(WhileLoop(test, body), [*first, *for_test, *for_body])
+            test, of_test = self._hoisted(self.rewrite(op.test), for_test, True)
+            body, of_body = self._hoisted(self.rewrite(op.body), for_body, False)
+            return self.emit(WhileLoop(test, body), [*first, *of_test, *of_body])
         return self.record(op, args)
 
     def _hoisted(self, body: Program, fixed: Args, surely_runs: bool) -> tuple[Program, Args]:

@@ -43,7 +43,8 @@ def length(x: Data) -> Data:
 
 def python_function(f: Data) -> tuple[FunctionType, tuple[Data, ...], dict[str, Data]] | None:
     """The user's plain function behind a callable, with the arguments that are bound to it."""
-    args, options = (), {}
+    args: tuple[Data, ...] = ()
+    options: dict[str, Data] = {}
     while type(f) is not FunctionType:
         if type(f) is partial:
             f, args, options = f.func, f.args + args, f.keywords | options

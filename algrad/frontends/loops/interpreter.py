@@ -64,7 +64,8 @@ class Session:
 
     @property
     def g(self) -> Algebra:
-        return next((h for h in reversed(running()) if h.is_abstract), self.base)  # type: ignore[return-value]
+        assert self.base is not None
+        return next((h for h in reversed(running()) if h.is_abstract), self.base)
 
 
 def run(f: Function, args: Sequence[Tree], options: dict[str, Tree], every: int | None) -> Tree:

@@ -30,7 +30,7 @@ class Counted:
 
 
 def counted(x: Data) -> Counted | None:
-    if type(x) is Counted:
+    if isinstance(x, Counted):
         return x
     if type(x) is range:
         return _range(x.start, x.stop, x.step)

@@ -61,21 +61,14 @@ def _parsed(text: str) -> tuple[ast.Module, CodeType]:
 
 
 def _defines(node: ast.AST, code: CodeType) -> bool:
+    place = code.co_name, code.co_firstlineno
     if isinstance(node, ast.FunctionDef):
-        first = min(x.lineno for x in (node, *node.decorator_list))
-        return (node.name, first) == (code.co_name, code.co_firstlineno)
-    if not isinstance(node, ast.Lambda) or (code.co_name, code.co_firstlineno) != (
-        "<lambda>",
-        node.lineno,
-    ):
+        return place == (node.name, min([node.lineno, *(x.lineno for x in node.decorator_list)]))
+    if not isinstance(node, ast.Lambda) or place != ("<lambda>", node.lineno):
         return False
     body = node.body  # which tells apart the lambdas of one line
-    return (
-        body.lineno,
-        body.end_lineno,
-        body.col_offset,
-        body.end_col_offset,
-    ) in code.co_positions()
+    span = body.lineno, body.end_lineno, body.col_offset, body.end_col_offset
+    return span in code.co_positions()
 
 
 def _fingerprint(code: CodeType, skipped: set[int]) -> list[tuple[int | None, str]]:

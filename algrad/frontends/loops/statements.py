@@ -18,7 +18,7 @@ Names: TypeAlias = frozenset[str]
 NONE, CONTINUE, BREAK, RETURN = range(4)  # the jumps
 ITEM = "<item>"  # the variable through which the targets of a `for` or `with` are assigned
 
-_JUMPS = {ast.Continue: CONTINUE, ast.Break: BREAK, ast.Return: RETURN}
+_JUMPS: dict[type, int] = {ast.Continue: CONTINUE, ast.Break: BREAK, ast.Return: RETURN}
 _SCOPES = ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.AsyncFunctionDef
 _NEED_A_REAL_FRAME = frozenset({"eval", "exec", "globals", "locals", "super", "vars"})
 
@@ -184,17 +184,15 @@ class _Compiler:
             self._set_target(step, node.target)
         elif isinstance(node, ast.With):
             first, *others = node.items
-            rest = [ast.copy_location(ast.With(others, node.body), node)] if others else node.body
-            step.code, step.body = (
-                self._expression(rewriter.visit(first.context_expr)),
-                self.block(rest),
-            )  # type: ignore[arg-type]
+            inner = ast.copy_location(ast.With(others, node.body), node)
+            step.code = self._expression(rewriter.visit(first.context_expr))
+            step.body = self.block([inner] if others else node.body)
             if first.optional_vars:
                 self._set_target(step, first.optional_vars)
         elif isinstance(node, ast.Assert):
             return self._statement(_as_if(node))
         elif isinstance(node, ast.Return):
-            step.code = node.value and self._expression(rewriter.visit(node.value))
+            step.code = self._expression(rewriter.visit(node.value)) if node.value else None
         elif isinstance(node, ast.Raise):
             step.code = self._compiled(ast.Module([node], []), "exec")
         elif type(node) not in _JUMPS:

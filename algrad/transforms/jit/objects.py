@@ -128,7 +128,8 @@ class State:
         for key, item in items.items():
             self._visit(item, (*place, key), may_vary)
         # An object with no numbers may be a marker that the function tells apart with `is`.
-        is_marker = len(self.leaves) == count and type(x).__eq__ is object.__eq__
+        equality: object = type(x).__eq__
+        is_marker = len(self.leaves) == count and equality is object.__eq__
         if is_object and (is_marker or id(x) in self._watch.captured):
             self.key.append(_Identity(x))
         self.key.append(None)

@@ -75,7 +75,7 @@ class Signature:
         self.generators: dict[int | Place, np.random.Generator] = {}
         self.is_tracked = False  # by a transform outside, whose values have contents
         self.must_run_in_python = self.has_tables = self.foreign = False
-        key = [(place, self._static(x)) for place, x in self.statics.items()]
+        key: list[object] = [(place, self._static(x)) for place, x in self.statics.items()]
         key += self._flatten((args, options))
         for i, leaf in enumerate(self.leaves):
             if type(leaf) is np.ndarray and leaf.dtype.kind in "biufc":

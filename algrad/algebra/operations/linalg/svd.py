@@ -112,15 +112,21 @@ class Svd(Spectral):
                     for_u = g.add(for_u, extra)
                 else:
                     for_v = g.add(for_v, extra)
-            terms.append(self._vectors_cotangent(g, a, y, (for_s, for_u, for_v), splittings))
+            terms.append(self._vectors_cotangent(g, a, y, for_s, (for_u, for_v), splittings))
             if for_s is not None:
                 terms.append(_nan_at_zero(g, a, s, for_s))
         return (g.conj(g.add_all(terms)) if terms else None,)
 
     def _vectors_cotangent(
-        self, g: Algebra[V], a: V, y: Args[V], cotangent: Args[V], splittings: Sequence[Splitting]
+        self,
+        g: Algebra[V],
+        a: V,
+        y: Args[V],
+        for_s: V | None,
+        for_bases: Args[V],
+        splittings: Sequence[Splitting],
     ) -> V:
-        (s, u, v, *_), (for_s, for_u, for_v) = y, cotangent
+        (s, u, v, *_), (for_u, for_v) = y, for_bases
         left, right = g.chain_matmul(adjoint(g, u), for_u), g.chain_matmul(adjoint(g, v), for_v)
         if splittings and _ties_at_zero(s):  # where the sums of pairs vanish too
             splittings = ()

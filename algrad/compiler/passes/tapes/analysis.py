@@ -65,7 +65,7 @@ def counter_strides(body: Program) -> dict[int, int]:
         step = definitions.get(y) if type(y) is Var else None
         is_sum = x.type == HEIGHT and step and step.op is ADD and source(step.args[0]) is x
         stride = step.args[1] if step and is_sum else None
-        if isinstance(stride, int | np.int64) and 0 < abs(stride) < 1024:
+        if isinstance(stride, int | np.int64) and 0 < abs(int(stride)) < 1024:
             strides[i] = int(stride)
     return strides
 

@@ -162,9 +162,7 @@ class Reversal:
         active = varied_carry(op.body, self._has(first, self._nodes), summed)
         strides = counter_strides(op.body)
         counted = [i in strides for i in range(n)]
-        is_small = [
-            np.prod(np.shape(x) if type(x) is not Var else x.shape) <= _SMALL for x in fixed
-        ]
+        is_small = [np.prod(np.shape(x)) <= _SMALL for x in fixed]
         stable = counted + [a or b for a, b in zip(is_small, self._are_stable(fixed))]
         body = Reversal(self.tape, op.body, active + summed, stable)
         given, free = [False] * n + summed, counted + [True] * len(fixed)
@@ -224,7 +222,8 @@ class Reversal:
 
         (a, a_back), (b, b_back) = map(side, (op.if_true, op.if_false), sides)
         self._tape(step, Cond(a, b), [test, _BELOW, *sides[0], _BELOW, *sides[1]])
-        self._height, *found = bind_cond(self._g, *self._values([test]), a_back, b_back)
+        (chosen,) = self._values([test])
+        self._height, *found = bind_cond(self._g, chosen, a_back, b_back)
         self._add(varied, found)
 
 
