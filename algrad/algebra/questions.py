@@ -36,6 +36,14 @@ def peek(x: Data) -> Data:
         return None
 
 
+def known_truth(test: Data) -> bool | None:
+    """A peek keeps `jit` from answering with a guard. A symbol has contents, but no truth."""
+    try:
+        return None if peek(test) is None else bool(test)
+    except NeedsDataError:
+        return None
+
+
 def is_decision(x: Data, use: Use) -> bool:
     """Whether the use chooses what happens next, as opposed to computing with floats elsewhere."""
     converts = use.drops_derivative and use is not uses.HASH and is_inexact(x)

@@ -10,7 +10,7 @@ from algrad.algebra.arraytype import ArrayType, Data, shape_of, type_of
 from algrad.algebra.operation import Args, Flags, Pullback, batch_size
 from algrad.algebra.program import Program
 from algrad.algebra.protocols import Algebra
-from algrad.algebra.questions import peek
+from algrad.algebra.questions import known_truth
 from algrad.backends.drivers import Flat, jvp_flat, vjp_flat, vmap_flat
 from algrad.control.batching import (
     any_of,
@@ -43,9 +43,9 @@ class Cond(Staged):
         return tuple(map(strong_type, self.if_true.outputs))
 
     def expand(self, g: Algebra, test: Data, *args: Data) -> tuple[Data, ...]:
-        if (known := peek(test)) is None:
+        if (known := known_truth(test)) is None:
             return self._select(g, test, *args)
-        return tuple(self._branch(bool(known))(g, *args))
+        return tuple(self._branch(known)(g, *args))
 
     def _select(self, g: Algebra, test: Data, *args: Data) -> tuple[Data, ...]:
         pairs = zip(self._branch(True)(g, *args), self._branch(False)(g, *args))

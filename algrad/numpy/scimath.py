@@ -26,6 +26,7 @@ def _register(ufunc: np.ufunc, is_outside: Callable[[Data], Data]) -> None:
     implements(getattr(np.emath, ufunc.__name__))(lambda x: ufunc(_complex_if(is_outside, x)))
 
 
+_ufunc: np.ufunc
 for _ufunc in np.sqrt, np.log, np.log2, np.log10:
     _register(_ufunc, _is_negative)
 for _ufunc in np.arccos, np.arcsin, np.arctanh:

@@ -22,7 +22,7 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args
 from algrad.algebra.operations.conversion import AS_PYTHON
 from algrad.algebra.protocols import Algebra
-from algrad.algebra.questions import peek
+from algrad.algebra.questions import known_truth
 from algrad.algebra.trees import Tree
 from algrad.backends.drivers import Flat
 from algrad.backends.foreign import lifting
@@ -38,7 +38,6 @@ from algrad.control.while_loop import bind_while_loop, check_every
 from algrad.errors import (
     ArgumentError,
     DrawInLoopError,
-    NeedsDataError,
     ShapeError,
     UsageError,
 )
@@ -156,7 +155,7 @@ def while_loop(
 
     state, g = carry.leaves, owner(*carry.leaves)
     staged = _lacks_contents(g)
-    while not staged and (going := _concrete_truth(test(g, *state)[0])) is not None:
+    while not staged and (going := known_truth(test(g, *state)[0])) is not None:
         if not going:
             return carry(state)
         state = list(step(g, *state))
@@ -175,7 +174,7 @@ def cond(pred: Data, true_fun: Function, false_fun: Function, *operands: Tree) -
     9
     """
     test = _truth(pred, "cond")
-    if (known := _concrete_truth(test)) is not None:
+    if (known := known_truth(test)) is not None:
         return (true_fun if known else false_fun)(*operands)
     inputs, results = NumericLeaves(operands), []
 
@@ -231,14 +230,6 @@ def _truth(x: Data, name: str) -> Data:
     if shape_of(x):
         raise ShapeError(f"the condition of {name} must be a scalar, but it is {type_of(x)}")
     return unboxed(x if dtype_of(x).kind == "b" else x != 0)
-
-
-def _concrete_truth(test: Data) -> bool | None:
-    """A peek keeps `jit` from answering with a guard. A symbol has contents, but no truth."""
-    try:
-        return None if peek(test) is None else bool(test)
-    except NeedsDataError:
-        return None
 
 
 def _length(sequences: Args, length: Dim | None) -> Dim:

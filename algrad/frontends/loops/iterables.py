@@ -33,7 +33,7 @@ def counted(x: Data) -> Counted | None:
     if isinstance(x, Counted):
         return x
     if type(x) is range:
-        return _range(x.start, x.stop, x.step)
+        return Counted(len(x), lambda k: _position(x.start, x.step, k))
     if is_value(x) or type(x) is np.ndarray:
         is_rows = shape_of(x) and (is_value(x) or x.dtype.kind in "biufc")
         return Counted(shape_of(x)[0], Items(x, "the array").__getitem__) if is_rows else None
@@ -51,8 +51,7 @@ def _known(x: Data) -> Data:
 def _range(*args: Data) -> Data:
     args = tuple(map(_known, args))
     if not any(is_value(x) or isinstance(x, Size) for x in args):
-        plain = range(*args)
-        return Counted(len(plain), lambda k: _position(plain.start, plain.step, k))
+        return counted(range(*args))
     for x in args:
         if is_value(x) and (x.shape or dtype_of(x).kind not in "biu"):
             range(np.zeros(x.shape, x.dtype)[()])  # raises Python's own error

@@ -23,7 +23,7 @@ def captures(x, passes, **options):
 
 def branches(x, passes):
     def body(_, y):
-        return ag.cond(y[0] > 0.6, lambda y: y * y * x / 2, lambda y: np.exp(y * x) - 0.7, y)
+        return ag.cond(y[0] > 0.6, lambda y: y * y * x / 2, lambda y: np.cos(y * x), y)
 
     return np.sum(counted(body, x, passes) ** 2)
 
