@@ -170,7 +170,7 @@ def _past_assertions(request: CheckRequest, config: RunConfig) -> ModelRun:
         last = [x.site for x in other.recorder.branches.decisions[-1:]]
         if not other.stop or last != [site]:
             run = other
-        elif other.stop.line == run.stop.line:
+        elif other.stop.line == _progress(run)[1]:
             assertions[site] = None
         elif other.fails_assertion and _progress(other) < _progress(run):
             assertions[site] = answer  # it had passed, and what followed was at fault

@@ -1,5 +1,7 @@
 """`independent=`, against the truth: whether changing one example changes another's result."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -10,7 +12,7 @@ from algrad import nn
 
 RNG = np.random.default_rng(0)
 W, SPD = RNG.normal(size=(4, 4)), np.eye(4) + 0.1
-B, T = 6, 3
+B, T = 7, 3
 
 
 def softmax(x, axis):
@@ -305,3 +307,34 @@ def test_the_examples_may_lie_along_any_axis_of_any_input():
 def test_misuse_raises(name, words):
     with pytest.raises((TypeError, ValueError), match=words):
         ag.check(np.tanh, "batch d", independent=name)
+
+
+def random_step(rng, rank):
+    """A function from arrays of this rank to others, which has an inverse if it only moves."""
+    axis, order = int(rng.integers(rank)), tuple(map(int, rng.permutation(rank)))
+    back = tuple(map(order.index, range(rank)))
+    steps = [
+        lambda x, f: f(x.transpose(order)).transpose(back),
+        lambda x, f: f(np.flip(x, axis)),
+        lambda x, f: np.flip(f(np.flip(x, axis)), axis),
+        lambda x, f: np.roll(f(np.roll(x, 1, axis)), -1, axis),
+        lambda x, f: f(x.reshape(-1, *x.shape[2:])[None]).reshape(x.shape),
+        lambda x, f: f(x.reshape(x.shape[0], 1, -1)).reshape(x.shape),
+        lambda x, f: f(x.reshape([x.shape[i] for i in order])).reshape(x.shape),
+        lambda x, f: sum(np.split(f(np.concatenate([x, np.sin(x)], axis)), 2, axis)),
+        lambda x, f: f(np.tanh(x / 50)) + x,
+        lambda x, f: f(np.cumsum(x, axis)),
+        lambda x, f: f(x - np.sin(x).mean(axis, keepdims=True)),
+        lambda x, f: f(x @ np.cos(x.mT) @ x / 100),
+    ]
+    return steps[rng.integers(len(steps))]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_programs(seed):
+    rng, f = np.random.default_rng(seed), np.sin
+    for _ in range(rng.integers(1, 5)):
+        f = partial(random_step(rng, 3), f=f)
+    report = check(f, f"batch {T} 4", assume=f"batch >= {B}")
+    leaks = [x for x in report.findings if "one example can affect" in x.message]
+    assert report.complete and len(leaks) == really_leaks(f), report
