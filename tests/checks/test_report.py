@@ -84,3 +84,7 @@ def test_a_failure_at_every_size_names_none():
         ).findings[0]
         assert "It fails at every size." in error.details and error.counterexample
     assert "It fails at d = 2, n = 3." in ag.check(lambda x: x @ x, "n d").findings[0].details
+    layer = ag.nn.Linear(3, 2, rng=np.random.default_rng(0))
+    assert "It fails at every size." in ag.check(layer, "batch 4").findings[0].details
+    report = ag.check(lambda x: np.eye(len(x)) @ np.ones(4), "n", sizes={"n": 3})
+    assert "It fails at n = 3." in report.findings[0].details

@@ -59,6 +59,11 @@ class Facts:
     def free_pins(self) -> dict[str, int]:
         return {name: v for name, v in self.pins.items() if name not in self.config.bound}
 
+    @property
+    def is_general(self) -> bool:
+        """Whether the run has neither branched on a size nor used a bound one as an integer."""
+        return not self.branches and self.pins.keys().isdisjoint(self.config.bound)
+
     def learn(self, condition: Condition) -> None:
         self.required[_family(condition)] = condition
         self._answers.clear()

@@ -314,7 +314,7 @@ class GuardRecorder(ShapeEnv):
                 self.facts.example(*failure),
             )
             never = all(solve([c.negated()]) is None for c in failure)
-            diagnostic.fails_always = never and not self.facts.branches
+            diagnostic.fails_always = never and self.facts.is_general
             self.diagnostics.append(diagnostic)
 
     @property

@@ -245,9 +245,8 @@ class ModelRun:
         if is_mistake or (isinstance(cause, TypeError) and _ABOUT_DTYPES.search(reason)):
             diagnostic = self.recorder.diagnostic("error", reason, location)
             diagnostic.counterexample = self.recorder.facts.example()
-            is_free = not (self.recorder.facts.branches or self.recorder.last_comparison)
-            names = self.config.names & set(re.findall(r"\w+", reason))
-            diagnostic.fails_always = is_free and not names
+            is_compared = self.recorder.last_comparison is not None
+            diagnostic.fails_always = self.recorder.facts.is_general and not is_compared
         else:
             diagnostic = self.recorder.diagnostic(
                 "note", f"could not check from here on: {reason}", location

@@ -19,7 +19,9 @@ def on_all_paths(request: CheckRequest, search: Callable[[CheckRequest], Outcome
     """The outcome of the longest path, with the diagnostics of them all."""
     path, outcomes = Path(), list[Outcome]()
     pending: list[dict[Site, bool]] = [{}]
-    while pending and len(outcomes) < MAX_PATHS:
+    for _ in range(2 * MAX_PATHS):  # some tries only find assertions
+        if not pending or len(outcomes) >= MAX_PATHS:
+            break
         # The sides that no path has taken come before new combinations of the others.
         pending.remove(answers := min(pending, key=lambda plan: _is_covered(plan, path)))
         path = replace(path, answers=answers)
@@ -32,8 +34,11 @@ def on_all_paths(request: CheckRequest, search: Callable[[CheckRequest], Outcome
         path = replace(
             path, covered=path.covered | {(x.site, x.answer) for x in branches.decisions}
         )
-        pending = [plan for plan in pending if path.assertions.get([*plan][-1]) is None]
-    if len(outcomes) == 1:
+        # A branch that has turned out to be an assertion parts no paths.
+        taken = {_choices(x.run.recorder.branches.first, path): x for x in outcomes}
+        outcomes = list(taken.values())
+        pending = [x for x in pending if not any(_choices(x, path) <= done for done in taken)]
+    if len(outcomes) == 1 and not pending:
         return outcomes[0]
     outcome = _joined(outcomes)
     if pending:
@@ -46,8 +51,12 @@ def on_all_paths(request: CheckRequest, search: Callable[[CheckRequest], Outcome
     return outcome
 
 
+def _choices(plan: dict[Site, bool], path: Path) -> frozenset[tuple[Site, bool]]:
+    return frozenset(pair for pair in plan.items() if path.assertions.get(pair[0]) is None)
+
+
 def _is_covered(plan: dict[Site, bool], path: Path) -> bool:
-    return path.covered.issuperset(plan.items())
+    return path.covered.issuperset(_choices(plan, path))
 
 
 def _location(site: Site) -> Location | None:

@@ -31,6 +31,13 @@ def test_assertions_on_data_are_passed_in_silence():
     assert error.lineno == f.__code__.co_firstlineno + 7
 
 
+def test_assertions_use_up_no_paths():
+    asserts = "".join(f"    assert x[{i}] > 0\n" for i in range(25))
+    exec(f"def f(x):\n{asserts}    return x if x.sum() > 1 else -x", names := {})
+    (note,) = ag.check(names["f"], "30").findings
+    assert "2 paths were checked" in note.message
+
+
 def test_an_assertion_on_shapes_is_not_taken_for_one_on_data():
     def after(x):
         assert x.sum() > 0
