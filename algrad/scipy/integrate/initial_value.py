@@ -13,15 +13,17 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args
 from algrad.algebra.operations.guard import Guard
 from algrad.algebra.questions import peek
+from algrad.backends.plain import running
 from algrad.control.callback import Callback
 from algrad.control.cond import bind_cond
-from algrad.errors import ShapeError, UnsupportedError
+from algrad.errors import ShapeError, UnsupportedError, UsageError
 from algrad.numpy.operands import cast, concrete, operand, owner
 from algrad.scipy.drop_in import as_real, solver
 from algrad.scipy.optimize.results import OptimizeResult
 from algrad.shapes.constraints import unify
 from algrad.solvers.closure import Closure, closure
 from algrad.solvers.host import REAL, Message
+from algrad.solvers.ode.constants import without_constants
 from algrad.solvers.ode.control import RUNNING
 from algrad.solvers.ode.solution import Solution, model_of
 from algrad.solvers.ode.survey import Event
@@ -87,7 +89,7 @@ def solve_ivp(
         return operand(fun(t, y[:, None], *args)).ravel() if vectorized else fun(t, y, *args)
 
     watched = [] if events is None else [events] if callable(events) else list(events)
-    levels = [lambda t, y, f=f: as_real(f(t, y, *args)) for f in watched]
+    levels = [lambda t, y, f=f: _level(f(t, y, *args)) for f in watched]
     ((system, parameters), *others) = _systems(rates, levels, start, y0, "solve_ivp")
     kinds = [Event(x, _direction(f), _last(f)) for f, (x, _) in zip(watched, others)]
     model = model_of(_stepper(name, y0), system, kinds)
@@ -167,7 +169,7 @@ def odeint(func: Data, y0: Data, t: Data, args: Data, tfirst: bool, **options: D
 
 def _systems(
     rates: Callable[..., Data], levels: list[Callable[..., Data]], t: Data, y0: Data, name: str
-) -> list[tuple[System, Args]]:
+) -> list[tuple[System, list[Data]]]:
     """The rates and each event's function, on real vectors, with the values that they captured."""
     is_complex, (n,) = y0.dtype.kind == "c", shape_of(y0)
 
@@ -180,6 +182,10 @@ def _systems(
 
     def slopes(t: Data, y: Data) -> Args:
         found = operand(rates(t, state(y)))
+        if found.dtype.kind not in "biufc":
+            raise UsageError(
+                f"the function of {name} must return the rates, not {found.tolist()!r}"
+            )
         if found.ndim > 1 and (name == "odeint" or found.shape[:-1] != (1,)):
             raise ShapeError(f"the function of {name} must give a vector, not {type_of(found)}")
         if name == "odeint" or found.size != 1:
@@ -196,12 +202,18 @@ def _systems(
     types = [REAL, ArrayType((2 * n if is_complex else n,), FLOAT)]
     traced = [closure(f, types, name) for f in functions]
     if all(isinstance(f, Closure) for f in traced):
-        return [(System(f.program, is_complex), f.captured) for f in traced]  # type: ignore[union-attr]
+        return [_system(f, is_complex) for f in traced if isinstance(f, Closure)]
     # It may want the contents of `t` or of `y`, which it can have unless some transform lacks them.
     point = fixed([t, _packed(y0)])
     if any(peek(x) is None for x in (*point, *trees.leaves_of([f(*point) for f in functions]))):
         raise next(f.error for f in traced if not isinstance(f, Closure))
     return [(System(f, is_complex), []) for f in functions]
+
+
+def _system(f: Closure, is_complex: bool) -> tuple[System, list[Data]]:
+    is_one_off = any(g.is_abstract for g in running())  # the program around it is what is kept
+    program, constants = (f.program, []) if is_one_off else without_constants(f.program)
+    return System(program, is_complex), [*f.captured, *constants]
 
 
 def _packed(y: Data) -> Data:
@@ -339,6 +351,11 @@ def _reported(status: Data, always: bool) -> Data:
     if (known := peek(is_due)) is not None:
         return warn(peek(status))[0] if known else status
     return bind_cond(g, is_due, lambda h, x: h.bind(op, x), lambda _, x: [x], [status])[0]
+
+
+def _level(y: Data) -> Data:
+    unify(operand(y).size, 1, "an event's function must give one number, not {a}")
+    return as_real(y)
 
 
 def _direction(event: Data) -> float:

@@ -5,5 +5,6 @@
 - `flow` gives the state at given times, and `survey` finds the times of steps and events.
 - `switches` follows a discontinuity that moves with the parameters.
 - `operation` makes one operation of a whole run, whose derivatives are such runs too.
-- `solution` puts these together.
+  `constants` lets its code serve again when only plain numbers have changed.
+- `solution` puts these together, and `trajectory` lays it out as SciPy does, in `ragged` arrays.
 """

@@ -91,7 +91,8 @@ class Control:
         seeds = [[y], [seed], [seed], [zeros]][: 2**self.depth]
         states = self._probed(lambda y, ps: self.stepper.start(t, y[0], ps), seeds, parameters)
         size = self.g.where(settings.first_step > 0, settings.first_step, self._first_size())
-        return fixed(Cursor(t, size, RUNNING, *np.zeros(3, INT), states))
+        none = np.int64(0)
+        return fixed(Cursor(t, size, RUNNING, none, none, none, states))
 
     def _first_size(self) -> Data:
         """The rule of Hairer, Norsett and Wanner, as SciPy has it."""
@@ -117,12 +118,12 @@ class Control:
         """`function(state, parameters)` for the first state, and its derivative for each probe."""
         if len(states) == 1:
             return [function(states[0], parameters)]
-        half, structures = len(states) // 2, []
+        half, structures = len(states) // 2, list[trees.Structure]()
         xs, structure = trees.flatten(states[:half])
 
         def flat(_: Algebra, *inputs: Data) -> Args:
             found = self._probed(
-                function, structure.unflatten(inputs[: len(xs)]), inputs[len(xs) :]
+                function, trees.unflatten(structure, inputs[: len(xs)]), inputs[len(xs) :]
             )
             leaves, structures[:] = trees.leaves_of(found), [trees.flatten(found)[1]]
             return leaves
@@ -206,7 +207,7 @@ class Control:
     def _error(self, states: list[list[Data]], found: list[Step]) -> Data:
         """The largest scaled error, of the state and of the probes."""
         g, (rtol, atol, *_), magnitudes = self.g, self.settings, self.system.magnitudes
-        norms = []
+        norms: list[Data] = []
         for state, step in zip(states, found):
             size = g.maximum(magnitudes(state[0]), magnitudes(step.state[0]))
             scale = atol + size * rtol

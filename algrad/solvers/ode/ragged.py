@@ -96,7 +96,7 @@ class Ragged(Value):
 
 def _expanded(key: Data, ndim: int) -> tuple[int | slice, ...] | None:
     """An integer or a slice for each axis, or None for any other kind of index."""
-    given, entries = key if type(key) is tuple else (key,), []
+    given, entries = key if type(key) is tuple else (key,), list[int | slice]()
     for x in given:
         if x is Ellipsis:
             entries += [slice(None)] * (ndim + 1 - len(given))

@@ -109,7 +109,8 @@ class Solution:
         args = list(map(unboxed, args))
 
         def flat(g: Algebra, sensitivity: Sensitivity, xs: Args) -> Args:
-            (given, *others), (active, *_) = map(structure.unflatten, (xs, sensitivity.active))
+            given, *others = trees.unflatten(structure, xs)
+            active = trees.unflatten(structure, sensitivity.active)[0]
             control = Control(g, model.stepper, given, sensitivity.order, active)
             return job(model, control, given, setting, *others)
 

@@ -128,7 +128,7 @@ class Explicit(Stepper):
 
     def step(self, t: Data, h: Data, state: Args, parameters: Args) -> Step:
         if self._is_tiny():
-            return self._unrolled(t, h, *state, parameters)
+            return self._unrolled(t, h, state[0], state[1], parameters)
         k = self.stages(t, h, state, parameters)
         return self._finish(h, state[0], k, k[self._at_end])
 

@@ -82,13 +82,13 @@ class System:
         first, structure = trees.flatten(state)
 
         def going(_: Algebra, *xs: Data) -> Args:
-            return [test(structure.unflatten(xs))]
+            return [test(trees.unflatten(structure, xs))]
 
         def step(h: Algebra, *xs: Data) -> Args:
-            ys = structure.flatten_up_to(body(structure.unflatten(xs)))
+            ys = trees.leaves_of(body(trees.unflatten(structure, xs)))
             return [h.astype(y, dtype_of(x)) for y, x in zip(ys, xs)]
 
-        last: T = structure.unflatten(bind_while_loop(g, going, step, first))
+        last: T = trees.unflatten(structure, bind_while_loop(g, going, step, first))
         return last
 
     def cond(
@@ -97,9 +97,9 @@ class System:
         if not self.is_traced:
             return if_true() if test else if_false()
         structures: list[trees.Structure] = []
-        sides = (lambda _, f=f: _flat(f(), structures) for f in (if_true, if_false))
-        ys = bind_cond(g, test, *sides)
-        result: T = structures[0].unflatten(ys)
+        a, b = (lambda _, f=f: _flat(f(), structures) for f in (if_true, if_false))
+        ys = bind_cond(g, test, a, b)
+        result: T = trees.unflatten(structures[0], ys)
         return result
 
     def checkpoint(self, function: Callable[[Tree], T], state: Tree) -> T:
@@ -111,7 +111,7 @@ class System:
         ys = bind_checkpoint(
             owner(*xs), lambda _, *xs: _flat(function(structure.unflatten(xs)), structures), xs
         )
-        result: T = structures[0].unflatten(ys)
+        result: T = trees.unflatten(structures[0], ys)
         return result
 
 

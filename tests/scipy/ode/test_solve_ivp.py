@@ -13,6 +13,7 @@ import algrad as ag
 import algrad.numpy as np
 from algrad.scipy import optimize
 from algrad.scipy.integrate import solve_ivp
+from algrad.solvers.ode import solution
 
 CLOSE = {"rtol": 1e-6, "atol": 1e-8}
 
@@ -210,6 +211,16 @@ def test_kept_code_follows_what_the_function_captures():
     assert ag.value_and_grad(end)(1.0) == pytest.approx((4, 2))
     weights[0] = 3
     assert ag.value_and_grad(end)(1.0) == pytest.approx((6, 4))
+
+
+def test_one_code_serves_other_plain_numbers():
+    def end(k, dose):
+        return solve_ivp(lambda t, y: dose * k if t >= 0 else -dose, (0, 1), [0]).y[0, -1]
+
+    ag.grad(end)(1.0, 2.0)
+    misses = solution._remembered.cache_info().misses
+    assert ag.grad(end)(1.0, 3.0) == pytest.approx(3)
+    assert solution._remembered.cache_info().misses == misses
 
 
 def test_a_root_of_an_end_point():
