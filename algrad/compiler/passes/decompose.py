@@ -1,14 +1,16 @@
-"""Decomposes norms, `prod` and `argmax` into operations that fuse into loops."""
+"""Decomposes norms, `prod`, `argmax` and the search for one number into operations that fuse into loops."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, dtype_of, shape_of
-from algrad.algebra.operation import Operation
+from algrad.algebra.arraytype import Data, count, dtype_of, shape_of
+from algrad.algebra.operation import Args, Operation
 from algrad.algebra.operations.accumulations import CUMPROD, Prod
+from algrad.algebra.operations.indexing import Gather
 from algrad.algebra.operations.linalg import definite
 from algrad.algebra.operations.linalg.norm import Norm
+from algrad.algebra.operations.ordering import Searchsorted
 from algrad.algebra.operations.reductions import Argmax, Argmin
 from algrad.algebra.program import Program
 from algrad.compiler.passes.builder import any_instruction
@@ -21,13 +23,24 @@ _WITH_FACTOR = definite.SolveWithFactor, definite.InvWithFactor, definite.Slogde
 
 def decompose(program: Program) -> Program:
     """The program with each of the `DECOMPOSED` operations replaced, where its dtype allows."""
-    if not any_instruction(program, lambda x: type(x.op) in DECOMPOSED):
+    if not any_instruction(program, lambda x: type(x.op) in DECOMPOSED or _is_lookup(x.op, x.args)):
         return program
     return _Decomposer.rewrite(program)
 
 
+def _is_lookup(op: Operation, args: Args) -> bool:
+    """Whether it searches for one float, as `np.interp` does in a loop. Calling NumPy costs more."""
+    if type(op) is not Searchsorted or any(dtype_of(x) != np.float64 for x in args):
+        return False
+    return (
+        len(shape_of(args[0])) == 1 and count(shape_of(args[1])) == 1 and shape_of(args[0]) != (0,)
+    )
+
+
 class _Decomposer(Simplifier):
     def apply(self, op: Operation, *args: Data) -> Data:
+        if isinstance(op, Searchsorted) and _is_lookup(op, args):
+            return self.reshape(self._search(op, *args), shape_of(args[1]))
         if type(op) in _WITH_FACTOR and int(shape_of(args[0])[-1]) <= LARGEST_FACTORISED:
             return op.expand(self, *args)  # machine code shares a factor of its own
         rule = _RULES.get(type(op))
@@ -54,6 +67,19 @@ class _Decomposer(Simplifier):
         steps = self.reshape(self.arange(n), (n, *[1] * len(after)))
         hits = self.logical_or(self.equal(x, top), self.not_equal(x, x))
         return self.min(self.where(hits, steps, n), op.axes)
+
+    def _search(self, op: Searchsorted, row: Data, v: Data) -> Data:
+        """A binary search with no branches. NaN sorts last."""
+        n, v, place = int(shape_of(row)[0]), self.reshape(v, ()), np.int64(0)
+        for power in reversed(range(n.bit_length())):
+            further = self.minimum(self.add(place, 1 << power), n)
+            x = self.apply(Gather(0), row, self.subtract(further, 1))
+            if op.side == "right":
+                passes = self.logical_or(self.less_equal(x, v), self.not_equal(v, v))
+            else:
+                passes = self.logical_and(self.logical_not(self.less_equal(v, x)), self.equal(x, x))
+            place = self.where(passes, further, place)
+        return place
 
     def _product(self, op: Prod, x: Data) -> Data:
         """The last of the running products, or for a few factors a plain multiplication."""

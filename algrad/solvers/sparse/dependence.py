@@ -20,6 +20,7 @@ from algrad.algebra.operations import accumulations, arithmetic, layout
 from algrad.algebra.operations.comparison import Where
 from algrad.algebra.operations.convolution import Convolve
 from algrad.algebra.operations.fourier import Fft
+from algrad.algebra.operations.guard import Guard
 from algrad.algebra.operations.indexing import Gather, Scatter, Slice, Update
 from algrad.algebra.operations.linalg.matrices import Stacked
 from algrad.algebra.operations.products import Matmul
@@ -71,6 +72,8 @@ def _identity(op: Operation) -> object:
     if isinstance(op, Cond | Scan | WhileLoop | Checkpoint):
         fields = (tuple(fingerprint(x)) if type(x) is Program else x for x in vars(op).values())
         return type(op), *fields
+    if isinstance(op, Guard):
+        return type(op.error), str(op.error)
     comparable = is_builtin(op) and isinstance(op, Hashable)
     return (op if comparable else object()) if vars(op) else type(op)
 

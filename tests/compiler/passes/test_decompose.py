@@ -22,3 +22,14 @@ def test_argmax_finds_the_first_tie_and_the_first_nan():
     assert_compiles(
         lambda x: [f(x, axis) for f in (np.argmax, np.argmin) for axis in (0, 1, None)], x
     )
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_the_search_for_one_number_is_machine_code(side):
+    def search(row, v):
+        return np.searchsorted(row, v, side)
+
+    row, compiled = np.array([-np.inf, 0, 1, 1, 2.5, np.nan]), ag.jit(search)
+    assert not ag.stages(search, row, 1.0)["numpy"]
+    for v in *row, -1.0, 0.5, 3.0, np.inf:
+        assert compiled(row, np.float64(v)) == search(row, v)

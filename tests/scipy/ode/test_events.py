@@ -53,6 +53,14 @@ def test_the_time_and_the_state_of_a_landing():
     assert_allclose(ag.hessian(lambda p: falling(p).t[-1])(p), ag.hessian(exact)(p)[0], 1e-9)
 
 
+def test_an_event_that_is_only_touched_has_no_derivative():
+    def start(height):
+        return falling([2.0, height, 1.0]).t_events[0][0]
+
+    with pytest.raises(numpy.linalg.LinAlgError, match="for an event"):
+        ag.grad(start)(1.0)
+
+
 def test_a_batch_in_which_one_event_never_happens():
     def landing(height):
         sol = falling([2.0, height, 0.0], end=2)
