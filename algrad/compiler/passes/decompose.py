@@ -1,4 +1,4 @@
-"""Decomposes norms, `prod`, `argmax` and the search for one number into operations that fuse into loops."""
+"""Decomposes norms, `prod`, `argmax` and the search for one number into operations that fuse."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def decompose(program: Program) -> Program:
 
 
 def _is_lookup(op: Operation, args: Args) -> bool:
-    """Whether it searches for one float, as `np.interp` does in a loop. Calling NumPy costs more."""
+    """Whether it searches for one float, as `np.interp` does in a loop, where a call is slow."""
     if type(op) is not Searchsorted or any(dtype_of(x) != np.float64 for x in args):
         return False
     return (

@@ -41,7 +41,7 @@ def without_constants(program: Program) -> tuple[Program, list[Data]]:
             op, xs = step.op, [read(step, i) for i in range(len(step.args))]
             if type(op) is Cond:
                 sides = zip((op.if_true, op.if_false), split(xs[1:], len(op.if_true.inputs)))
-                a, b = (lambda h, side=side: replay(h, *side, numbers) for side in sides)
+                a, b = (lambda h, side=side: replay(h, side[0], side[1], numbers) for side in sides)
                 y = bind_cond(g, xs[0], a, b)
             else:
                 y = g.bind(op, *xs)

@@ -151,9 +151,7 @@ class Solution:
 
     def unless_failed(self, outcome: Outcome, y: Data) -> Data:
         """`y`, whose derivatives are NaN after a failure."""
-        start, end, state, parameters, _ = self.problem
-        captured = trees.leaves_of(self.captured)
-        return _spoiled(outcome.status, y, [start, end, state, *parameters, *captured])
+        return _spoiled(self.model, self.problem, outcome.status, y, trees.leaves_of(self.captured))
 
 
 def _untraced(job: Callable[..., Args], plain: Sensitivity, args: Args, has_slopes: bool) -> Args:
@@ -166,9 +164,14 @@ def _untraced(job: Callable[..., Args], plain: Sensitivity, args: Args, has_slop
     return [with_slope_of(y, source) for y, source in zip(ys, sources)]
 
 
-def _spoiled(status: Data, y: Data, inputs: Args) -> Data:
-    inputs = [x for x in (y, *inputs) if is_value(x) and x.dtype.kind in "fc"]
-    if peek(status) == RUNNING or not inputs:
+def _spoiled(model: Model, problem: Problem, status: Data, y: Data, others: Args) -> Data:
+    if peek(status) == RUNNING:
+        return y
+    start, end, state, parameters, _ = problem
+    if not model.is_traced:  # what the function captures shows only in its result
+        parameters = [model.stepper.system(start, state, [])]
+    inputs = y, start, end, state, *parameters, *others
+    if not (inputs := tuple(x for x in inputs if is_value(x) and x.dtype.kind in "fc")):
         return y
     g = owner(status, *inputs)
     # The exponential gives it derivatives of every order.
@@ -196,7 +199,7 @@ def _states(
 
     (rows, *others), reached, cursor = flow(control, problem, times, stop, record)
     if control.order:  # these steps are not those of the solution, and may fail on their own
-        rows = _spoiled(cursor.status, rows, [*problem[:3], *problem.parameters, times])
+        rows = _spoiled(model, problem, cursor.status, rows, [times])
     return rows, reached, cursor.states[0][0], *_outcome(cursor, cursor.time), *others
 
 

@@ -199,6 +199,16 @@ def test_a_function_that_needs_plain_times_works_outside_jit():
         ag.jit(end)(0.5)
 
 
+def test_a_failure_of_an_untraced_function_has_no_derivative():
+    def end(k):
+        def rates(t, y):
+            return k * (math.nan if float(t) > 0 else 1.0)
+
+        return solve_ivp(rates, (0, 1), [1], "LSODA", min_step=0.5).y[0, -1]
+
+    assert numpy.isnan(ag.grad(end)(1.0))
+
+
 def test_kept_code_follows_what_the_function_captures():
     weights = numpy.ones(2)
 
