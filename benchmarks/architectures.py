@@ -123,8 +123,8 @@ def torch_models():
     def sequences(*layers):
         return lambda: nn.Sequential(nn.Linear(64, 64), *layers), [SEQUENCE]
 
+    options = {"num_layers": 2, "bidirectional": True, "batch_first": True}
     for kind in nn.RNN, nn.GRU, nn.LSTM:
-        options = {"num_layers": 2, "bidirectional": True, "batch_first": True}
         yield kind.__name__, lambda kind=kind: First(kind(64, 64, **options)), [SEQUENCE]
     yield (
         "LSTM, time first",

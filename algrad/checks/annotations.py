@@ -21,6 +21,7 @@ from algrad.checks.dry.declared import Declared
 from algrad.checks.dry.libraries import library_of_class
 from algrad.checks.dry.request import ALGEBRA, map_specs, takes_algebra
 from algrad.errors import UsageError
+from algrad.frontends.libraries import forward_of
 from algrad.shapes.sizes import names_of
 from algrad.shapes.specs import parse_spec
 
@@ -41,7 +42,7 @@ class Specs(NamedTuple):
 
 def annotated_specs(f: Callable[..., Tree], library: str | None = None) -> Specs:
     """What to pass `f`, and what it declares. A parameter with no spec keeps its default."""
-    f = _forward_of(f)
+    f = forward_of(f)
     hints, serials = _hints(f), count(1)
     as_input = partial(_as_input, defaults=_DEFAULTS[library])
     args: list[Tree] = []
@@ -68,23 +69,41 @@ def annotated_library(f: Callable[..., Tree]) -> str | None:
         for argument in get_args(hint):
             yield from named_in(argument)
 
-    return next((name for hint in _hints(f).values() for name in named_in(hint) if name), None)
-
-
-def _forward_of(f: Callable[..., Tree]) -> Callable[..., Tree]:
-    return getattr(f, "forward", f) if library_of_class(type(f)) == "torch" else f
+    hints = _hints(forward_of(f)).values()
+    return next((name for hint in hints for name in named_in(hint) if name), None)
 
 
 def annotated_functions(module: ModuleType) -> dict[str, Callable[..., Tree]]:
-    """The functions that a module defines and whose parameters have specs."""
+    """The functions that a module defines and whose parameters have specs.
+
+    A class of PyTorch counts if its `forward` has them, and it can be made with no arguments.
+    """
     return {
         name: f
         for name, f in vars(module).items()
         if callable(f)
-        and inspect.isfunction(inspect.unwrap(f))
         and getattr(f, "__module__", None) == module.__name__
-        and _is_annotated(f)
+        and inspect.isfunction(inspect.unwrap(source := _forward_of_class(f) or f))
+        and not _is_transformed_by_library(f)
+        and _is_annotated(source)
     }
+
+
+def _forward_of_class(kind: object) -> Callable[..., Tree] | None:
+    if not (isinstance(kind, type) and library_of_class(kind) == "torch"):
+        return None
+    try:
+        inspect.signature(kind).bind()
+    except (TypeError, ValueError):
+        return None
+    return getattr(kind, "forward", None) if hasattr(kind, "named_modules") else None
+
+
+def _is_transformed_by_library(f: Callable[..., Tree]) -> bool:
+    """Whether it is such as `jax.vmap(g)`, which has the annotations of `g` and other shapes."""
+    home = getattr(f, "__globals__", {}).get("__name__", "")
+    is_own = home.startswith(("jax.", "torch._functorch.apis"))
+    return is_own or (hasattr(f, "__wrapped__") and _is_transformed_by_library(f.__wrapped__))
 
 
 def names_in_annotations(f: Callable[..., Tree]) -> frozenset[str]:
@@ -115,7 +134,7 @@ def _changes_result(f: Callable[..., Tree]) -> bool:
     home = f.__globals__["__name__"] if inspect.isfunction(f) else type(f).__module__
     package, _, module = home.rpartition(".")
     changes = package == "algrad.transforms" and module not in ("jit", "control", "custom")
-    return changes or _changes_result(f.__wrapped__)
+    return changes or _is_transformed_by_library(f) or _changes_result(f.__wrapped__)
 
 
 def _hints(f: Callable[..., Tree]) -> dict[str, Hint]:

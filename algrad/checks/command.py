@@ -24,8 +24,9 @@ from algrad.checks.annotations import annotated_functions, names_in_annotations
 from algrad.checks.dry_run import check
 from algrad.checks.rendering import summary
 from algrad.checks.report import Report
-from algrad.checks.targets import model_in, with_settings
+from algrad.checks.targets import instantiated, model_in, with_settings
 from algrad.errors import AlgradError, ArgumentError, encodable
+from algrad.frontends.libraries import LIBRARIES, forward_of
 from algrad.shapes.specs import parse_conditions
 
 PASSED, FAILED, MISUSED, UNFINISHED = range(4)
@@ -34,6 +35,7 @@ _EXAMPLES = """examples:
   algrad check model.py:loss "d" "n d" n --size n=1000
   algrad check "model.py:Net(784, hidden=64)" "batch 784" --independent batch
   algrad check "model.py:Kalman(4, 2).update" 2 --set form=joseph
+  algrad check model.py:attend "batch seq d" --library torch
   algrad check model.py                 every annotated function in the file
 
 exit status: 0 if all is well, 1 for errors, 2 for misuse, 3 if a check could not finish"""
@@ -73,7 +75,7 @@ def _print_error(error: AlgradError, about: str = "algrad check") -> None:
 
 
 def _parsed(argv: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("algrad", description="Check NumPy models without data.")
+    parser = argparse.ArgumentParser("algrad", description="Check models without data.")
     parser.add_argument("--version", action="version", version=f"algrad {__version__}")
     parser.add_argument("command", choices=["check"])
     parser.add_argument("rest", nargs=argparse.REMAINDER, help="see algrad check --help")
@@ -92,6 +94,7 @@ def _parsed(argv: Sequence[str]) -> argparse.Namespace:
     add("--assume", metavar="CONDITION", action="append", default=[], help='such as "d %% 4 == 0"')
     add("--set", metavar="NAME=VALUE", type=_setting, action="append", default=[], help="a setting")
     add("--independent", metavar="NAME", help="a size along which examples must not mix")
+    add("--library", choices=LIBRARIES, help="what the code is written in, if that does not show")
     add("--grad", action="store_true", help="add the backward pass")
     add("--json", action="store_true", help="print a list of reports as JSON")
     add("-v", "--verbose", action="store_true", help="print whole reports, with shapes and costs")
@@ -133,13 +136,14 @@ def _results(arguments: argparse.Namespace) -> list[Report | None]:
     module, sizes = _imported(path), dict(arguments.size)
     if name:
         options = {"out": arguments.out, "assume": arguments.assume, "grad": arguments.grad}
+        options["library"] = arguments.library
         f, specs = with_settings(model_in(module, name), arguments.specs, dict(arguments.set))
         return [check(f, *specs, sizes=sizes, independent=arguments.independent, **options)]
     functions = annotated_functions(module)
     if not functions:
         advice = f'Annotate as x: Annotated[np.ndarray, "n d"], or write {path}:FUNCTION SPEC...'
         raise ArgumentError(f"no function in {path} has a spec in its annotations", advice)
-    return _check_each(functions, arguments)
+    return _check_each({n: instantiated(f, n) for n, f in functions.items()}, arguments)
 
 
 def _check_each(
@@ -147,7 +151,7 @@ def _check_each(
 ) -> list[Report | None]:
     """Check each function, with the options that are about its own names and parameters."""
     sizes, assume, batch = dict(arguments.size), arguments.assume, arguments.independent
-    takes = {title: inspect.signature(f).parameters.keys() for title, f in functions.items()}
+    takes = {title: inspect.signature(forward_of(f)).parameters for title, f in functions.items()}
     if unknown := set(dict(arguments.set)).difference(*takes.values()):
         raise ArgumentError(f"no annotated function has a parameter {min(unknown)}")
     needs = {text: {n for c in parse_conditions(text) for n in c.names} for text in assume}
@@ -161,7 +165,9 @@ def _check_each(
             bound = {name: value for name, value in sizes.items() if name in own}
             given = [text for text in assume if needs[text] <= own]
             options = {"grad": arguments.grad, "independent": batch if batch in own else None}
-            results.append(check(f, sizes=bound, assume=given, **options))
+            results.append(
+                check(f, sizes=bound, assume=given, library=arguments.library, **options)
+            )
         except AlgradError as error:
             _print_error(error, f"algrad check: {title}")
             results.append(None)

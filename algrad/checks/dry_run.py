@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from algrad.algebra import trees
-from algrad.algebra.arraytype import FLOAT, ArrayType, Data
+from algrad.algebra.arraytype import ArrayType, Data
 from algrad.algebra.trees import Tree
 from algrad.checks.annotations import annotated_library, annotated_specs
 from algrad.checks.dry.costs import Costs
 from algrad.checks.dry.diagnostics import Diagnostic, format_point, is_ignored
-from algrad.checks.dry.libraries import SINGLE, library_of, translate
+from algrad.checks.dry.libraries import advise_on_library, library_of, translate
 from algrad.checks.dry.model_run import ModelRun
 from algrad.checks.dry.request import CheckRequest, make_request
 from algrad.checks.dry.search import search
@@ -62,9 +62,9 @@ def check(
         out = declared if out is None else out
     if library is not None:
         f, specs, options, out = translate(library, f, specs, options, out)
-    dtype = SINGLE if library else FLOAT
-    request = make_request(f, specs, options, out, sizes or {}, assume, grad, independent, dtype)
+    request = make_request(f, specs, options, out, sizes or {}, assume, grad, independent, library)
     run, diagnostics, complete = search(request)
+    advise_on_library(run)
     request = run.request  # in which some words may have become settings
     values = run.recorder.facts.values if run.config.concrete else request.config.bound
     output = trees.tree_map(lambda x: _at(x, values), run.output)

@@ -14,6 +14,7 @@ import pytest
 from algrad.algebra.trees import Tree
 from algrad.checks.annotations import annotated_functions
 from algrad.checks.dry_run import check
+from algrad.checks.targets import instantiated
 from algrad.errors import AlgradError
 
 # Importing a file runs it, so only those that could hold a spec are imported.
@@ -41,7 +42,7 @@ class DryRunItem(pytest.Item):
 
     def runtest(self) -> None:
         try:
-            report = check(self.model)
+            report = check(instantiated(self.model, self.name.removesuffix("[algrad]")))
         except AlgradError as error:
             raise pytest.fail.Exception(f"{error.reason}\n{error.advice}", False) from None
         for f in report.findings:
@@ -53,4 +54,5 @@ class DryRunItem(pytest.Item):
             pytest.skip("; ".join(str(f) for f in report.findings if f.severity == "note"))
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, inspect.unwrap(self.model).__code__.co_firstlineno - 1, self.name
+        source = inspect.unwrap(getattr(self.model, "forward", self.model))
+        return self.path, source.__code__.co_firstlineno - 1, self.name

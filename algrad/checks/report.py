@@ -27,7 +27,7 @@ class Finding:
     declared result. A "requirement" holds for some sizes only. A "warning" runs, but is probably
     not what was meant. A "note" says what could not be checked in general.
 
-    `counterexample` has an integer for every name, at which NumPy fails; it is None for a silent
+    `counterexample` has an integer for every name, at which the code fails; it is None for a silent
     mistake. `details` are further lines: the source, the operands and a way out.
 
     >>> import algrad as ag

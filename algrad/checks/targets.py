@@ -12,6 +12,7 @@ from types import ModuleType
 from algrad.algebra.trees import Tree
 from algrad.checks.dry.request import Setting
 from algrad.errors import ArgumentError
+from algrad.frontends.libraries import forward_of
 
 
 def model_in(module: ModuleType, text: str) -> Callable[..., Tree]:
@@ -31,7 +32,7 @@ def model_in(module: ModuleType, text: str) -> Callable[..., Tree]:
         found = getattr(owner, tree.attr)
     else:
         found = _evaluated(module, text.strip())
-    found = _instance(found, text) if isinstance(found, type) else found
+    found = instantiated(found, text)
     if not callable(found):
         reason = f"check takes a function or a method, but {text} cannot be called"
         raise ArgumentError(reason, _methods_of(found))
@@ -52,6 +53,11 @@ def _evaluated(module: ModuleType, text: str) -> Tree:
                 f"the file has no {error.name}", f"It defines: {', '.join(own)}."
             ) from None
         raise _failure(text, error) from None
+
+
+def instantiated(f: Callable[..., Tree], name: str) -> Callable[..., Tree]:
+    """`f`, or an instance of it if it is a class."""
+    return _instance(f, name) if isinstance(f, type) else f  # type: ignore[no-any-return]
 
 
 def _instance(kind: type, text: str) -> Tree:
@@ -82,7 +88,7 @@ def with_settings(
     args, rest = list(specs), dict(settings)
     if not settings:
         return f, args
-    parameters = inspect.signature(f).parameters
+    parameters = inspect.signature(forward_of(f)).parameters
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     if not takes_any and (unknown := settings.keys() - parameters.keys()):
         advice = f"It takes: {', '.join(parameters)}."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Protocol, cast
 
 from algrad.algebra import hooks
@@ -19,7 +20,7 @@ LIBRARIES = "torch", "jax"
 class Translator(Protocol):
     """One function or model of a library."""
 
-    function: Callable[..., Tree]  # what has its signature and annotations
+    function: Callable[..., Tree]
     uses_bfloat16: bool  # whether float16 stands for that, in a dry run
 
     def weight_types(self) -> list[ArrayType]:
@@ -32,6 +33,18 @@ class Translator(Protocol):
         self, args: Sequence[Tree], options: Mapping[str, Tree], weights: Args, observer: Observer
     ) -> Tree:
         """Call it on algrad's values. If there are `weights`, they stand for its own."""
+
+
+def model_of(f: Callable[..., Tree]) -> object:
+    """What holds the weights of `f`: itself, or the object whose method it is."""
+    return model_of(f.func) if type(f) is partial else getattr(f, "__self__", f)
+
+
+def forward_of(f: Callable[..., Tree]) -> Callable[..., Tree]:
+    """What has the signature and annotations of `f`, which a module of PyTorch does not."""
+    if type(f) is partial:
+        return partial(forward_of(f.func), *f.args, **f.keywords)
+    return getattr(f, "forward", f) if hasattr(type(f), "named_modules") else f
 
 
 def translator(library: str, f: Callable[..., Tree]) -> Translator:
@@ -55,8 +68,9 @@ def _converted(library: str, f: Callable[..., Tree], transform: Callable[..., Tr
         return translated(args, options, (), Observer())
 
     result = Transformed(call, transform, f)
-    if translated.function is not f:
-        vars(result).update(__wrapped__=translated.function, __name__=type(f).__name__)
+    vars(result).update(
+        __wrapped__=forward_of(f), __name__=getattr(f, "__name__", type(f).__name__)
+    )
     return result
 
 

@@ -78,10 +78,16 @@ class CountedGraph(Graph):
         return super().apply(op, *args)
 
 
-def differentiate(run: DryRun, function: Flat, leaves: Args) -> Args:
-    """The results of `function(graph, *leaves)`, after a sweep back from all that are floating."""
+def differentiate(run: DryRun, function: Flat, leaves: Args, copies: bool) -> Args:
+    """The results of `function(graph, *leaves)`, after a sweep back from all that are floating.
+
+    Over NumPy a graph `copies` what it saves, in case of a write. PyTorch and JAX do not.
+    """
     graph, run.elides = CountedGraph(run), False
-    values = [mark_as_argument(graph.variable(run.duplicate(x)), x) for x in leaves]
+    graph.snapshots = graph.snapshots if copies else Snapshots()
+    values = [
+        mark_as_argument(graph.variable(run.duplicate(x) if copies else x), x) for x in leaves
+    ]
     variables = [x.link for x in values]
     ys, nodes = run_under(graph, function, values)
     del values

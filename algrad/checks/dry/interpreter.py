@@ -12,7 +12,6 @@ import numpy as np
 
 from algrad.algebra import uses
 from algrad.algebra.arraytype import INT, ArrayType, Data, type_of
-from algrad.algebra.indices import position
 from algrad.algebra.operation import Args, Call, Operation, infer_types, is_builtin, needs_running
 from algrad.algebra.operations.arithmetic import (
     Add,
@@ -51,7 +50,7 @@ from algrad.checks.dry.masks import Masks
 from algrad.checks.dry.memory import BufferToken, Ledger
 from algrad.checks.dry.stack import is_in_batch_norm
 from algrad.checks.dry.submodules import Submodules
-from algrad.checks.dry.tables import bound_by_tables
+from algrad.checks.dry.tables import bound_by_tables, check_known_indices
 from algrad.control.checkpoint import Checkpoint
 from algrad.control.scan import Scan
 from algrad.control.while_loop import WhileLoop
@@ -132,7 +131,7 @@ class DryRun(Check):
         if recorder.gave_integer:
             bound_by_tables(recorder, op, args)
         if isinstance(op, Gather):
-            _check_stored_indices(op, sources)
+            check_known_indices(op, sources)
         self.used.update(sources)
         taints, is_fixed = UNTAINTED, True
         for source in sources:
@@ -304,14 +303,6 @@ class DryRun(Check):
             # The number is only formatted or returned, so its value does not matter.
             return np.full((1,) * value.ndim, np.nan if value.dtype.kind in "fc" else 0)[()]
         return super().reveal(value, use)
-
-
-def _check_stored_indices(op: Gather, sources: Sequence[LineageNode]) -> None:
-    """Require that indices which the model holds are in range, as for any constant ones."""
-    for axis, index in enumerate(sources[1:], op.axis):
-        if index.op is None and isinstance(index.contents, np.ndarray) and index.contents.size:
-            for extreme in index.contents.min(), index.contents.max():
-                position(extreme, sources[0].shape[axis], axis)
 
 
 def _is_cotangent(x: Data) -> bool:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-
-import numpy as np
+from functools import partial
+from types import ModuleType
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import ArrayType, Data
@@ -15,14 +15,14 @@ from algrad.algebra.operation import Args
 from algrad.algebra.trees import Tree
 from algrad.backends.plain import running
 from algrad.checks.dry.interpreter import DryRun
+from algrad.checks.dry.model_run import ModelRun
 from algrad.checks.dry.request import map_specs
-from algrad.frontends.libraries import Translator, translator
+from algrad.frontends.libraries import LIBRARIES, Translator, forward_of, model_of, translator
 from algrad.frontends.translation.observer import Observer
 
 # The packages whose classes tell which library a model or an array belongs to.
 _PACKAGES = {"torch": "torch", "jax": "jax", "jaxlib": "jax", "equinox": "jax", "flax": "jax"}
 _BFLOAT16 = re.compile(r"^\s*(bfloat16|bf16)(?=\s*\[)")
-SINGLE = np.dtype(np.float32)
 
 
 def library_of_class(kind: type) -> str | None:
@@ -32,8 +32,18 @@ def library_of_class(kind: type) -> str | None:
 
 def library_of(f: Callable[..., Tree], specs: Sequence[Tree]) -> str | None:
     """The library that `f`, the object that it is a method of, or one of its arguments is from."""
-    objects = f, getattr(f, "__self__", None), *trees.leaves_of(specs)
+    objects = model_of(f), *trees.leaves_of(specs)
     return next(filter(None, (library_of_class(type(x)) for x in objects)), None)
+
+
+def advise_on_library(run: ModelRun) -> None:
+    """Suggest `library` where a run without it has stopped in code that imports one."""
+    if run.request.library or not run.stop or run.stop.severity != "note" or run.needs_data:
+        return
+    modules = (x for names in run.stopped_in[-1:] for x in names.values() if type(x) is ModuleType)
+    imported = {module.__name__.partition(".")[0] for module in modules}
+    if options := " or ".join(f'library="{name}"' for name in LIBRARIES if name in imported):
+        run.stop.advice = f"If this is not NumPy code, pass {options}, or --library to the command."
 
 
 @dataclass(eq=False)
@@ -45,7 +55,7 @@ class Translated:
     name: str
 
     def __post_init__(self) -> None:
-        self.__name__, self.__wrapped__ = self.name, self.translator.function
+        self.__name__, self.__wrapped__ = self.name, forward_of(self.translator.function)
 
     def __call__(self, /, *args: Tree, **options: Tree) -> Tree:
         run = next(g for g in reversed(running()) if isinstance(g, DryRun))
@@ -67,7 +77,7 @@ def translate(
     options: Mapping[str, Tree],
     out: Tree,
 ) -> tuple[Translated, Sequence[Tree], Mapping[str, Tree], Tree]:
-    """The arguments of `check` in algrad's terms. In both libraries, float32 is the default."""
+    """The arguments of `check` in algrad's terms."""
     translated = translator(library, f)
 
     def declared(spec: Data) -> Data:
@@ -76,7 +86,8 @@ def translate(
         translated.uses_bfloat16 |= bool(_BFLOAT16.match(spec))
         return _BFLOAT16.sub("float16", spec)
 
-    weights, name = translated.weight_types(), getattr(f, "__name__", type(f).__name__)
+    named = f.func if type(f) is partial else f
+    weights, name = translated.weight_types(), getattr(named, "__name__", type(named).__name__)
     specs, options, out = map_specs(declared, [list(specs), dict(options), [out]])
     return Translated(weights, translated, name), specs, options, out[0]
 

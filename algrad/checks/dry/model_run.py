@@ -156,7 +156,8 @@ class ModelRun:
 
         if backward:
             dry = [self.interpreter.wrap(type_of(x)) for x in weights]
-            return differentiate(self.interpreter, function, [leaves[i] for i in tracked] + dry)
+            variables = [leaves[i] for i in tracked] + dry
+            return differentiate(self.interpreter, function, variables, not request.library)
         return function(self.interpreter)
 
     def _stored(self, x: Data) -> Data:

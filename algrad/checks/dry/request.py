@@ -64,6 +64,7 @@ class CheckRequest:
     out: Tree  # of `Declared`, or None
     config: RunConfig
     location: Location | None  # where to report what belongs to no line
+    library: str | None  # "torch" or "jax", if the code is translated
 
     @property
     def inputs(self) -> list[ArrayType]:
@@ -80,9 +81,9 @@ def make_request(
     assume: Iterable[str],
     grad: bool | Argnums,
     independent: str | None = None,
-    default_dtype: DType = FLOAT,
+    library: str | None = None,
 ) -> CheckRequest:
-    as_input = partial(_input, default=default_dtype)
+    as_input = partial(_input, default=np.dtype(np.float32) if library else FLOAT)
     model = trees.tree_map(lambda x: _input(x) if hasattr(x, "dtype") else x, f)
     args = _with_algebra(f, list(args), options)
     texts = _text_parameters(f)
@@ -116,6 +117,7 @@ def make_request(
         declared,
         config,
         _definition_site(f),
+        library,
     )
 
 

@@ -31,6 +31,8 @@ def layer_at(frames: Iterable[FrameType]) -> str:
     """The innermost layer that is running, as "Net.blocks[2] (Linear)"; empty for a whole model."""
     methods = (f for f in frames if f.f_code.co_varnames[:1] in (("self",), ("function",)))
     running = [f.f_locals.get(f.f_code.co_varnames[0]) for f in methods][::-1]
+    if modules := [x for x in running if hasattr(type(x), "named_modules")]:
+        return _submodule_at(modules)
     path, holder = "", None
     for x in running:
         if x is holder or not (callable(x) or parts_of(x)):
@@ -40,6 +42,13 @@ def layer_at(frames: Iterable[FrameType]) -> str:
         elif not path:
             holder = x
     return path and f"{path} ({getattr(holder, '__name__', type(holder).__name__)})"
+
+
+def _submodule_at(modules: list[Data]) -> str:
+    """The innermost of these modules of PyTorch, under the name that the outermost has for it."""
+    root, layer = modules[0], modules[-1]
+    name = next((name for name, x in root.named_modules() if x is layer), "")
+    return name and f"{type(root).__name__}.{name} ({type(layer).__name__})"
 
 
 def _place_of(x: Data, holder: Data, depth: int) -> str:

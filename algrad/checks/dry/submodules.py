@@ -31,13 +31,6 @@ class Submodules:
         self.stats: dict[str, SubmoduleStats] = {}
         self._running: list[str] = []
 
-    @property
-    def current(self) -> str:
-        """The innermost that is running, such as "head (Linear)"; empty for the model itself."""
-        name = self._running[-1] if self._running else ""
-        kind = name and self.stats[name].kind
-        return name if name == kind else f"{name} ({kind})"
-
     def enter(self, name: str, kind: str, parameters: int) -> None:
         self.stats.setdefault(name, SubmoduleStats(kind, parameters, len(self._running)))
         self._running.append(name)

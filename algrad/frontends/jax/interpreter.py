@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 
@@ -23,6 +23,7 @@ from algrad.frontends.jax import internals
 from algrad.frontends.jax.indexing import RULES as INDEXING_RULES
 from algrad.frontends.jax.rules import ELEMENTWISE, FUNCTIONS, RULES
 from algrad.frontends.jax.sizes import Variables
+from algrad.frontends.jax.unit_axes import added_axes
 from algrad.frontends.translation.library_call import Function, LibraryCall
 from algrad.frontends.translation.observer import Observer
 from algrad.numpy.operands import operand
@@ -102,7 +103,7 @@ class Interpreter:
         every = [*(v for eqn in jaxpr.eqns for v in eqn.invars), *jaxpr.outvars]
         uses = Counter(v for v in every if isinstance(v, core.Var))
         places = [at or internals.location_of(eqn) for eqn in jaxpr.eqns]
-        implicit, keeps_axes = _made_by_jax_numpy(jaxpr, places, uses)
+        implicit, keeps_axes = added_axes(jaxpr, places, uses)
 
         def read(v: Data) -> Data:
             if isinstance(v, core.Literal):
@@ -282,47 +283,3 @@ class Interpreter:
 
 def _is_inexact(aval: Data) -> bool:
     return bool(jax.dtypes.issubdtype(aval.dtype, np.inexact))
-
-
-def _made_by_jax_numpy(
-    jaxpr: Data, places: Args, uses: Mapping[Data, int]
-) -> tuple[set[Data], set[Data]]:
-    """The unit axes that one call of `jax.numpy` has added, which a lint would take as deliberate.
-
-    Gives the results of the broadcasts to skip, and of the reductions that keep their axes instead.
-    """
-    made = {v: (eqn, place) for eqn, place in zip(jaxpr.eqns, places) for v in eqn.outvars}
-    implicit, keeps_axes = set(), set()
-    for eqn, place in zip(jaxpr.eqns, places):
-        for v in eqn.invars:
-            if not isinstance(v, core.Var) or uses[v] != 1 or made.get(v, (0, 0))[1] != place:
-                continue
-            source = made[v][0]
-            names = source.primitive.name, eqn.primitive.name
-            if (
-                names[0] == "broadcast_in_dim"
-                and names[1] in ELEMENTWISE
-                and names[1] != "select_n"
-            ):
-                old, others = source.invars[0].aval.shape, [w for w in eqn.invars if w is not v]
-                has_full_rank = any(
-                    w.aval.ndim == v.aval.ndim and w not in implicit
-                    for w in others
-                    if isinstance(w, core.Var)
-                )
-                if has_full_rank and v.aval.shape == (1,) * (v.aval.ndim - len(old)) + old:
-                    implicit.add(v)
-            elif (
-                names[0] in ("reduce_sum", "reduce_max", "reduce_min")
-                and names[1] == "broadcast_in_dim"
-            ):
-                old, axes = source.invars[0].aval.shape, source.params["axes"]
-                kept = tuple(i for i in range(len(old)) if i not in axes)
-                shape = tuple(n if i in kept else 1 for i, n in enumerate(old))
-                if (eqn.outvars[0].aval.shape, tuple(eqn.params["broadcast_dimensions"])) == (
-                    shape,
-                    kept,
-                ):
-                    implicit.add(eqn.outvars[0])
-                    keeps_axes.add(v)
-    return implicit, keeps_axes

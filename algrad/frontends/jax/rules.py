@@ -129,7 +129,10 @@ FUNCTIONS: dict[str, Rule] = {
 
 @rule
 def round_(x: Data, rounding_method: int) -> Data:
-    return np.rint(x) if rounding_method else NotImplemented
+    if rounding_method:
+        return np.rint(x)
+    whole = np.trunc(x)  # halves go away from zero
+    return whole + np.sign(x) * (abs(x - whole) >= 0.5)
 
 
 @rule

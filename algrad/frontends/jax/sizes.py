@@ -7,6 +7,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 
 from jax import export
 from jax.extend.core import InconclusiveDimensionOperation
@@ -19,7 +20,7 @@ from algrad.shapes.constraints import broadcast_size, unify
 from algrad.shapes.env import SHAPE_ENV
 from algrad.shapes.sizes import Dim, Shape, Size, maximum, minimum, names_of, substitute, terms_of
 
-_MAX_TRACES = 24
+_MAX_TRACES, _ROUND_NUMBER = 24, 48
 _FAILURES = TypeError, ValueError, AssertionError, IndexError, InconclusiveDimensionOperation
 _OPERATORS: dict[object, Callable[..., Dim]] = {
     ast.Add: operator.add,
@@ -33,6 +34,7 @@ _OPERATORS: dict[object, Callable[..., Dim]] = {
     "max": maximum,
 }
 _ABOUT_SHAPES = re.compile(r"shape|dimension|rank|\bsizes?\b|\baxis\b|\baxes\b")
+_NEEDS_A_NUMBER = re.compile(r"_DimExpr|[Ss]ymbolic dimension")
 _ABOUT_TRACING = re.compile(r"_DimExpr|[Ss]ymbolic|[Tt]racer|traced|concrete|polymorphi")
 
 
@@ -108,26 +110,43 @@ class Variables:
     def trace(self, make_jaxpr: Callable[[list[Data]], Data]) -> Data:
         """The result of `make_jaxpr(shapes)`, once the variables meet what its code needs."""
         for _ in range(_MAX_TRACES):
-            scope = export.SymbolicScope([f"{_text(n)} >= 0" for n in self._bounds])
-            shapes = [
-                export.symbolic_shape(", ".join(map(_text, shape)), scope=scope)
-                if names_of(*shape)
-                else shape
-                for shape in self._shapes
-            ]
             try:
-                return make_jaxpr(shapes)
+                return make_jaxpr(self._symbolic_shapes())
             except _FAILURES as error:
                 if isinstance(error, AlgradError):
                     raise
-                message = str(error).strip()
-                with located(last_user_location(error)):
+                message, place = str(error).strip(), last_user_location(error)
+                with located(place):
                     if self._resolve(message):
+                        continue
+                    if _NEEDS_A_NUMBER.search(message) and self._pin_culprit(make_jaxpr, place):
                         continue
                     if _ABOUT_SHAPES.search(message) and not _ABOUT_TRACING.search(message):
                         raise ShapeError(message.partition("\n")[0]) from None
                 raise
         raise ShapeError("found no sizes at which JAX accepts this code")
+
+    def _symbolic_shapes(self) -> list[Data]:
+        scope = export.SymbolicScope([f"{_text(n)} >= 0" for n in self._bounds])
+        texts = [", ".join(map(_text, shape)) for shape in self._shapes]
+        return [
+            export.symbolic_shape(text, scope=scope) if names_of(*shape) else shape
+            for text, shape in zip(texts, self._shapes)
+        ]
+
+    def _pin_culprit(self, make_jaxpr: Callable[[list[Data]], Data], place: Data) -> bool:
+        """Pin the one name that the code needs as a real number, as in `d ** -0.5`."""
+        for name in sorted(names_of(*(n for shape in self._shapes for n in shape))):
+            trial = copy(self)
+            trial._replace({name: _ROUND_NUMBER})
+            try:
+                make_jaxpr(trial._symbolic_shapes())
+            except _FAILURES as error:
+                if last_user_location(error) == place:
+                    continue
+            self._pin(Size.named(name))
+            return True
+        return False
 
     def _resolve(self, message: str) -> bool:
         """Put the condition that an error is about to the `ShapeEnv`, and then make it hold."""

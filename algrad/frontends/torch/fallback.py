@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations, product
@@ -9,11 +11,12 @@ from itertools import combinations, product
 import numpy as np
 import torch
 
-from algrad.algebra.arraytype import ArrayType, Data
-from algrad.algebra.dispatch import is_value
+from algrad.algebra.arraytype import ArrayType, Data, type_of
+from algrad.algebra.dispatch import contents_of, is_value
 from algrad.algebra.operation import Args
+from algrad.algebra.uses import Use
 from algrad.backends.plain import owner
-from algrad.errors import NeedsDataError, ShapeError, UnsupportedError
+from algrad.errors import NeedsDataError, ShapeError, UnsupportedError, UsageError
 from algrad.frontends.torch.arguments import leaves, mapped
 from algrad.frontends.torch.context import (
     CONTEXT,
@@ -29,6 +32,8 @@ from algrad.shapes.quantities import Scalar
 from algrad.shapes.sizes import Dim, Size, evaluate, minimum
 
 # The first name takes these values in turn. They differ in parity and in magnitude.
+_FAILURES = RuntimeError, ValueError, IndexError
+_ABOUT_SHAPES = re.compile(r"shape|dim|size|match|square|\dD\b", re.IGNORECASE)
 _PROBES = 5, 8, 19, 30, 47, 1201
 _LARGEST_REAL_PROBE = 2**24  # elements, for an operation that the meta device lacks
 
@@ -71,25 +76,35 @@ class _Random(UnsupportedError):
 class _Call:
     """One call, as a function of its tensors alone."""
 
-    def __init__(self, func: Data, args: Sequence[Data], options: Mapping[str, Data]) -> None:
-        self.func, self.arguments = func, (list(args), dict(options))
+    def __init__(self, func: Data, name: str, arguments: Data, in_place: bool) -> None:
+        self.func, self.name, self.arguments, self.in_place = func, name, arguments, in_place
+        self.is_view = False  # whether the latest results share memory with an argument
         self.values = leaves(self.arguments, is_value)
         self.numbers = leaves(self.arguments, lambda x: isinstance(x, Scalar))
         self.result: Data = None  # the latest, for its structure
 
     def __call__(self, *tensors: Data, point: Point | None = None) -> Args:
-        rest = iter(tensors)
+        copies = [x.clone() for x in tensors]
+        rest = iter(copies)
 
         def real(x: Data) -> Data:
             if isinstance(x, Scalar):
                 return x.evaluate(point or {})
-            return next(rest).clone() if is_value(x) else x  # it may write to its arguments
+            return next(rest) if is_value(x) else x
 
         args, options = mapped(real, self.arguments)
         if "device" in options:
             options["device"] = tensors[0].device if tensors else "cpu"
         self.result = self.func(*args, **options)
-        return leaves(self.result, torch.is_tensor)
+        ys = leaves(self.result, torch.is_tensor)
+        pairs = [*zip(copies, tensors)][self.in_place :] if point is None else []
+        if not all(torch.allclose(a, b, 0, 0, equal_nan=True) for a, b in pairs):
+            raise UnsupportedError(f"{self.name} writes to an argument, which algrad cannot follow")
+        dense = (y for y in ys if y.layout is torch.strided)
+        self.is_view = any(
+            y.untyped_storage() is x.untyped_storage() for y in dense for x in copies
+        )
+        return ys
 
     def rebuilt(self, ys: Args) -> Data:
         rest = iter(ys)
@@ -102,18 +117,24 @@ class _Call:
         ]
         try:
             return self._types([torch.empty(s, dtype=d, device="meta") for s, d in inputs], point)
-        except (NotImplementedError, RuntimeError) as error:
-            if not isinstance(error, NotImplementedError) and "meta" not in str(error).lower():
-                raise
-        if sum(int(np.prod(shape, dtype=object)) for shape, _ in inputs) > _LARGEST_REAL_PROBE:
-            raise _TooLarge("the meta device lacks this operation, and its operands are too large")
+        except _FAILURES as error:
+            refusal = error
+        # The meta device lacks some operations, and is stricter than the CPU in others.
+        is_lacking = isinstance(refusal, NotImplementedError) or "meta" in str(refusal).lower()
+        if sum(math.prod(shape) for shape, _ in inputs) > _LARGEST_REAL_PROBE:
+            raise _TooLarge(f"the meta device cannot run {self.name}: {_first_line(refusal)}")
         rng = np.random.default_rng(0)
-        first, second = (
-            self._types([torch.as_tensor(fill(shape)).to(dtype) for shape, dtype in inputs], point)
-            for fill in (np.zeros, lambda shape: rng.uniform(0, 2, shape))
-        )
+        try:
+            first, second = (
+                self._types([torch.as_tensor(fill(s)).to(dtype) for s, dtype in inputs], point)
+                for fill in (np.zeros, lambda shape: rng.uniform(0, 2, shape))
+            )
+        except _FAILURES as error:
+            if is_lacking or not _ABOUT_SHAPES.search(str(refusal)):
+                raise _Unanswered(f"{self.name} needs real data: {_first_line(error)}") from None
+            raise ShapeError(f"{self.name} fails: {_first_line(refusal)}") from None
         if first != second:
-            raise NeedsDataError("the shape of this result depends on the data")
+            raise NeedsDataError(f"the shape that {self.name} gives depends on the data")
         return first
 
     def _types(self, tensors: Args, point: Point) -> list[ArrayType]:
@@ -125,40 +146,56 @@ class _Call:
 
 
 class _TooLarge(NeedsDataError):
-    pass
+    """The operands are too large to make up."""
 
 
-def call_unknown(func: Data, name: str, args: Sequence[Data], options: Mapping[str, Data]) -> Data:
-    call = _Call(func, args, options)
-    is_named = any(isinstance(n, Size) for x in call.values for n in x.shape)
+class _Unanswered(NeedsDataError):
+    """The call fails on made-up operands, which may be their fault."""
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def call_unknown(
+    func: Data, name: str, args: Sequence[Data], options: Mapping[str, Data], in_place: bool
+) -> tuple[Data, bool]:
+    """The result, and whether it is a view of an argument."""
+    call = _Call(func, name, (list(args), dict(options)), in_place)
+    return call.rebuilt(_results(call)), call.is_view
+
+
+def _results(call: _Call) -> Args:
     if not call.numbers and all(map(is_constant, call.values)):
         try:
-            return call.rebuilt(Torch().call(call, [np.asarray(x) for x in call.values]))
+            return Torch().call(call, [np.asarray(x) for x in call.values])
         except _Random:
-            return call.rebuilt([drawn(of.shape, of.dtype) for of in call.types_at({})])
-    types = _general_types(call, name) if call.numbers or is_named else _types(call, name, {})
+            return [drawn(of.shape, of.dtype) for of in call.types_at({})]
+    is_named = any(isinstance(n, Size) for x in call.values for n in x.shape)
+    types = _general_types(call) if call.numbers or is_named else _types_of_this_call(call)
     if not types:
-        raise NeedsDataError(f"{name} gives no tensor, and algrad has no rule for it")
+        raise NeedsDataError(f"{call.name} gives no tensor, and algrad has no rule for it")
     CONTEXT.get().observer.note(
-        f"algrad does not know {name}, so its shape is from PyTorch and its cost is a guess"
+        f"algrad does not know {call.name}, so its shape is from PyTorch and its cost is a guess"
     )
-    g = owner(*call.values) if call.values else dry()
-    assert g is not None
-    return call.rebuilt((dry() or g).bind(LibraryCall(name, Torch(), call, types), *call.values))
+    g = dry() or owner(*call.values)
+    results: Args = g.bind(LibraryCall(call.name, Torch(), call, types), *call.values)
+    return results
 
 
-def _types(call: _Call, name: str, point: Point) -> list[ArrayType]:
+def _types_of_this_call(call: _Call) -> list[ArrayType]:
+    """The real arguments are asked only if they must be, and only where they are at hand."""
     try:
-        return call.types_at(point)
-    except NeedsDataError:
-        raise
-    except (RuntimeError, ValueError, IndexError) as error:
-        if isinstance(error, NotImplementedError):
-            raise
-        raise ShapeError(f"{name} fails: {str(error).strip().splitlines()[0]}") from None
+        return call.types_at({})
+    except NeedsDataError as error:
+        try:
+            arrays = [np.asarray(contents_of(x, Use(call.name))) for x in call.values]
+        except UsageError:
+            raise error from None
+        return list(map(type_of, Torch().call(call, arrays)))
 
 
-def _general_types(call: _Call, name: str) -> list[ArrayType]:
+def _general_types(call: _Call) -> list[ArrayType]:
     """Formulas that fit PyTorch's shapes at several sizes, or else its shapes at pinned ones."""
     dims = [*(n for x in call.values for n in x.shape), *call.numbers]
     names = sorted({name for n in dims if isinstance(n, Scalar) for name in n.names})
@@ -168,7 +205,7 @@ def _general_types(call: _Call, name: str) -> list[ArrayType]:
         return found
     point = {name: int(Size.named(name)) for name in names}
     named = SHAPE_ENV.get().named
-    return [of.with_shape(tuple(map(named, of.shape))) for of in _types(call, name, point)]
+    return [of.with_shape(tuple(map(named, of.shape))) for of in call.types_at(point)]
 
 
 def _fitted_types(call: _Call, names: Sequence[str], dims: Sequence[Dim]) -> list[ArrayType] | None:
@@ -182,7 +219,7 @@ def _fitted_types(call: _Call, names: Sequence[str], dims: Sequence[Dim]) -> lis
             points.append(point)
         except _TooLarge:
             continue
-        except (RuntimeError, ValueError, IndexError):
+        except (ShapeError, _Unanswered):
             return None
     if len(seen) < 3 or len({tuple(of.ndim for of in types) for types in seen}) > 1:
         return None

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 import threading
+import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FunctionType
@@ -40,6 +43,23 @@ def name_of(function: Data) -> str:
 def is_python(function: Data) -> bool:
     """Whether it is written in Python, so that the calls that it makes can be translated."""
     return isinstance(function, FunctionType)
+
+
+def is_from_functorch(error: BaseException) -> bool:
+    """Whether it has come through `torch.vmap` or `torch.func`, which work below any mode."""
+    modules = (f.f_globals.get("__name__", "") for f, _ in traceback.walk_tb(error.__traceback__))
+    return any(name.startswith("torch._functorch") for name in modules)
+
+
+@contextmanager
+def uncompiled() -> Iterator[None]:
+    """A context in which `torch.compile` does nothing. Its compiler is slow to import."""
+    if "torch._dynamo" not in sys.modules:
+        yield
+        return
+    with torch.compiler.set_stance("force_eager"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Using `torch.compile.*global hooks")
+        yield
 
 
 def has_setup_context(function: Data) -> bool:

@@ -14,10 +14,11 @@ from algrad.algebra.operations.layout import Reshape
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
 from algrad.backends.plain import owner
-from algrad.errors import ShapeError
+from algrad.errors import ShapeError, UnsupportedError
 from algrad.frontends.torch.context import dry, is_constant
+from algrad.shapes.conditions import Condition
 from algrad.shapes.env import SHAPE_ENV
-from algrad.shapes.sizes import Dim, Shape, Size
+from algrad.shapes.sizes import Dim, Shape, Size, substitute, terms_of
 
 
 class Alias(views.Reshaped):
@@ -61,6 +62,21 @@ class Detached(views.View):
         views.overwrite(
             self.base, owner(self.base, content).bind(Overwritten(), self.base, content)
         )
+
+
+class UnknownView(views.View):
+    """A view that an operation with no rule has made, so that writes cannot follow it."""
+
+    __slots__ = ()
+
+    def read(self) -> Data:
+        raise UnsupportedError(
+            f"algrad cannot follow a write through the view that {self.step} gives",
+            "Call .clone() on that view.",
+        )
+
+    def write(self, view: Value, content: Data) -> None:
+        self.read()
 
 
 def _stopped(x: Value) -> Data:
@@ -116,24 +132,30 @@ def is_contiguous(x: Value) -> bool | None:
         return True
     if (strides := strides_of(x)) is None:
         return None
-    runs = _runs(x.shape, strides)
+    shape, strides = _with_pins(x.shape, strides)
+    runs = _runs(shape, strides)
     if not runs or x.size == 0 or (len(runs) == 1 and runs[0][1] == 1):
         return True
-    return False if _are_plain((*x.shape, *strides)) else None
+    return False if _are_plain((*shape, *strides)) else None
+
+
+def _with_pins(*shapes: Shape) -> list[Shape]:
+    """The shapes, with each name as its pin if that is here as an integer already."""
+    named = SHAPE_ENV.get().named
+    numbers = {n for shape in shapes for n in shape if not isinstance(n, Size)}
+    pins = {str(named(n)): n for n in numbers if isinstance(named(n), Size)}
+    return [tuple(substitute(n, pins) for n in shape) for shape in shapes]
 
 
 def _are_plain(sizes: Sequence[Dim]) -> bool:
     """Whether two of them that look different are different, unlike `4*(d//4)` and `d`."""
-    named = SHAPE_ENV.get().named
-    if any(not isinstance(n, Size) and isinstance(named(n), Size) for n in sizes):
-        return False
     return all(atom.kind == "name" for n in sizes if isinstance(n, Size) for atom in n.atoms())
 
 
-def _view_strides(x: Value, strides: Shape, shape: Shape) -> Shape | None:
-    """The strides of a view of `x` in this shape, or None if an axis would span two runs."""
-    runs, sizes = _runs(x.shape, strides), list(shape)
-    if len(runs) <= 1 or x.size == 0:
+def _view_strides(old: Shape, strides: Shape, shape: Shape) -> Shape | None:
+    """The strides of a view in a new shape, or None if an axis would span two runs."""
+    runs, sizes = _runs(old, strides), list(shape)
+    if len(runs) <= 1 or count(old) == 0:
         return tuple(n * (runs[0][1] if runs else 1) for n in row_major(shape))
     found: list[Dim] = []
     for length, stride in reversed(runs):
@@ -162,15 +184,18 @@ def reshaped(x: Value, shape: Sequence[Dim], must_view: bool = False) -> Data:
     if (strides := strides_of(x)) is None:
         is_trivial = [n for n in x.shape if n != 1] == [n for n in op.shape if n != 1]
         return _aliased(Alias if must_view or is_trivial else MaybeAlias, x, op, content, None)
-    if (found := _view_strides(x, strides, op.shape)) is not None:
+    old, strides, new = _with_pins(x.shape, strides, op.shape)
+    if (found := _view_strides(old, strides, new)) is not None:
         return _aliased(Alias, x, op, content, found)
-    if not _are_plain((*x.shape, *strides, *op.shape)) or count(op.shape) != x.size:
+    if not _are_plain((*old, *strides, *new)) or terms_of(count(new) - count(old)):
         return _aliased(Alias if must_view else MaybeAlias, x, op, content, None)
     if must_view:
-        raise ShapeError(
-            f"{type_of(x)} has been transposed or sliced, so it has no view as {type_of(content)}",
-            "Use .reshape(...), or call .contiguous() first.",
+        message = (
+            f"{type_of(x)} has been transposed or sliced, so it has no view as "
+            f"{type_of(content)}: use reshape, or call contiguous first"
         )
+        ones = [Condition(n, "==", 1) for n in x.shape if isinstance(n, Size)]
+        SHAPE_ENV.get().require(Condition(0, "==", 1), message, ShapeError, ones)
     return marked_contiguous(content)
 
 

@@ -16,9 +16,9 @@ from algrad.algebra.arraytype import ArrayType, Data, check_broadcasts, type_of
 from algrad.algebra.dispatch import is_value, refreshed, snapshot
 from algrad.algebra.value import Value
 from algrad.backends.plain import PLAIN
-from algrad.errors import ArgumentError, UnsupportedError, UsageError
+from algrad.errors import ArgumentError, UnsupportedError, UsageError, last_user_location, located
 from algrad.frontends.torch import internals, layout, sizes
-from algrad.frontends.torch.arguments import mapped
+from algrad.frontends.torch.arguments import leaves, mapped
 from algrad.frontends.torch.context import (
     CATEGORIES,
     CONTEXT,
@@ -36,6 +36,7 @@ from algrad.frontends.translation.observer import Observer
 from algrad.shapes.quantities import Scalar
 
 MODE: ContextVar[Translation | None] = ContextVar("torch_mode", default=None)
+_UNUSED_DTYPE = torch.float8_e5m2fnuz  # marks what code unseen by the mode has made from a proxy
 _SYNONYMS = {"axis": "dim", "keepdims": "keepdim"}
 _IN_PLACE_OPERATORS = {f"__i{name}__": f"__{name}__" for name in ("and", "or", "xor", "floordiv")}
 _IN_PLACE_OPERATORS |= {"__ipow__": "pow", "__imod__": "remainder", "__idiv__": "div"}
@@ -76,7 +77,7 @@ class Translation(TorchFunctionMode):
         super().__init__()
         self.observer, self._dry = observer, observer.dry
         self._stored: dict[int, tuple[Data, Value]] = {}  # holds the tensor, so that its id is kept
-        self._blank = torch.empty((), device="meta")
+        self._blank = torch.empty((), dtype=_UNUSED_DTYPE, device="meta")
         self.context = Context(observer)
 
     @contextmanager
@@ -95,6 +96,11 @@ class Translation(TorchFunctionMode):
         try:
             with self:
                 yield
+        except (RuntimeError, ValueError, IndexError, TypeError) as error:
+            if internals.is_from_functorch(error):
+                with located(last_user_location(error)):
+                    raise _unseen() from None
+            raise
         finally:
             MODE.reset(token)
 
@@ -133,6 +139,10 @@ class Translation(TorchFunctionMode):
         return refreshed(self._stored[id(tensor)][1])
 
     def _read(self, tensor: Data) -> Value:
+        if tensor.dtype is _UNUSED_DTYPE:
+            raise _unseen()
+        if torch.nn.parameter.is_lazy(tensor):
+            return self._lazy(tensor)
         if tensor.layout is not torch.strided or tensor.is_nested:
             raise UnsupportedError("algrad takes only dense tensors", "Use .to_dense().")
         of = ArrayType(tuple(tensor.shape), numpy_dtype(tensor.dtype))
@@ -150,6 +160,13 @@ class Translation(TorchFunctionMode):
             value = as_value(array)
         return layout.marked_contiguous(value) if tensor.is_contiguous() else value
 
+    def _lazy(self, tensor: Data) -> Value:
+        if not self._dry:
+            raise UsageError(
+                "this lazy module has no weights yet", "Call it once in PyTorch first."
+            )
+        return as_value(np.zeros(0, numpy_dtype(tensor.dtype)))
+
     def __torch_function__(
         self, func: Data, types: Data, args: Sequence[Data] = (), kwargs: Data = None
     ) -> Data:
@@ -158,6 +175,8 @@ class Translation(TorchFunctionMode):
         name, options = internals.name_of(func), kwargs or {}
         if name.startswith(".") and name not in RULES:
             return self._attribute(func, name, args)
+        if isinstance(func, torch.ScriptMethod):
+            raise _unseen()
         rule, in_place = _find_rule(name)
         with np.errstate(all="ignore"):
             if (
@@ -283,11 +302,21 @@ class Translation(TorchFunctionMode):
     ) -> Data:
         xs, named, tensors = self._operands(args, {k: v for k, v in options.items() if k != "out"})
         in_place = name.endswith("_") and not name.endswith("__") and bool(tensors)
-        y = call_unknown(func, name, xs, named)
+        y, is_view = call_unknown(func, name, xs, named, in_place)
         if in_place or options.get("out") is not None:
             target = args[0] if in_place else options["out"]
             return self._written(mapped(self.value_of, target), y, name, target)
-        return self._results(y, "any layout", tensors)
+        result = self._results(y, "any layout", tensors)
+        for view in leaves(result, torch.is_tensor) if is_view and not self._dry else ():
+            view._value.origin = layout.UnknownView(tensors[0][1], name)
+        return result
+
+
+def _unseen() -> Exception:
+    return UnsupportedError(
+        "algrad cannot see into torch.vmap, torch.func, a TorchScript module or a C++ extension",
+        "Use the module before it is scripted, or write the batch axis out.",
+    )
 
 
 def _find_rule(name: str) -> tuple[Rule | None, bool]:

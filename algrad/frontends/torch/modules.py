@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FunctionType, MethodType, ModuleType
 
 import torch
@@ -12,7 +13,7 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 
 from algrad.algebra.arraytype import Data, type_of
 from algrad.frontends.torch.arguments import leaves
-from algrad.frontends.torch.mode import MODE, Translation, unobserved
+from algrad.frontends.torch.mode import MODE, Proxy, Translation, unobserved
 
 _SKIPPED = type, ModuleType, FunctionType, str, int, float, type(None)
 
@@ -35,7 +36,8 @@ class SavedState:
             if isinstance(x, _SKIPPED) or id(x) in self._seen:
                 continue
             self._seen[id(x)] = x
-            if isinstance(x, dict | list | set | deque):
+            # A proxy in it shows a change under way, such as `functional_call` makes and undoes.
+            if isinstance(x, dict | list | set | deque) and not _holds_proxy(x):
                 self._contents.append((x, list(x.items() if isinstance(x, dict) else x)))
             if isinstance(x, dict | list | tuple | deque):
                 waiting += x.values() if isinstance(x, dict) else x
@@ -58,6 +60,22 @@ class SavedState:
                 x.__class__ = kind
 
 
+def _holds_proxy(container: Data) -> bool:
+    items = container.values() if isinstance(container, dict) else container
+    return Proxy in map(type, items)
+
+
+def _captured_modules(f: object) -> list[Data]:
+    """The modules that a function names, whose other methods or attributes it may use."""
+    if not isinstance(f, FunctionType):
+        return []
+    with suppress(ValueError):  # an empty cell
+        found = inspect.getclosurevars(f)
+        named = *found.nonlocals.values(), *found.globals.values()
+        return [x for x in named if isinstance(x, torch.nn.Module)]
+    return []
+
+
 def _are_identical(now: list[Data], before: list[Data], are_pairs: bool) -> bool:
     if len(now) != len(before):
         return False
@@ -73,7 +91,7 @@ def _weight_count(module: Data) -> int:
 @contextmanager
 def following_modules(mode: Translation, *roots: object) -> Iterator[None]:
     state, names = SavedState(), dict[int, str]()
-    state.add(roots)
+    state.add([roots, _captured_modules(roots[0])])
 
     def enter(module: Data, args: Data) -> None:
         state.add(module)

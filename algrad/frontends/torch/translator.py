@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import is_dataclass
 
 import numpy as np
 import torch
@@ -13,10 +14,11 @@ from algrad.algebra.dispatch import is_value, snapshot
 from algrad.algebra.operation import Args
 from algrad.algebra.trees import Tree
 from algrad.backends.interpreter import unboxed
+from algrad.frontends.libraries import model_of
 from algrad.frontends.torch import layout, sizes
 from algrad.frontends.torch.context import as_value, cast, stand_in_dtype
 from algrad.frontends.torch.functions import apply_function
-from algrad.frontends.torch.internals import intercepting_apply
+from algrad.frontends.torch.internals import intercepting_apply, uncompiled
 from algrad.frontends.torch.mode import Translation
 from algrad.frontends.torch.modules import following_modules
 from algrad.frontends.translation.observer import Observer
@@ -25,8 +27,7 @@ from algrad.numpy.operands import as_writable
 
 class Translator:
     def __init__(self, f: Callable[..., Tree]) -> None:
-        self._f, self._module = f, getattr(f, "__self__", f)
-        self.function = getattr(f, "forward", f) if isinstance(f, torch.nn.Module) else f
+        self.function, self._module = f, model_of(f)
         self.uses_bfloat16 = False
 
     def _type_of(self, tensor: Data) -> ArrayType:
@@ -63,8 +64,8 @@ class Translator:
 
             inputs, named = trees.tree_map(as_tensor, (args, dict(options)))
             with following_modules(mode, self._module, inputs, named):
-                with intercepting_apply(apply_function), mode.resumed():
-                    result = self._f(*inputs, **named)
+                with uncompiled(), intercepting_apply(apply_function), mode.resumed():
+                    result = self.function(*inputs, **named)
                 return _exported(mode, result)
 
 
@@ -79,6 +80,8 @@ def _exported(mode: Translation, result: Tree) -> Tree:
     def convert(y: Data) -> Data:
         if isinstance(y, Mapping):  # such as the outputs of `transformers`
             return {key: _exported(mode, item) for key, item in y.items()}
+        if is_dataclass(y) and not isinstance(y, type):
+            return convert(vars(y))
         if isinstance(y, torch.Size):
             return tuple(map(sizes.to_algrad, y))
         if not torch.is_tensor(y):

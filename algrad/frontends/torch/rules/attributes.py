@@ -36,6 +36,7 @@ _QUESTIONS: dict[str, Callable[..., Data]] = {
     "get_device": lambda input: -1,
     "numel nelement": lambda input: to_torch(input.size),
     "element_size .itemsize": lambda input: input.dtype.itemsize,
+    ".nbytes": lambda input: to_torch(input.nbytes),
     "is_floating_point": lambda input: input.dtype.kind == "f",
     "is_complex": lambda input: input.dtype.kind == "c",
     "is_signed": lambda input: input.dtype.kind not in "bu",

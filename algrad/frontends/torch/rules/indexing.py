@@ -17,7 +17,7 @@ from algrad.frontends.torch.rules.creation import positions
 from algrad.frontends.torch.rules.registry import rule
 from algrad.frontends.translation.windows import narrow
 from algrad.shapes.constraints import at_most, unify, unknown_length
-from algrad.shapes.sizes import Dim, Size
+from algrad.shapes.sizes import Dim, Shape, Size
 
 
 def _bound(x: Data, n: Dim) -> Data:
@@ -132,17 +132,22 @@ def _leading(name: str, x: Data, index: Data, but: int | None) -> Data:
     return x
 
 
-def _key_along(index: Data, axis: int) -> list[Data]:
+def _key_along(index: Data, axis: int, shape: Shape) -> list[Data]:
     return [
         index if k == axis else positions(n).reshape(n, *[1] * (index.ndim - 1 - k))
-        for k, n in enumerate(index.shape)
+        for k, n in enumerate(shape)
     ]
 
 
 @rule(result="contiguous")
 def gather(input: Data, dim: int, index: Data, *, sparse_grad: bool = False) -> Data:
     axis = normal_axis(dim, input.ndim)
-    x, key = _leading("gather", input, index, axis), _key_along(_integers("gather", index), axis)
+    return picked(_leading("gather", input, index, axis), axis, index)
+
+
+def picked(x: Data, axis: int, index: Data) -> Data:
+    """From each row along `axis`, the elements that the same row of `index` names."""
+    key = _key_along(_integers("an index", index), axis, x.shape)
     return owner(x, *key).bind(Gather(0), x, *key)
 
 
@@ -166,7 +171,7 @@ def scatter(
     axis, src = normal_axis(dim, input.ndim), cast(value if src is None else src, input.dtype)
     _leading("scatter", input, _integers("scatter", index), axis)
     src = _leading("scatter", src, index, None) if src.shape else src
-    key = _key_along(index, axis)
+    key = _key_along(index, axis, index.shape)
     return owner(input, src, *key).bind(Scatter(0, add=bool(reduce)), input, src, *key)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value
 from algrad.backends.plain import owner
-from algrad.frontends.torch.context import floating, promoted, require_one_dtype
+from algrad.frontends.torch.context import dry, floating, promoted, require_one_dtype
 from algrad.frontends.torch.rules.registry import named_results, rule
 from algrad.shapes.constraints import unify
 
@@ -59,6 +59,14 @@ _product("dot", (1, 1))
 rule("addmv", "contiguous")(_accumulating(_product("mv", (2, 1))))
 rule("addmm", "contiguous")(_accumulating(_product("mm", (2, 2))))
 rule("baddbmm", "contiguous")(_accumulating(_product("bmm", (3, 3))))
+
+
+@rule(result="contiguous")
+def _grouped_mm(input: Data, mat2: Data, offs: Data = None, bias: Data = None) -> Data:
+    """Each row meets one matrix of the stack, as in a mixture of experts: any will do for costs."""
+    if not dry() or (input.ndim, mat2.ndim) != (2, 3) or bias is not None:
+        return NotImplemented
+    return matmul(input, mat2[0])
 
 
 @rule("outer ger", "contiguous")

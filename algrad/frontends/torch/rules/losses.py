@@ -10,7 +10,7 @@ from algrad.algebra.arraytype import Data
 from algrad.errors import ArgumentError
 from algrad.frontends.torch.context import as_value, cast, promoted
 from algrad.frontends.torch.rules.elementwise import softplus
-from algrad.frontends.torch.rules.indexing import gather, take
+from algrad.frontends.torch.rules.indexing import picked, take
 from algrad.frontends.torch.rules.reductions import log_softmax
 from algrad.frontends.torch.rules.registry import rule
 from algrad.scipy import special
@@ -146,7 +146,7 @@ def nll_loss(
     _check_labels(input, target)
     axis, counted = int(input.ndim > 1), target != ignore_index
     labels = as_value(np.where(counted, target, 0))
-    losses = -np.squeeze(gather(input, axis, np.expand_dims(labels, axis)), axis)
+    losses = -np.squeeze(picked(input, axis, np.expand_dims(labels, axis)), axis)
     if weight is not None:
         input = input * _class_weights(input, weight)
         weight = take("the loss", weight, 0, labels)

@@ -14,7 +14,7 @@ from algrad.algebra.arraytype import Data, count, normal_axes, normal_axis
 from algrad.algebra.indices import Span, whole
 from algrad.algebra.operations.indexing import Slice
 from algrad.backends.plain import owner
-from algrad.errors import ShapeError
+from algrad.errors import ShapeError, UnsupportedError
 from algrad.frontends.torch import layout
 from algrad.frontends.torch.context import as_value, cast, dry, is_constant, promoted
 from algrad.frontends.torch.rules.creation import positions
@@ -251,6 +251,13 @@ def unfold(input: Data, dimension: int, size: Data, step: int) -> Data:
         return as_value(np.moveaxis(cells, -2, axis))
 
     return views.read_only_view(input, read)
+
+
+@rule()
+def as_strided(input: Data, *settings: Data, **options: Data) -> Data:
+    if not dry() and input.origin is not views.CONTIGUOUS:
+        raise UnsupportedError("as_strided reads the memory around a view", "Call .clone() first.")
+    return NotImplemented
 
 
 def _triangle(x: Data, diagonal: Data, lower: bool) -> Data:

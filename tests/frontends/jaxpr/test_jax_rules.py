@@ -27,7 +27,7 @@ CALLS = {
     jnp.stack([x, x], 1), jnp.concatenate([x, x]), jnp.roll(x, 1, 0), jnp.tril(x), jnp.repeat(x, 2, 1)
     jnp.pad(x, ((1, 2), (0, 1))), lax.pad(x, 2.0, ((-1, 2, 1), (0, 0, 2))), *jnp.split(x, [1], 1)
     x[x.argmax(0)], x[jnp.arange(x.shape[0]), x.argmax(1)], jnp.take_along_axis(x, x.argsort(1), 1)
-    jnp.take(x, 3 * x.argmax(0), 0, fill_value=2.0), x[3 * x.argmax(0)], jnp.sort(x, 0), *lax.top_k(x, 2)
+    jnp.take(x, 3 * x.argmax(0), 0, fill_value=2.0), x.at[3 * x.argmax(0)].get(mode='clip'), jnp.sort(x, 0), *lax.top_k(x, 2)
     x.at[1].set(2.0), x.at[:, x.argmax(1)].add(x[:, :1]), x.at[9 * x[0].argmin() + 9].set(x[0]), x.at[:2, 1:].set(x[1:3, :-1])
     lax.dynamic_slice(x, (x[0].argmax(), 9), (2, 2)), lax.dynamic_update_slice(x, x[:2], (x[0].argmax(), 0))
     jax.vmap(lambda row, i: row[i])(x, x.argmin(1)), jax.vmap(lambda row, i: row.at[i].add(row[0]))(x, x.argmin(1))
