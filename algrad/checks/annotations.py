@@ -6,7 +6,6 @@ import inspect
 import re
 import sys
 import typing
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
@@ -27,11 +26,8 @@ from algrad.shapes.specs import parse_spec
 
 Hint: typing.TypeAlias = Any
 
-_DEFAULTS = defaultdict[str | None, str](
-    lambda: "float64 int64 complex128 uint64",
-    torch="float32 int64 complex64 uint8",
-    jax="float32 int32 complex64 uint32",
-)
+_DEFAULTS = {"torch": "float32 int64 complex64 uint8", "jax": "float32 int32 complex64 uint32"}
+_NUMPY_DEFAULTS = "float64 int64 complex128 uint64"
 
 
 class Specs(NamedTuple):
@@ -44,7 +40,7 @@ def annotated_specs(f: Callable[..., Tree], library: str | None = None) -> Specs
     """What to pass `f`, and what it declares. A parameter with no spec keeps its default."""
     f = forward_of(f)
     hints, serials = _hints(f), count(1)
-    as_input = partial(_as_input, defaults=_DEFAULTS[library])
+    as_input = partial(_as_input, defaults=_DEFAULTS.get(library or "", _NUMPY_DEFAULTS))
     args: list[Tree] = []
     options: dict[str, Tree] = {}
     for i, (name, parameter) in enumerate(inspect.signature(f).parameters.items()):

@@ -36,7 +36,7 @@ def model_in(module: ModuleType, text: str) -> Callable[..., Tree]:
     if not callable(found):
         reason = f"check takes a function or a method, but {text} cannot be called"
         raise ArgumentError(reason, _methods_of(found))
-    return found  # type: ignore[no-any-return]
+    return found
 
 
 def _evaluated(module: ModuleType, text: str) -> Tree:
@@ -57,7 +57,7 @@ def _evaluated(module: ModuleType, text: str) -> Tree:
 
 def instantiated(f: Callable[..., Tree], name: str) -> Callable[..., Tree]:
     """`f`, or an instance of it if it is a class."""
-    return _instance(f, name) if isinstance(f, type) else f  # type: ignore[no-any-return]
+    return _instance(f, name) if isinstance(f, type) else f
 
 
 def _instance(kind: type, text: str) -> Tree:

@@ -241,14 +241,14 @@ class DryRun(Check):
             first, last = op.carried, op.carried + op.sequences
             rows = [self.wrap(x.type) for x in op.body.inputs[first:last]]
             with (
-                self._repeated(op.length),
+                self.repeated(op.length),
                 self._copied(results[:first]),
             ):  # the previous iteration's carry
                 self._run_program(op.body, [*args[:first], *rows, *args[last:]])
             with self._copied(results[first:]):  # the rows, while they are stacked
                 return results
         if isinstance(op, WhileLoop) and op.length is not None:
-            with self._repeated(op.length):
+            with self.repeated(op.length):
                 self._run_program(op.body, [self.wrap(x.type) for x in op.body.inputs])
             return results
         for program in vars(op).values():
@@ -260,7 +260,7 @@ class DryRun(Check):
         return results
 
     @contextmanager
-    def _repeated(self, times: Dim) -> Iterator[None]:
+    def repeated(self, times: Dim) -> Iterator[None]:
         outer, self._repeats = self._repeats, self._repeats * times
         yield
         self._repeats = outer

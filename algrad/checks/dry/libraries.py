@@ -11,14 +11,18 @@ from types import ModuleType
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import ArrayType, Data
+from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Args
 from algrad.algebra.trees import Tree
-from algrad.backends.plain import running
+from algrad.backends.drivers import vjp_flat
+from algrad.backends.plain import owner, running
+from algrad.checks.dry.backward import CountedGraph
 from algrad.checks.dry.interpreter import DryRun
 from algrad.checks.dry.model_run import ModelRun
 from algrad.checks.dry.request import map_specs
 from algrad.frontends.libraries import LIBRARIES, Translator, forward_of, model_of, translator
 from algrad.frontends.translation.observer import Observer
+from algrad.transforms.custom import custom_vjp
 
 # The packages whose classes tell which library a model or an array belongs to.
 _PACKAGES = {"torch": "torch", "jax": "jax", "jaxlib": "jax", "equinox": "jax", "flax": "jax"}
@@ -76,7 +80,7 @@ def translate(
     specs: Sequence[Tree],
     options: Mapping[str, Tree],
     out: Tree,
-) -> tuple[Translated, Sequence[Tree], Mapping[str, Tree], Tree]:
+) -> tuple[Translated, tuple[Tree, ...], Mapping[str, Tree], Tree]:
     """The arguments of `check` in algrad's terms."""
     translated = translator(library, f)
 
@@ -89,7 +93,7 @@ def translate(
     named = f.func if type(f) is partial else f
     weights, name = translated.weight_types(), getattr(named, "__name__", type(named).__name__)
     specs, options, out = map_specs(declared, [list(specs), dict(options), [out]])
-    return Translated(weights, translated, name), specs, options, out[0]
+    return Translated(weights, translated, name), tuple(specs), options, out[0]
 
 
 class DryObserver(Observer):
@@ -110,6 +114,24 @@ class DryObserver(Observer):
                 yield
         finally:
             lints.is_muted = was_muted
+
+    def fused(self, function: Callable[..., Data], *args: Data) -> Data:
+        """The backward pass runs `function` again, at no cost, and keeps no temporaries either."""
+        wanted = [is_value(x) and x.link is not None for x in args]
+        if not any(wanted) or not isinstance(owner(*args), CountedGraph):
+            return function(*args)
+
+        def backward(saved: Args, cotangent: Data) -> Args:
+            with self.kernel(linted=False):
+                with self._run.repeated(0):
+                    pullback = vjp_flat(self._run, lambda _, *xs: [function(*xs)], saved, wanted)[1]
+                cotangents = tuple(pullback([cotangent]))
+                del pullback  # and with it the temporaries
+            return cotangents
+
+        custom = custom_vjp(function)
+        custom.defvjp(lambda *xs: (function(*xs), xs), backward)
+        return custom(*args)
 
     def enter_module(self, name: str, kind: str, parameters: int) -> None:
         self._run.submodules.enter(name, kind, parameters)

@@ -148,7 +148,9 @@ class Interpreter:
         if name in _RULES and not has_keys:
             options = {key: self._parameter(x) for key, x in params.items()}
             with self._observer.kernel(linted=name in _LINTED), np.errstate(all="ignore"):
-                ys = _RULES[name](*xs, **options, **({"keepdims": True} if keepdims else {}))
+                rule = partial(_RULES[name], **options, **({"keepdims": True} if keepdims else {}))
+                is_fused = name == "conv_general_dilated" and params["batch_group_count"] == 1
+                ys = self._observer.fused(lambda *xs: rule(*xs), *xs) if is_fused else rule(*xs)
             if ys is not NotImplemented:
                 return list(ys) if eqn.primitive.multiple_results else [ys]
         return self._by_library(eqn, xs, name, quietly=has_keys)

@@ -1,6 +1,6 @@
 """The containers in which PyTorch's functions take and give tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import torch
 
@@ -25,3 +25,9 @@ def leaves(x: Data, wanted: Callable[[Data], object]) -> list[Data]:
     found: list[Data] = []
     mapped(lambda leaf: found.append(leaf) if wanted(leaf) else None, x)
     return found
+
+
+def refilled(x: Data, wanted: Callable[[Data], object], new: Iterable[Data]) -> Data:
+    """The inverse of `leaves`."""
+    rest = iter(new)
+    return mapped(lambda leaf: next(rest) if wanted(leaf) else leaf, x)

@@ -17,7 +17,7 @@ from algrad.algebra.operation import Args
 from algrad.algebra.uses import Use
 from algrad.backends.plain import owner
 from algrad.errors import NeedsDataError, ShapeError, UnsupportedError, UsageError
-from algrad.frontends.torch.arguments import leaves, mapped
+from algrad.frontends.torch.arguments import leaves, mapped, refilled
 from algrad.frontends.torch.context import (
     CONTEXT,
     drawn,
@@ -106,10 +106,6 @@ class _Call:
         )
         return ys
 
-    def rebuilt(self, ys: Args) -> Data:
-        rest = iter(ys)
-        return mapped(lambda y: next(rest) if torch.is_tensor(y) else y, self.result)
-
     def types_at(self, point: Point) -> list[ArrayType]:
         """The types of the results, from the meta device or else from made-up contents."""
         inputs = [
@@ -162,7 +158,8 @@ def call_unknown(
 ) -> tuple[Data, bool]:
     """The result, and whether it is a view of an argument."""
     call = _Call(func, name, (list(args), dict(options)), in_place)
-    return call.rebuilt(_results(call)), call.is_view
+    ys = _results(call)
+    return refilled(call.result, torch.is_tensor, ys), call.is_view
 
 
 def _results(call: _Call) -> Args:
@@ -243,7 +240,8 @@ def _formula(sizes: Sequence[int], points: Sequence[Point], dims: Sequence[Dim])
 
 def _candidates(dims: Sequence[Dim]) -> Iterator[Dim]:
     named = [n for n in dims if isinstance(n, Size)]
-    yield from (0, *named)
+    yield 0
+    yield from named
     pairwise: list[Callable[[Dim, Dim], Dim]] = [lambda a, b: a + b, lambda a, b: a * b, minimum]
     yield from (f(a, b) for a, b in combinations(dims, 2) for f in pairwise)
     yield from (n * k for n, k in product(named, range(2, 9)))

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import torch
 
-from algrad.algebra import trees
 from algrad.algebra.arraytype import Data, is_inexact, type_of
 from algrad.algebra.dispatch import is_value, snapshot
 from algrad.algebra.operation import Args
 from algrad.backends.plain import owner
 from algrad.errors import UnsupportedError
 from algrad.frontends.torch import layout
-from algrad.frontends.torch.arguments import mapped
+from algrad.frontends.torch.arguments import leaves, mapped, refilled
 from algrad.frontends.torch.internals import has_setup_context
 from algrad.frontends.torch.mode import MODE, Translation, unobserved
 from algrad.transforms.custom import custom_vjp
@@ -71,26 +70,19 @@ def _with_rule(mode: Translation, function: Data, args: Args, options: Data) -> 
     def as_tensors(xs: Args) -> list[Data]:
         return [mode.proxy(owner(x).copy(x)) for x in xs]
 
-    def tensors_in(tree: Data) -> list[Data]:
-        return [x for x in trees.leaves_of(tree) if torch.is_tensor(x)]
-
-    def refilled(tree: Data, tensors: Args) -> Data:
-        rest = iter(tensors)
-        return trees.tree_map(lambda x: next(rest) if torch.is_tensor(x) else x, tree)
-
     def forward(*xs: Data) -> tuple[Args, Args]:
         given = dict(zip(places, as_tensors(xs)))
         with mode.resumed(), torch.enable_grad():
             latest[:] = y, ctx = _forward(
                 function, [given.get(i, x) for i, x in enumerate(args)], options
             )
-        return as_values(tensors_in(y)), as_values(tensors_in(vars(ctx)))
+        return as_values(leaves(y, torch.is_tensor)), as_values(leaves(vars(ctx), torch.is_tensor))
 
     def backward(saved: Args, cotangents: Args) -> Args:
         ctx = FunctionContext(())
         with mode.reopened():
-            vars(ctx).update(refilled(vars(latest[1]), as_tensors(saved)))
-            seeds = refilled(latest[0], as_tensors(cotangents))
+            vars(ctx).update(refilled(vars(latest[1]), torch.is_tensor, as_tensors(saved)))
+            seeds = refilled(latest[0], torch.is_tensor, as_tensors(cotangents))
             with mode.resumed(), torch.enable_grad():
                 found = function.backward(ctx, *(seeds if isinstance(seeds, tuple) else [seeds]))
             found = as_values(list(found) if isinstance(found, tuple) else [found])
@@ -102,9 +94,12 @@ def _with_rule(mode: Translation, function: Data, args: Args, options: Data) -> 
     custom = custom_vjp(lambda *xs: forward(*xs)[0])
     custom.defvjp(forward, backward)
     ys = list(map(mode.held, custom(*values)))
-    constant = [any(y is x for x in latest[1].non_differentiable) for y in tensors_in(latest[0])]
+    constant = [
+        any(y is x for x in latest[1].non_differentiable)
+        for y in leaves(latest[0], torch.is_tensor)
+    ]
     ys = [layout.detached(y) if flag else y for y, flag in zip(ys, constant)]
-    return refilled(latest[0], as_tensors(ys))
+    return refilled(latest[0], torch.is_tensor, as_tensors(ys))
 
 
 def _fitted(cotangent: Data, of: Data) -> Data:

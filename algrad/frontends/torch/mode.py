@@ -18,7 +18,7 @@ from algrad.algebra.value import Value
 from algrad.backends.plain import PLAIN
 from algrad.errors import ArgumentError, UnsupportedError, UsageError, last_user_location, located
 from algrad.frontends.torch import internals, layout, sizes
-from algrad.frontends.torch.arguments import leaves, mapped
+from algrad.frontends.torch.arguments import leaves, mapped, refilled
 from algrad.frontends.torch.context import (
     CATEGORIES,
     CONTEXT,
@@ -245,7 +245,7 @@ class Translation(TorchFunctionMode):
         if not _fits(rule.signature, xs, named):
             return NotImplemented
         with self.observer.kernel(rule.linted):
-            y = rule.function(*xs, **named)
+            y = self._fused(rule, xs, named) if rule.fused else rule.function(*xs, **named)
             if y is NotImplemented:
                 return y
             if in_place and rule.result == "view" and y.shape != xs[0].shape:
@@ -255,6 +255,14 @@ class Translation(TorchFunctionMode):
                     xs[0] if in_place else out, y, name, args[0] if in_place else options["out"]
                 )
         return y if rule.result == "plain" else self._results(y, rule.result, tensors)
+
+    def _fused(self, rule: Rule, args: list[Data], options: dict[str, Data]) -> Data:
+        def call(*values: Data) -> Data:
+            xs, named = refilled((args, options), is_value, values)
+            with self.reopened():
+                return rule.function(*xs, **named)
+
+        return self.observer.fused(call, *leaves((args, options), is_value))
 
     def _relabel(self, tensor: Data, view: Value) -> Data:
         """Give a tensor another shape, as `unsqueeze_` does."""

@@ -49,7 +49,7 @@ def _are_equal(a: Data, b: Data) -> bool:
         return bool(a <= b and a >= b)
     b = b if isinstance(b, Size) else int(b)
     if a == b or proves(a - b - 1) or proves(b - a - 1):
-        return a == b
+        return bool(a == b)
     return SHAPE_ENV.get().decide(a, "==", b)
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from algrad.algebra.arraytype import ArrayType
+from algrad.algebra.arraytype import ArrayType, Data
 from algrad.algebra.protocols import Algebra
 
 
@@ -24,6 +24,10 @@ class Observer:
         Unless it is `linted`, its reshapes and broadcasts are the translation's and not the user's.
         """
         return nullcontext()
+
+    def fused(self, function: Callable[..., Data], *args: Data) -> Data:
+        """`function(*args)`, for whose backward pass the library saves only the arguments."""
+        return function(*args)
 
     def enter_module(self, name: str, kind: str, parameters: int) -> None:
         """A submodule is called."""

@@ -142,6 +142,16 @@ def test_the_backward_pass_is_for_the_weights_that_want_one():
     assert ag.check(model, "8 64", grad=True).flops == 3 * 2 * 8 * 64**2
 
 
+def test_a_convolution_saves_its_input_and_not_its_windows():
+    model = nn.Sequential(*(nn.Conv2d(8, 8, 5, padding=2, bias=False) for _ in range(4)))
+    x = torch.ones(64, 8, 32, 32)
+    with FlopCounterMode(display=False) as counter:
+        model(x[:1]).sum().backward()
+    report = ag.check(model, x, grad=True)
+    assert 4 * x.nbytes <= report.peak_bytes <= 7 * x.nbytes
+    assert report.flops == pytest.approx(64 * counter.get_total_flops(), rel=0.05)
+
+
 @functools.cache
 def cached_scale():
     return torch.arange(4.0)

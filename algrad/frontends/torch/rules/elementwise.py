@@ -52,12 +52,6 @@ _FLOATING: dict[str, Function] = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid special_expit": sigmoid,
     "log_sigmoid": lambda x: -softplus(-x),
-    "silu": lambda x: x * sigmoid(x),
-    "mish": lambda x: x * np.tanh(softplus(x)),
-    "selu": lambda x: 1.0507009873554805 * elu(x, 1.6732632423543772),
-    "hardsigmoid": lambda x: hardtanh(x + 3, 0, 6) / 6,
-    "hardswish": lambda x: x * hardtanh(x + 3, 0, 6) / 6,
-    "relu6": lambda x: hardtanh(x, 0, 6),
 }
 _UNARY: dict[str, Function] = {
     "neg negative": operator.neg,
@@ -221,6 +215,12 @@ def elu(input: Data, alpha: float = 1.0) -> Data:
     return _chosen(is_positive, input, alpha * np.expm1(_chosen(is_positive, 0, input)))
 
 
+rule("silu", fused=True)(lambda input: input * sigmoid(input))
+rule("mish", fused=True)(lambda input: input * np.tanh(softplus(input)))
+rule("selu")(lambda input: 1.0507009873554805 * elu(input, 1.6732632423543772))
+rule("relu6")(lambda input: hardtanh(input, 0, 6))
+rule("hardsigmoid")(lambda input: hardtanh(input + 3, 0, 6) / 6)
+rule("hardswish", fused=True)(lambda input: input * hardtanh(input + 3, 0, 6) / 6)
 rule("celu")(lambda input, alpha=1.0: alpha * elu(input / alpha))
 rule("threshold")(lambda input, threshold, value: _chosen(input <= threshold, value, input))
 rule("hardshrink")(lambda input, lambd=0.5: _chosen(abs(input) <= lambd, 0, input))
@@ -240,7 +240,7 @@ def prelu(input: Data, weight: Data) -> Data:
     )
 
 
-@rule()
+@rule(fused=True)
 def gelu(input: Data, approximate: str = "none") -> Data:
     if approximate == "tanh":
         inner = math.sqrt(2 / math.pi) * (input + 0.044715 * input**3)

@@ -14,7 +14,7 @@ from algrad.backends.plain import owner
 from algrad.errors import ShapeError
 from algrad.frontends.torch.context import as_value, cast, dry, require_one_dtype
 from algrad.frontends.torch.rules.creation import filled, positions
-from algrad.frontends.torch.rules.registry import as_size, each, rule
+from algrad.frontends.torch.rules.registry import Result, as_size, each, rule
 from algrad.frontends.translation import windows
 from algrad.shapes.constraints import at_most, divide_exactly, unify
 from algrad.shapes.sizes import Dim, Size
@@ -39,9 +39,8 @@ def _spatial(name: str) -> Callable[[Function], Function]:
             return y if y is NotImplemented else y[0]
 
         for rank in (1, 2, 3):
-            rule(name.format(rank), "any layout" if "conv" in name else "like inputs")(
-                partial(call, rank)
-            )
+            layout: Result = "any layout" if "conv" in name else "like inputs"
+            rule(name.format(rank), layout, fused=True)(partial(call, rank))
         return function
 
     return register
@@ -188,7 +187,7 @@ def adaptive_max_pool(rank: int, x: Data, output_size: Data, return_indices: boo
 def _scaled(n: Dim, factor: Data) -> Dim:
     if isinstance(n, Size) and isinstance(factor, int | float):
         ratio = Fraction(factor).limit_denominator(1000)
-        return n * ratio.numerator // ratio.denominator
+        return as_size(n * ratio.numerator // ratio.denominator)
     return as_size(math.floor(n * factor))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+import algrad.numpy as anp
 from algrad.algebra import views
 from algrad.algebra.arraytype import Data, count, dtype_of, normal_axis
 from algrad.algebra.dispatch import is_value
@@ -231,7 +232,7 @@ def unique(
     if dim is not None:
         return NotImplemented
     if (g := dry()) is None or is_constant(input):
-        return np.unique(input, return_inverse=return_inverse, return_counts=return_counts)
+        return anp.unique(input, return_inverse=return_inverse, return_counts=return_counts)
     places = g.arange(unknown_length(count(input.shape)))
     found = [np.take(np.sort(input, None), places)]
     found += [cast(input, places.dtype)] * return_inverse + [places] * return_counts

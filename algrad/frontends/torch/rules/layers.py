@@ -51,7 +51,7 @@ def _last_axes(name: str, x: Data, normalized_shape: Data) -> tuple[int, ...]:
     return tuple(range(x.ndim - len(shape), x.ndim))
 
 
-@rule(result="contiguous")
+@rule(result="contiguous", fused=True)
 def layer_norm(
     input: Data,
     normalized_shape: Data,
@@ -81,7 +81,7 @@ def _per_channel(name: str, x: Data, *vectors: Data) -> list[Data]:
     return [v if v is None else v.reshape(v.size, *[1] * (x.ndim - 2)) for v in vectors]
 
 
-@rule("functional.group_norm group_norm")
+@rule("functional.group_norm group_norm", fused=True)
 def group_norm(
     input: Data,
     num_groups: Data,
@@ -122,7 +122,7 @@ def _normalised(
     return _affine(centred / np.sqrt(variance + eps), weight, bias, x)
 
 
-@rule("functional.batch_norm")
+@rule("functional.batch_norm", fused=True)
 def batch_norm(
     input: Data,
     running_mean: Data,
@@ -139,7 +139,7 @@ def batch_norm(
     )
 
 
-@rule("functional.instance_norm")
+@rule("functional.instance_norm", fused=True)
 def instance_norm(
     input: Data,
     running_mean: Data = None,
@@ -178,7 +178,7 @@ def pairwise_distance(
     return linalg_vector_norm(x1 - x2 + eps, p, -1, keepdim)
 
 
-@rule(result="any layout")
+@rule(result="any layout", fused=True)
 def scaled_dot_product_attention(
     query: Data,
     key: Data,

@@ -23,16 +23,19 @@ class Rule(NamedTuple):
     signature: inspect.Signature
     result: Result
     linted: bool  # whether its broadcasts and reshapes are those that the user wrote
+    fused: bool  # whether PyTorch saves little but the arguments for its backward pass
 
 
 RULES: dict[str, Rule] = {}
 
 
-def rule(names: str = "", result: Result = "like inputs", linted: bool = False) -> Callable[[F], F]:
+def rule(
+    names: str = "", result: Result = "like inputs", linted: bool = False, fused: bool = False
+) -> Callable[[F], F]:
     """Register a function for these names, or its own. `name_` in place comes with `name`."""
 
     def register(function: F) -> F:
-        entry = Rule(function, inspect.signature(function), result, linted)
+        entry = Rule(function, inspect.signature(function), result, linted, fused)
         RULES.update(dict.fromkeys(names.split() or [function.__name__.rstrip("_")], entry))
         return function
 
@@ -52,6 +55,10 @@ def sizes_in(given: Sequence[Data]) -> Shape:
     """The sizes of `f(2, 3)` or of `f((2, 3))`."""
     sizes = given[0] if len(given) == 1 and isinstance(given[0], tuple | list) else given
     return tuple(map(as_size, sizes))
+
+
+def axes_in(given: Sequence[Data]) -> tuple[int, ...]:
+    return tuple(map(int, sizes_in(given)))
 
 
 def each(setting: Data, rank: int) -> tuple[Data, ...]:

@@ -18,7 +18,7 @@ from algrad.errors import ShapeError, UnsupportedError
 from algrad.frontends.torch import layout
 from algrad.frontends.torch.context import as_value, cast, dry, is_constant, promoted
 from algrad.frontends.torch.rules.creation import positions
-from algrad.frontends.torch.rules.registry import as_size, rule, sizes_in
+from algrad.frontends.torch.rules.registry import as_size, axes_in, rule, sizes_in
 from algrad.frontends.translation import windows
 from algrad.shapes.constraints import (
     at_most,
@@ -72,7 +72,7 @@ def unsqueeze(input: Data, dim: int) -> Data:
 @rule(result="view", linted=True)
 def squeeze(input: Data, *dims: Data, dim: Data = None) -> Data:
     """Unlike NumPy's, it leaves an axis alone whose size is not 1."""
-    axes = normal_axes(sizes_in(dims) if dims else dim, input.ndim) if input.shape else ()  # type: ignore[arg-type]
+    axes = normal_axes(axes_in(dims) if dims else dim, input.ndim) if input.shape else ()
     for axis in axes:
         might_be_one(input.shape[axis])
     return layout.reshaped(input, [n for i, n in enumerate(input.shape) if i not in axes or n != 1])
@@ -80,7 +80,7 @@ def squeeze(input: Data, *dims: Data, dim: Data = None) -> Data:
 
 @rule(result="view", linted=True)
 def permute(input: Data, *order: Data, dims: Data = None) -> Data:
-    return np.transpose(input, sizes_in(order or [dims]))  # type: ignore[arg-type]
+    return np.transpose(input, axes_in(order or [dims]))
 
 
 @rule("transpose swapdims swapaxes", "view", linted=True)
@@ -106,10 +106,10 @@ rule("diagonal", "view")(
     lambda input, offset=0, dim1=0, dim2=1: np.diagonal(input, offset, dim1, dim2)
 )
 rule("diag")(lambda input, diagonal=0: np.diag(input, diagonal))
-rule("flip")(lambda input, *order, dims=None: np.flip(input, sizes_in(order or [dims])))
+rule("flip")(lambda input, *order, dims=None: np.flip(input, axes_in(order or [dims])))
 rule("roll")(lambda input, shifts, dims=None: np.roll(input, shifts, dims))
 rule("tile", "contiguous")(
-    lambda input, *times, dims=None: np.tile(input, sizes_in(times or [dims]))
+    lambda input, *times, dims=None: anp.tile(input, sizes_in(times or [dims]))
 )
 
 
@@ -121,7 +121,7 @@ def expand(input: Data, *sizes: Data, size: Data = None) -> Data:
     shape = tuple(m if type(n) is int and n == -1 else n for m, n in zip(old, target))
     if len(shape) == input.ndim and shape == input.shape:
         return input
-    return np.broadcast_to(_for_sizes(input, shape), shape)
+    return anp.broadcast_to(_for_sizes(input, shape), shape)
 
 
 def _for_sizes(x: Data, shape: Sequence[Dim]) -> Data:
@@ -149,7 +149,7 @@ def meshgrid(*tensors: Data, indexing: str | None = None) -> Data:
 def repeat(input: Data, *times: Data, repeats: Data = None) -> Data:
     counts = sizes_in(times or [repeats])
     at_most(input.ndim, len(counts), "repeat needs a count for each of {a} axes, but has {b}")
-    return np.tile(input, counts)  # type: ignore[arg-type]
+    return anp.tile(input, counts)
 
 
 @rule(result="contiguous")
