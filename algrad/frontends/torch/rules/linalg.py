@@ -127,7 +127,7 @@ _SIMPLE: dict[str, Callable[..., Data]] = {
     "kron": lambda input, other: np.kron(input, other),
     "inner": lambda input, other: np.inner(input, other),
     "linalg_cross": lambda input, other, dim=-1: np.cross(input, other, axis=dim),
-    "linalg_vecdot": lambda x, y, dim=-1: np.linalg.vecdot(x, y, axis=dim),
+    "linalg_vecdot": lambda x, y, dim=-1: np.sum(np.conj(x) * y, dim),
     "linalg_inv inverse": lambda input: np.linalg.inv(input),
     "linalg_det det": lambda input: np.linalg.det(input),
     "logdet": lambda input: (found := np.linalg.slogdet(input))[1] + np.log(found[0]),
