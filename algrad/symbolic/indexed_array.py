@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from algrad.algebra.arraytype import DType, count
+from algrad.algebra.arraytype import ArrayType, DType, count
 from algrad.algebra.indices import Basic, Span
-from algrad.errors import NeedsDataError
 from algrad.shapes.sizes import Dim, Shape
 from algrad.symbolic.index_notation import IndexSymbol, index
 from algrad.symbolic.numbers import Expr, exact
@@ -28,9 +27,13 @@ class IndexedArray:
         pairs = zip(reversed(axes(self.shape)), reversed(positions))
         return self.entry.xreplace({i: p for i, p in pairs if type(i) is IndexSymbol and i != p})
 
+    def __str__(self) -> str:
+        """What an error calls it. Its entry would mean nothing to the reader."""
+        return str(ArrayType(self.shape, self.dtype))
+
     def __bool__(self) -> bool:
         if not self.entry.is_number:
-            raise NeedsDataError("a formula cannot follow a loop whose end depends on the data")
+            raise TypeError("the truth value depends on symbols")  # as SymPy's relations do
         return bool(self.entry)
 
 

@@ -11,7 +11,7 @@ import sympy as sp
 from sympy.utilities.lambdify import implemented_function
 
 from algrad.algebra.arraytype import ArrayType, Data
-from algrad.algebra.operation import Args, Elementwise, Operation, infer_types
+from algrad.algebra.operation import Args, Elementwise, Operation, infer_types, is_builtin
 from algrad.algebra.operations import (
     comparison,
     digits,
@@ -22,7 +22,8 @@ from algrad.algebra.operations.linalg.determinants import DET
 from algrad.algebra.operations.linalg.solving import INV
 from algrad.backends.lifted import LiftingAlgebra
 from algrad.control.cond import Cond
-from algrad.errors import AlgradError, UnsupportedError
+from algrad.control.while_loop import WhileLoop
+from algrad.errors import AlgradError, NeedsDataError, UnsupportedError
 from algrad.symbolic.closed_forms import ON_TRUTH_VALUES, Form, Forms
 
 Rules = dict[type[Operation], Callable[..., Data]]
@@ -70,11 +71,12 @@ class SympyAlgebra(LiftingAlgebra):
         return self._map(type(op), _function_by_name(op), args, result)
 
     def refusal_of(self, op: Operation) -> Exception:
-        return UnsupportedError(
-            f"{self._title} has no operation {op.name}",
-            "It has no closed form; work with numbers there. "
-            f"Give {type(op).__name__} the method expand if you know one.",
-        )
+        advice = "It has no closed form. Work with numbers there, or make its result an argument."
+        if not is_builtin(op):
+            advice = (
+                f"Give {type(op).__name__} the method expand, to write it with NumPy's functions."
+            )
+        return UnsupportedError(f"{self._title} has no operation {op.name}", advice)
 
     def _map(self, kind: type[Operation], form: Form, args: Args, result: ArrayType) -> Data:
         """Apply `form` to each element, with broadcasting."""
@@ -123,6 +125,21 @@ class SympyAlgebra(LiftingAlgebra):
         pairs = zip(op.if_true.run(self, *args[:n]), op.if_false.run(self, *args[n:]))
         return tuple(self.where(test, a, b) for a, b in pairs)
 
+    def _apply_while_loop(self, op: WhileLoop, *args: Data) -> Data:
+        carry, for_test, for_body = op.parts(args)
+        while self._goes_on(op.test.run(self, *carry, *for_test)[0]):
+            carry = op.body.run(self, *carry, *for_body)
+        return tuple(carry)
+
+    def _goes_on(self, test: Data) -> bool:
+        try:
+            return bool(test)
+        except TypeError:
+            raise NeedsDataError(
+                f"{self._title} cannot follow a while_loop whose end depends on symbols",
+                "Take one step of the loop, or a fixed number of them with `for` or ag.scan.",
+            ) from None
+
     def _apply_any(self, op: reductions.Any, x: Data) -> Data:
         return self.greater(self.sum(self.where(x, 1, 0), op.axes, op.keepdims), 0)
 
@@ -136,6 +153,7 @@ class SympyAlgebra(LiftingAlgebra):
         determinants.Slogdet: _apply_slogdet,
         determinants.Cofactors: _apply_cofactors,
         Cond: _apply_cond,
+        WhileLoop: _apply_while_loop,
         reductions.Any: _apply_any,
         reductions.All: _apply_all,
     }

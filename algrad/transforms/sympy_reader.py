@@ -109,6 +109,8 @@ _REDUCTIONS: dict[str, Callable[..., Data]] = {
     "Minimum": np.min,
     "Maximum": np.max,
 }
+_WORK_IT_OUT = "Have SymPy work it out first, with doit or rewrite."
+_LIST_IT = "If it is a coordinate or a velocity, list it among the symbols."
 
 
 class Reader:
@@ -144,8 +146,10 @@ class Reader:
             return np.nan
         if x.is_Atom and getattr(x, "is_number", False):
             return int(x) if x.is_Integer else complex(x) if x is sp.I else float(x)
-        if isinstance(x, AppliedUndef) or (x.is_Function and any(a.is_Matrix for a in x.args)):
-            raise _unsupported(x, "an undefined function or a function of a whole matrix")
+        if isinstance(x, AppliedUndef):
+            raise _unsupported(x, "an undefined function", _LIST_IT)
+        if x.is_Function and any(a.is_Matrix for a in x.args):
+            raise _unsupported(x, "a function of a whole matrix")
         for kind in type(x).__mro__:
             if special_form := getattr(self, f"_{kind.__name__}", None):
                 return special_form(x)
@@ -227,7 +231,7 @@ class Reader:
 
     def _Derivative(self, x: Expr) -> Data:
         if (derivative := x.doit()).has(sp.Derivative):
-            raise _unsupported(x, "a derivative that SymPy cannot work out")
+            raise _unsupported(x, "a derivative that SymPy cannot work out", _LIST_IT)
         return self.read(derivative)
 
     def _Let(self, x: Let | MatrixLet) -> Data:
@@ -242,8 +246,5 @@ class Reader:
         return self._named[str(x)]
 
 
-def _unsupported(x: Expr, what: str) -> UnsupportedError:
-    return UnsupportedError(
-        f"from_sympy cannot compute {what}, as in {str(x)[:80]}",
-        "Have SymPy work it out first, with doit or rewrite.",
-    )
+def _unsupported(x: Expr, what: str, advice: str = _WORK_IT_OUT) -> UnsupportedError:
+    return UnsupportedError(f"from_sympy cannot compute {what}, as in {str(x)[:80]}", advice)

@@ -349,6 +349,12 @@ def test_names_never_collide():
         (lambda A: np.linalg.eigvalsh(A), ["d d"], UnsupportedError, "no operation eigh"),
         (lambda x: x / len(x), ["d"], NeedsDataError, r"x\.shape\[0\]"),
         (lambda x: x * np.linspace(0, 1, 200), ["200"], ArgumentError, "an argument"),
+        (
+            lambda s: ag.while_loop(lambda c: c < 3, lambda c: 2 * c, s),
+            [""],
+            NeedsDataError,
+            "a formula cannot follow a while_loop whose end depends on symbols",
+        ),
         (lambda s: s if s > 0 else -s, [""], NeedsDataError, r"np\.where"),
     ],
 )

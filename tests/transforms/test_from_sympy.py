@@ -89,6 +89,55 @@ def test_a_dropped_piece_gives_no_nan_to_the_gradient():
         assert ag.grad(ag.from_sympy(sp.Piecewise((sp.sqrt(x), x > 0), (0, True))))(-1.0) == 0
 
 
+t = sp.Symbol("t")
+q, r = sp.Function("q")(t), sp.Function("r")(t)
+
+
+def test_coordinates_and_their_derivatives_are_parameters():
+    lagrangian = ag.from_sympy(q.diff(t) ** 2 / 2 + t * sp.cos(q), q, q.diff(t), t)
+    assert_allclose(ag.grad(lagrangian, (0, 1))(0.3, 2.0, 5.0), (-5 * np.sin(0.3), 2))
+    assert lagrangian(q=0.0, q_dot=2.0, t=1.0) == 3
+    second = ag.from_sympy(sp.Derivative(q**2, t, 2), q, q.diff(t), q.diff(t, 2))
+    assert second(q=3.0, q_dot=5.0, q_ddot=7.0) == 2 * 5**2 + 2 * 3 * 7
+
+
+def test_a_derivative_or_function_that_is_not_listed_is_not_taken_for_zero():
+    with pytest.raises(ArgumentError, match=r"also depends on Derivative\(q\(t\), \(t, 2\)\)"):
+        ag.from_sympy(q.diff(t, 2) + q, q, q.diff(t))
+    with pytest.raises(ArgumentError, match=r"also depends on r\(t\)"):
+        ag.from_sympy(q * r, q)
+    with pytest.raises(UnsupportedError, match="list it among the symbols"):
+        ag.from_sympy(q)(1.0)
+
+
+@pytest.mark.parametrize("pack", [list, tuple, sp.Matrix, sp.Array, np.array])
+def test_a_list_of_symbols_is_one_vector(pack):
+    f = ag.from_sympy(x * q**2 * r.diff(t), pack([q, r.diff(t)]), x)
+    assert_allclose(ag.jit(ag.grad(f))(np.array([3.0, 5.0]), 2.0), [60, 18])
+    assert f([3.0, 5.0], 2.0) == 90
+    assert_allclose(f(np.array([[3.0, 1.0], [5.0, 1.0]]), 2.0), [90, 2])
+    assert ag.check(f, "2", "").ok
+
+
+def test_a_matrix_of_symbols_is_one_matrix():
+    entries = sp.Matrix(2, 2, sp.symbols("a:d"))
+    assert ag.from_sympy(entries.det(), entries)(MATRIX) == 6.5
+
+
+def test_lists_that_do_not_fit_are_named():
+    with pytest.raises(ag.ShapeError, match="2 symbols needs as many numbers, not 3"):
+        ag.from_sympy(x * y, [x, y])(np.ones(3))
+    with pytest.raises(ag.ShapeError, match="needs an array"):
+        ag.from_sympy(x * y, [x, y])(1.0)
+    with pytest.raises(ArgumentError, match="do not make an array"):
+        ag.from_sympy(x * y, [x, [y, n]])
+    with pytest.raises(ArgumentError, match="listed twice"):
+        ag.from_sympy(x * y, [x, y], x)
+    for parameter in x + y, [A, v], 3:
+        with pytest.raises(UsageError, match="cannot be a parameter"):
+            ag.from_sympy(x * y, parameter)
+
+
 def test_mistakes_are_named():
     with pytest.raises(ArgumentError, match="also depends on y"):
         ag.from_sympy(x + y, x)
