@@ -50,7 +50,7 @@ class Lifted(Interpreter):
             except TypeError:
                 raise NeedsDataError(
                     f"{use} needs a truth value, but {data} depends on symbols",
-                    "Choose with np.where or ag.cond.",
+                    "Choose with np.where or ag.cond, and give a loop a fixed number of steps.",
                 ) from None
         return data
 

@@ -22,8 +22,11 @@ from algrad.algebra.operations.linalg.determinants import DET
 from algrad.algebra.operations.linalg.solving import INV
 from algrad.backends.lifted import LiftingAlgebra
 from algrad.control.cond import Cond
+from algrad.control.loop_pullback import LoopPullback
+from algrad.control.scan import Scan
 from algrad.control.while_loop import WhileLoop
 from algrad.errors import AlgradError, NeedsDataError, UnsupportedError
+from algrad.shapes.sizes import Size
 from algrad.symbolic.closed_forms import ON_TRUTH_VALUES, Form, Forms
 
 Rules = dict[type[Operation], Callable[..., Data]]
@@ -131,6 +134,10 @@ class SympyAlgebra(LiftingAlgebra):
             carry = op.body.run(self, *carry, *for_body)
         return tuple(carry)
 
+    def _apply_loop_pullback(self, op: LoopPullback, *args: Data) -> Data:
+        self.bind(op.loop, *args[: len(op.wanted)])  # so that a refusal speaks of the user's loop
+        return NotImplemented
+
     def _goes_on(self, test: Data) -> bool:
         try:
             return bool(test)
@@ -139,6 +146,14 @@ class SympyAlgebra(LiftingAlgebra):
                 f"{self._title} cannot follow a while_loop whose end depends on symbols",
                 "Take one step of the loop, or a fixed number of them with `for` or ag.scan.",
             ) from None
+
+    def _apply_scan(self, op: Scan, *args: Data) -> Data:
+        if isinstance(op.length, Size):
+            raise NeedsDataError(
+                f"{self._title} writes out each step of a scan, but this one has {op.length} steps",
+                "Give that size as a number, or take one step of the loop.",
+            )
+        return NotImplemented
 
     def _apply_any(self, op: reductions.Any, x: Data) -> Data:
         return self.greater(self.sum(self.where(x, 1, 0), op.axes, op.keepdims), 0)
@@ -153,7 +168,9 @@ class SympyAlgebra(LiftingAlgebra):
         determinants.Slogdet: _apply_slogdet,
         determinants.Cofactors: _apply_cofactors,
         Cond: _apply_cond,
+        Scan: _apply_scan,
         WhileLoop: _apply_while_loop,
+        LoopPullback: _apply_loop_pullback,
         reductions.Any: _apply_any,
         reductions.All: _apply_all,
     }

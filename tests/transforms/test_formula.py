@@ -355,6 +355,13 @@ def test_names_never_collide():
             NeedsDataError,
             "a formula cannot follow a while_loop whose end depends on symbols",
         ),
+        (
+            grad(lambda s: ag.while_loop(lambda c: c < 3, lambda c: 2 * c, s)),
+            [""],
+            NeedsDataError,
+            "a formula cannot follow a while_loop whose end depends on symbols",
+        ),
+        (lambda x: ag.scan(lambda c, t: (c * t, c), 1.0, x), ["d"], NeedsDataError, "has d steps"),
         (lambda s: s if s > 0 else -s, [""], NeedsDataError, r"np\.where"),
     ],
 )
