@@ -50,7 +50,21 @@ def periodic(x, y, t, limits):
     return f(t), f.integrate(*limits)
 
 
+TCK = scipy.interpolate.splrep(X, Y)
+SURFACE = scipy.interpolate.RectBivariateSpline(*GRID, VALUES, kx=3, ky=2).tck
+
+
+def curve(x, c, *args):
+    return interpolate.splev(x, (TCK[0], c, 3), *args)
+
+
+def surface(x, y, c, *args):
+    return interpolate.bisplev(x, y, (*SURFACE[:2], c, 3, 2), *args)
+
+
 CALLS = [
+    Call(curve, INSIDE, TCK[1]),
+    Call(surface, np.sort(AROUND), np.array([0.3, 2.0]), SURFACE[2]),
     Call(at, CubicSpline, AROUND, X, Y),
     Call(at, CubicSpline, INSIDE, X, complex_(2, 6, 3), 1, ("natural", (1, signed(2, 3)))),
     Call(at, CubicSpline, AROUND, X, Y, bc_type=((2, np.array(0.3)), "clamped"), extrapolate=False),
@@ -88,6 +102,20 @@ def assert_same(name, data, points, *args, call=None, **options):
 
 def edges(x):
     return np.concatenate([x, (x[1:] + x[:-1]) / 2, [-9, 9, np.nan]])
+
+
+def test_fitpacks_splines_at_knots_between_them_and_outside():
+    g, points = ag.Graph(), np.sort(edges(X)[:-1])
+    for der, ext in itertools.product(range(4), [0, 1, 3]):
+        got = curve(g.variable(points), TCK[1], der, ext).data
+        np.testing.assert_allclose(got, curve(points, TCK[1], der, ext), 1e-10, 1e-10)
+    for x, y, *orders in itertools.product([points, 0.5], [points, 4.0], range(3), range(2)):
+        got = surface(x, y, g.variable(SURFACE[2]), *orders).data
+        np.testing.assert_allclose(
+            got, surface(x, y, SURFACE[2], *orders), 1e-10, 1e-10, strict=True
+        )
+    with pytest.raises(ValueError, match="outside"):
+        curve(g.variable(points), TCK[1], 0, 2)
 
 
 @pytest.mark.parametrize("n", [2, 3, 4, 7])

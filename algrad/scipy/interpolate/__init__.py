@@ -20,6 +20,7 @@ from algrad.scipy.interpolate.classes import (
     interp1d,
     interpn,
 )
+from algrad.scipy.interpolate.fitpack import bisplev, splev
 from algrad.scipy.refusals import fallback_getattr
 
 __all__ = [
@@ -27,8 +28,10 @@ __all__ = [
     "CubicSpline",
     "PchipInterpolator",
     "RegularGridInterpolator",
+    "bisplev",
     "interp1d",
     "interpn",
+    "splev",
 ]
 
 __getattr__ = fallback_getattr(
