@@ -38,7 +38,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install -e . hypothesis mpmath pytest scikit-learn
-      - run: python -m pytest -q tests/compiler tests/transforms/test_jit.py algrad/compiler
+      - run: python -m pytest -q tests/compiler algrad/compiler tests/transforms/test_jit.py tests/frontends/test_loops.py
       - run: python examples/digits.py
 
   colab:
@@ -61,4 +61,4 @@ jobs:
           python -W error -c "import algrad, numba, numpy;
           assert algrad.jit(numpy.cos)(0.0) == numba.njit(lambda x: numpy.cos(x))(0.0) == 1"
       - run: python -m doctest README.md
-      - run: python -m pytest -q tests/compiler tests/transforms/test_jit.py algrad/compiler
+      - run: python -m pytest -q tests/compiler algrad/compiler tests/transforms/test_jit.py tests/frontends/test_loops.py
