@@ -10,7 +10,7 @@ test: .venv-test/ready
 	.venv-test/bin/pytest -q -n auto --dist worksteal
 
 # Only these files are collected, since the others import what this environment lacks.
-TORCH_TESTS = $(shell grep -rlE --include='test_*.py' 'LIBRARIES|mark\.torch' tests)
+TORCH_TESTS = $(shell grep -rlE --include='test_*.py' 'LIBRARIES|ENGINES|mark\.torch' tests)
 
 test-torch: .venv-torch/ready
 	.venv-torch/bin/pytest -q -m torch --require-torch $(TORCH_TESTS)

@@ -24,8 +24,10 @@ array_function: Callable[..., Any]
 array_namespace: Callable[[], Any]
 # The algebra for bare data: of any kind, of another array library, and of SymPy.
 default_algebra: Callable[[Sequence[Any]], Algebra]
-Device: Callable[[Any], Algebra]
+library_algebra: Callable[[Any], Algebra]
 Symbolic: Callable[[], Algebra]
+# A call on the tracers of JAX, which have no contents.
+call_staged: Callable[..., Any]
 # What stands in for a missing rule.
 evaluate_on_values: Callable[[Algebra, Operation, Args], Any]
 vjp_by_jvp: Callable[[Algebra, Operation, Any, Args, Any, Flags], Args]
@@ -62,7 +64,8 @@ _PROVIDERS = {
     "array_function": "algrad.numpy.hooks",
     "array_namespace": "algrad.numpy.hooks",
     "default_algebra": "algrad.backends.foreign",
-    "Device": "algrad.backends.devices",
+    "library_algebra": "algrad.backends.devices",
+    "call_staged": "algrad.compiler.engines.tracers",
     "Symbolic": "algrad.symbolic",
     "evaluate_on_values": "algrad.backends.lifted",
     "vjp_by_jvp": "algrad.backends.graph.transposes",

@@ -37,7 +37,7 @@ class Eval(_OnLibrary):
     def __init__(self, xp: Namespace = np) -> None:
         self.xp = xp
         if xp is not np:
-            self._device = hooks.Device(xp)
+            self._device = hooks.library_algebra(xp)
             self.xp = vars(self._device)["xp"]
 
     def constant(self, x: Data) -> Data:

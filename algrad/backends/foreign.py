@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import NamedTuple, TypeVar, cast
@@ -50,6 +51,12 @@ def _exact_algebra(leaves: Sequence[Data]) -> Algebra:
 def _is_device_array(x: Data) -> bool:
     is_tensor = hasattr(x, "__dlpack_device__") and hasattr(x, "device")
     return is_tensor or hasattr(x, "__array_namespace__")
+
+
+def is_tracer(x: Data) -> bool:
+    """Whether `x` is an array inside one of JAX's transforms, and so may have no contents."""
+    jax = sys.modules.get("jax")
+    return hasattr(jax, "core") and isinstance(x, jax.core.Tracer)  # type: ignore[union-attr]
 
 
 def _device_algebra(leaves: Sequence[Data]) -> Algebra:
@@ -107,6 +114,8 @@ def lifting(transformed: F) -> F:
         inner = default_algebra(leaves)
         if inner is NUMPY:
             return transformed(*args, **options)
+        if any(map(is_tracer, leaves)):
+            return hooks.call_staged(transformed, args, options)
         layer = Lifted(inner)
         with Running(layer, closes=False):
             result = transformed(*_lift(layer, args), **_lift(layer, options))

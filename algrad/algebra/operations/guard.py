@@ -30,8 +30,12 @@ class Guard(Operation):
         return holds if holds else self.fail()
 
     def fail(self, *_: object) -> NoReturn:
+        raise self.marked().with_traceback(None)
+
+    def marked(self) -> Exception:
+        """The error, in the form that `is_from_guard` knows."""
         vars(self.error)[_MARK] = True
-        raise self.error.with_traceback(None)
+        return self.error
 
     def infer(self, holds: ArrayType) -> ArrayType:
         return ArrayType((), BOOL)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import array_api_compat
 import numpy as np
 
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import (
     BOOL,
     WEAK_TYPES,
@@ -26,14 +28,12 @@ from algrad.algebra.operations.digits import Ldexp
 from algrad.algebra.operations.fourier import Irfft, Rfft
 from algrad.algebra.operations.linalg.eig import Eig
 from algrad.backends.devices import elementwise, linalg, sequences
-from algrad.backends.devices.elementwise import evaluated
+from algrad.backends.devices.elementwise import Rules, evaluated
 from algrad.backends.devices.indexing import RULES as INDEXING_RULES
 from algrad.backends.eval import NUMPY
 from algrad.backends.expansions import NEEDS_NUMPY
 from algrad.backends.lifted import LiftingAlgebra
 from algrad.errors import UnsupportedError, UsageError
-
-_RULES = elementwise.RULES | INDEXING_RULES | sequences.RULES | linalg.RULES
 
 # Most operations promote all their arguments to one dtype. These leave the given ones as they are.
 _UNPROMOTED: dict[type[Operation], slice] = {
@@ -42,6 +42,7 @@ _UNPROMOTED: dict[type[Operation], slice] = {
     **dict.fromkeys((indexing.Gather, indexing.LastWrite, indexing.Nonzero), slice(None)),
     **dict.fromkeys((Astype, reductions.Any, reductions.All, Eig), slice(None)),
 }
+_FIRST_INDEX: dict[type[Operation], int] = {indexing.Gather: 1, indexing.Scatter: 2}
 _LOGICAL = {comparison.LogicalAnd, comparison.LogicalOr, comparison.LogicalNot}
 # The standard has no arithmetic or order on booleans, so other operations get them as integers.
 _ON_BOOLEANS = {
@@ -57,6 +58,8 @@ class Device(LiftingAlgebra):
 
     It makes new arrays on the device of the last array that it saw.
     """
+
+    rules: ClassVar[Rules] = elementwise.RULES | INDEXING_RULES | sequences.RULES | linalg.RULES
 
     def __init__(self, xp: Namespace, device: Data = None) -> None:
         # Only the wrapped namespace is sure to follow the standard: CuPy's asarray has no device=.
@@ -75,32 +78,41 @@ class Device(LiftingAlgebra):
         x = self.asarray(x)
         if is_value(x) or type(x) in WEAK_TYPES:
             return x
-        self._track_device([x])
-        return self.converted(x) if _is_on_host(x) else self.copy(x)
+        self.track_device([x])
+        return self.converted(x) if is_on_host(x) else self.copy(x)
 
     def copy(self, x: Data) -> Data:
-        if is_value(x) or _is_on_host(x):
+        if is_value(x) or is_on_host(x):
             return super().copy(x)
         return self.xp.asarray(x, copy=True)
 
     def export_result(self, data: Data, inputs: Sequence[Data]) -> Data:
         """A copy, since `data` may be a broadcast view, or be returned as two results."""
-        return self.converted(data) if _is_on_host(data) else self.copy(data)
+        return self.converted(data) if is_on_host(data) else self.copy(data)
 
     def converted(self, x: Data, dtype: DType | None = None) -> Data:
         """`x` on the device, in the given dtype or its own."""
         dtype = dtype_of(x) if dtype is None else dtype
-        if not _is_on_host(x):
+        if not is_on_host(x):
             return x if dtype_of(x) == dtype else self.xp.astype(x, self._dtype(dtype))
         x = np.array(x, dtype, order="C")
         if x.ndim:
             return self.xp.asarray(x, dtype=self._dtype(dtype), device=self.device)
         return self.xp.full((), x.item(), dtype=self._dtype(dtype), device=self.device)
 
+    def require(self, holds: Data, error: Callable[[], Exception]) -> None:
+        """Raise unless a flag on the device holds. This waits for the device."""
+        if not holds:
+            raise error()
+
+    def has_contents(self, x: Data) -> bool:
+        """Whether the elements of `x` can be read, as they cannot while a program is staged."""
+        return True
+
     def _dtype(self, dtype: DType) -> Data:
         if not hasattr(self.xp, dtype.name):
             raise UnsupportedError(f"{self._library} has no dtype {dtype}")
-        if self._lacks(dtype):
+        if self.lacks(dtype):
             raise UnsupportedError(
                 f"the device {self.device} has no {dtype}",
                 "Convert arrays with .astype(np.float32) and models with nn.astype. By NumPy's "
@@ -108,7 +120,7 @@ class Device(LiftingAlgebra):
             )
         return getattr(self.xp, dtype.name)
 
-    def _lacks(self, dtype: DType) -> bool:
+    def lacks(self, dtype: DType) -> bool:
         """Whether `dtype` is of double precision and the device has none, as Apple's GPUs."""
         if dtype.char not in "dD":
             return False
@@ -119,9 +131,9 @@ class Device(LiftingAlgebra):
                 self._has_doubles[name] = False
         return not self._has_doubles.setdefault(name, True)
 
-    def _track_device(self, args: Args) -> None:
+    def track_device(self, args: Args) -> None:
         """Make new arrays where `args` are, which must all be on one device."""
-        devices = [array_api_compat.device(x) for x in args if not _is_on_host(x)]
+        devices = [array_api_compat.device(x) for x in args if not is_on_host(x)]
         for device in devices[1:]:
             if device != devices[0]:
                 raise UsageError(
@@ -131,10 +143,10 @@ class Device(LiftingAlgebra):
         self.device = devices[0] if devices else self.device
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        self._track_device(args)
+        self.track_device(args)
         if isinstance(op, Call):  # its functions are given the library's own arrays
             return op.expand(self, *args)
-        if type(op) in _RULES or isinstance(op, NEEDS_NUMPY):
+        if type(op) in self.rules or isinstance(op, NEEDS_NUMPY):
             return self._apply_promoted(op, args)
         # Nothing says which arguments may be promoted, so they keep their dtypes.
         if all(type(x) in WEAK_TYPES for x in args):
@@ -147,20 +159,23 @@ class Device(LiftingAlgebra):
         if type(of) is not tuple and of.weak:
             return NUMPY.apply(op, *args)
         types = of if type(of) is tuple else (of,)
-        dtypes = _promoted_dtypes(type(op), args, types)
+        dtypes = promoted_dtypes(type(op), args, types)
         # Where the device has no doubles, scalars such as a learning rate are computed on the host.
-        needs_host = any(map(self._lacks, [*dtypes, *(t.dtype for t in types)]))
-        if needs_host and all(_is_on_host(x) or not x.ndim for x in args):
+        needs_host = any(map(self.lacks, [*dtypes, *(t.dtype for t in types)]))
+        if needs_host and all(is_on_host(x) or not x.ndim for x in args):
             return NUMPY.apply(op, *map(_to_host, args))
-        y = super().apply(op, *map(self.converted, args, dtypes))
+        # Constant indices stay on the host, where their bounds can be checked without waiting.
+        first_index = _FIRST_INDEX.get(type(op), len(args))
+        operands = map(self.converted, args[:first_index], dtypes)
+        y = super().apply(op, *operands, *args[first_index:])
         if type(of) is tuple:
             return tuple(self.converted(part, t.dtype) for part, t in zip(y, types))
         return self.converted(y, of.dtype)
 
     def apply_own_rule(self, op: Operation, args: Args) -> Data:
         """By the rule in the tables, or else by `op.evaluate` with this library as `xp`."""
-        if type(op) in _RULES:
-            return _RULES[type(op)](self, op, *args)
+        if type(op) in self.rules:
+            return self.rules[type(op)](self, op, *args)
         if isinstance(op, NEEDS_NUMPY):
             return NotImplemented
         return _unless_on_host(evaluated(self, op, *args))
@@ -177,9 +192,7 @@ class Device(LiftingAlgebra):
         )
 
 
-def _promoted_dtypes(
-    kind: type[Operation], args: Args, results: Sequence[ArrayType]
-) -> list[DType]:
+def promoted_dtypes(kind: type[Operation], args: Args, results: Sequence[ArrayType]) -> list[DType]:
     """For each argument, the dtype in which NumPy would compute with it."""
     kept = range(len(args))[_UNPROMOTED.get(kind, slice(0))]
     common = [x for i, x in enumerate(args) if i not in kept]
@@ -198,13 +211,13 @@ def _promoted_dtypes(
     return [dtype_of(x) if i in kept else dtype for i, x in enumerate(args)]
 
 
-def _is_on_host(x: Data) -> bool:
+def is_on_host(x: Data) -> bool:
     return isinstance(x, np.ndarray | np.generic | int | float | complex)
 
 
 def _to_host(x: Data) -> Data:
     """An argument on the host, or a scalar on the device, as NumPy's."""
-    if _is_on_host(x):
+    if is_on_host(x):
         return x
     dtype = dtype_of(x)
     return dtype.type({"b": bool, "f": float, "c": complex}.get(dtype.kind, int)(x))
@@ -212,7 +225,7 @@ def _to_host(x: Data) -> Data:
 
 def _unless_on_host(y: Data) -> Data:
     """`y`, or NotImplemented if any part of it was computed off the device."""
-    return NotImplemented if any(map(_is_on_host, y if isinstance(y, tuple) else [y])) else y
+    return NotImplemented if any(map(is_on_host, y if isinstance(y, tuple) else [y])) else y
 
 
 def device_algebra(arrays: Sequence[Data]) -> Device:
@@ -226,6 +239,14 @@ def device_algebra(arrays: Sequence[Data]) -> Device:
             f"the arrays must be of one library, in dtypes that NumPy has too: {error}",
             "Convert them before the call.",
         ) from None
-    g = Device(xp, array_api_compat.device(arrays[0]))
-    g._track_device(arrays)
+    g = library_algebra(xp)
+    g.track_device(arrays)
     return g
+
+
+def library_algebra(xp: Namespace) -> Device:
+    """The algebra for the arrays of a library."""
+    if array_api_compat.is_jax_array(xp.asarray(False)):
+        jax: Device = hooks.load("algrad.backends.devices.jax").JaxDevice()
+        return jax
+    return Device(xp)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from algrad.algebra.arraytype import INT, Data, count, shape_of
 from algrad.algebra.indices import Basic, Span, selected_shape
@@ -12,13 +15,13 @@ from algrad.algebra.operations.indexing import Gather, LastWrite, Nonzero, Scatt
 from algrad.algebra.operations.layout import Arange, Broadcast, Concat, Permute, Reshape
 from algrad.backends.devices.elementwise import Rules, evaluated
 from algrad.errors import IndexShapeError
-from algrad.shapes.sizes import Shape
+from algrad.shapes.sizes import Dim, Shape
 
 if TYPE_CHECKING:
     from algrad.backends.devices.algebra import Device
 
 
-def _forward_key(index: Basic) -> tuple[tuple[Data, ...], tuple[int, ...]]:
+def forward_key(index: Basic) -> tuple[tuple[Data, ...], tuple[int, ...]]:
     """A key that keeps every axis and has no negative step (PyTorch has none), and axes to flip."""
     key, backwards = [], []
     for axis, entry in enumerate(entry for entry in index if entry is not None):
@@ -30,36 +33,54 @@ def _forward_key(index: Basic) -> tuple[tuple[Data, ...], tuple[int, ...]]:
     return (*key, ...), tuple(backwards)
 
 
-def _flipped(g: Device, x: Data, axes: tuple[int, ...]) -> Data:
+def flipped(g: Device, x: Data, axes: tuple[int, ...]) -> Data:
     return g.xp.flip(x, axis=axes) if axes else x
 
 
 def _slice(g: Device, op: Slice, x: Data) -> Data:
-    key, backwards = _forward_key(op.index)
-    return g.xp.reshape(_flipped(g, x[key], backwards), selected_shape(op.index))
+    key, backwards = forward_key(op.index)
+    return g.xp.reshape(flipped(g, x[key], backwards), selected_shape(op.index))
 
 
 def _update(g: Device, op: Update, x: Data, v: Data) -> Data:
-    key, backwards = _forward_key(op.index)
+    key, backwards = forward_key(op.index)
     v = g.xp.reshape(g.xp.broadcast_to(v, selected_shape(op.index)), shape_of(x[key]))
-    y, v = g.copy(x), _flipped(g, v, backwards)
+    y, v = g.copy(x), flipped(g, v, backwards)
     y[key] = g.add(x[key], v) if op.add else v
     return y
 
 
-def _flat_indices(g: Device, axis: int, sizes: Shape, indices: Args) -> Data:
-    """Indices into the axes from `axis` on as indices into their flattening.
+def checked_indices(g: Device, axis: int, sizes: Shape, indices: Args) -> list[Data]:
+    """Indices into the axes from `axis` on, each counted from the start and within its bounds.
 
-    The bounds are checked here, since CuPy wraps an index that is out of range.
+    The bounds are checked here, since CuPy wraps an index that is out of range and JAX clips it.
     """
-    places = None
+    checked = []
     for i, (n, index) in enumerate(zip(sizes, indices), axis):
-        index = g.converted(index, INT)
-        if g.xp.any(outside := (index < -n) | (index >= n)):
-            first = int(g.flat(index)[g.flat(outside)][0])
-            raise IndexShapeError(f"index {first} is out of bounds for axis {i} with size {n}")
-        index = g.xp.where(index < 0, index + n, index)
-        places = index if places is None else places * n + index
+        xp = np if isinstance(index, np.ndarray | np.generic | int) else g.xp
+        index = np.asarray(index, INT) if xp is np else g.converted(index, INT)
+        outside = (index < -n) | (index >= n)
+        if xp is not np or outside.any():
+            holds = ~g.xp.any(g.converted(outside))
+            g.require(holds, partial(_out_of_bounds, g, index, outside, i, n))
+        # A compiled program goes on after a failed check, and must then stay within the array.
+        index = xp.where(outside, 0, xp.where(index < 0, index + n, index))
+        checked.append(g.converted(index))
+    return checked
+
+
+def _out_of_bounds(g: Device, index: Data, outside: Data, axis: int, n: Dim) -> Exception:
+    which = (
+        f"index {int(g.flat(index)[g.flat(outside)][0])}" if g.has_contents(index) else "an index"
+    )
+    return IndexShapeError(f"{which} is out of bounds for axis {axis} with size {n}")
+
+
+def _flat_indices(g: Device, axis: int, sizes: Shape, indices: Args) -> Data:
+    """Indices into the axes from `axis` on as indices into their flattening."""
+    places, *rest = checked_indices(g, axis, sizes, indices)
+    for n, index in zip(sizes[1:], rest):
+        places = places * n + index
     return places
 
 

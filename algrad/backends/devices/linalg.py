@@ -5,6 +5,7 @@ Where eigenvalues tie, a derivative that needs work inside the tie is NaN here.
 
 from __future__ import annotations
 
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -49,6 +50,8 @@ from algrad.backends.expansions import cofactor_derivative
 if TYPE_CHECKING:
     from algrad.backends.devices.algebra import Device
 
+_HEAVY = 2.0**40  # more than the terms of any product, and its square is finite in float32
+
 
 def _raising(rule: Rule) -> Rule:
     """`rule`, made to raise where a factorisation fails. By default CuPy returns wrong numbers."""
@@ -60,6 +63,66 @@ def _raising(rule: Rule) -> Rule:
             return rule(g, op, *args)
 
     return checked
+
+
+def zero_winning_matmul(g: Device, a: Data, b: Data, y: Data, flags: Data) -> Data:
+    """Correct `y = a @ b` so that each term with a zero factor is zero, with no branch.
+
+    The finite terms are one product. Two more, in the floating dtype `flags`, find where a term is
+    +inf and where one is -inf. A NaN counts as both, and their sum is then NaN too.
+    """
+    xp = g.xp
+
+    def weights(x: Data, sign: int) -> Data:
+        # A product of two weights is zero if a factor is, and heavy only if one is not finite.
+        counts = x != 0 if dtype_of(x).kind == "c" else (sign * x > 0) | xp.isnan(x)
+        ones = xp.astype(counts, flags)
+        return xp.where(xp.isfinite(x), ones, ones * _HEAVY)
+
+    def has_term(sign: int) -> Data:
+        left = xp.concat([weights(a, 1), weights(a, -1)], axis=-1)
+        right = xp.concat([weights(b, sign), weights(b, -sign)], axis=max(b.ndim - 2, 0))
+        return xp.matmul(left, right) >= _HEAVY / 2
+
+    total = xp.matmul(*(xp.where(xp.isfinite(x), x, 0) for x in (a, b)))
+    if dtype_of(total).kind == "c":  # a complex infinity has no sign
+        return xp.where(has_term(1), y, total)
+    up, down = has_term(1), has_term(-1)
+    return xp.where(up & down, np.nan, xp.where(up, np.inf, xp.where(down, -np.inf, total)))
+
+
+def singular_error() -> Exception:
+    return np.linalg.LinAlgError("Singular matrix")
+
+
+def factorisations(solve: Rule, cholesky: Rule) -> Rules:
+    """The rules for a library that does not raise where a factorisation fails.
+
+    `solve(a, b)` and `cholesky(a)` give their result, and for each matrix whether it has failed.
+    """
+
+    def solution(g: Device, op: Solve, a: Data, b: Data) -> Data:
+        stack = op.infer(g.type_of(a), g.type_of(b)).shape[:-2]
+        x, singular = solve(*(g.broadcast_to(m, (*stack, *m.shape[-2:])) for m in (a, b)))
+        g.require(~g.xp.any(singular), singular_error)
+        return g.where(g.xp.any(b != 0, axis=-2, keepdims=True), x, 0) if op.chain else x
+
+    def inverse(g: Device, op: Inv, a: Data) -> Data:
+        identity = g.astype(g.broadcast_to(on_diagonal(g, a), shape_of(a)), dtype_of(a))
+        x, singular = solve(a, g.converted(identity))
+        if op.chain:
+            return g.where(per_matrix(g, singular), np.nan, x)
+        g.require(~g.xp.any(singular), singular_error)
+        return x
+
+    def factor(g: Device, op: Cholesky, a: Data) -> Data:
+        low, failed = cholesky(mirrored(g, a))
+        failed = failed & g.xp.all(g.xp.isfinite(g.xp.tril(a)), axis=(-2, -1))
+        error = partial(np.linalg.LinAlgError, "Matrix is not positive definite")
+        g.require(~g.xp.any(failed), error)
+        return low
+
+    return {Solve: solution, Inv: inverse, Cholesky: factor}
 
 
 def _inv(g: Device, op: Inv, a: Data) -> Data:

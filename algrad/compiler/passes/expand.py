@@ -43,6 +43,11 @@ def expand_operations(program: Program) -> Program:
     return _Expander.rewrite(program) if any_instruction(program, _is_expandable) else program
 
 
+def is_pure(op: Operation) -> bool:
+    """Whether tracing `op.evaluate` once is sure to stand for every later call of it."""
+    return is_builtin(op) or (_is_immutable(op) and _only_computes(op))
+
+
 def _has_rule(op: Operation) -> bool:
     return type(op) in _WITH_RULES or isinstance(op, Call)
 

@@ -14,8 +14,8 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.locks import cached_property
 from algrad.algebra.trees import Tree
 from algrad.backends.plain import owner
+from algrad.compiler.engines import Handoff
 from algrad.compiler.executable import executable
-from algrad.compiler.passes.simplify import simplify
 from algrad.compiler.replay import Replay
 from algrad.errors import AlgradError
 from algrad.transforms.arguments import Function
@@ -58,13 +58,13 @@ class Path:
         self.branches: dict[SideExit, Path] = {}
 
     @cached_property
-    def runner(self) -> Native | Replay:
+    def runner(self) -> Native | Handoff | Replay:
         flat = trees.flatten((0,) * len(self._program.outputs))[1]
         nest = self._effects.structure if self._effects.is_direct else flat
         if self._captured:
             return Replay(self._program, nest, self._captured)
         if self._is_foreign:
-            return Replay(simplify(self._program), nest)
+            return Handoff(self._program, nest, self._otherwise)
         return executable(self._program, nest, self._otherwise)
 
     @cached_property

@@ -22,7 +22,7 @@ from algrad.algebra.trees import Tree
 from algrad.algebra.value import Value
 from algrad.backends.batch import Batch
 from algrad.backends.eval import NUMPY
-from algrad.backends.foreign import DEVICE, kind_of
+from algrad.backends.foreign import DEVICE, is_tracer, kind_of
 from algrad.backends.forward import Forward
 from algrad.backends.graph.record import Graph
 from algrad.backends.interpreter import unboxed
@@ -137,6 +137,7 @@ class Signature:
         if type(leaf) is bool or not is_array:
             return self._static(leaf)
         self.must_run_in_python |= kind not in (None, DEVICE)  # nothing to compile for
+        self.must_run_in_python |= kind is DEVICE and is_tracer(leaf)  # `lifting` stages the call
         self.foreign |= kind is not None
         leaf = leaf if kind else NUMPY.bind(STOP_GRADIENT, leaf)  # converted as any operand is
         self.inputs[place] = leaf
