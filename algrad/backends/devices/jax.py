@@ -80,11 +80,13 @@ def _chain_matmul(g: Device, op: Operation, a: Data, b: Data) -> Data:
     return _product_with_zero_winning(a, b) if is_inexact(a) else a @ b
 
 
-@jax.jit
-def _product_with_zero_winning(a: Data, b: Data) -> Data:
+def _checked_product(a: Data, b: Data) -> Data:
     y = a @ b
     corrected = partial(zero_winning_matmul, JaxDevice(), flags=jnp.float32)
     return lax.cond(jnp.isnan(y).any(), corrected, lambda a, b, y: y, a, b, y)
+
+
+_product_with_zero_winning = jax.jit(_checked_product)  # or each call would compile its branches
 
 
 def _solve(a: Data, b: Data) -> tuple[Data, Data]:

@@ -40,7 +40,7 @@ class _Slots:
 
     @staticmethod
     def _count(bits: int) -> int:
-        return 1 + _BITS // bits * (2**bits - 1)
+        return 1 + _BITS // bits * ((1 << bits) - 1)
 
     def unit(self, g: Algebra, i: Data) -> Data:
         """The place value of the lowest nonzero digit of `i`."""
@@ -55,9 +55,9 @@ class _Slots:
         return g.equal(g.bind(REMAINDER, i, self._units), 0)
 
 
-def reversed_loop(op: LoopPullback, g: Algebra, *args: Data) -> Args:
+def reversed_loop(op: LoopPullback, g: Algebra, *operands: Data) -> Args:
     """The results of `op`, by loops over arrays of fixed shapes."""
-    loop, (args, seeds) = cast(WhileLoop, op.loop), split(args, len(op.wanted))
+    loop, (args, seeds) = cast(WhileLoop, op.loop), split(operands, len(op.wanted))
     (first, for_test, fixed), summed = loop.parts(args), loop.parts(op.wanted)[2]
     n, active = len(first), are_inexact(first)
     slots = _Slots(sum(int(of.size) * of.dtype.itemsize for of in loop.infer()))
