@@ -12,6 +12,7 @@ from algrad.compiler.lowering.lower import lower
 from algrad.compiler.lowering.nodes import Routine
 from algrad.compiler.passes.checkpoints import inline_checkpoints
 from algrad.compiler.passes.columns import split_columns
+from algrad.compiler.passes.complex import split_complex
 from algrad.compiler.passes.decompose import decompose
 from algrad.compiler.passes.expand import expand_operations
 from algrad.compiler.passes.integers import check_integers
@@ -24,6 +25,7 @@ PASSES: list[Callable[[Program], Program]] = [
     reverse_loops,
     expand_operations,
     simplify,
+    split_complex,
     prune,
     check_integers,
     decompose,

@@ -10,10 +10,11 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operations.accumulations import AlongLastAxis
+from algrad.algebra.operations.fourier import Fft
 from algrad.algebra.operations.guard import Guard
 from algrad.algebra.operations.linalg.matrices import Stacked
 from algrad.algebra.operations.products import Matmul
-from algrad.compiler.emit import calls, dense, host, scans, schedule, tasks
+from algrad.compiler.emit import calls, dense, fourier, host, scans, schedule, tasks
 from algrad.compiler.emit.control import ControlFunction, Tapes
 from algrad.compiler.emit.intrinsics import LONG, cost
 from algrad.compiler.emit.schedule import Control, Operand, Schedule
@@ -168,6 +169,9 @@ class Assembly:
         if isinstance(step.op, AlongLastAxis):
             self.work += (work := 4 * step.results[0].size)
             return scans.prefix_scan_step(self.module, step, work >= self._least_threaded), operands
+        if isinstance(step.op, Fft):
+            self.work += (work := fourier.work(step))
+            return fourier.fourier_step(self.module, step, work >= self._least_threaded), operands
         if isinstance(step.op, Guard):
             self.guards.append(step.op)
             return step, [*operands, FIRST_EXIT + len(self.guards) - 1]

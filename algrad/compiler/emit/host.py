@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import traceback
 from collections.abc import Callable
+from itertools import starmap, zip_longest
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def host_step(module: Module, count: int) -> str:
 def callback(node: HostCall) -> Callable[..., None]:
     """The Python function for a node, which takes the addresses of its operands and results."""
     op, args, several = node.op, node.args, node.several
-    arrays = [_array_at(view) for view in node.operands + node.results]
+    arrays = list(starmap(_array_at, zip_longest(node.operands + node.results, node.complex)))
     trusted = is_builtin(op)
 
     def argument(x: Var, array: Data) -> Data:
@@ -78,14 +79,15 @@ def callback(node: HostCall) -> Callable[..., None]:
     return run
 
 
-def _array_at(view: BufferView) -> Callable[[int], Data]:
+def _array_at(view: BufferView, is_complex: bool | None) -> Callable[[int], Data]:
     """A function from the address of the view's first element to an ndarray."""
-    dtype, shape = view.buffer.dtype, view.shape
+    dtype, shape, size = view.buffer.dtype, view.shape, view.buffer.dtype.itemsize
+    if is_complex:
+        dtype, shape = np.result_type(dtype, 1j), shape[:-1]
     if not view.size:
         return lambda address: np.empty(shape, dtype)
     memory: Data = ctypes.c_char * view.buffer.bytes
-    start = view.offset * dtype.itemsize
-    strides = tuple(stride * dtype.itemsize for stride in view.strides)
+    start, strides = view.offset * size, tuple(x * size for x in view.strides[: len(shape)])
     return lambda address: np.ndarray(
         shape, dtype, memory.from_address(address - start), start, strides
     )

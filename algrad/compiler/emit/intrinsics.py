@@ -63,6 +63,22 @@ def _sign(x: Register) -> Register:
     return select(x > 0, x.like(1), select(x < 0, x.like(-1), abs(x)))
 
 
+def _hypot(a: Register, b: Register) -> Register:
+    """Scaled by a power of two where the squares would overflow or vanish."""
+    a, b = (abs(x) for x in ir.unify(a, b))
+    top, exponent = select(a > b, a, b), 1024 if a.element is ir.F64 else 128
+    large, shift = 2.0 ** (exponent // 4), 2.0 ** (exponent * 3 // 4)
+    scale = select(top > large, 1 / shift, select(top < 1 / large, shift, top.like(1)))
+    back = select(top > large, shift, select(top < 1 / large, 1 / shift, top.like(1)))
+    p, q = a * scale, b * scale
+    y = intrinsic("sqrt", ir.fma(p, p, q * q)) * back
+    return select((a == math.inf) | (b == math.inf), math.inf, y)
+
+
+def _signbit(x: Register) -> Register:
+    return x.bitcast(ir.I64 if x.element is ir.F64 else ir.I32) < 0
+
+
 def _test(function: Callable[..., Register], kinds: str = "bif") -> Intrinsic:
     return Intrinsic(function, kinds, 1, "common")
 
@@ -78,7 +94,7 @@ _INLINE = (
 )
 _FROM_LIBM = (
     *(Tan, Arcsin, Arccos, Arctan, Arctan2, Arcsinh, Arccosh, Arctanh),
-    *(Hypot, Cbrt, Exp2, Log2, Log10, Erf, Erfc),
+    *(Cbrt, Exp2, Log2, Log10, Erf, Erfc),
 )
 INTRINSICS: dict[Kind, Intrinsic] = {
     Copy: Intrinsic(lambda x: x, "bif", 0),
@@ -100,6 +116,8 @@ INTRINSICS: dict[Kind, Intrinsic] = {
     analytic.Finite: Intrinsic(lambda x: select(x == math.inf, math.nan, x), cost=2),
     analytic.Gap: Intrinsic(lambda a, b: select(a == b, 0, a - b), cost=3),
     analytic.Sqrt: _llvm("sqrt", cost=12),
+    Hypot: Intrinsic(_hypot, cost=25),
+    digits.Signbit: _test(_signbit, "f"),
     comparison.Abs: Intrinsic(abs, "bif"),
     comparison.Sign: Intrinsic(_sign, "if", 4),
     comparison.Maximum: Intrinsic(ir.maximum, "bif", 3),

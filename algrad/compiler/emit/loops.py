@@ -207,6 +207,10 @@ class LoopNest:
             return ir.load(pointer, element).splat(lanes)
         if place.strides[-1] == -1 and not place.indices:
             return ir.load(pointer, element, 1 - lanes, lanes).shuffle(range(lanes)[::-1])
+        if place.strides[-1] == 2 and not place.indices and lanes > 2:
+            # The second vector starts one element early, so that it ends with the last one wanted.
+            low, high = (ir.load(pointer, element, at, lanes) for at in (0, lanes - 1))
+            return low.shuffle([i + (i >= lanes) for i in range(0, 2 * lanes, 2)], high)
         # One by one: many processors' gather instructions are slower than that.
         value = self.f.constant(0, element, lanes)
         for lane, distance in enumerate(distances):

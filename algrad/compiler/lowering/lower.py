@@ -18,6 +18,7 @@ from algrad.algebra.indices import Span, whole
 from algrad.algebra.operation import Args, Elementwise
 from algrad.algebra.operations import accumulations, indexing, layout, products, reductions
 from algrad.algebra.operations.arithmetic import ADD, Chain, Multiply
+from algrad.algebra.operations.fourier import Fft
 from algrad.algebra.operations.guard import Guard
 from algrad.algebra.program import Instruction, Program, Var
 from algrad.compiler.emit.intrinsics import INTRINSICS, NATIVE, SCAN_STEPS, Copy, operand_dtypes
@@ -27,6 +28,7 @@ from algrad.compiler.lowering.dataflow import Dataflow, Picks
 from algrad.compiler.lowering.linalg import DENSE, Factorisations, is_dense
 from algrad.compiler.lowering.nodes import CallNode, HostCall, Routine
 from algrad.compiler.lowering.views import ArrayBuffer, BufferView, Sizes, memory_order, new_view
+from algrad.compiler.passes.complex.operations import PARTS, Interleave, Part
 from algrad.compiler.passes.pads import Pad
 from algrad.compiler.passes.scalars import Scalars, group_scalars
 from algrad.compiler.passes.tapes.operations import Pop, Push
@@ -57,7 +59,7 @@ class Lowering(Dataflow):
         self.dying: list[Var] = []  # the variables that the current instruction uses last
         self.factorisations = Factorisations(self)
         for slot, x in enumerate(program.inputs):
-            self._assign(x, new_view(x.dtype, _sizes(x), slot=slot, writable=slot < carried))
+            self._assign(x, _new_array(x, slot=slot, writable=slot < carried))
         self.carry = [self.views[x] for x in program.inputs[:carried]]
 
     def routine(self) -> Routine:
@@ -93,6 +95,8 @@ class Lowering(Dataflow):
         """The view of a variable or constant. A Python number is made in any `dtype` given."""
         if type(x) is Var:
             return self.views[x]
+        if dtype_of(x) in PARTS:
+            return self.constant(np.stack([np.real(x), np.imag(x)], -1), PARTS[dtype_of(x)])
         return self.constant(x, dtype if dtype is not None and is_weak(x) else dtype_of(x))
 
     def _assign(self, x: Var, view: BufferView) -> None:
@@ -103,6 +107,7 @@ class Lowering(Dataflow):
         op: Any = instruction.op
         found: BufferView | list[BufferView] | None = None
         if type(op) in _VIEWS:
+            op = _with_axis_of_parts(op) if instruction.results[0].dtype in PARTS else op
             found = _VIEWS[type(op)](self, op, self.view(instruction.args[0]))
         elif isinstance(op, Elementwise):
             found = self._elementwise(op, instruction.results[0], instruction.args)
@@ -121,18 +126,15 @@ class Lowering(Dataflow):
 
     def _host(self, instruction: Instruction) -> HostCall:
         operands = [self.views[x] for x in instruction.variables]
-        results = [new_view(y.dtype, _sizes(y)) for y in instruction.results]
-        op, args, several, location = (
-            instruction.op,
-            instruction.args,
-            instruction.several,
-            instruction.location,
-        )
-        return HostCall([], op, operands, results, args=args, several=several, location=location)
+        call = HostCall([], instruction.op, operands, list(map(_new_array, instruction.results)))
+        call.args, call.several = instruction.args, instruction.several
+        call.location = instruction.location
+        call.complex = [x.dtype in PARTS for x in (*instruction.variables, *instruction.results)]
+        return call
 
     def _elementwise(self, op: Elementwise, y: Var, args: Args) -> BufferView | None:
         dtypes = operand_dtypes(type(op), args, y.dtype)
-        if dtypes is None:
+        if dtypes is None or any(dtype_of(x) in PARTS for x in args):
             return None
         operands = []
         for x, dtype in zip(args, dtypes):
@@ -259,6 +261,29 @@ class Lowering(Dataflow):
         self.call(CallNode([], op, [as_rows(x.permuted(order)) for x in views], [as_rows(result)]))
         return result.permuted(tuple(map(order.index, range(len(order)))))
 
+    def _interleave(self, op: Interleave, y: Var, *parts: Data) -> BufferView:
+        views = [self.view(x) for x in parts]
+        order = memory_order(views, _sizes(y)) or tuple(range(len(y.shape)))
+        result = new_view(PARTS[y.dtype], (*views[0].permuted(order).shape, 2))
+        for i, view in enumerate(views):
+            self.write(_part(result, i), view.permuted(order), disjoint=True)
+        return result.permuted((*map(order.index, range(len(order))), len(order)))
+
+    def _fourier(self, op: Fft, y: Var, x: Data) -> BufferView | None:
+        """The result is laid out as the argument is, so no axis is ever transposed in memory."""
+        real, source = PARTS.get(y.dtype, y.dtype), self.view(x)
+        if real not in NATIVE or source.buffer.dtype != real or 0 in (*shape_of(x), *y.shape):
+            return None
+        if dtype_of(x) not in PARTS:
+            source = source.sliced((*whole(source.shape), None))
+        last, shape = len(y.shape), (*_sizes(y), 1 + (y.dtype in PARTS))
+        order = memory_order([_part(source, 0)], _sizes(x)) or tuple(range(last))
+        result = new_view(real, tuple(shape[axis] for axis in (*order, last)))
+        result = result.permuted((*map(order.index, range(last)), last))
+        by_rows = (*(axis for axis in order if axis != last - 1), last - 1, last)
+        self.call(CallNode([], op, [source.permuted(by_rows)], [result.permuted(by_rows)]))
+        return result if y.dtype in PARTS else _part(result, 0)
+
     def _guard(self, op: Guard, y: Var, holds: Data) -> BufferView:
         self.call(CallNode([], op, [self.view(holds)], []))
         return self.constant(True, y.dtype)
@@ -274,7 +299,7 @@ class Lowering(Dataflow):
         return height
 
     def _pop(self, op: Pop, y: Var, height: Data) -> list[BufferView]:
-        results = [new_view(of.dtype, _sizes(of)) for of in op.infer(y.type)]
+        results = list(map(_new_array, op.infer(y.type)))
         self.call(CallNode([], op, [self.view(height)], results))
         return results
 
@@ -299,7 +324,7 @@ class Lowering(Dataflow):
         """A loop or branch that overwrites the `first` operands with its first results."""
         carry = [self._target(x, *first[:i], *first[i + 1 :], *rest) for i, x in enumerate(first)]
         operands = carry + [self.contiguous(self.view(x)) for x in rest]
-        results = carry + [new_view(of.dtype, _sizes(of)) for of in op.infer()[len(carry) :]]
+        results = carry + list(map(_new_array, op.infer()[len(carry) :]))
         self.call(CallNode([], op, operands, results, routines))
         return results
 
@@ -307,6 +332,25 @@ class Lowering(Dataflow):
 def _sizes(x: Data) -> Sizes:
     """A shape, which under `jit` holds only integers."""
     return shape_of(x)  # type: ignore[return-value]
+
+
+def _new_array(of: Data, **options: Data) -> BufferView:
+    """Room for a value of this type. A complex one is real, with a last axis for its two parts."""
+    if of.dtype in PARTS:
+        return new_view(PARTS[of.dtype], (*of.shape, 2), **options)
+    return new_view(of.dtype, of.shape, **options)
+
+
+def _part(z: BufferView, i: int) -> BufferView:
+    return z.sliced((*whole(z.shape[:-1]), i))
+
+
+def _with_axis_of_parts(op: Data) -> Data:
+    if type(op) is indexing.Slice:
+        return indexing.Slice((*op.index, Span(0, 1, 2)))
+    if type(op) is layout.Permute:
+        return layout.Permute((*op.axes, len(op.axes)))
+    return type(op)((*op.shape, 2))
 
 
 _COMBINES = {
@@ -324,6 +368,7 @@ _VIEWS: dict[type, Callable[[Lowering, Any, BufferView], BufferView | None]] = {
     layout.Reshape: lambda flow, op, x: x.reshaped(op.shape) or flow.copy(x).reshaped(op.shape),
 }
 
+_FOURIER = Fft, *Fft.__subclasses__()
 _RULES: dict[type, Callable[..., BufferView | list[BufferView] | None]] = {
     **dict.fromkeys(_COMBINES, Lowering._reduction),
     layout.Concat: Lowering._concat,
@@ -334,6 +379,9 @@ _RULES: dict[type, Callable[..., BufferView | list[BufferView] | None]] = {
     products.Matmul: Lowering._matmul,
     products.ChainMatmul: Lowering._matmul,
     **dict.fromkeys(SCAN_STEPS, Lowering._prefix_scan),
+    Part: lambda flow, op, y, z: _part(flow.view(z), int(op.is_imaginary)),
+    Interleave: Lowering._interleave,
+    **dict.fromkeys(_FOURIER, Lowering._fourier),
     Guard: Lowering._guard,
     Push: Lowering._push,
     Pop: Lowering._pop,
@@ -342,6 +390,6 @@ _RULES: dict[type, Callable[..., BufferView | list[BufferView] | None]] = {
     WhileLoop: Lowering._while,
     Cond: Lowering._cond,
 }
-_FOR_ANY_DTYPE = frozenset({Push, Pop, Scan, WhileLoop, Cond})  # they only move bytes
+_FOR_ANY_DTYPE = frozenset({Push, Pop, Scan, WhileLoop, Cond, Part, Interleave, *_FOURIER})
 # The classes that have a rule here. A rule may still leave some dtypes or sizes to NumPy.
 LOWERED = frozenset({*_VIEWS, *_RULES, *INTRINSICS, *DENSE})

@@ -93,6 +93,7 @@ class HostCall(CallNode):
     args: Args = ()
     several: bool = False
     location: Location | None = None
+    complex: Sequence[bool] = ()  # for each operand and result, whether its last axis holds parts
 
 
 class Blocked(NamedTuple):

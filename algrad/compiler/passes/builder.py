@@ -47,7 +47,7 @@ class Builder(Algebra):
     def inline(self, program: Program, args: Args) -> list[Data]:
         values: dict[Var, Data] = dict(zip(program.inputs, args, strict=True))
         for instruction in program.instructions:
-            self.location = instruction.location
+            self.location = instruction.location or self.location
             operands = [values[x] if type(x) is Var else x for x in instruction.args]
             y = self.apply(instruction.op, *operands)
             if instruction.several:
