@@ -18,7 +18,9 @@ from algrad.compiler.passes.expand import expand_operations
 from algrad.compiler.passes.integers import check_integers
 from algrad.compiler.passes.loops import hoist_invariants, prune
 from algrad.compiler.passes.pads import fuse_pads
+from algrad.compiler.passes.panels import pack_panels
 from algrad.compiler.passes.simplify import simplify
+from algrad.compiler.passes.sinking import sink_products
 from algrad.compiler.passes.tapes import reverse_loops
 
 PASSES: list[Callable[[Program], Program]] = [
@@ -27,12 +29,14 @@ PASSES: list[Callable[[Program], Program]] = [
     simplify,
     split_complex,
     prune,
+    sink_products,
     check_integers,
     decompose,
     split_columns,
     fuse_pads,
     inline_checkpoints,
     hoist_invariants,
+    pack_panels,
 ]
 
 

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from algrad.algebra.arraytype import ArrayType, Data, dtype_of, shape_of
 from algrad.algebra.operation import Args, Flags, Operation, Pullback, batch_size, or_zeros
-from algrad.algebra.program import Program
+from algrad.algebra.operations.arithmetic import ADD
+from algrad.algebra.operations.conversion import WITH_SLOPE_OF
+from algrad.algebra.operations.products import Matmul
+from algrad.algebra.program import Program, Var
 from algrad.algebra.protocols import Algebra
 from algrad.backends.drivers import Flat, jvp_flat, vjp_flat, with_batch_axis
+from algrad.backends.plain import running
+from algrad.backends.trace import Trace
 from algrad.control.batching import (
     batched_carry,
     batched_outputs,
@@ -27,6 +33,9 @@ from algrad.control.staged import (
     unselect,
 )
 from algrad.shapes.sizes import Dim
+
+_SHORTEST_KEPT_SUM = 32  # terms in each element of a product
+_MOST_KEPT = 4  # elements of products for each element of the carry, as in an LSTM or a GRU
 
 
 @dataclass(eq=False)
@@ -61,16 +70,23 @@ class Scan(Staged):
         return (*carry, *map(g.stack, zip(*rows[order])))
 
     def linearize(self, g: Algebra, args: Args, wanted: Flags) -> tuple[Args, Pullback]:
-        """The forward loop keeps only what it carries; the backward loop recomputes the rest."""
-        n = self.carried
+        """The forward loop keeps what it carries, and the backward loop recomputes the rest.
+
+        Compiled code also keeps the results of long matrix products.
+        """
+        n, products = self.carried, _worth_keeping(self.body, self.carried)
+        saving = replace(self.body, outputs=[*self.body.outputs, *self.body.inputs[:n], *products])
+        reusing = _reusing(self.body, products)
         first, xs, fixed = split(args, n, self.sequences)
         active = are_inexact(first)
         _, xs_wanted, fixed_wanted = split(wanted, n, self.sequences)
 
         def remembering(h: Algebra, *state: Data) -> Args:
-            return *self.body.run(h, *state, *fixed), *state[:n]
+            return saving.run(h, *state, *fixed)
 
         ys, history = split(self._like(g, remembering, first, xs), len(self.body.outputs))
+
+        history, saved = split(history, n)
 
         def pullback(cotangents: Args) -> Args:
             last, rows = split(cotangents, n)
@@ -78,15 +94,16 @@ class Scan(Staged):
             sums = [or_zeros(g, None, x) for x in select(fixed, fixed_wanted)]
 
             def back(h: Algebra, *state: Data) -> Args:
-                carry, totals, inputs, row = split(state, len(start), len(sums), n + len(xs))
+                sizes = len(start), len(sums), n + len(xs), len(saved)
+                carry, totals, inputs, known, row = split(state, *sizes)
                 inputs, flags = inputs + fixed, active + xs_wanted + fixed_wanted
-                pull = vjp_flat(h, self.body.run, inputs, flags)[1]
+                pull = vjp_flat(h, lambda k, *xs: reusing.run(k, *xs, *known), inputs, flags)[1]
                 found = pull(unselect(carry, active) + unselect(row, are_present(rows)))
                 found = instantiate_zeros(h, found, inputs, flags)
                 carry, row, terms = split(found, len(start), sum(xs_wanted))
                 return *carry, *map(h.add, totals, terms), *row
 
-            sequences = history + xs + select(rows, are_present(rows))
+            sequences = history + xs + saved + select(rows, are_present(rows))
             results = bind_scan(g, back, start + sums, sequences, self.length, not self.reverse)
             carry, totals, stacks = split(results, len(start), len(sums))
             return (
@@ -138,6 +155,35 @@ class Scan(Staged):
 
     def _like(self, g: Algebra, step: Flat, first: Args, xs: Args) -> Args:
         return bind_scan(g, step, first, xs, self.length, self.reverse)
+
+
+def _worth_keeping(body: Program, carried: int) -> list[Var]:
+    """The results of matrix products that cost far more to compute again than to store."""
+    if not any(isinstance(h, Trace) and h.is_compiled for h in running()):
+        return []
+    room = _MOST_KEPT * sum(int(x.type.size) for x in body.inputs[:carried])
+    found: list[Var] = []
+    uses = Counter(x for step in body.instructions for x in step.variables)
+    for step in body.instructions:
+        if isinstance(step.op, Matmul) and int(shape_of(step.args[0])[-1]) >= _SHORTEST_KEPT_SUM:
+            room -= int(step.results[0].type.size)
+            found += step.results if room >= 0 else ()
+        elif step.op is ADD:  # with its bias, a product takes no more room
+            for x in step.variables:
+                if x in found and uses[x] == 1 and x.type == step.results[0].type:
+                    found[found.index(x)] = step.results[0]
+    return list(dict.fromkeys(found))
+
+
+def _reusing(body: Program, products: list[Var]) -> Program:
+    """`body`, with a further input for each product's value. DCE then removes that product."""
+    known, steps = {y: Var(y.type) for y in products}, []
+    for step in body.instructions:
+        if (y := step.results[0]) in known:
+            steps.append(replace(step, results=(unused := Var(y.type),)))
+            step = replace(step, op=WITH_SLOPE_OF, args=(known[y], unused))
+        steps.append(step)
+    return Program([*body.inputs, *known.values()], steps, body.outputs) if known else body
 
 
 def bind_scan(g: Algebra, step: Flat, first: Args, xs: Args, length: Dim, reverse: bool) -> Args:

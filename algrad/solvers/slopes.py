@@ -4,35 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, dtype_of, is_inexact, shape_of
+from algrad.algebra.arraytype import Data, dtype_of, is_inexact, shape_of
 from algrad.algebra.dispatch import is_value
-from algrad.algebra.operation import Args, Elementwise
+from algrad.algebra.operations.conversion import WITH_SLOPE_OF
 from algrad.algebra.protocols import Algebra
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
-
-
-class WithSlopeOf(Elementwise):
-    """The contents of its first argument, with the derivatives of its second."""
-
-    reads = ()
-
-    def evaluate(self, xp: Namespace, value: Data, source: Data) -> Data:
-        shape = np.broadcast_shapes(shape_of(value), shape_of(source))
-        return value if shape == shape_of(value) else xp.broadcast_to(value, shape)
-
-    def infer(self, value: ArrayType, source: ArrayType) -> ArrayType:
-        shape = super().infer(value, source).shape
-        return ArrayType(shape, value.dtype, value.weak and not shape)
-
-    def push(self, g: Algebra, i: int, t: Data, args: Args, y: Data) -> Data:
-        return t if i else None
-
-    def expand(self, g: Algebra, value: Data, source: Data) -> Data:
-        return g.broadcast_to(value, self.infer(g.type_of(value), g.type_of(source)).shape)
-
-
-_WITH_SLOPE_OF = WithSlopeOf()
 
 
 def with_slope_of(value: Data, source: Data) -> Data:
@@ -42,7 +19,7 @@ def with_slope_of(value: Data, source: Data) -> Data:
         return value
     g = owner(value, source)
     source = g.reshape(source, shape_of(value)) if shape_of(source) else source
-    return g.bind(_WITH_SLOPE_OF, value, source)
+    return g.bind(WITH_SLOPE_OF, value, source)
 
 
 @np.errstate(all="ignore")

@@ -50,7 +50,8 @@ def operations_in(package):
     """The classes of operation that the package defines, and that any algebra can meet."""
     modules = {module.__name__ for module in _import_modules(package)}
     # These are made and used up inside the compiler.
-    modules -= {f"algrad.compiler.passes.{name}.operations" for name in ("complex", "tapes")}
+    internal = "complex.operations", "panels", "tapes.operations"
+    modules -= {f"algrad.compiler.passes.{name}" for name in internal}
     modules.discard("algrad.frontends.translation.library_call")  # tested with its libraries
     kinds = (kind for kind in descendants(ag.Operation) if kind.__module__ in modules)
     return sorted(kinds, key=lambda kind: kind.name)

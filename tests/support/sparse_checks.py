@@ -38,23 +38,22 @@ def both(f):
 def assert_like_scipy(f, x):
     """The class, dtype and contents of the result under a trace, and its Jacobian."""
     ours, theirs = both(f)
-    seen = []
+    want = theirs(x)
 
     def traced(x):
-        seen.append(y := ours(x))
+        y = ours(x)
+        if scipy.sparse.issparse(want):
+            # The two formats for assembly come and go irregularly in SciPy's arithmetic.
+            name = type(want).__name__
+            if {want.format, y.format} in ({"lil", "csr"}, {"dok", "csr"}):
+                name = name.replace(want.format, y.format)
+            assert isinstance(y, getattr(algrad.scipy.sparse, name)), y
+        else:
+            assert hasattr(y, "A") == isinstance(want, np.matrix)
         return dense(y)
 
-    want = theirs(x)
     report = ag.check(traced, x)
-    assert report.complete, report
-    if scipy.sparse.issparse(want):
-        # The two formats for assembly come and go irregularly in SciPy's arithmetic.
-        name = type(want).__name__
-        if {want.format, seen[0].format} in ({"lil", "csr"}, {"dok", "csr"}):
-            name = name.replace(want.format, seen[0].format)
-        assert isinstance(seen[0], getattr(algrad.scipy.sparse, name)), seen[0]
-    else:
-        assert hasattr(seen[0], "A") == isinstance(want, np.matrix)
+    assert report.complete and report.ok, report
     assert_allclose(ag.vjp(traced, x)[0], dense(want), 1e-12, 1e-14, strict=True)
     expected = differences(lambda x: np.asarray(dense(theirs(x))), x)
     assert_allclose(ag.jacobian(traced)(x), expected, 1e-6, 1e-8)

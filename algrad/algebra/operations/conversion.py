@@ -1,4 +1,4 @@
-"""Changes of dtype, the parts of a complex number, and `stop_gradient`."""
+"""Changes of dtype, the parts of a complex number, and ways to cut or move a derivative."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from algrad.algebra.arraytype import (
     DType,
     Namespace,
     V,
+    shape_of,
     type_of,
 )
 from algrad.algebra.operation import Args, Elementwise, Flags
@@ -110,5 +111,25 @@ class StopGradient(Elementwise):
         return x
 
 
+class WithSlopeOf(Elementwise):
+    """The contents of its first argument, with the derivatives of its second."""
+
+    reads = ()
+
+    def evaluate(self, xp: Namespace, value: Data, source: Data) -> Data:
+        shape = np.broadcast_shapes(shape_of(value), shape_of(source))
+        return value if shape == shape_of(value) else xp.broadcast_to(value, shape)
+
+    def infer(self, value: ArrayType, source: ArrayType) -> ArrayType:
+        shape = super().infer(value, source).shape
+        return ArrayType(shape, value.dtype, value.weak and not shape)
+
+    def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V | None:
+        return t if i else None
+
+    def expand(self, g: Algebra[V], value: V, source: V) -> V:
+        return g.broadcast_to(value, self.infer(g.type_of(value), g.type_of(source)).shape)
+
+
 REAL, IMAG, CONJ, STOP_GRADIENT = Real(), Imag(), Conj(), StopGradient()
-AS_PYTHON = AsPython()
+AS_PYTHON, WITH_SLOPE_OF = AsPython(), WithSlopeOf()

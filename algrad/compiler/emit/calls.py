@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from algrad.algebra.operations.analytic import Exp, Sigmoid
 from algrad.algebra.operations.products import ChainMatmul
 from algrad.algebra.program import Var
 from algrad.compiler.emit import schedule
@@ -9,8 +10,10 @@ from algrad.compiler.emit.intrinsics import applied
 from algrad.compiler.llvm import ir, signals
 from algrad.compiler.llvm.ir import BOOL, Module
 from algrad.compiler.llvm.products import product
-from algrad.compiler.lowering.nodes import CallNode
+from algrad.compiler.lowering.nodes import Access, CallNode, MapNode
 from algrad.compiler.passes.scalars import Scalars
+
+_LEAST_FLUSHED = 64**3  # multiplications. A smaller product keeps its subnormal numbers.
 
 
 def product_step(module: Module, call: CallNode, threads: bool) -> tuple[str, int]:
@@ -28,6 +31,7 @@ def product_step(module: Module, call: CallNode, threads: bool) -> tuple[str, in
         *strides,
         threads=threads,
         zero_wins=zero_wins,
+        flush=c.size * k >= _LEAST_FLUSHED and (zero_wins or any(map(_may_underflow, call.reads))),
     )
     name = f"step.{callee.name}"
     if name not in module.functions:
@@ -35,6 +39,14 @@ def product_step(module: Module, call: CallNode, threads: bool) -> tuple[str, in
         f.call(callee.name, schedule.addresses(f["frame"], f["pointers"], 4))
         f.ret(0)
     return name, callee.scratch_bytes
+
+
+def _may_underflow(x: Access, depth: int = 3) -> bool:
+    """Whether this reads an exponential, as of a softmax, or arithmetic just after one."""
+    if not isinstance(x.writer, MapNode) or not depth:
+        return False
+    is_tail = x.writer.kind in (Exp, Sigmoid)
+    return is_tail or any(_may_underflow(each, depth - 1) for each in x.writer.operands)
 
 
 def scalars_step(module: Module, op: Scalars) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from algrad.algebra.arraytype import BOOL, INT, Data, DType, result_dtype
+from algrad.algebra.arraytype import BOOL, INT, Data, DType, dtype_of, result_dtype
 from algrad.algebra.operation import Args, Elementwise, Operation
 from algrad.algebra.operations import accumulations, analytic, arithmetic, comparison, digits
 from algrad.algebra.operations.conversion import AsPython, Astype
@@ -79,7 +79,16 @@ def _signbit(x: Register) -> Register:
     return x.bitcast(ir.I64 if x.element is ir.F64 else ir.I32) < 0
 
 
-def _test(function: Callable[..., Register], kinds: str = "bif") -> Intrinsic:
+def _is_shift(count: Register) -> Register:
+    """Whether the processor can shift by this. NumPy takes any other count as a very long one."""
+    return ir.compare("lt", count, count.element.bits, unsigned=True)
+
+
+def _right_shift(x: Register, count: Register) -> Register:
+    return select(_is_shift(count), x >> count, (x >> x.element.bits - 1) >> 1)
+
+
+def _test(function: Callable[..., Register], kinds: str = "biuf") -> Intrinsic:
     return Intrinsic(function, kinds, 1, "common")
 
 
@@ -97,18 +106,18 @@ _FROM_LIBM = (
     *(Cbrt, Exp2, Log2, Log10, Erf, Erfc),
 )
 INTRINSICS: dict[Kind, Intrinsic] = {
-    Copy: Intrinsic(lambda x: x, "bif", 0),
-    Astype: Intrinsic(lambda x: x, "bif"),
-    AsPython: Intrinsic(lambda x: x, "bif", 0),
-    arithmetic.Add: Intrinsic(operator.add, "bif"),
-    arithmetic.Subtract: Intrinsic(operator.sub, "if"),
-    arithmetic.Negative: Intrinsic(operator.neg, "if"),
-    arithmetic.Multiply: Intrinsic(operator.mul, "bif"),
-    arithmetic.Square: Intrinsic(lambda x: x * x, "if"),
+    Copy: Intrinsic(lambda x: x, "biuf", 0),
+    Astype: Intrinsic(lambda x: x, "biuf"),
+    AsPython: Intrinsic(lambda x: x, "biuf", 0),
+    arithmetic.Add: Intrinsic(operator.add, "biuf"),
+    arithmetic.Subtract: Intrinsic(operator.sub, "iuf"),
+    arithmetic.Negative: Intrinsic(operator.neg, "iuf"),
+    arithmetic.Multiply: Intrinsic(operator.mul, "biuf"),
+    arithmetic.Square: Intrinsic(lambda x: x * x, "iuf"),
     arithmetic.Divide: Intrinsic(operator.truediv, cost=8),
     arithmetic.Reciprocal: Intrinsic(lambda x: 1 / x, cost=8),
-    arithmetic.FloorDivide: Intrinsic(operator.floordiv, "if", 60),
-    arithmetic.Remainder: Intrinsic(operator.mod, "if", 60),
+    arithmetic.FloorDivide: Intrinsic(operator.floordiv, "iuf", 60),
+    arithmetic.Remainder: Intrinsic(operator.mod, "iuf", 60),
     arithmetic.Chain: Intrinsic(_chain, cost=3),
     arithmetic.ChainDivide: Intrinsic(_chain_divide, cost=10),
     arithmetic.Pow: Intrinsic(elementary.FUNCTIONS["pow"], cost=90),
@@ -118,12 +127,12 @@ INTRINSICS: dict[Kind, Intrinsic] = {
     analytic.Sqrt: _llvm("sqrt", cost=12),
     Hypot: Intrinsic(_hypot, cost=25),
     digits.Signbit: _test(_signbit, "f"),
-    comparison.Abs: Intrinsic(abs, "bif"),
-    comparison.Sign: Intrinsic(_sign, "if", 4),
-    comparison.Maximum: Intrinsic(ir.maximum, "bif", 3),
-    comparison.Minimum: Intrinsic(ir.minimum, "bif", 3),
-    comparison.Relu: Intrinsic(lambda x: ir.maximum(x, 0), "if"),
-    comparison.Where: Intrinsic(select, "bif"),
+    comparison.Abs: Intrinsic(abs, "biuf"),
+    comparison.Sign: Intrinsic(_sign, "iuf", 4),
+    comparison.Maximum: Intrinsic(ir.maximum, "biuf", 3),
+    comparison.Minimum: Intrinsic(ir.minimum, "biuf", 3),
+    comparison.Relu: Intrinsic(lambda x: ir.maximum(x, 0), "iuf"),
+    comparison.Where: Intrinsic(select, "biuf"),
     comparison.Floor: _llvm("floor"),
     digits.Ceil: _llvm("ceil"),
     digits.Trunc: _llvm("trunc"),
@@ -140,10 +149,12 @@ INTRINSICS: dict[Kind, Intrinsic] = {
     comparison.LogicalAnd: Intrinsic(operator.and_, "b", operands="bool"),
     comparison.LogicalOr: Intrinsic(operator.or_, "b", operands="bool"),
     comparison.LogicalNot: Intrinsic(operator.invert, "b", operands="bool"),
-    comparison.BitwiseAnd: Intrinsic(operator.and_, "bi"),
-    comparison.BitwiseOr: Intrinsic(operator.or_, "bi"),
-    comparison.BitwiseXor: Intrinsic(operator.xor, "bi"),
-    comparison.BitwiseInvert: Intrinsic(operator.invert, "bi"),
+    comparison.BitwiseAnd: Intrinsic(operator.and_, "biu"),
+    comparison.BitwiseOr: Intrinsic(operator.or_, "biu"),
+    comparison.BitwiseXor: Intrinsic(operator.xor, "biu"),
+    digits.LeftShift: Intrinsic(lambda x, n: select(_is_shift(n), x << n, 0), "iu", 3),
+    digits.RightShift: Intrinsic(_right_shift, "iu", 3),
+    comparison.BitwiseInvert: Intrinsic(operator.invert, "biu"),
     **{kind: Intrinsic(elementary.FUNCTIONS[kind.name], cost=LONG) for kind in _INLINE},
     **{
         kind: Intrinsic(partial(elementary.libm, kind.name.replace("arc", "a")), cost=100)
@@ -192,7 +203,14 @@ def operand_dtypes(kind: Kind, args: Args, result: DType) -> tuple[DType, ...] |
     dtype = BOOL if rule.operands == "bool" else result
     if rule.operands == "common":
         dtype = result_dtype(*args)
-        dtype = INT if dtype.kind == "i" else dtype  # a Python integer may not fit the array's
+        kinds = {dtype_of(x).kind for x in args if not (type(x) is int and 0 <= x < 2**64)}
+        if np.uint64 in map(dtype_of, args):
+            if "i" in kinds:  # NumPy compares these exactly, which no one type can
+                return None
+        elif dtype.kind in "iu":
+            dtype = INT  # a Python integer may not fit the array's
+            if any(type(x) is int and x.bit_length() > 63 for x in args):
+                return None
     return (dtype,) * len(args) if dtype.kind in rule.kinds and dtype in NATIVE else None
 
 

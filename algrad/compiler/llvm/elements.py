@@ -12,7 +12,7 @@ Number = bool | int | float
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Element:
-    """A scalar type. Integers are signed, and `kind` is NumPy's letter, or `p` for pointers."""
+    """A scalar type. `kind` is NumPy's letter, or `p` for pointers."""
 
     name: str
     kind: str
@@ -47,6 +47,8 @@ class Element:
             return bool(number)
         if int(number) != number:
             raise TypeError(f"{number} is no {self.name}")
+        if self.kind == "u":
+            return int(number) % (1 << self.bits)
         half = 1 << (self.bits - 1)
         return (int(number) + half) % (2 * half) - half
 
@@ -56,7 +58,8 @@ class Element:
             return "0x" + struct.pack(">d", number).hex()
         if self.kind == "p":
             return f"inttoptr (i64 {number} to ptr)" if number else "null"
-        return str(int(number))
+        is_high = self.kind == "u" and number >= 1 << (self.bits - 1)  # IR writes it as negative
+        return str(int(number) - is_high * (1 << self.bits))
 
 
 BOOL = Element("i1", "b", 1)
@@ -74,6 +77,7 @@ ELEMENTS: dict[np.dtype[np.generic], Element] = {
     np.dtype(np.int16): I16,
     np.dtype(np.int32): I32,
     np.dtype(np.int64): I64,
+    **{np.dtype(f"uint{bits}"): Element(f"i{bits}", "u", bits) for bits in (8, 16, 32, 64)},
     np.dtype(np.float32): F32,
     np.dtype(np.float64): F64,
 }

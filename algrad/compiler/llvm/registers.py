@@ -115,8 +115,8 @@ class Register:
         return binary("shl", self, count)
 
     def __rshift__(self, count: Operand) -> Register:
-        """Shift by fewer bits than the element has, keeping the sign."""
-        return binary("ashr", self, count)
+        """Shift by fewer bits than the element has, keeping any sign."""
+        return binary("lshr" if self.element.kind == "u" else "ashr", self, count)
 
     def __invert__(self) -> Register:
         return self ^ -1
@@ -129,7 +129,7 @@ class Register:
     def __abs__(self) -> Register:
         if self.element.kind == "f":
             return intrinsic("fabs", self)
-        return self if self.element is BOOL else select(self < 0, -self, self)
+        return self if self.element.kind != "i" else select(self < 0, -self, self)
 
     def __lt__(self, other: Operand) -> Register:
         return compare("lt", self, other)
@@ -154,14 +154,18 @@ class Register:
         source, f = self.element, self.function
         if element is source:
             return self
-        if self.number is not None and (source.kind, element.kind) != ("f", "i"):
+        is_cut = source.kind == "f" and element.kind in "iu"
+        if self.number is not None and not is_cut:
             return f.constant(self.number, element, self.lanes)
         if element is BOOL:
             return self != 0
-        if (source.kind, element.kind) == ("f", "i"):
+        if is_cut:
+            name = "fptosi" if element.kind == "i" else "fptoui"
             types = f"{element.mangle(self.lanes)}.{source.mangle(self.lanes)}"
-            return f.call(f"llvm.fptosi.sat.{types}", [self], element, self.lanes)
-        narrower, wider = _CASTS[source.kind + element.kind]
+            return f.call(f"llvm.{name}.sat.{types}", [self], element, self.lanes)
+        if element.name == source.name:  # IR has one type for signed and unsigned integers
+            return Register(f, self.name, element, self.lanes)
+        narrower, wider = _CASTS[source.kind + element.kind.replace("u", "i")]
         return self._cast(wider if element.bits > source.bits else narrower, element, self.lanes)
 
     def bitcast(self, element: Element) -> Register:
@@ -220,6 +224,8 @@ _CASTS = {
     "bi": ("zext", "zext"),
     "bf": ("uitofp", "uitofp"),
     "ii": ("trunc", "sext"),
+    "ui": ("trunc", "zext"),
+    "uf": ("uitofp", "uitofp"),
     "if": ("sitofp", "sitofp"),
     "ff": ("fptrunc", "fpext"),
     "ip": ("inttoptr", "inttoptr"),
@@ -341,6 +347,10 @@ def reduce(kind: str, x: Register) -> Register:
 
 
 def _divide_integers(a: Register, b: Register) -> tuple[Register, Register]:
+    if a.element.kind == "u":
+        safe = select(b == 0, 1, b)
+        quotient = binary("udiv", a, safe)
+        return select(b == 0, 0, quotient), a - quotient * safe
     if b.number is not None and (divisor := int(b.number)) > 0:
         if a.number is not None:
             return a.like(a.number // divisor), a.like(a.number % divisor)

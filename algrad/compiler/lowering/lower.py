@@ -30,6 +30,7 @@ from algrad.compiler.lowering.nodes import CallNode, HostCall, Routine
 from algrad.compiler.lowering.views import ArrayBuffer, BufferView, Sizes, memory_order, new_view
 from algrad.compiler.passes.complex.operations import PARTS, Interleave, Part
 from algrad.compiler.passes.pads import Pad
+from algrad.compiler.passes.panels import PanelProduct
 from algrad.compiler.passes.scalars import Scalars, group_scalars
 from algrad.compiler.passes.tapes.operations import Pop, Push
 from algrad.control.cond import Cond
@@ -239,6 +240,14 @@ class Lowering(Dataflow):
         )
         return result.reshaped(_sizes(y))
 
+    def _panel_product(self, op: PanelProduct, y: Var, a: Data, b: Data) -> BufferView:
+        (panels, k, width), (m, n) = _sizes(b), _sizes(y)
+        result = new_view(y.dtype, (m, n))
+        strips = BufferView(result.buffer, (panels, m, width), (width, n, 1))
+        operands = [self.view(a).broadcast((panels, m, k)), self.view(b)]
+        self.call(CallNode([], op.product, operands, [strips]))
+        return result
+
     def _prefix_scan(
         self, op: accumulations.AlongLastAxis, y: Var, *args: Data
     ) -> BufferView | None:
@@ -378,6 +387,7 @@ _RULES: dict[type, Callable[..., BufferView | list[BufferView] | None]] = {
     indexing.Scatter: Lowering._scatter,
     products.Matmul: Lowering._matmul,
     products.ChainMatmul: Lowering._matmul,
+    PanelProduct: Lowering._panel_product,
     **dict.fromkeys(SCAN_STEPS, Lowering._prefix_scan),
     Part: lambda flow, op, y, z: _part(flow.view(z), int(op.is_imaginary)),
     Interleave: Lowering._interleave,

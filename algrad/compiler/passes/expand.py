@@ -20,7 +20,7 @@ import numpy as np
 from algrad.algebra.arraytype import ArrayType, Data, type_of
 from algrad.algebra.dispatch import Dispatcher
 from algrad.algebra.operation import Args, Call, Elementwise, Operation, is_builtin
-from algrad.algebra.operations.conversion import StopGradient
+from algrad.algebra.operations.conversion import StopGradient, WithSlopeOf
 from algrad.algebra.operations.layout import Arange
 from algrad.algebra.program import Instruction, Program
 from algrad.backends.eval import NUMPY
@@ -32,7 +32,7 @@ from algrad.compiler.passes.builder import Builder, any_instruction
 from algrad.compiler.passes.decompose import DECOMPOSED
 
 LONGEST = 300  # instructions; an expansion that loops over elements would be slow to compile
-_WITH_RULES = LOWERED | DECOMPOSED | {StopGradient, Arange}
+_WITH_RULES = LOWERED | DECOMPOSED | {StopGradient, WithSlopeOf, Arange}
 _MAGNITUDES = 0, 1e-300, 1e-30, 1e-9, 0.01, 0.3, 0.5, 1, 2, 7.5, 40, 800, 1e9, 1e30, 1e300, math.inf
 _PURE_BUILTINS = frozenset({"abs", "float", "int", "len", "max", "min", "pow", "range", "sum"})
 _PURE_MODULES = frozenset({"math", "numpy", "scipy.special", "algrad.numpy"})

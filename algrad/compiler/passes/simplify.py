@@ -11,12 +11,12 @@ from functools import reduce
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, count, dtype_of, is_weak, shape_of
+from algrad.algebra.arraytype import ArrayType, Data, count, dtype_of, is_weak, shape_of, type_of
 from algrad.algebra.buffers import same_bits
 from algrad.algebra.indices import Basic, Span, selected_shape
 from algrad.algebra.operation import Args, Elementwise, Operation, is_builtin
 from algrad.algebra.operations.arithmetic import CHAIN, CHAIN_DIVIDE, DIVIDE, MULTIPLY, POW
-from algrad.algebra.operations.conversion import STOP_GRADIENT, Astype
+from algrad.algebra.operations.conversion import STOP_GRADIENT, WITH_SLOPE_OF, Astype
 from algrad.algebra.operations.guard import Guard
 from algrad.algebra.operations.indexing import Slice, Update
 from algrad.algebra.operations.layout import Broadcast, Permute, Reshape
@@ -29,6 +29,7 @@ from algrad.shapes.sizes import Shape
 LARGEST_UNROLLED_POWER = 16
 _LARGEST_FOLDED = 1024  # elements by which folding may enlarge a constant
 
+_MOST_TILES = 8
 _WITH_RULES = CHAIN, CHAIN_DIVIDE, DIVIDE, MULTIPLY, POW
 
 
@@ -43,6 +44,8 @@ class Simplifier(Builder):
     def apply(self, op: Operation, *args: Data) -> Data:
         if op is STOP_GRADIENT:
             return args[0]
+        if op is WITH_SLOPE_OF:
+            return op.expand(self, *args)
         if type(op) is Guard:
             always = type(args[0]) is not Var and args[0]
             return np.True_ if always else self.record(op, args)
@@ -145,6 +148,11 @@ class Simplifier(Builder):
         if isinstance(op, Broadcast):
             source = self._unbroadcast(args[0])
             return None if source is args[0] else self.broadcast_to(source, op.shape)
+        if type(op) is Permute and (inner := self.made_by(args[0], Permute)):
+            first: Data = inner.op
+            return self.permute_dims(inner.args[0], tuple(first.axes[i] for i in op.axes))
+        if type(op) is Update and op.add and (joined := self._tiled(op, *args)) is not None:
+            return joined
         if isinstance(op, Reshape | Permute | Slice) and shape_of(args[0]):
             if not shape_of(source := self._unbroadcast(args[0])):
                 return self.broadcast_to(source, self.infer(op, args).shape)
@@ -154,6 +162,33 @@ class Simplifier(Builder):
             adds = op.add and _number(self._unbroadcast(x), of) != 0
             return self._as(self.add(x, v) if adds else v, of)
         return self._folded(op, args)
+
+    def _tiled(self, op: Update, x: Data, v: Data) -> Data:
+        """Zeros to which each of a few blocks is added once, as the concatenation of the blocks.
+
+        That is the gradient of an array that was split, and its blocks can then share a loop.
+        """
+        shape = shape_of(x)
+        blocks: list[tuple[Data, Data]] = [(op.index, v)]
+        while len(blocks) < _MOST_TILES and (step := self.made_by(x, Update)):
+            before: Data = step.op
+            if not before.add:
+                return None
+            x = step.args[0]
+            blocks.append((before.index, step.args[1]))
+        indices: Data = [index for index, _ in blocks]
+        if len(blocks) < 2 or not all(type(e) is Span and e.step == 1 for i in indices for e in i):
+            return None
+        cut = {k for index in indices for k, e in enumerate(index) if e.length != shape[k]}
+        if len(cut) != 1 or _number(self._unbroadcast(x), type_of(x)) != 0:
+            return None
+        (axis,) = cut
+        blocks.sort(key=lambda block: block[0][axis].start)
+        spans = [index[axis] for index, _ in blocks]
+        if [*(e.start for e in spans), shape[axis]] != [0, *(e.start + e.length for e in spans)]:
+            return None
+        parts = [self._as(v, ArrayType(selected_shape(i), dtype_of(x))) for i, v in blocks]
+        return self.concat(parts, axis)
 
     def _unbroadcast(self, x: Data) -> Data:
         """What `x` repeats, or `x` itself."""

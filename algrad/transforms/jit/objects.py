@@ -165,7 +165,8 @@ def _comparable(x: Data) -> object:
         return static_key(frozenset(x))
     if type(x) is np.ndarray:  # of strings or objects
         return x.shape, *map(_comparable, x.flat)
-    is_data = is_sparse(x) or isinstance(x, np.ndarray | array.array | bytearray)
+    is_plain_sparse = is_sparse(x) and type(x).__module__.startswith("scipy.")
+    is_data = is_plain_sparse or isinstance(x, np.ndarray | array.array | bytearray)
     if is_data or (is_table(x) and not hooks.holds_value(x)):  # it may be changed in place
         return hashlib.sha256(pickle.dumps(x)).digest()
     return _Identity(x) if type(x).__hash__ is None else static_key(x)

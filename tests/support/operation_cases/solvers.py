@@ -8,11 +8,11 @@ import numpy as np
 
 import algrad as ag
 from algrad.algebra.arraytype import type_of
+from algrad.algebra.operations.conversion import WithSlopeOf
 from algrad.backends.trace import traced
 from algrad.control.callback import Callback
 from algrad.scipy.integrate import quad
 from algrad.solvers.ode.operation import TICK, Integration, Routine, Sensitivity
-from algrad.solvers.slopes import WithSlopeOf
 from operation_cases import Case, signed
 
 ROW = signed(3)

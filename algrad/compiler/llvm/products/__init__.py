@@ -16,6 +16,7 @@ From another function of the module, that is `f.call(callee.name, [a, b, c, scra
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from algrad.compiler.llvm.products.blocks import Task, add_stages, clear
 from algrad.compiler.llvm.products.matrices import steps
 from algrad.compiler.llvm.products.plan import ProductPlan, plan
 from algrad.compiler.llvm.products.problem import BatchAxis, Problem, Strides
+from algrad.compiler.llvm.subnormals import flushed
 from algrad.compiler.llvm.threads import parallel_for, thread_count
 
 __all__ = ["ProductFunction", "product", "worth_blas"]
@@ -52,6 +54,7 @@ def product(
     threads: bool = True,
     accumulate: bool = False,
     zero_wins: bool = False,
+    flush: bool = False,
 ) -> ProductFunction:
     """Add `c[*batch, m, n] = a[*batch, m, k] @ b[*batch, k, n]` to a module, unless it is there.
 
@@ -61,12 +64,13 @@ def product(
 
     With `threads`, a product that is large enough uses the pool. With `accumulate`, it is added
     to `c`. With `zero_wins`, a term with a factor of zero is zero, even against NaN or infinity.
+    With `flush`, subnormal numbers may count as zero.
     """
     element = element_of(dtype)
     if element.kind != "f":
         raise TypeError(f"products are of float32 or float64, not {np.dtype(dtype)}")
     problem = _problem(element, batch, (m, n, k), a_strides, b_strides, c_strides)
-    options = "".join(letter for letter, on in zip("taz", (threads, accumulate, zero_wins)) if on)
+    options = "".join(compress("tazf", (threads, accumulate, zero_wins, flush)))
     layout = [*problem.batch, (problem.m, problem.n, problem.k), problem.a, problem.b, problem.c]
     name = f"product.{element}.{options}." + ".".join("_".join(map(str, part)) for part in layout)
 
@@ -80,7 +84,7 @@ def product(
     chosen = plan(problem, module.target, thread_count() if threads else None)
     if name not in module.functions:
         f = module.function(name, _PARAMETERS, quick=chosen.shares and not chosen.staged)
-        _emit(f, chosen, element, accumulate, zero_wins)
+        _emit(f, chosen, element, accumulate, zero_wins, flush)
     staged_entries = problem.count * chosen.splits * problem.m * problem.n if chosen.staged else 0
     return ProductFunction(name, staged_entries * element.bytes)
 
@@ -88,10 +92,10 @@ def product(
 def worth_blas(dtype: DTypeLike, batch: Sequence[int], m: int, n: int, k: int) -> bool:
     """Whether a product is so large that it is better left to NumPy.
 
-    On two AVX2 cores, OpenBLAS is level with `product` for sides of 256, and from 512 it is often
-    10 to 30% ahead. Less would not pay for its threads, which spin against ours after a call.
+    On two cores, OpenBLAS is level with `product` for sides of 512, and from 1024 it is 10 to 20%
+    ahead. Its threads spin against ours after a call, which slows the rest of a program far more.
     """
-    return min(m, n, k) >= 256 and m * n * k >= 512**3
+    return min(m, n, k) >= 512 and m * n * k >= 1024**3
 
 
 _PARAMETERS = dict.fromkeys(["a", "b", "c", "scratch"], PTR)
@@ -111,7 +115,7 @@ def _problem(
 
 
 def _emit(
-    f: Function, plan: ProductPlan, element: Element, accumulate: bool, zero_wins: bool
+    f: Function, plan: ProductPlan, element: Element, accumulate: bool, zero_wins: bool, flush: bool
 ) -> None:
     a, b = (f["b"], f["a"]) if plan.transposed else (f["a"], f["b"])
     addresses, count = [a, b, f["scratch" if plan.staged else "c"]], math.prod(plan.grid)
@@ -123,10 +127,11 @@ def _emit(
         for i, address in enumerate(addresses):
             store(context, address, i)
         a, b, c = (load(task["context"], PTR, i) for i in range(len(addresses)))
-        Task(task, plan, element, accumulate, zero_wins).emit(a, b, c, task["index"])
+        with flushed(task, flush):
+            Task(task, plan, element, accumulate, zero_wins).emit(a, b, c, task["index"])
         parallel_for(f, task, context, count)
     else:
-        with steps(f.constant(count)) as index:
+        with flushed(f, flush), steps(f.constant(count)) as index:
             Task(f, plan, element, accumulate, zero_wins).emit(a, b, addresses[2], index)
     if plan.staged:
         add_stages(plan, element, f["scratch"], f["c"], accumulate)

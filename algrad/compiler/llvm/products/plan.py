@@ -216,7 +216,9 @@ def _blocked(plan: ProductPlan, tasks: int) -> ProductPlan:
         matrices = 1  # So that the blocks of one matrix follow each other.
 
     rows, columns = _part(p.m, down, tile.rows), _part(p.n, across, tile.columns)
-    pays = not tile.dots and tile.vectors > 1 and rows >= 16 * tile.rows and p.k > 1
+    # Rows that lie a multiple of 1 KiB apart crowd into a few sets of the cache.
+    least = 5 if p.b.row * p.itemsize % 1024 == 0 and plan.depth > 32 else 16
+    pays = not tile.dots and tile.vectors > 1 and rows >= least * tile.rows and p.k > 1
     cycles = rows * ceil_div(columns, tile.lanes) * plan.depth / 2
     return replace(
         plan,
