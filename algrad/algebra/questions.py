@@ -47,7 +47,7 @@ def known_truth(test: Data) -> bool | None:
 def is_decision(x: Data, use: Use) -> bool:
     """Whether the use chooses what happens next, as opposed to computing with floats elsewhere."""
     converts = use.drops_derivative and use is not uses.HASH and is_inexact(x)
-    return not converts and use is not uses.PEEK
+    return use.is_guarded and not converts
 
 
 def deciding_part(g: Algebra, x: Data, use: Use) -> Data:

@@ -11,6 +11,7 @@ class Use(NamedTuple):
 
     description: str
     drops_derivative: bool = False
+    is_guarded: bool = True  # whether a trace may answer from the real arguments, behind a guard
 
     def __str__(self) -> str:
         return self.description
@@ -26,7 +27,7 @@ CEIL = Use("math.ceil(x)")
 FORMAT = Use("formatting")
 MASK = Use("a boolean mask or nonzero, whose result's shape depends on data,")
 # Asks only for contents that are at hand. It never makes a guard, or splits a batch.
-PEEK = Use("a look at the contents")
+PEEK = Use("a look at the contents", is_guarded=False)
 # Asks an oracle for the contents in the call that is being traced. It makes no guard.
 SAMPLE = Use("a sample of the contents")
 

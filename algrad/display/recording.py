@@ -106,7 +106,7 @@ class Recorder(Graph):
 
 def contents(x: Data) -> Data:
     """The plain array under all the layers of a value."""
-    return contents_of(x, Use("a picture")) if is_value(x) else x
+    return contents_of(x, Use("a picture", is_guarded=False)) if is_value(x) else x
 
 
 def record(

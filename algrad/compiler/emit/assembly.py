@@ -31,6 +31,8 @@ from algrad.compiler.passes.tapes.operations import Pop, Push
 BYTE = np.dtype(np.int8)
 # BLAS has threads of its own, which spin between calls. Less work than this stays serial.
 _THREADED_BESIDE_BLAS = 20_000_000
+# Between serial steps, a short parallel one only moves their arrays from cache to cache.
+_THREADED_IN_A_LOOP = 400_000
 _WORK_BETWEEN_POLLS = 100_000_000  # in a schedule: some tens of milliseconds
 _WORK_OF_A_STEP = 20  # calling it, whatever it does
 _MOST_INLINE_POINTS = 128  # of a kernel that a loop or branch has inline
@@ -61,7 +63,7 @@ class Assembly:
         )
         self.tapes: Tapes = {}
         self._inline = {x for step in routine.steps for x in self._inline_loops(step)}
-        self._functions = self._kernel_functions()
+        self._functions = self._kernel_functions(set(routine.steps))
         self.schedule = self._schedule(routine, is_nested=False)
         self._emit_main(routine.slots + schedule.CONTEXT)
 
@@ -93,7 +95,9 @@ class Assembly:
         code = engine.compile(self.module)
         return code, self._link(code)
 
-    def _kernel_functions(self) -> dict[FusedLoop, tuple[str, int, int]]:
+    def _kernel_functions(
+        self, outermost: set[FusedLoop | CallNode]
+    ) -> dict[FusedLoop, tuple[str, int, int]]:
         """For each loop: the name of its function, its scratch bytes and its work."""
         groups: dict[Kernel, list[FusedLoop]] = defaultdict(list)
         for loop, (kernel, _) in self._loops.items():
@@ -105,7 +109,8 @@ class Assembly:
             if kernel.domain:
                 kernel = kernel.with_constants(_common_constants(kernel, pointers))
             work = kernel.work if kernel.domain else len(kernel.body)
-            threads = work >= self._least_threaded
+            least = 0 if loops[0] in outermost else _THREADED_IN_A_LOOP
+            threads = work >= max(least, self._least_threaded)
             found = tasks.loop_step(self.module, kernel, len(pointers[0]), threads)
             functions.update(dict.fromkeys(loops, (*found, work)))
         return functions

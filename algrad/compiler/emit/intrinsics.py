@@ -42,6 +42,10 @@ class Copy(Elementwise):
     """The identity, for a loop that only moves or converts elements."""
 
 
+class Gate(Copy):
+    """The identity. Where its value is zero, the rest of its loop would only add zeros."""
+
+
 class Intrinsic(NamedTuple):
     """How to emit one elementwise operation."""
 
@@ -107,6 +111,7 @@ _FROM_LIBM = (
 )
 INTRINSICS: dict[Kind, Intrinsic] = {
     Copy: Intrinsic(lambda x: x, "biuf", 0),
+    Gate: Intrinsic(lambda x: x, cost=0),
     Astype: Intrinsic(lambda x: x, "biuf"),
     AsPython: Intrinsic(lambda x: x, "biuf", 0),
     arithmetic.Add: Intrinsic(operator.add, "biuf"),

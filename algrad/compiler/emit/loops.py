@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from algrad.algebra.operations.arithmetic import Pow
 from algrad.compiler.emit.boxes import PaddedLoads
-from algrad.compiler.emit.intrinsics import LONG, applied, cost, identity
+from algrad.compiler.emit.intrinsics import LONG, Gate, applied, cost, identity
 from algrad.compiler.llvm import elementary, ir
 from algrad.compiler.llvm.ir import F32, F64, I32, I64, Function, Operand, Register, element_of
 from algrad.compiler.llvm.registers import REDUCTIONS
@@ -82,6 +83,8 @@ class LoopNest:
         self._powers: dict[Apply, Callable[[Register], Register]] = {}
         is_quick = f.level == 0 and not self.rank
         self._called_from = called_from or (2 if is_quick else _least_called_cost(kernel))
+        gates = (i for i, x in enumerate(kernel.body) if type(x) is Apply and x.kind is Gate)
+        self._gate = next(gates, None)
         self._depths: list[int] = []
         for x in kernel.body:
             self._depths.append(self._depth(x))
@@ -104,9 +107,38 @@ class LoopNest:
     def _level(
         self, depth: int, sums: Sums, start: Operand = 0, stop: Operand | None = None
     ) -> Sums:
-        opened: dict[int, Store] = {}
         if depth == self.rank > 0:
             self._load_boxes()
+            if self._is_gated(depth):
+                return self._gated(sums, lambda: self._body(depth, dict(sums), start, stop))
+        return self._body(depth, sums, start, stop)
+
+    def _is_gated(self, depth: int) -> bool:
+        """A store at a deeper level that starts a sum afresh could not be skipped."""
+        if self._gate is None or self._depths[self._gate] != depth:
+            return False
+        stores = [(x, at) for x, at in zip(self.kernel.body, self._depths) if type(x) is Store]
+        return not any(x.fresh and (at > depth or at == self.rank) for x, at in stores)
+
+    def _gated(self, sums: Sums, rest: Callable[[], Sums]) -> Sums:
+        """Write `rest`, to be run only where some lane of the gate is not zero."""
+        assert self._gate is not None
+        is_open = ir.reduce("or", self._demanded(self._gate) != 0)
+        before = list(sums.values())
+        return dict(zip(sums, self.f.choose(is_open, lambda: [*rest().values()], lambda: before)))
+
+    def _demanded(self, i: int) -> Register:
+        """A value of the innermost loop, computed ahead of its turn."""
+        x = self.kernel.body[i]
+        if i not in self.values and not isinstance(x, Store):
+            picks = [pick[0] for pick in x.place.indices] if isinstance(x, Load) else []
+            for operand in x.operands if isinstance(x, Apply) else picks:
+                self._demanded(operand)
+            self.values[i] = self._compute(x, self.lanes)
+        return self.values[i]
+
+    def _body(self, depth: int, sums: Sums, start: Operand, stop: Operand | None) -> Sums:
+        opened: dict[int, Store] = {}
         for i, x in enumerate(self.kernel.body):
             if not isinstance(x, Store):
                 if self._depths[i] == depth and i not in self.values:
@@ -120,7 +152,8 @@ class LoopNest:
                 if x.combine:
                     opened[i], sums[i] = x, self._start(x, depth)
         if depth < self.rank:
-            sums = self._loop(depth, sums, start, stop)
+            inner = partial(self._loop, depth, sums, start, stop)
+            sums = self._gated(sums, inner) if self._is_gated(depth) else inner()
         for i, x in opened.items():
             assert x.combine is not None
             total = self._across_lanes(x, sums.pop(i))

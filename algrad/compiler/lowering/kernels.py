@@ -6,8 +6,9 @@ import math
 from typing import NamedTuple, TypeAlias
 
 from algrad.algebra.arraytype import Data, DType
-from algrad.compiler.emit.intrinsics import Kind, cost
+from algrad.compiler.emit.intrinsics import Gate, Kind, cost
 from algrad.compiler.lowering.fuse import is_pointwise
+from algrad.compiler.lowering.gates import gate_of
 from algrad.compiler.lowering.nodes import Access, FusedLoop, LoweredNode, MapNode
 from algrad.compiler.lowering.views import ArrayBuffer, Box, Sizes, coalesced, row_major
 
@@ -106,6 +107,7 @@ class _KernelWriter:
         self.body: list[Instruction] = []
         self.pointers: dict[Pointer, int] = {}
         self._values: dict[object, int] = {}
+        self._gate = gate_of(loop)
         self._origins: dict[ArrayBuffer, int] = {}
 
     def kernel(self) -> Kernel:
@@ -134,6 +136,14 @@ class _KernelWriter:
         return len(self.body) - 1
 
     def _value(self, access: Access, reader: LoweredNode) -> int:
+        value, dtype = self._read(access, reader), access.buffer.dtype
+        if self._gate is None or access.writer is not self._gate:
+            return value
+        if Gate not in self._values:
+            self._values[Gate] = self._add(Apply(Gate, (value,), (dtype,), dtype))
+        return self._values[Gate]
+
+    def _read(self, access: Access, reader: LoweredNode) -> int:
         known = self._values.get(access.writer)
         if known is not None and is_pointwise(access, reader):
             return known

@@ -122,7 +122,21 @@ class Simplifier(Builder):
                 return self.multiply(a, of.dtype.type(1 / number))
         elif op is POW and (number := _number(b, of)) is not None:
             return self._power(self.astype(a, of.dtype), number)
+        elif op is POW and type(b) is np.ndarray and b.size <= _LARGEST_FOLDED:
+            return self._powers(self.astype(a, of.dtype), b)
         return None
+
+    def _powers(self, x: Data, exponents: Data) -> Data:
+        """Small whole powers, as of `np.vander`. Each bit of an exponent picks a factor."""
+        sizes = abs(exponents.astype(float))
+        if not np.isin(sizes, range(LARGEST_UNROLLED_POWER + 1)).all():
+            return None
+        x = self.where(exponents < 0, self.divide(1, x), x) if (exponents < 0).any() else x
+        y = dtype_of(x).type(1)
+        for bit in range(int(sizes.max(initial=0)).bit_length()):
+            y = self.multiply(y, self.where(sizes.astype(int) >> bit & 1 == 1, x, 1))
+            x = self.multiply(x, x)
+        return y
 
     def _power(self, x: Data, exponent: float) -> Data:
         """A whole or half-integer power by multiplications."""

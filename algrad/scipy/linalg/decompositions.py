@@ -13,6 +13,9 @@ from algrad.numpy.operands import operand, require_option
 from algrad.numpy.registry import implements
 from algrad.scipy.linalg.solving import finite_operand
 
+# Pickles of 0.1.0 look for these here.
+from algrad.scipy.linalg.eigenvalues import eig, eigh, eigvals, eigvalsh  # noqa: F401  # isort: skip
+
 
 @implements(scipy.linalg.norm)
 def norm(
