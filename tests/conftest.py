@@ -13,6 +13,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+collect_ignore = ["support/torch_calls.py"]  # it imports PyTorch
+
 
 def pytest_addoption(parser):
     parser.addoption("--require-torch", action="store_true", help="fail if PyTorch is missing")

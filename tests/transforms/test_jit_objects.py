@@ -165,3 +165,13 @@ def test_a_seeded_generator_may_be_made_inside():
         return x + np.random.default_rng(3).normal(size=3)
 
     assert_allclose(ag.jit(f)(X), f(X))
+
+
+def test_chance_is_seen_through_an_attribute_of_what_is_captured():
+    class Problem:
+        def __init__(self):
+            self.noise = lambda: np.random.default_rng().normal()
+
+    problem = Problem()
+    with pytest.raises(TypeError, match="without a seed"):
+        ag.jit(lambda x: x + problem.noise())(X)

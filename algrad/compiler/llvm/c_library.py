@@ -5,7 +5,7 @@ import sys
 from functools import cache
 
 LIBM = frozenset({
-    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt", "hypot",
+    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt",
     "sin", "cos", "tan", "asin", "acos", "atan", "atan2",
     "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc",
 })  # fmt: skip
@@ -22,12 +22,12 @@ def symbols() -> dict[str, int]:
     """The addresses that the linker should not look for by itself.
 
     On Windows it would take each name from whichever loaded library has it first, which may be the
-    old msvcrt.dll. It would not find `hypotf` at all, since that is inline in Microsoft's header.
+    old msvcrt.dll.
     """
     found: dict[str, int] = {}
     if sys.platform == "win32":
         library = ctypes.CDLL("ucrtbase")
         for name in NAMES:
-            function = library["_hypotf" if name == "hypotf" else name]
+            function = library[name]
             found[name] = ctypes.cast(function, ctypes.c_void_p).value or 0
     return found

@@ -10,7 +10,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from algrad.compiler.llvm.elements import BOOL, I32, I64, Element, Number
+import numpy as np
+
+from algrad.compiler.llvm.elements import BOOL, ELEMENTS, I32, I64, Element, Number
 
 if TYPE_CHECKING:
     from algrad.compiler.llvm.ir import Function
@@ -150,7 +152,7 @@ class Register:
         return compare("ne", self, other)
 
     def convert(self, element: Element) -> Register:
-        """As `astype`. Floats out of an integer's range saturate, and NaN becomes 0."""
+        """As `astype`. NaN becomes 0, and floats saturate a signed type but wrap an unsigned one."""
         source, f = self.element, self.function
         if element is source:
             return self
@@ -160,9 +162,13 @@ class Register:
         if element is BOOL:
             return self != 0
         if is_cut:
+            wide = element if element.kind == "i" else ELEMENTS[np.dtype(np.uint64)]
+            types = f"{wide.mangle(self.lanes)}.{source.mangle(self.lanes)}"
             name = "fptosi" if element.kind == "i" else "fptoui"
-            types = f"{element.mangle(self.lanes)}.{source.mangle(self.lanes)}"
-            return f.call(f"llvm.{name}.sat.{types}", [self], element, self.lanes)
+            cut = f.call(f"llvm.{name}.sat.{types}", [self], wide, self.lanes)
+            if element.kind == "u":
+                cut = select(self < 0, self.convert(I64).convert(wide), cut)
+            return cut.convert(element)
         if element.name == source.name:  # IR has one type for signed and unsigned integers
             return Register(f, self.name, element, self.lanes)
         narrower, wider = _CASTS[source.kind + element.kind.replace("u", "i")]

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.operation import Args, Call, Operation
+from algrad.algebra.operation import Args, Call, Elementwise, Operation
 from algrad.algebra.program import (
     Inference,
     Instruction,
@@ -89,5 +90,23 @@ class Builder(Algebra):
 
 
 def any_instruction(program: Program, test: Callable[[Instruction], object]) -> bool:
-    """Whether a pass has anything to do. Looking is far cheaper than rebuilding the program."""
-    return any(map(test, all_instructions(program)))
+    """Whether a pass has anything to do. Looking is far cheaper than rebuilding the program.
+
+    Of the instructions that do one elementwise operation on real scalars, only one is shown.
+    """
+    return any(map(test, _distinct(program)))
+
+
+_DISTINCT: WeakKeyDictionary[Program, list[Instruction]] = WeakKeyDictionary()
+
+
+def _distinct(program: Program) -> list[Instruction]:
+    if program in _DISTINCT:
+        return _DISTINCT[program]
+    found: dict[object, Instruction] = {}
+    for step in all_instructions(program):
+        y = step.results[0]
+        is_scalar = not y.shape and y.dtype.kind == "f" and isinstance(step.op, Elementwise)
+        is_real = is_scalar and not any(type(x) is Var and x.dtype.kind == "c" for x in step.args)
+        found[type(step.op) if is_real else id(step)] = step
+    return _DISTINCT.setdefault(program, list(found.values()))

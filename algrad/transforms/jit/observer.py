@@ -18,7 +18,7 @@ CLOCKS = frozenset({"time", "time_ns", "perf_counter", "perf_counter_ns", "monot
 UNSEEDED = frozenset(
     {"default_rng", "RandomState", "SeedSequence", "PCG64", "Random", "SystemRandom", "urandom"}
 )
-_REFLECTION = frozenset({"__dict__", "asdict", "astuple", "attrgetter", "getattr", "vars"})
+REFLECTION = frozenset({"__dict__", "asdict", "astuple", "attrgetter", "getattr", "vars"})
 
 
 class Observer:
@@ -39,7 +39,7 @@ class Observer:
         finally:
             sys.setprofile(None)
         names = {name for code in self._code for name in code.co_names}
-        self.names = names if names.isdisjoint(_REFLECTION) else None
+        self.names = names if names.isdisjoint(REFLECTION) else None
 
     def _note(self, frame: FrameType, event: str, called: object) -> None:
         if event == "call":

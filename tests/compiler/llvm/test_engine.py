@@ -83,7 +83,7 @@ def test_every_c_function_that_an_intrinsic_calls_is_listed_and_links(target):
     # The assembler's names for what is called, or has its address taken to be called.
     pattern = r"^\s*(?:callq?|bl|movabsq)\s+\$?_?([a-z]\w*)"
     called = set(re.findall(pattern, assembly(module), re.MULTILINE))
-    assert {"hypotf", "fmod", "erfc"} <= called <= c_library.NAMES
+    assert {"cbrtf", "fmod", "erfc"} <= called <= c_library.NAMES
     compile(module)
 
 

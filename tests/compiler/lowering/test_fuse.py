@@ -1,8 +1,10 @@
 import numpy as np
-from compiled import routine_of
+import pytest
+from compiled import assert_compiles, routine_of
 
 import algrad as ag
 from algrad.compiler.emit.assembly import Assembly
+from algrad.compiler.lowering.gates import gate_of
 from algrad.compiler.lowering.kernels import kernel_of
 from algrad.compiler.lowering.nodes import FusedLoop
 
@@ -50,3 +52,18 @@ def test_a_sum_over_a_long_loop_does_not_keep_all_its_terms():
     w = np.ones((200, 200))
     arena = Assembly(routine_of(ag.grad(f), w, w[:2])).schedule.arena_bytes
     assert arena < 8 * w.nbytes
+
+
+@pytest.mark.parametrize("width", [2, 9])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_gradient_of_a_minimum_of_many_skips_the_losers(width, axis):
+    def cost(centres, points):
+        return np.sum(np.min(np.sum((points[:, None] - centres) ** 2, 2), axis))
+
+    rng = np.random.default_rng(0)
+    centres, points = rng.normal(size=(41, width)), rng.normal(size=(70, width))
+    centres[7], points[9] = centres[3], points[2]  # ties share the gradient
+    for argnums in 0, 1, (0, 1):
+        assert_compiles(ag.grad(cost, argnums), centres, points)
+    loops = routine_of(ag.grad(cost), centres, points).steps
+    assert any(gate_of(loop) for loop in loops)

@@ -48,7 +48,7 @@ def test_a_write_in_place_disturbs_no_other_value(f):
     assert_compiles(f, X)
 
 
-@pytest.mark.parametrize("dtype", [complex, np.float16, np.uint8])
+@pytest.mark.parametrize("dtype", [np.float16, np.longdouble, np.clongdouble])
 def test_numpy_runs_dtypes_that_have_no_machine_code(dtype):
     def f(x):
         return (x.T + x.T[0]).reshape(-1), x[::2], np.sum(abs(x).astype(float) ** 2)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from compiled import assert_same, names, program_of
+from compiled import assert_compiles, assert_same, names, program_of
 
 import algrad as ag
 from algrad.backends.eval import NUMPY
@@ -66,3 +66,13 @@ def test_a_users_operation_is_not_mistaken_for_ours():
             return 2 * x
 
     assert_same(ag.jit(lambda x: Sin()(x) + np.sin(x))(X), 2 * X + np.sin(X))
+
+
+def test_an_array_of_small_whole_powers_needs_no_pow():
+    def f(x):
+        return np.vander(x, 6), x[:, None] ** np.array([-3.0, 0, 16])
+
+    x = np.array([0.0, -0.0, -1.5, 1e30, np.inf, np.nan, 3.0])
+    assert_compiles(f, x)
+    assert_compiles(ag.grad(lambda x: np.sum(np.vander(x, 6))), x[:4])
+    assert "pow" not in ag.stages(f, x)["fused"]
