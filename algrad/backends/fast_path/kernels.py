@@ -94,3 +94,21 @@ def evaluate(op: Operation, *args: Data) -> Data:
     """What `op.evaluate(np, *args)` gives."""
     kernel = KERNELS.get(type(op))
     return kernel(op, *args) if kernel else op.evaluate(np, *args)
+
+
+def flushed_product(a: Data, b: Data) -> Data:
+    """`a @ b` in a derivative. In a large one, a factor's many subnormal numbers count as zero.
+
+    Some processors take over a hundred cycles for each multiplication that meets one.
+    """
+    if a.ndim < 2 or b.ndim < 2 or a.size * b.shape[-1] < 256**3 or a.dtype not in FLOATS:
+        return a @ b
+    return _without_subnormals(a) @ _without_subnormals(b)
+
+
+def _without_subnormals(x: Data) -> Data:
+    if x.dtype not in FLOATS:
+        return x
+    tiny = np.finfo(x.dtype).tiny
+    sample = abs(x[..., :: 1 + x.shape[-2] // 16, :: 1 + x.shape[-1] // 64])
+    return np.where(abs(x) < tiny, 0, x) if sample[sample < tiny].any() else x

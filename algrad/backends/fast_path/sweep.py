@@ -50,7 +50,7 @@ class Unchecked(Eval):
     multiply: Data = operator.mul
     chain: Data = operator.mul
     chain_divide: Data = operator.truediv
-    chain_matmul: Data = operator.matmul
+    chain_matmul: Data = staticmethod(kernels.flushed_product)
     bind: Data = staticmethod(kernels.evaluate)
 
     def broadcast_to(self, x: Data, shape: Data) -> Data:

@@ -152,7 +152,7 @@ class Register:
         return compare("ne", self, other)
 
     def convert(self, element: Element) -> Register:
-        """As `astype`. NaN becomes 0, and floats saturate a signed type but wrap an unsigned one."""
+        """As `astype`. NaN becomes 0. Floats saturate a signed type, and wrap an unsigned one."""
         source, f = self.element, self.function
         if element is source:
             return self

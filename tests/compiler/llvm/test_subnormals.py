@@ -27,3 +27,10 @@ def test_small_products_and_those_of_data_keep_them():
     assert_array_equal(pulled(16), 2 * TINY)
     a, b = np.full((128, 128), 1e-310), np.full((128, 128), 1e300)
     assert_allclose(ag.jit(np.matmul)(a, b), a @ b)
+
+
+def test_an_uncompiled_product_of_derivatives_changes_only_its_subnormal_terms():
+    x, seed = np.eye(256, dtype=np.float32), np.full((256, 256), TINY / 8, np.float32)
+    seed[::2, 1] = 3 * TINY
+    (found,) = ag.vjp(lambda w: x @ w, x)[1](seed)
+    assert_array_equal(found, np.where(seed < TINY, 0, seed))
