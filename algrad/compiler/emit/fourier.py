@@ -35,7 +35,8 @@ def fourier_step(module: Module, call: CallNode, threads: bool) -> str:
     assert isinstance(op, Fft)
     real, n = y.buffer.dtype, int(op.n)
     batch, strides = coalesced(y.shape[:-2], [x.strides[:-2], y.strides[:-2]])
-    batch, strides = (batch, strides) if batch else ((1,), [(0,), (0,)])
+    if not batch:
+        batch, strides = (1,), [(0,), (0,)]
     wanted = min(_MOST_TASKS, work(call) // TASK_WORK) if threads else 1
     parts = max(1, wanted // math.prod(batch[:-1]))
     rows = min(batch[-1], -(-batch[-1] // (parts * _GROUP)) * _GROUP)

@@ -209,7 +209,7 @@ def operand_dtypes(kind: Kind, args: Args, result: DType) -> tuple[DType, ...] |
     if rule.operands == "common":
         dtype = result_dtype(*args)
         kinds = {dtype_of(x).kind for x in args if not (type(x) is int and 0 <= x < 2**64)}
-        if np.uint64 in map(dtype_of, args):
+        if any(dtype_of(x) == np.uint64 for x in args):
             if "i" in kinds:  # NumPy compares these exactly, which no one type can
                 return None
         elif dtype.kind in "iu":

@@ -18,7 +18,7 @@ from algrad.algebra.indices import Span, whole
 from algrad.algebra.operation import Args, Elementwise
 from algrad.algebra.operations import accumulations, indexing, layout, products, reductions
 from algrad.algebra.operations.arithmetic import ADD, Chain, Multiply
-from algrad.algebra.operations.fourier import Fft
+from algrad.algebra.operations.fourier import Fft, Rfft
 from algrad.algebra.operations.guard import Guard
 from algrad.algebra.program import Instruction, Program, Var
 from algrad.compiler.emit.intrinsics import INTRINSICS, NATIVE, SCAN_STEPS, Copy, operand_dtypes
@@ -283,6 +283,8 @@ class Lowering(Dataflow):
         real, source = PARTS.get(y.dtype, y.dtype), self.view(x)
         if real not in NATIVE or source.buffer.dtype != real or 0 in (*shape_of(x), *y.shape):
             return None
+        if (dtype_of(x) in PARTS) == (type(op) is Rfft):  # `split_complex` converts it otherwise
+            return None
         if dtype_of(x) not in PARTS:
             source = source.sliced((*whole(source.shape), None))
         last, shape = len(y.shape), (*_sizes(y), 1 + (y.dtype in PARTS))
@@ -377,7 +379,7 @@ _VIEWS: dict[type, Callable[[Lowering, Any, BufferView], BufferView | None]] = {
     layout.Reshape: lambda flow, op, x: x.reshaped(op.shape) or flow.copy(x).reshaped(op.shape),
 }
 
-_FOURIER = Fft, *Fft.__subclasses__()
+_FOURIER: list[type] = [Fft, *Fft.__subclasses__()]
 _RULES: dict[type, Callable[..., BufferView | list[BufferView] | None]] = {
     **dict.fromkeys(_COMBINES, Lowering._reduction),
     layout.Concat: Lowering._concat,

@@ -37,6 +37,7 @@ def test_large_transforms_are_shared_among_threads(shape):
 
 def test_integers_and_repeated_rows():
     assert_native(lambda x: np.fft.fft(np.broadcast_to(x, (4, 6))), np.arange(6))
+    assert_native(np.fft.irfft, np.arange(6.0))
 
 
 def test_the_gradient_of_a_loop_of_transforms():

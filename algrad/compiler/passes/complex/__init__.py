@@ -51,7 +51,7 @@ def split_complex(program: Program) -> Program:
     """The program with its complex arithmetic, loops and products done on real parts."""
 
     def may_apply(x: Instruction) -> bool:
-        return any(map(_is_complex, (*x.args, *x.results)))
+        return isinstance(x.op, Fft) or any(map(_is_complex, (*x.args, *x.results)))
 
     return _Splitter.rewrite(program) if any_instruction(program, may_apply) else program
 
@@ -74,9 +74,7 @@ def _formula(kind: type, count: int, dtype: DType) -> Program:
 
 class _Splitter(Simplifier):
     def apply(self, op: Operation, *args: Data) -> Data:
-        rule = _RULES.get(type(op)) or (
-            _Splitter._elementwise_parts if type(op) in FORMULAS else None
-        )
+        rule = _RULES.get(type(op))
         if rule is not None:
             of = self.infer(op, args)
             dtypes = [dtype_of(x) for x in (*args, *(of if type(of) is tuple else [of]))]
@@ -110,7 +108,8 @@ class _Splitter(Simplifier):
                 b = self.astype(b, PARTS[dtype])
                 return self.whole([self.apply(op, x, b) for x in self.parts(a, dtype)], of)
         operands = [part for x in args for part in self.parts(x, dtype)]
-        ys = self.inline(_formula(type(op), len(args), PARTS[dtype]), operands)
+        kind: type = type(op)
+        ys = self.inline(_formula(kind, len(args), PARTS[dtype]), operands)
         if _is_complex(of):
             return self.whole(ys, of)
         y = self.broadcast_to(ys[0], of.shape)
@@ -248,6 +247,7 @@ def _linear(start: int | None, stop: int | None) -> Callable[..., Data]:
 
 
 _RULES: dict[type, Callable[..., Data]] = {
+    **dict.fromkeys(FORMULAS, _Splitter._elementwise_parts),
     **dict.fromkeys([Astype, AsPython], _Splitter._converted),
     **dict.fromkeys([*_LAYOUTS, Sum, Cumsum, indexing.Gather], _linear(0, 1)),
     **dict.fromkeys([indexing.Update, indexing.Scatter], _linear(0, 2)),
