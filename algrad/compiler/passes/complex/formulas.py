@@ -46,7 +46,7 @@ def _divide(a: Pair, b: Pair) -> Pair:
     is_wide = abs(b.re) >= abs(b.im)
     large, small = np.where(is_wide, b.re, b.im), np.where(is_wide, b.im, b.re)
     is_zero = (b.re == 0) & (b.im == 0)
-    ratio = np.where(is_zero, 0, small / large)
+    ratio = np.where(is_zero, 0, np.divide(small, large))
     scale = np.reciprocal(np.where(is_zero, 0, large + small * ratio))
     re = np.where(is_wide, a.re + a.im * ratio, a.re * ratio + a.im)
     return Pair(re * scale, np.where(is_wide, a.im - a.re * ratio, a.im * ratio - a.re) * scale)
