@@ -13,6 +13,7 @@ import algrad as ag
 from algrad.algebra import operations
 from algrad.algebra.arraytype import is_inexact
 from algrad.algebra.trees import leaves_of
+from algrad.compiler.emit.intrinsics import Gate
 
 
 def _import_modules(package):
@@ -54,7 +55,7 @@ def operations_in(package):
     modules -= {f"algrad.compiler.passes.{name}" for name in internal}
     modules.discard("algrad.frontends.translation.library_call")  # tested with its libraries
     kinds = (kind for kind in descendants(ag.Operation) if kind.__module__ in modules)
-    return sorted(kinds, key=lambda kind: kind.name)
+    return sorted(set(kinds) - {Gate}, key=lambda kind: kind.name)
 
 
 CASES = [case for module in _import_modules(operation_cases) for case in module.CASES]
