@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import cast
+from functools import wraps
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -27,8 +28,9 @@ from algrad.backends.graph.backward import as_gradient, checked_seed, sweep
 from algrad.backends.graph.nodes import Node
 from algrad.backends.graph.record import Graph
 from algrad.backends.interpreter import unboxed
-from algrad.errors import ShapeError, SpentError, UsageError
+from algrad.errors import MemberError, ShapeError, SpentError, UsageError
 from algrad.shapes.sizes import Shape
+from algrad.torch_spellings import KEYWORDS, spelling_of
 
 _RECORDING = ContextVar("recording", default=True)
 _accumulating = per_process_lock()
@@ -175,6 +177,22 @@ class Tensor(Value):
         """Nested lists of Python numbers, with no derivative."""
         return Value.tolist(self.detach())
 
+    def view(self, *args: Data, **options: Data) -> Data:
+        """As `ndarray.view`. Given sizes, as in PyTorch, it is `reshape`."""
+        sizes = args[0] if len(args) == 1 and isinstance(args[0], tuple | list) else args
+        if sizes and all(isinstance(n, int | np.integer) for n in sizes):
+            return self.reshape(*args)
+        return super().view(*args, **options)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if spelling := spelling_of(name):
+                raise MemberError(
+                    f"a Tensor has NumPy's methods, and .{name} is PyTorch's", f"Write {spelling}."
+                )
+            return object.__getattribute__(self, name)
+
     def __copy__(self) -> Tensor:
         return _restored(self.detach(), self.requires_grad, self.grad)
 
@@ -195,6 +213,38 @@ class Tensor(Value):
         source = getattr(getattr(self.link, "whole", self.link), "op", None)
         origin = f", from {source.name}" if source else ""
         return f"tensor({text}, shape={self.shape}, dtype={self.dtype}{state}{origin})"
+
+
+def _with_pytorchs_keywords(method: Callable[..., Data]) -> Callable[..., Data]:
+    @wraps(method)
+    def renamed(self: Tensor, *args: Data, **options: Data) -> Data:
+        return method(self, *args, **{KEYWORDS.get(key, key): x for key, x in options.items()})
+
+    return renamed
+
+
+def _refusing_pytorchs_keywords(method: Callable[..., Data], advice: str) -> Callable[..., Data]:
+    @wraps(method)
+    def checked(self: Tensor, *args: Data, **options: Data) -> Data:
+        if not KEYWORDS.keys().isdisjoint(options):
+            raise UsageError(
+                f"a Tensor's .{method.__name__} is NumPy's, which takes axis= and keepdims=", advice
+            )
+        return method(self, *args, **options)
+
+    return checked
+
+
+_SAME_MEANING = "all any argmax argmin argsort cumprod cumsum mean prod squeeze sum"
+for _name in _SAME_MEANING.split():
+    setattr(Tensor, _name, _with_pytorchs_keywords(getattr(Value, _name)))
+# With PyTorch's keywords, these would give something else than PyTorch does.
+for _name, _advice in {
+    **dict.fromkeys(["max", "min"], "It gives the values alone. For places, use argmax or argmin."),
+    **dict.fromkeys(["std", "var"], "For PyTorch's divisor of n - 1, add ddof=1."),
+    "sort": "It sorts in place. For a new array, use np.sort(x, axis).",
+}.items():
+    setattr(Tensor, _name, _refusing_pytorchs_keywords(getattr(Value, _name), _advice))
 
 
 def _restored(data: Data, requires_grad: bool, grad: Data) -> Tensor:

@@ -23,7 +23,7 @@ LAYERS = [
     ["scipy"],
     ["tables"],
     ["transforms"],
-    ["tensors"],
+    ["tensors", "torch_spellings"],
     ["frontends"],
     ["checks"],
     ["nn", "display"],

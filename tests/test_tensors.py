@@ -218,3 +218,17 @@ def test_a_write_to_data_changes_the_tensor_and_not_its_history():
     x.data[0] = 7
     (y + x.sum()).backward()
     assert_array_equal([x.data, x.grad, (2 * x).data], [[7, 1], [3, 5], [14, 2]])
+
+
+def test_pytorchs_spellings_work_or_name_ours():
+    x = ag.tensor(np.arange(6.0).reshape(2, 3), requires_grad=True)
+    assert x.sum(dim=1, keepdim=True).tolist() == [[3], [12]]
+    assert x.view(-1).shape == (6,) and x.view((3, 2)).shape == (3, 2)
+    for name, ours in ("exp", r"np\.exp\(x\)"), ("unsqueeze", "expand_dims"), ("mm", "x @ y"):
+        with pytest.raises(AttributeError, match=ours):
+            getattr(x, name)
+    with pytest.raises(TypeError, match="ddof=1"):
+        x.std(dim=0)
+    with pytest.raises(TypeError, match="argmax"):
+        x.max(dim=0)
+    assert not hasattr(x, "no_such_thing")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from types import MemberDescriptorType
 from typing import NamedTuple
 
@@ -48,12 +49,15 @@ def is_dataclass_instance(x: object) -> bool:
 
 def attributes(x: object) -> dict[str, Data]:
     """What an instance holds, in its `__dict__` and in its slots."""
-    found = dict(getattr(x, "__dict__", ()))
-    if hasattr(x, "__slots__"):
+    found: dict[str, Data] = {}
+    with suppress(AttributeError):  # a class's own `__getattr__` is not asked
+        found.update(object.__getattribute__(x, "__dict__"))
+    if hasattr(type(x), "__slots__"):
         for kind in type(x).__mro__:
             for name, member in vars(kind).items():
-                if type(member) is MemberDescriptorType and hasattr(x, name):
-                    found[name] = member.__get__(x)
+                if type(member) is MemberDescriptorType:
+                    with suppress(AttributeError):
+                        found[name] = member.__get__(x)
     return found
 
 

@@ -14,6 +14,7 @@ from algrad.nn.activations import (
 )
 from algrad.nn.attention import MultiHeadAttention
 from algrad.nn.combinators import Fork, Parallel, Residual, Sequential, Using
+from algrad.nn.convolution import Conv1d
 from algrad.nn.data import batches
 from algrad.nn.dense import Embedding, Linear
 from algrad.nn.descent import SGD, Adagrad, Adam, AdamW, RMSprop
@@ -24,7 +25,7 @@ from algrad.nn.initialisers import glorot, he
 from algrad.nn.layer import Frozen, Layer
 from algrad.nn.loop import Fitted, fit
 from algrad.nn.losses import absolute_error, binary_cross_entropy, cross_entropy, squared_error
-from algrad.nn.normalisation import BatchNorm, LayerNorm
+from algrad.nn.normalisation import BatchNorm, LayerNorm, RMSNorm
 from algrad.nn.optimiser import Optimiser
 from algrad.nn.recurrent import GRU, LSTM
 from algrad.nn.schedules import cosine_decay, exponential_decay, warmup
@@ -40,6 +41,7 @@ __all__ = [
     "AdamW",
     "AvgPool2d",
     "BatchNorm",
+    "Conv1d",
     "Conv2d",
     "Dropout",
     "Embedding",
@@ -53,6 +55,7 @@ __all__ = [
     "MultiHeadAttention",
     "Optimiser",
     "Parallel",
+    "RMSNorm",
     "RMSprop",
     "Residual",
     "Sequential",

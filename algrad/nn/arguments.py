@@ -11,7 +11,7 @@ from algrad.errors import ArgumentError, ShapeError
 from algrad.shapes.constraints import unify
 from algrad.shapes.sizes import Dim
 
-Pair: TypeAlias = int | tuple[int, int]
+Sizes: TypeAlias = int | tuple[int, ...]
 
 
 def whole_number(name: str, n: int, least: int = 1) -> int:
@@ -21,12 +21,12 @@ def whole_number(name: str, n: int, least: int = 1) -> int:
     return operator.index(n)
 
 
-def pair(name: str, sizes: Pair, least: int = 1) -> tuple[int, int]:
-    """A height and a width, given as one number or two."""
-    both = sizes if isinstance(sizes, Sequence) else (sizes, sizes)
-    if len(both) != 2:
-        raise ArgumentError(f"{name} must be one integer or two, not {sizes!r}")
-    return whole_number(name, both[0], least), whole_number(name, both[1], least)
+def per_axis(name: str, sizes: Sizes, rank: int, least: int = 1) -> tuple[int, ...]:
+    """A number for each of one or two axes, given as one for all or as one each."""
+    each = sizes if isinstance(sizes, Sequence) else (sizes,) * rank
+    if len(each) != rank:
+        raise ArgumentError(f"{name} must be one integer{' or two' * (rank - 1)}, not {sizes!r}")
+    return tuple(whole_number(name, n, least) for n in each)
 
 
 def in_range(name: str, x: Data, below: float = math.inf) -> Data:

@@ -2,32 +2,29 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from algrad.algebra.arraytype import Data
-from algrad.algebra.trees import Tree, leaves_like, tree_map
-from algrad.backends.foreign import lifting
-from algrad.backends.plain import owner
-from algrad.errors import ArgumentError, UsageError
+from algrad.algebra.trees import Tree, leaves_of, tree_map
+from algrad.errors import UsageError, warn
 from algrad.nn import losses
 from algrad.nn.arguments import whole_number
-from algrad.nn.data import batches, count_rows
-from algrad.nn.diagnosis import Loss, check_finite, dry_run, explain_loss
+from algrad.nn.data import count_rows
+from algrad.nn.diagnosis import Loss, check_finite, explain_loss
+from algrad.nn.feeding import Rows, Stream, holds_rows
 from algrad.nn.initialisers import generator
 from algrad.nn.optimiser import Optimiser, State
 from algrad.nn.progress import progress_bar
-from algrad.nn.training import Training, call
-from algrad.nn.weights import contents, flatten_trainable, in_style_of, is_parameter
-from algrad.transforms.gradients import value_and_grad
-from algrad.transforms.jit import jit
+from algrad.nn.steps import steps_for
+from algrad.nn.weights import contents, in_style_of, is_on_device
 
 
 class Fitted(NamedTuple):
-    """What `fit` returns. `history` has each epoch's mean "loss", and "validation" if asked."""
+    """What `fit` returns. `history` has each epoch's mean "loss", "validation" and metrics."""
 
     model: Tree
     state: State
@@ -37,23 +34,37 @@ class Fitted(NamedTuple):
 def fit(
     model: Tree,
     loss: Loss,
-    data: Sequence[Data],
+    data: Data,
     optimiser: Optimiser,
     *,
     rng: np.random.Generator,
     epochs: int = 1,
     batch_size: int = 32,
     drop_last: bool = False,
-    validation: Sequence[Data] | None = None,
+    validation: Data = None,
     state: State | None = None,
     compile: bool = True,
     progress: bool = True,
+    callback: Callable[[Fitted], object] | None = None,
+    metrics: Mapping[str, Loss] | None = None,
 ) -> Fitted:
-    """Minimise `loss(model, *batch)`, a mean over examples, on shuffled batches of `data`.
+    """Minimise `loss(model, *batch)`, a mean over examples, and return the trained model.
 
-    `data` and `validation` are tuples of arrays. The loss is dry-run first, and the whole step is
-    compiled. If `loss` has a parameter `training`, it gets a `Training` to pass on to the model.
-    To resume a run, pass its `state` and `rng`. A non-finite loss raises `FloatingPointError`.
+    The loss is dry-run first, and the whole step is compiled. If `loss` has a parameter `training`,
+    it gets a `Training` to pass on to the model. A non-finite loss raises `FloatingPointError`.
+    Ctrl-C ends the run with a warning, and what has been trained is returned.
+
+    :param model: a tree of arrays, which is not changed.
+    :param data: a tuple of arrays with a row for each example, which are shuffled for each epoch.
+        Or an iterable of batches, or a function that gives one for each epoch.
+    :param rng: the generator for shuffling, and for dropout.
+    :param batch_size: the rows in a batch, if `data` is a tuple of arrays.
+    :param drop_last: whether to leave out a last batch that has fewer rows.
+    :param validation: data on which the loss is evaluated after each epoch.
+    :param state: the optimiser's state at the end of a run, to resume it.
+    :param callback: called with a `Fitted` after each epoch. If it returns true, the run ends.
+    :param metrics: named functions like `loss`. After each epoch they are evaluated on
+        `validation`, or without that on `data`.
 
     >>> import algrad as ag
     >>> rng, x = np.random.default_rng(0), np.linspace(-1, 1, 64)
@@ -62,95 +73,79 @@ def fit(
     >>> round(float(fitted.model), 3), len(fitted.history["loss"])
     (3.0, 9)
     """
-    _check_arguments(loss, optimiser)
+    scores = _scores(loss, optimiser, validation is not None, metrics or {}, callback)
     epochs, size = whole_number("epochs", epochs, least=0), whole_number("batch_size", batch_size)
-    data, rng = _arrays(data, "data"), generator(rng)
-    held_out = () if validation is None else _arrays(validation, "validation")
-    per_epoch = count_rows(data) // size if drop_last else math.ceil(count_rows(data) / size)
-    if not per_epoch:
-        raise ArgumentError(f"with drop_last, {count_rows(data)} examples make no batch of {size}")
+    source = partial(_source, loss, any(map(is_on_device, leaves_of(model))), size)
+    scores_data = bool(scores) and validation is None
+    data, rng = source(data, "data", epochs * (1 + scores_data), drop_last), generator(rng)
+    held_out = data if validation is None else source(validation, "validation", epochs, False)
     state = optimiser.init(model) if state is None else state
     original, model = model, tree_map(contents, model)
-    for warning in _dry_runs(loss, model, data, held_out, size, drop_last):
+    steps = steps_for(original, loss, optimiser, scores, compile)
+    samples = [(*data.sample(), True)] + ([] if held_out is data else [(*held_out.sample(), False)])
+    for warning in steps.dry_runs(model, samples):
         warnings.warn(warning, stacklevel=2)
-    trained = [is_parameter(leaf) for leaf in flatten_trainable(original)[0]]
-    compiled: Data = jit if compile else lifting
-    step = compiled(partial(_step, loss, optimiser, trained))
-    score = compiled(partial(call, loss, training=None))
-    history: dict[str, list[float]] = {"loss": [], **({"validation": []} if held_out else {})}
-    with progress_bar(epochs * per_epoch, progress) as show:
-        for epoch in range(epochs):
-            total, seen, title = 0.0, 0, f"epoch {epoch + 1}/{epochs}"
-            for i, batch in enumerate(batches(*data, size=size, rng=rng, drop_last=drop_last), 1):
-                value, *updated = step(model, state, rng, *batch)
-                if not math.isfinite(value):
-                    explain_loss(loss, model, batch, f"the loss is {value} at {title}, batch {i}")
-                (model, state), rows = updated, batch[0].shape[0]
-                total, seen = total + float(value) * rows, seen + rows
-                show(epoch * per_epoch + i, f"{title}  loss {total / seen:.4g}")
-            history["loss"].append(total / seen)
-            if held_out:
-                history["validation"].append(_mean_loss(score, model, held_out, size))
-            figures = "".join(f"  {name} {values[-1]:.4g}" for name, values in history.items())
-            show((epoch + 1) * per_epoch, title + figures)
+    history: dict[str, list[float]] = {name: [] for name in ("loss", *scores)}
+
+    def so_far() -> Fitted:
+        return Fitted(tree_map(in_style_of, original, model), state, history)  # type: ignore[arg-type]
+
+    done, steps_in_all = 0, None if data.count is None else epochs * data.count
+    try:
+        with progress_bar(steps_in_all, progress) as show:
+            for epoch in range(epochs):
+                total, seen, title = 0.0, 0, f"epoch {epoch + 1}/{epochs}"
+                for i, batch in enumerate(data.epoch(rng), 1):
+                    value, *updated = steps.train(model, state, rng, *batch)
+                    if not math.isfinite(value):
+                        event = f"the loss is {value} at {title}, batch {i}"
+                        explain_loss(loss, model, batch, event)
+                    (model, state), rows, done = updated, batch[0].shape[0], done + 1
+                    total, seen = total + float(value) * rows, seen + rows
+                    show(done, f"{title}  loss {total / seen:.4g}")
+                figures = [total / seen, *(_means(steps.score, model, held_out) if scores else ())]
+                for values, figure in zip(history.values(), figures):
+                    values.append(figure)
+                show(done, title + "".join(f"  {k} {x:.4g}" for k, x in zip(history, figures)))
+                if callback and callback(so_far()):
+                    break
+    except KeyboardInterrupt:
+        warn(f"fit was interrupted after {done} steps, and returns the model as it then was")
     check_finite(model, "training failed at its end")
-    return Fitted(tree_map(in_style_of, original, model), state, history)
+    return so_far()
 
 
-def _step(
-    loss: Loss,
-    optimiser: Optimiser,
-    trained: list[bool],
-    model: Tree,
-    state: State,
-    rng: np.random.Generator,
-    *batch: Data,
-) -> tuple[Data, Tree, State]:
-    """One step of training. `trained` has a flag for each leaf: whether it is to be updated."""
-
-    def objective(model: Tree) -> tuple[Data, Tree]:
-        training = Training(rng)
-        return call(loss, model, *batch, training=training), training.updated(model)
-
-    (value, model), grads = value_and_grad(objective, has_aux=True)(model)
-    structure = flatten_trainable(model)[1]
-    gradients = zip(leaves_like(structure, grads, "the updated model"), trained)
-    grads = structure.unflatten(gradient if flag else None for gradient, flag in gradients)
-    return value, *optimiser.step(model, grads, state)
-
-
-def _check_arguments(loss: Loss, optimiser: Optimiser) -> None:
-    if getattr(loss, "__module__", None) == losses.__name__:
+def _scores(
+    loss: Loss, optimiser: Optimiser, validates: bool, metrics: Mapping[str, Loss], callback: object
+) -> dict[str, Loss]:
+    """What to evaluate after each epoch, once the arguments have been checked."""
+    if not isinstance(metrics, Mapping) or not metrics.keys().isdisjoint(("loss", "validation")):
         raise UsageError(
-            "the loss that fit takes is a function of the model and a batch",
-            f"Write def loss(model, x, y): return nn.{loss.__name__}(model(x), y).",
+            'metrics is a dict of functions, with names other than "loss" and "validation"',
+            'Write metrics={"accuracy": lambda model, x, y: np.mean(model(x).argmax(-1) == y)}.',
         )
+    for what, f in ("the loss that fit takes", loss), *(("a metric", f) for f in metrics.values()):
+        if getattr(f, "__module__", None) == losses.__name__:
+            raise UsageError(
+                f"{what} is a function of the model and a batch",
+                f"Write def loss(model, x, y): return nn.{f.__name__}(model(x), y).",
+            )
     if isinstance(optimiser, type) or not hasattr(optimiser, "step"):
         raise UsageError(f"fit needs an optimiser such as nn.Adam(0.01), not {optimiser!r}")
+    if callback is not None and not callable(callback):
+        raise UsageError(f"callback is a function of what has been fitted, not {callback!r}")
+    return {**({"validation": loss} if validates else {}), **metrics}
 
 
-def _dry_runs(
-    loss: Loss, model: Tree, data: Sequence[Data], held_out: Sequence[Data], size: int, drop: bool
-) -> list[str]:
-    n = count_rows(data)
-    found = dry_run(loss, model, data, min(size, n), trains=True)
-    if n > size and n % size and not drop:
-        advice = "It is the last, smaller batch that fails: drop_last=True leaves it out."
-        dry_run(loss, model, data, n % size, trains=True, advice=advice)
-    if held_out:
-        found += dry_run(loss, model, held_out, min(size, count_rows(held_out)), trains=False)
-    return list(dict.fromkeys(found))
+def _source(
+    loss: Loss, on_device: bool, size: int, data: Data, name: str, passes: int, drop_last: bool
+) -> Rows | Stream:
+    if holds_rows(data, name, loss):
+        return Rows(data, name, size, drop_last)
+    return Stream(data, name, passes, on_device)
 
 
-def _mean_loss(score: Loss, model: Tree, data: Sequence[Data], size: int) -> float:
-    parts = [float(score(model, *batch)) * count_rows(batch) for batch in batches(*data, size=size)]
-    return sum(parts) / count_rows(data)
-
-
-def _arrays(data: Sequence[Data], name: str) -> tuple[Data, ...]:
-    if not isinstance(data, tuple | list):
-        raise UsageError(f"{name} must be a tuple of arrays, such as (x, y) or (x,)")
-    arrays = tuple(owner().asarray(contents(x)) for x in data)
-    if not count_rows(arrays):
-        raise ArgumentError(f"{name} has no examples")
-    return arrays
+def _means(score: Loss, model: Tree, data: Rows | Stream) -> list[float]:
+    parts = [(list(map(float, score(model, *batch))), count_rows(batch)) for batch in data.epoch()]
+    figures, rows = zip(*parts)
+    return list(map(float, np.average(figures, 0, rows)))

@@ -56,11 +56,14 @@ def binary_cross_entropy(logits: Data, targets: Data, reduction: Reduction = "me
 
 
 @lifting
-def cross_entropy(logits: Data, targets: Data, reduction: Reduction = "mean") -> Data:
+def cross_entropy(
+    logits: Data, targets: Data, reduction: Reduction = "mean", *, ignore_index: int | None = None
+) -> Data:
     """Minus the log-likelihood of `targets`, given probabilities `softmax(logits)`.
 
     The last axis of `logits` is the class. `targets` are class numbers, without that axis, or
     probabilities, with it. A number that is no class raises, or in compiled code gives NaN.
+    Targets equal to `ignore_index`, such as padding, have no loss and do not count in the mean.
 
     >>> round(float(cross_entropy(np.zeros((2, 4)), np.array([3, 0]))), 4)  # log(4)
     1.3863
@@ -70,7 +73,15 @@ def cross_entropy(logits: Data, targets: Data, reduction: Reduction = "mean") ->
     if not shape_of(logits):
         raise ShapeError("cross_entropy needs logits with an axis of classes, not a scalar")
     if dtype_of(targets).kind in "iu" and len(shape_of(targets)) != len(shape_of(logits)):
-        return _reduced(_negative_log_likelihood(logits, targets), reduction)
+        if ignore_index is None:
+            return _reduced(_negative_log_likelihood(logits, targets), reduction)
+        is_kept = targets != ignore_index
+        each = np.where(is_kept, _negative_log_likelihood(logits, targets * is_kept), 0)
+        if reduction != "mean":
+            return _reduced(each, reduction)
+        return np.sum(each) / g.astype(np.maximum(np.sum(is_kept), 1), dtype_of(each))
+    if ignore_index is not None:
+        raise ArgumentError("ignore_index needs targets that are class numbers")
     advice = "Give class numbers as integers without the last axis, or probabilities with it."
     _, weights = _as_matching_arrays("cross_entropy", logits, targets, advice)
     return _reduced(-np.sum(g.chain(weights, log_softmax(logits)), axis=-1), reduction)

@@ -32,6 +32,22 @@ class LayerNorm(Layer):
         return (x - mean) / np.sqrt(variance + self.eps) * self.weight + self.bias
 
 
+class RMSNorm(Layer):
+    """Divides each example by its root mean square over the last axis, and learns a scale.
+
+    >>> RMSNorm(2, eps=0)(np.array([[-3.0, 3.0]]))
+    array([[-1.,  1.]])
+    """
+
+    def __init__(self, size: int, *, eps: float = 1e-6) -> None:
+        self.weight: Data = np.ones(whole_number("size", size))
+        self.eps = in_range("eps", eps)
+
+    def __call__(self, x: Data) -> Data:
+        check_axes(self, x, features=self.weight.shape[0])
+        return x / np.sqrt(np.mean(np.square(x), axis=-1, keepdims=True) + self.eps) * self.weight
+
+
 class BatchNorm(Layer):
     """Normalises each channel of [batch channels ...], over all the other axes.
 

@@ -11,7 +11,7 @@ _SECONDS_BETWEEN_FRAMES = 0.1
 
 
 @contextmanager
-def progress_bar(total: int, visible: bool) -> Iterator[Show]:
+def progress_bar(total: int | None, visible: bool) -> Iterator[Show]:
     """A function to call with the number of steps done and a line of text."""
     if not visible:
         yield lambda done, text: None
@@ -31,18 +31,19 @@ def progress_bar(total: int, visible: bool) -> Iterator[Show]:
         yield lambda done, text: bar.update(task, completed=done, description=text)
 
 
-def _notebook_bar(total: int) -> Show:
+def _notebook_bar(total: int | None) -> Show:
     from IPython.display import display
 
     def frame(done: int, text: str) -> dict[str, str]:
-        bar = f'<progress value="{done}" max="{total}"></progress>'
+        bar = f'<progress value="{done}" max="{total}"></progress>' if total else ""
         return {"text/html": f"{bar} <code>{text}</code>", "text/plain": text}
 
-    handle, due = display(frame(0, ""), raw=True, display_id=True), 0.0
+    handle, due, last = display(frame(0, ""), raw=True, display_id=True), 0.0, 0
 
     def show(done: int, text: str) -> None:
-        nonlocal due
-        if done == total or time.monotonic() >= due:
+        nonlocal due, last
+        is_end_of_epoch, last = done == last and total is None, done
+        if done == total or is_end_of_epoch or time.monotonic() >= due:
             handle.update(frame(done, text), raw=True)
             due = time.monotonic() + _SECONDS_BETWEEN_FRAMES
 

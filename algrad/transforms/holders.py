@@ -23,12 +23,16 @@ _LIBRARIES = sys.stdlib_module_names - {"argparse"} | {
 _CALLABLES = {MethodType: ("__self__", "__func__"), partial: ("func", "args", "keywords")}
 
 
+def is_library(module: str) -> bool:
+    return module.partition(".")[0] in _LIBRARIES
+
+
 def _is_ordinary(kind: type) -> bool:
     """Whether instances of this class keep their state in attributes, for users' code to read."""
     if kind is SimpleNamespace or kind.__module__.startswith("algrad.nn."):
         return not issubclass(kind, tuple)
     is_special = issubclass(kind, Enum | Operation | type | np.ndarray | tuple | list | dict)
-    return not is_special and kind.__module__.partition(".")[0] not in _LIBRARIES
+    return not is_special and not is_library(kind.__module__)
 
 
 is_ordinary: Callable[[type], bool] = lru_cache(maxsize=1024)(_is_ordinary)

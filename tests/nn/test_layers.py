@@ -240,7 +240,7 @@ def test_a_wrong_input_is_named_with_the_users_line(name, x, message):
         (lambda: build(nn.Linear, 0, 2), "n_in must be"),
         (lambda: build(nn.Linear, 2, 2.5), "n_out must be"),
         (lambda: nn.Linear(2, 2, rng=0), "default_rng"),
-        (lambda: build(nn.Conv2d, 1, 1, 3, padding="same"), "padding must be"),
+        (lambda: build(nn.Conv2d, 1, 1, 3, padding=-1), "padding must be"),
         (lambda: nn.MaxPool2d(2, padding=2), "more than half"),
         (lambda: build(nn.MultiHeadAttention, 6, 4), "multiple of heads"),
         (lambda: nn.Dropout(1), "less than 1"),
@@ -294,3 +294,8 @@ def test_one_starting_state_serves_a_whole_batch():
     assert_allclose(lstm.run(x, state)[0], [lstm.run(row, state)[0] for row in x])
     with pytest.raises(ValueError, match=r"a pair \(h, c\)"):
         lstm.run(x, state[0])
+
+
+def test_rms_norm_keeps_the_direction_and_sets_the_size():
+    x = np.array([[3.0, 4.0], [0.0, -2.0]])
+    assert_allclose(nn.RMSNorm(2, eps=0)(x), np.sqrt(2) * x / [[5], [2]])

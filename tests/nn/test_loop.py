@@ -1,5 +1,7 @@
 """Batches and the training loop."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -158,3 +160,97 @@ def test_progress_goes_to_standard_error(capsys):
     history = fit(np.zeros(3), squares, (X, Y), epochs=2, progress=True, compile=False).history
     out, err = capsys.readouterr()
     assert not out and f"epoch 2/2  loss {history['loss'][-1]:.4g}" in err
+
+
+SLOPE_DATA = np.linspace(-1, 1, 12), 3 * np.linspace(-1, 1, 12)
+
+
+def slope_loss(slope, x, y):
+    return nn.squared_error(slope * x, y)
+
+
+def fit_slope(data=SLOPE_DATA, loss=slope_loss, lr=0.5, **options):
+    rng = np.random.default_rng(0)
+    return nn.fit(0.0, loss, data, nn.SGD(lr), rng=rng, progress=False, **options)
+
+
+def test_a_callback_sees_each_epoch_and_can_end_the_run():
+    seen = []
+    fitted = fit_slope(epochs=9, callback=lambda now: seen.append(now.model) or len(seen) == 3)
+    assert len(fitted.history["loss"]) == 3 and fitted.model == seen[-1]
+    assert_allclose(seen, [fit_slope(epochs=n).model for n in (1, 2, 3)])
+
+
+@pytest.mark.parametrize("validation", [None, (np.arange(5.0), np.ones(5))])
+def test_metrics_are_means_over_all_the_examples(validation):
+    def miss(slope, x, y):
+        return np.mean(abs(slope * x - y))
+
+    fitted = fit_slope(epochs=2, batch_size=4, validation=validation, metrics={"miss": miss})
+    assert len(fitted.history["miss"]) == 2
+    assert fitted.history["miss"][-1] == pytest.approx(
+        miss(fitted.model, *validation or SLOPE_DATA)
+    )
+
+
+@pytest.mark.parametrize(
+    "wrap", [list, lambda items: dict(enumerate(items)).values(), lambda items: items.__iter__]
+)
+def test_batches_may_come_from_any_iterable(wrap):
+    items, slope = list(nn.batches(*SLOPE_DATA, size=5)), 0.0
+    for batch in 2 * items:
+        slope -= 0.5 * ag.grad(slope_loss)(slope, *batch)
+    fitted = fit_slope(wrap(items), epochs=2, validation=wrap(items))
+    assert fitted.model == pytest.approx(slope)
+    assert fitted.history["validation"][-1] == pytest.approx(slope_loss(slope, *SLOPE_DATA))
+
+
+def test_an_iterator_serves_one_epoch_and_no_more():
+    whole = fit_slope(list(nn.batches(*SLOPE_DATA, size=4))).model
+    assert fit_slope(nn.batches(*SLOPE_DATA, size=4)).model == whole
+    with pytest.raises(TypeError, match="empty after one pass"):
+        fit_slope(nn.batches(*SLOPE_DATA, size=4), epochs=2)
+
+
+def test_a_list_of_columns_is_still_arrays():
+    assert fit_slope([tuple(x) for x in SLOPE_DATA]).model == fit_slope().model
+
+
+def test_ctrl_c_returns_what_was_trained():
+    def interrupted():
+        yield SLOPE_DATA
+        yield SLOPE_DATA
+        raise KeyboardInterrupt
+
+    with pytest.warns(RuntimeWarning, match="after 2 steps"):
+        fitted = fit_slope(interrupted, epochs=5)
+    assert fitted.model == pytest.approx(fit_slope(epochs=2).model) and fitted.state["step"] == 2
+
+
+class Penalty:
+    weight = 1.0
+
+
+def test_a_second_run_compiles_again_only_if_something_has_changed():
+    scale, settings, traces = np.ones(1), {"shift": 0.0}, itertools.count()
+
+    def loss(slope, x, y):
+        next(traces)
+        return Penalty.weight * slope_loss(scale * slope + settings["shift"], x, y)
+
+    def check(lr=0.5, compiles=True):
+        before = next(traces)
+        found = fit_slope(loss=loss, lr=lr).model
+        assert (next(traces) > before + 1) == compiles
+        assert found == pytest.approx(fit_slope(loss=loss, lr=lr, compile=False).model)
+
+    check()
+    check(compiles=False)
+    scale[0] = 2
+    check()
+    settings["shift"] = 0.5
+    check()
+    Penalty.weight = 0.25
+    check()
+    check(lr=0.1)
+    check(lr=0.1, compiles=False)

@@ -117,3 +117,16 @@ def test_losses_take_lists():
 def test_labels_of_minus_one_are_refused():
     with pytest.raises(ValueError, match="from 0 to 1, but one is -1"):
         ag.grad(nn.binary_cross_entropy)(np.zeros(2), np.array([1, -1]))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ag.jit])
+@pytest.mark.parametrize("ignored", [-100, 0])
+def test_ignored_targets_have_no_loss_and_do_not_count(wrap, ignored):
+    logits = np.random.default_rng(0).normal(size=(4, 3)).astype(np.float32)
+    labels = np.array([1, ignored, 2, ignored])
+    both = wrap(ag.value_and_grad(lambda z, y: nn.cross_entropy(z, y, ignore_index=ignored)))
+    value, gradient = both(logits, labels)
+    wanted, slopes = ag.value_and_grad(nn.cross_entropy)(logits[::2], labels[::2])
+    assert value == pytest.approx(wanted) and value.dtype == np.float32
+    np.testing.assert_allclose(gradient[::2], slopes, 1e-5, 1e-7)
+    assert not gradient[1::2].any() and both(logits, np.full(4, ignored))[0] == 0

@@ -139,7 +139,7 @@ class Reach:
         found = [*gc.get_referents(*x.__closure__ or ()), x.__defaults__, x.__kwdefaults__]
         if str(x.__module__).startswith(("algrad.", "numpy.")):
             return found
-        self._names.update(names := _names(x.__code__))
+        self._names.update(names := names_in(x.__code__))
         return found + [x.__globals__.get(name) for name in names]
 
     def _contents(self, x: Data) -> list[object]:
@@ -174,6 +174,6 @@ def frozen_error(source: str) -> UsageError:
     )
 
 
-def _names(code: CodeType) -> list[str]:
-    inner = [name for x in code.co_consts if isinstance(x, CodeType) for name in _names(x)]
+def names_in(code: CodeType) -> list[str]:
+    inner = [name for x in code.co_consts if isinstance(x, CodeType) for name in names_in(x)]
     return [*code.co_names, *inner]

@@ -110,7 +110,7 @@ class State:
         elif _is_leaf(x):
             self.leaves[place], self._places[id(x)] = x, place
         elif (items := children(x)) is None:
-            self.key.append(_comparable(x))
+            self.key.append(comparable(x))
         else:
             self._visit_items(x, items, place)
 
@@ -160,11 +160,11 @@ def static_key(x: Data) -> object:
     return type(x), repr(x) if isinstance(x, float | complex | np.inexact) else x
 
 
-def _comparable(x: Data) -> object:
+def comparable(x: Data) -> object:
     if isinstance(x, set):
         return static_key(frozenset(x))
     if type(x) is np.ndarray:  # of strings or objects
-        return x.shape, *map(_comparable, x.flat)
+        return x.shape, *map(comparable, x.flat)
     is_plain_sparse = is_sparse(x) and type(x).__module__.startswith("scipy.")
     is_data = is_plain_sparse or isinstance(x, np.ndarray | array.array | bytearray)
     if is_data or (is_table(x) and not hooks.holds_value(x)):  # it may be changed in place
