@@ -33,6 +33,7 @@ notebooks: .venv-notebooks/ready
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/speed.py
+	.venv-bench/bin/python benchmarks/wide.py
 
 bench-libraries: .venv-libraries/ready
 	.venv-libraries/bin/python benchmarks/libraries.py --time

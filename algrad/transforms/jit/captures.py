@@ -23,7 +23,8 @@ _MOST_CAPTURED = 5000  # objects
 def captured_state(roots: Sequence[object]) -> tuple[object, ...] | None:
     """All that the user's code in `roots` can read, or None if that is too much to follow."""
     key: list[object] = []
-    pending, seen = deque(roots), {}
+    seen: dict[int, tuple[int, object]] = {}  # it holds each object, so that no id is reused
+    pending = deque(roots)
     while pending:
         x = pending.popleft()
         if is_value(x) or len(key) > _MOST_CAPTURED:
