@@ -82,7 +82,7 @@ def fit(
     state = optimiser.init(model) if state is None else state
     original, model = model, tree_map(contents, model)
     steps = steps_for(original, loss, optimiser, scores, compile)
-    samples = [(*x.sample(), x is data) for x in dict.fromkeys([data, held_out])]
+    samples: Data = [(*x.sample(), x is data) for x in dict.fromkeys([data, held_out])]
     for warning in steps.dry_runs(model, samples):
         warnings.warn(warning, stacklevel=2)
     history: dict[str, list[float]] = {name: [] for name in ("loss", *scores)}
