@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algrad.algebra.arraytype import ArrayType, Data, Namespace, V, dtype_of
+from algrad.algebra.arraytype import ArrayType, Data, DType, Namespace, V, dtype_of
 from algrad.algebra.operation import Args, Flags, Linear
 from algrad.shapes.constraints import unify
 from algrad.shapes.sizes import Dim
@@ -29,6 +29,12 @@ class Fft(Linear):
     def lengths(self) -> tuple[Dim, Dim]:
         """The lengths of the argument and of the result."""
         return self.n, self.n
+
+    def scale(self, dtype: DType) -> Data:
+        """The factor that `norm` puts on the plain sum, in the precision of `dtype`."""
+        norm = OPPOSITE[self.norm] if isinstance(self, Ifft | Irfft) else self.norm
+        n = np.finfo(dtype).dtype.type(int(self.n))
+        return {"backward": n / n, "ortho": 1 / np.sqrt(n), "forward": 1 / n}[norm]
 
     def _check_length(self, x: ArrayType) -> None:
         unify(x.shape[-1], self.lengths()[0], f"{self.name} needs {{b}} points, not {{a}}")

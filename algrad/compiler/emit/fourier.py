@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
-from algrad.algebra.operations.fourier import OPPOSITE, Fft
+from algrad.algebra.operations.fourier import Fft
 from algrad.compiler.emit import schedule
 from algrad.compiler.emit.tasks import TASK_WORK
 from algrad.compiler.llvm import ir, pocketfft
@@ -59,7 +57,7 @@ def fourier_step(module: Module, call: CallNode, threads: bool) -> str:
         op.name,
         n,
         real,
-        [source, task.table([_factor(op, real.type(n))], element), target],
+        [source, task.table([float(op.scale(real))], element), target],
         [run.length, x.shape[-2], y.shape[-2]],
         [step * real.itemsize for step in steps],
     )
@@ -74,8 +72,3 @@ def fourier_step(module: Module, call: CallNode, threads: bool) -> str:
             f.call(task.name, [context, loop.index])
     f.ret(0)
     return f.name
-
-
-def _factor(op: Fft, n: np.floating) -> float:
-    norm = OPPOSITE[op.norm] if op.name.startswith("i") else op.norm
-    return float({"backward": 1, "ortho": 1 / np.sqrt(n), "forward": 1 / n}[norm])

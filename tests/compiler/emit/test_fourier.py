@@ -50,3 +50,19 @@ def test_the_gradient_of_a_loop_of_transforms():
     x = np.linspace(-4, 4, 64)
     phases = np.exp(-1j * np.fft.fftfreq(64) ** 2)
     assert_native(ag.value_and_grad(energy), x**2 / 50)
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((128,), "f8"), ((2, 256), "f4"), ((4096,), "f8")])
+def test_a_short_row_in_a_loop_is_transformed_without_the_library(shape, dtype):
+    def step(x, _):
+        z, n = x + 1j * x[..., ::-1], shape[-1]
+        half = z[..., : n // 2 + 1]
+        ys = np.fft.fft(z), np.fft.ifft(z, norm="ortho"), np.fft.rfft(x), np.fft.irfft(half)
+        return x / 2, ys
+
+    def f(x):
+        return ag.scan(step, x, length=2)
+
+    x = RNG.normal(size=shape).astype(dtype)
+    assert_native(f, x)
+    assert "fft" not in ag.stages(f, x)["fused"]

@@ -34,6 +34,7 @@ from algrad.algebra.operations.reductions import Sum
 from algrad.algebra.program import Instruction, Program, Var, eliminate_dead_code, programs_in
 from algrad.backends.trace import traced
 from algrad.compiler.passes.builder import any_instruction
+from algrad.compiler.passes.complex import stockham
 from algrad.compiler.passes.complex.formulas import FORMULAS, Pair
 from algrad.compiler.passes.complex.operations import PARTS, Interleave, Part
 from algrad.compiler.passes.simplify import LARGEST_UNROLLED_POWER, Simplifier
@@ -53,7 +54,12 @@ def split_complex(program: Program) -> Program:
     def may_apply(x: Instruction) -> bool:
         return isinstance(x.op, Fft) or any(map(_is_complex, (*x.args, *x.results)))
 
-    return _Splitter.rewrite(program) if any_instruction(program, may_apply) else program
+    if not any_instruction(program, may_apply):
+        return program
+    splitter = _Splitter()
+    splitter.is_nested = False
+    outputs = splitter.inline(program, program.inputs)
+    return eliminate_dead_code(Program(program.inputs, splitter.instructions, outputs))
 
 
 def _is_complex(x: Data) -> bool:
@@ -73,6 +79,8 @@ def _formula(kind: type, count: int, dtype: DType) -> Program:
 
 
 class _Splitter(Simplifier):
+    is_nested = True  # in the body of a loop or branch
+
     def apply(self, op: Operation, *args: Data) -> Data:
         rule = _RULES.get(type(op))
         if rule is not None:
@@ -155,6 +163,8 @@ class _Splitter(Simplifier):
         dtype = np.result_type(of.dtype, 1j)
         if dtype not in PARTS:
             return None
+        if self.is_nested and stockham.suits(op, x):
+            return stockham.transformed(self, op, self.astype(x, dtype))
         return self.record(op, [self.astype(x, PARTS[dtype] if type(op) is Rfft else dtype)])
 
     # Products and solves
