@@ -59,7 +59,7 @@ CALLS = {
         x * torch.linspace(0, 1, x.size(1)); x @ torch.eye(x.size(1), dtype=x.dtype)
         x * torch.tensor(x.shape[0]).sqrt(); x + torch.tensor([x.size(0), 1]).sum(); x * x.numel()
         x.type_as(x.float()); x.to('cpu', torch.float32); x.type(torch.FloatTensor); x.detach() * x
-        x.data * x; x * x[0, 0].item(); torch.einsum('ij,kj->ik', x, x); torch.tensordot(x, x)
+        x.data * x; torch.autograd.Variable(x) * x; x * x[0, 0].item(); torch.einsum('ij,kj->ik', x, x); torch.tensordot(x, x)
         torch.outer(x[0], x[:, 0]); x[0].dot(x[1]); x.mv(x[0]); torch.addmm(x[:, 0], x, x.T, beta=2)
         torch.linalg.inv(x.T @ x); torch.linalg.solve(x.T @ x, x[0]); torch.logdet(x.T @ x)
         torch.linalg.cholesky(x.T @ x); torch.linalg.eigvalsh(x.T @ x); torch.det(x.T @ x)

@@ -196,6 +196,9 @@ class Interpreter:
         if source == "jax/_src/numpy/linalg.py" and label in FUNCTIONS:
             ys = FUNCTIONS[label](*xs)
             return list(ys) if isinstance(ys, tuple) else [ys]
+        if is_jaxs and label == "_where":  # whose broadcasts are the user's, and so are linted
+            cases = [self._fitted(x, eqn.outvars[0].aval) for x in xs[1:]]
+            return [owner(xs[0], *cases).where(xs[0], *cases)]
         # All calls of one of JAX's own functions share the first one's trace, and so its lines.
         body = partial(self.run, closed, at=place if is_jaxs else None)
         if name in _CUSTOM and not self._dry:

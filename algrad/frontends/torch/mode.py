@@ -106,8 +106,9 @@ class Translation(TorchFunctionMode):
 
     def proxy(self, x: Data) -> Data:
         """A tensor for a value or an ndarray. The mode must be off."""
-        tensor = self._blank.as_subclass(Proxy)
-        tensor._value = self.held(x)
+        blank = torch.empty((), dtype=_UNUSED_DTYPE, device="meta")
+        tensor = blank.as_subclass(Proxy)
+        tensor._value = blank.untyped_storage()._value = self.held(x)
         return tensor
 
     def held(self, x: Data) -> Value:
@@ -140,7 +141,11 @@ class Translation(TorchFunctionMode):
 
     def _read(self, tensor: Data) -> Value:
         if tensor.dtype is _UNUSED_DTYPE:
-            raise _unseen()
+            # `torch.autograd.Variable(x)` detaches behind the mode's back, but keeps the storage.
+            if tensor.ndim or not hasattr(storage := tensor.untyped_storage(), "_value"):
+                raise _unseen()
+            detached: Value = layout.detached(storage._value)
+            return detached
         if torch.nn.parameter.is_lazy(tensor):
             return self._lazy(tensor)
         if tensor.layout is not torch.strided or tensor.is_nested:

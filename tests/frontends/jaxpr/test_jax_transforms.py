@@ -57,6 +57,10 @@ def column(x):
     return x[:, 0].sum(1, keepdims=True) - x[:, 0, 0]  # warning: every pair
 
 
+def chosen_for_every_pair(x):
+    return jnp.where(x[:, 0, 0] > 0, x[:, 1].sum(1, keepdims=True), 0)  # warning: every pair
+
+
 def reduced_crosswise(x):
     return (square := x[0] @ x[0].T) / square.sum(1)  # warning: wrong axis
 
