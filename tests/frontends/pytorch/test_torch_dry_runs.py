@@ -1,9 +1,12 @@
 """Dry runs of PyTorch code. A line at fault ends in a comment with the finding's severity."""
 
 import copy
+import doctest
 import functools
 import inspect
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -215,6 +218,15 @@ def test_the_library_is_told_by_a_tensor_or_else_suggested():
 
     assert str(ag.check(f, torch.empty(2, 3, device="meta")).output) == "float32[2 3]"
     assert 'library="torch"' in str(ag.check(f, "2 3"))
+
+
+def test_the_example_that_opens_the_manuals_page(tmp_path, monkeypatch, capsys):
+    page = Path(__file__).parents[3].joinpath("docs/dry-runs.md").read_text("utf-8")
+    model, call, shown = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:3]
+    monkeypatch.chdir(tmp_path)
+    (path := tmp_path / "model.py").write_text(model)
+    exec(compile(model + call, path, "exec"), {"ag": ag, "__name__": "model"})
+    assert doctest.OutputChecker().check_output(shown, capsys.readouterr().out, doctest.ELLIPSIS)
 
 
 ANNOTATED = """
