@@ -20,6 +20,8 @@ _INTERNAL_PACKAGES = (
     "opt_einsum",
     "array_api_compat",
     "contextlib",
+    "jax",
+    "torch",
 )
 _LIBRARIES = ("algrad.numpy", "algrad.scipy", "algrad.nn")
 
@@ -125,7 +127,8 @@ def _is_users(frame: FrameType) -> bool:
 
 
 def _is_layer(frame: FrameType) -> bool:
-    return frame.f_code.co_name == "__call__" and _module(frame).startswith("algrad.nn.")
+    package = {"__call__": "algrad.nn.", "forward": "torch.nn."}.get(frame.f_code.co_name)
+    return package is not None and _module(frame).startswith(package)
 
 
 def _is_library_function(frame: FrameType) -> bool:
