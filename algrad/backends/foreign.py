@@ -32,7 +32,7 @@ class Kind(NamedTuple):
 
 def _from_library(name: str) -> Callable[[Data], bool]:
     """A test that does not import the library."""
-    return lambda x: any(cls.__module__.partition(".")[0] == name for cls in type(x).__mro__)
+    return lambda x: any(str(cls.__module__).partition(".")[0] == name for cls in type(x).__mro__)
 
 
 def _named_algebra(leaves: Sequence[Data]) -> Algebra:

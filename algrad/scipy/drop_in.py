@@ -67,7 +67,7 @@ class _Watched:
 
 def parts_of(x: object) -> dict[str, Data] | None:
     """The arguments that would make a copy of one of SciPy's bounds or constraints, or None."""
-    if not type(x).__module__.startswith(_HOMES) or type(x).__name__ not in _RECORDS:
+    if not str(type(x).__module__).startswith(_HOMES) or type(x).__name__ not in _RECORDS:
         return None
     return {name: getattr(x, name) for name in _RECORDS[type(x).__name__]}
 
@@ -104,8 +104,8 @@ def _watched(name: str, x: Data) -> Data:
 def _is_compiled_or_scipys(x: object) -> bool:
     """Whether SciPy tells `x` by its class, as it does a C function or a Jacobian's update rule."""
     return any(
-        kind.__module__.partition(".")[0] in ("ctypes", "_ctypes", "_cffi_backend")
-        or kind.__module__.startswith(("scipy.optimize", "scipy.sparse", "scipy._lib"))
+        str(kind.__module__).partition(".")[0] in ("ctypes", "_ctypes", "_cffi_backend")
+        or str(kind.__module__).startswith(("scipy.optimize", "scipy.sparse", "scipy._lib"))
         for kind in (x if isinstance(x, type) else type(x)).__mro__
     )
 

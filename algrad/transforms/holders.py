@@ -29,6 +29,8 @@ def is_library(module: str) -> bool:
 
 def _is_ordinary(kind: type) -> bool:
     """Whether instances of this class keep their state in attributes, for users' code to read."""
+    if type(kind.__module__) is not str:  # as for the functions that Cython makes
+        return False
     if kind is SimpleNamespace or kind.__module__.startswith("algrad.nn."):
         return not issubclass(kind, tuple)
     is_special = issubclass(kind, Enum | Operation | type | np.ndarray | tuple | list | dict)

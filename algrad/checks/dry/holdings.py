@@ -149,7 +149,7 @@ class Holdings:
             return
         for base in kind.__bases__:
             self._follow(base)
-        is_followed = self._is_followed(kind.__module__)
+        is_followed = self._is_followed(str(kind.__module__))
         self.classes += [kind] * is_followed
         for name, x in list(vars(kind).items()):
             if callable(x) or hasattr(type(x), "__get__"):
@@ -167,7 +167,7 @@ def parts_of(x: Data) -> dict[Data, Data] | None:
         return None
     items = children(x)
     if items and is_ordinary(kind) and is_installed(kind.__module__):
-        modules = {type(y).__module__.partition(".")[0] for y in items.values()}
+        modules = {str(type(y).__module__).partition(".")[0] for y in items.values()}
         return None if modules & _RESOURCES else items
     return items
 

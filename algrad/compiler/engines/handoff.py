@@ -13,8 +13,8 @@ from algrad.algebra.trees import Structure
 from algrad.backends.foreign import default_algebra, kind_of
 from algrad.compiler.engines.engine import prepared
 from algrad.compiler.engines.executable import Entry, Executable
-from algrad.compiler.passes.expand import is_pure
 from algrad.compiler.passes.simplify import simplify
+from algrad.compiler.purity import is_pure
 from algrad.compiler.replay import Replay
 from algrad.errors import NeedsDataError, warn
 

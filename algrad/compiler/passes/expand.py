@@ -8,12 +8,8 @@ the operation stays, and the compiled code calls its `evaluate` on real arrays.
 
 from __future__ import annotations
 
-import dis
-import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import is_dataclass
-from types import CodeType, ModuleType
 
 import numpy as np
 
@@ -30,22 +26,16 @@ from algrad.compiler.emit.intrinsics import NATIVE
 from algrad.compiler.lowering.lower import LOWERED
 from algrad.compiler.passes.builder import Builder, any_instruction
 from algrad.compiler.passes.decompose import DECOMPOSED
+from algrad.compiler.purity import is_immutable, only_computes
 
 LONGEST = 300  # instructions; an expansion that loops over elements would be slow to compile
 _WITH_RULES = LOWERED | DECOMPOSED | {StopGradient, WithSlopeOf, Arange}
 _MAGNITUDES = 0, 1e-300, 1e-30, 1e-9, 0.01, 0.3, 0.5, 1, 2, 7.5, 40, 800, 1e9, 1e30, 1e300, math.inf
-_PURE_BUILTINS = frozenset({"abs", "float", "int", "len", "max", "min", "pow", "range", "sum"})
-_PURE_MODULES = frozenset({"math", "numpy", "scipy.special", "algrad.numpy"})
 
 
 def expand_operations(program: Program) -> Program:
     """The program with operations that have no rule replaced by ones that do, where possible."""
     return _Expander.rewrite(program) if any_instruction(program, _is_expandable) else program
-
-
-def is_pure(op: Operation) -> bool:
-    """Whether tracing `op.evaluate` once is sure to stand for every later call of it."""
-    return is_builtin(op) or (_is_immutable(op) and _only_computes(op))
 
 
 def _has_rule(op: Operation) -> bool:
@@ -62,7 +52,7 @@ class _Expander(Builder):
         self._expansions: dict[object, Program | None] = {}
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        if _has_rule(op) or not _is_immutable(op):
+        if _has_rule(op) or not is_immutable(op):
             return self.record(op, args)
         types = [type_of(x) for x in args]
         key = op if vars(op) else type(op), *types
@@ -74,17 +64,6 @@ class _Expander(Builder):
             instruction.location = self.location
         results = self.inline(program, args)
         return tuple(results) if type(self.infer(op, args)) is tuple else results[0]
-
-
-def _is_immutable(op: Operation) -> bool:
-    """Whether its parameters can be compiled in. A call of `evaluate` sees any later change."""
-    if not is_dataclass(op) or type(op).__hash__ is object.__hash__:
-        return not vars(op)
-    try:
-        hash(op)
-    except TypeError:  # it is not frozen, or it holds an array
-        return False
-    return True
 
 
 def _expansion(op: Operation, types: Sequence[ArrayType]) -> Program | None:
@@ -114,7 +93,7 @@ class _NativeTrace(Trace):
         return Trace.apply(self, op, *args) if _has_rule(op) else NotImplemented
 
     def apply_evaluation(self, op: Operation, args: Args) -> Data:
-        pure = is_builtin(op) or _only_computes(op)
+        pure = is_builtin(op) or only_computes(op)
         return super().apply_evaluation(op, args) if pure else NotImplemented
 
 
@@ -171,27 +150,3 @@ def _trials(types: Sequence[ArrayType], elementwise: bool) -> Iterator[list[Data
 
     for scale in [1] if elementwise else [1, 1e-12, 1e3, 1e30]:
         yield [sample(of, scale) for of in types]
-
-
-def _only_computes(op: Operation) -> bool:
-    """Whether a user's `evaluate` plainly does nothing but arithmetic on its arguments.
-
-    It is allowed to print, log, or draw random numbers, and must then run on every call.
-    """
-    function = op.evaluate
-    code, scope = function.__code__, inspect.getclosurevars(function)
-    outside = [*scope.globals.values(), *scope.nonlocals.values()]
-    members = [getattr(op, name) for name in code.co_names if hasattr(op, name)]
-    writes = {"STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF", "IMPORT_NAME"}
-    return (
-        all(isinstance(x, np.ufunc) or _is_pure_module(x) for x in outside)
-        and all(isinstance(x, int | float | str) for x in members)
-        and _PURE_BUILTINS.issuperset(scope.builtins)
-        and "random" not in code.co_names
-        and not (function.__defaults__ or any(isinstance(x, CodeType) for x in code.co_consts))
-        and writes.isdisjoint(x.opname for x in dis.get_instructions(code))
-    )
-
-
-def _is_pure_module(x: object) -> bool:
-    return isinstance(x, ModuleType) and x.__name__ in _PURE_MODULES

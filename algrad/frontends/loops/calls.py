@@ -109,7 +109,7 @@ def _module(f: object) -> str:
     owner = getattr(f, "__self__", f) if type(f) in (BuiltinMethodType, MethodType) else f
     if isinstance(owner, ModuleType):
         return owner.__name__
-    return owner.__module__ if isinstance(owner, type) else type(owner).__module__
+    return str(owner.__module__ if isinstance(owner, type) else type(owner).__module__)
 
 
 def _package(f: object) -> str:

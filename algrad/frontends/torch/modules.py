@@ -43,7 +43,11 @@ class SavedState:
                 waiting += x.values() if isinstance(x, dict) else x
             elif isinstance(x, MethodType):
                 waiting.append(x.__self__)
-            elif type(x).__module__.partition(".")[0] not in ("logging", "threading", "algrad"):
+            elif str(type(x).__module__).partition(".")[0] not in (
+                "logging",
+                "threading",
+                "algrad",
+            ):
                 self._classes.append((x, type(x)))
                 waiting.append(getattr(x, "__dict__", None))
 

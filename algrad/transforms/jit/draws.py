@@ -144,7 +144,7 @@ class Reach:
 
     def _contents(self, x: Data) -> list[object]:
         is_named_tuple = isinstance(x, tuple) and hasattr(x, "_fields")
-        if type(x).__module__.startswith("algrad.") or not (is_named_tuple or is_ordinary(type(x))):
+        if not (is_named_tuple or is_ordinary(type(x))) or type(x).__module__.startswith("algrad."):
             return gc.get_referents(x)[:100]
         items = dict(zip(x._fields, x)) if is_named_tuple else attributes(x)
         functions = {name: f for name, f in items.items() if type(f) is FunctionType}
