@@ -35,9 +35,18 @@ def library_of_class(kind: type) -> str | None:
 
 
 def library_of(f: Callable[..., Tree], specs: Sequence[Tree]) -> str | None:
-    """The library that `f`, the object that it is a method of, or one of its arguments is from."""
-    objects = model_of(f), *trees.leaves_of(specs)
-    return next(filter(None, (library_of_class(type(x)) for x in objects)), None)
+    """The library that `f`, the object that it is a method of, or one of its arguments is from.
+
+    NumPy code may be given another library's arrays, so those count only if `f` names that one.
+    """
+    code, space = getattr(f, "__code__", None), getattr(f, "__globals__", {})
+    modules = [space.get(name) for name in code.co_names] if code else []
+    named = {x.__name__.partition(".")[0] for x in modules if type(x) is ModuleType}
+    for x in model_of(f), *trees.leaves_of(specs):
+        library = library_of_class(type(x))
+        if library and (library in named or not hasattr(x, "dtype") or callable(x)):
+            return library
+    return None
 
 
 def advise_on_library(run: ModelRun) -> None:
