@@ -29,7 +29,7 @@ docs: .venv-test/ready
 	.venv-test/bin/sphinx-build -W docs docs/_build
 
 notebooks: .venv-notebooks/ready
-	.venv-notebooks/bin/jupyter lab notebooks
+	.venv-notebooks/bin/jupyter lab --config=notebooks/.lab/config.py
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/speed.py

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 from itertools import islice
-from types import CodeType, FrameType
-from typing import NamedTuple
+from types import CodeType, FrameType, TracebackType
+from typing import Any, NamedTuple
 
 _LIBRARIES = frozenset({"algrad", "numpy", "scipy", "optree", "opt_einsum", "array_api_compat"})
 _BETWEEN = _LIBRARIES | {"contextlib", "einops", "functools", "pandas", "xarray"}
@@ -50,7 +50,17 @@ class Location(NamedTuple):
         return []
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.filename)}:{self.lineno}   {self.text}".rstrip()
+        # IPython gives a cell a made-up file name, which means nothing to its author.
+        shell = _ipython_shell()
+        cell = shell and shell.compile.format_code_name(self.filename)
+        place = f"{' '.join(cell)}, line " if cell else f"{os.path.basename(self.filename)}:"
+        return f"{place}{self.lineno}   {self.text}".rstrip()
+
+
+def _ipython_shell() -> Any:
+    """IPython's shell, if this is a notebook or its console. IPython is never imported for this."""
+    ipython = sys.modules.get("IPython")
+    return ipython and ipython.get_ipython()
 
 
 _LOCATION: ContextVar[Location | None] = ContextVar("location", default=None)
@@ -149,6 +159,45 @@ class AlgradError(Exception):
         if self.advice:
             lines.append(f"  {self.advice}")
         return encodable("\n".join(lines))
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython prints: the user's frames, or all of them after `%xmode Verbose`."""
+        formatter = _ipython_shell().InteractiveTB
+        lines: list[str]
+        if formatter.mode == "Verbose":
+            lines = formatter.structured_traceback(type(self), self, self.__traceback__)
+            return lines
+        with _without_library_frames(self):
+            lines = formatter.structured_traceback(type(self), self, self.__traceback__, 0)
+        return [*lines, "algrad's own frames are hidden. To see them: %xmode Verbose, then %tb"]
+
+
+@contextmanager
+def _without_library_frames(error: BaseException) -> Iterator[None]:
+    """A context in which an error and its causes have only the user's frames."""
+    whole: dict[BaseException, TracebackType | None] = {}
+    cause: BaseException | None = error
+    while cause is not None and cause not in whole:
+        whole[cause] = cause.__traceback__
+        cause.__traceback__ = _users_part(cause.__traceback__)
+        cause = cause.__cause__ or cause.__context__
+    try:
+        yield
+    finally:
+        for cause, traceback in whole.items():
+            cause.__traceback__ = traceback
+
+
+def _users_part(entry: TracebackType | None) -> TracebackType | None:
+    entries = []
+    while entry is not None:
+        entries.append(entry)
+        entry = entry.tb_next
+    for kept in reversed(entries):
+        module = kept.tb_frame.f_globals.get("__name__", "")
+        if _is_users(module) and not module.startswith("IPython."):
+            entry = TracebackType(entry, kept.tb_frame, kept.tb_lasti, kept.tb_lineno)
+    return entry
 
 
 # The running transform's latest refusal of each kind and place, in case one is swallowed.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from xml.etree import ElementTree
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.trees import Tree
@@ -11,14 +12,14 @@ from algrad.backends.eval import NUMPY
 from algrad.backends.graph.backward import checked_seed, pull_back
 from algrad.display.console import printable
 from algrad.display.files import asset, save_text
-from algrad.display.folding import boxes_in, folded
+from algrad.display.folding import boxes_in, check_budget, folded
 from algrad.display.notation import summary
 from algrad.display.picture import Picture
+from algrad.display.raster import as_png
 from algrad.display.recording import record
 from algrad.display.tape import RecordedRun, TapeNode
-from algrad.errors import ArgumentError
 
-_BOXES = range(8, 121)  # more boxes are slow to lay out and hard to read
+_WIDEST_SHRUNK = 1000  # pixels; a wider picture scrolls, since fitting it would shrink its text
 
 
 class Drawing:
@@ -33,6 +34,13 @@ class Drawing:
 
     def _repr_svg_(self) -> str:
         return self.svg
+
+    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, object], dict[str, object]]:
+        # JupyterLab shows an SVG only in a notebook that it trusts, and otherwise takes the PNG.
+        width = int(ElementTree.fromstring(self.svg).attrib["width"])
+        fit = {"unconfined": width > _WIDEST_SHRUNK}
+        data = {"image/svg+xml": self.svg, "image/png": as_png(self.svg, width)}
+        return dict(data), {"image/svg+xml": fit, "image/png": {**fit, "width": width}}
 
     def __repr__(self) -> str:
         return printable(f"<Drawing of {self._description}>")
@@ -55,10 +63,7 @@ def draw(
     >>> ag.draw(lambda x, y: x * y + np.sin(x), 2.0, 3.0)
     <Drawing of <lambda>: 5 values in 5 boxes>
     """
-    if max_boxes not in _BOXES:
-        raise ArgumentError(
-            f"max_boxes must be from {_BOXES[0]} to {_BOXES[-1]}, not {max_boxes!r}"
-        )
+    check_budget(max_boxes)
     tape = record(f, args, argnums)
     items = folded(tape, max_boxes)
     picture = Picture(tape, items)

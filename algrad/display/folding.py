@@ -9,7 +9,9 @@ from typing import TypeAlias
 
 from algrad.display.notation import TIMES
 from algrad.display.tape import Fold, Group, Item, RecordedRun, TapeNode
+from algrad.errors import ArgumentError
 
+_BOXES = range(8, 121)  # more boxes are slow to lay out and hard to read
 _FEWEST_PASSES = 4  # a loop with fewer passes is not worth folding
 _MOST_ITEMS = 8  # in one group, so that opening it never adds many boxes
 
@@ -23,6 +25,13 @@ class Cluster:
 
 
 Shown: TypeAlias = TapeNode | Fold | Cluster
+
+
+def check_budget(max_boxes: int) -> None:
+    if max_boxes not in _BOXES:
+        raise ArgumentError(
+            f"max_boxes must be from {_BOXES[0]} to {_BOXES[-1]}, not {max_boxes!r}"
+        )
 
 
 def folded(tape: RecordedRun, budget: int) -> list[Shown]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from html import escape
 
@@ -14,7 +14,7 @@ from algrad.algebra.indices import Basic, Span, numpy_key
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations import analytic, arithmetic, comparison, products
 from algrad.algebra.operations.conversion import Astype
-from algrad.algebra.operations.indexing import Slice, Update
+from algrad.algebra.operations.indexing import Gather, Scatter, Slice, Update
 from algrad.algebra.operations.layout import Broadcast, Permute, Reshape
 from algrad.algebra.operations.reductions import Reduction
 from algrad.shapes.sizes import Shape
@@ -36,6 +36,8 @@ class Math:
     text: str
     markup: str  # one MathML element
     precedence: Precedence = Precedence.ATOM
+    cases: tuple[tuple[Math, Math], ...] = ()  # each value and its condition, if it is piecewise
+    placed: tuple[Math, Math] | None = None  # an index and what is there, if the rest is zero
 
     def within(self, precedence: int) -> Math:
         """This expression, in parentheses if its precedence is lower than the one given."""
@@ -52,6 +54,10 @@ def symbol(name: str) -> Math:
 def sign(text: str) -> Math:
     attributes = ' stretchy="false"' if text in "()[]|" else ""
     return Math(text, f"<mo{attributes}>{escape(text.strip())}</mo>")
+
+
+def words(text: str) -> Math:
+    return Math(text, f"<mtext>{escape(text).replace(' ', '&nbsp;')}</mtext>")
 
 
 def row(*parts: Math, precedence: Precedence = Precedence.ATOM) -> Math:
@@ -172,6 +178,12 @@ def format_operation(op: Operation, operands: Sequence[Math], shapes: Sequence[S
             return row(sign("|"), x, sign("|"))
         case analytic.Sech2, _:
             return applied("sech²", operands)
+        case comparison.Maximum, _:
+            return applied("max", operands)
+        case comparison.Minimum, _:
+            return applied("min", operands)
+        case comparison.Where, (condition, a, b):
+            return _piecewise(condition, a, b)
     return _with_parameters(op, operands, shapes)
 
 
@@ -181,10 +193,12 @@ def _with_parameters(op: Operation, operands: Sequence[Math], shapes: Sequence[S
             return _raised(operands[0], symbol("\N{DOWN TACK}"), "ᵀ")
         case Slice():
             return row(operands[0].within(Precedence.ATOM), _subscript(op.index, shapes[0]))
+        case Gather():
+            return row(operands[0].within(Precedence.ATOM), _selection(op.axis, operands[1:]))
         case Update():
-            target, v = operands
-            name = "add_at" if op.add else "set_at"
-            return applied(name, [target, _subscript(op.index, shapes[0]), v])
+            return _written(op.add, operands[0], _subscript(op.index, shapes[0]), operands[1])
+        case Scatter():
+            return _written(op.add, operands[0], _selection(op.axis, operands[2:]), operands[1])
         case Reshape() | Broadcast():
             return applied(op.name, [*operands, symbol(TIMES.join(map(str, op.shape)) or "()")])
         case Reduction() | Permute() if op.axes != tuple(range(len(shapes[0]))):
@@ -192,6 +206,30 @@ def _with_parameters(op: Operation, operands: Sequence[Math], shapes: Sequence[S
         case Astype():
             return applied(op.dtype.name, operands)
     return applied(op.name, operands)
+
+
+def _piecewise(condition: Math, a: Math, b: Math) -> Math:
+    """A definition by cases. If `b` is one too, its cases carry on the list."""
+    equality = Math(condition.text.replace("==", "="), condition.markup.replace("==", "="))
+    cases = (a, row(words("if "), equality)), *(b.cases or [(b, words("otherwise"))])
+    text = "; ".join(f"{value.text} {when.text}" for value, when in cases)
+    rows = (f"<mtr><mtd>{x.markup}</mtd><mtd>{when.markup}</mtd></mtr>" for x, when in cases)
+    return Math(f"{{{text}}}", f'<mtable class="cases">{"".join(rows)}</mtable>', cases=cases)
+
+
+def _written(add: bool, target: Math, index: Math, v: Math) -> Math:
+    """An array after a write to a part of it."""
+    shown = v.within(Precedence.SUM)
+    change = [shown, words(" added at "), index] if add else [index, words(" set to "), shown]
+    whole = row(
+        target.within(Precedence.ATOM), words(" with "), *change, precedence=Precedence.RELATION
+    )
+    return replace(whole, placed=(index, v)) if add and target.text == "0" else whole
+
+
+def _selection(axis: int, indices: Sequence[Math]) -> Math:
+    listed = [part for x in [*[symbol(":")] * axis, *indices] for part in (sign(", "), x)][1:]
+    return row(sign("["), *listed, sign("]"))
 
 
 def _fraction(a: Math, b: Math) -> Math:

@@ -68,6 +68,10 @@ class Picture:
             if node is box or (node in used_outside and not node.is_input)
         }
 
+    def box_of(self, node: TapeNode) -> int:
+        """The number by which the SVG knows the box that holds `node`."""
+        return _index(self._boxes[node])
+
     def svg(self, derivatives: Mapping[TapeNode, str], style: str = "", turn: bool = True) -> str:
         """The picture, with the text of some nodes' `derivatives` and a `style` sheet inside it."""
         labels = {box: self._label(box, derivatives) for box in boxes_in(self._items)}

@@ -29,19 +29,20 @@ from algrad.errors import ArgumentError, UsageError
 from algrad.transforms.arguments import Argnums, places
 
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_MOST_KEPT, _MOST_BYTES = 10_000, 2 * 10**9
 
 
 class Recorder(Graph):
     """A graph that also keeps a list of nodes.
 
-    With a `limit`, it keeps the contents of each, and refuses to make more than that.
+    If it `keeps` the contents of each, it refuses a run that is too large for that.
     """
 
-    def __init__(self, base: FrameType, limit: int | None) -> None:
+    def __init__(self, base: FrameType, keeps: bool) -> None:
         super().__init__()
         self.nodes: list[TapeNode] = []
         self.calls = CallStack(base, self._find)
-        self._limit = limit
+        self._keeps, self._bytes = keeps, 0
         self._known: dict[
             Hashable, tuple[TapeNode, Data]
         ] = {}  # holds the array, so its id is not reused
@@ -61,15 +62,17 @@ class Recorder(Graph):
         return y
 
     def add_node(self, x: Data) -> TapeNode:
-        if len(self.nodes) == self._limit:
+        data = contents(x)
+        self._bytes += getattr(data, "nbytes", 0)
+        if self._keeps and (len(self.nodes) == _MOST_KEPT or self._bytes > _MOST_BYTES):
             raise ArgumentError(
-                f"explain steps through at most {self._limit} values, and this run has more",
+                f"explain keeps at most {_MOST_KEPT:,} values and {_MOST_BYTES // 10**9} GB, "
+                "and this run has more",
                 "Explain one part of it, or fewer passes of a loop. ag.draw takes any size.",
             )
-        data = contents(x)
         node = TapeNode(len(self.nodes), type_of(x), summary(data))
         node.link = x.link if self.owns(x) else None
-        if node.link is None or self._limit is not None:
+        if node.link is None or self._keeps:
             node.data = data.copy() if isinstance(data, np.ndarray) else data
         self.nodes.append(node)
         self._known[self._key(x)] = node, data if node.link is None else None
@@ -110,7 +113,7 @@ def contents(x: Data) -> Data:
 
 
 def record(
-    f: Callable[..., Tree], args: Sequence[Tree], argnums: Argnums | None, limit: int | None = None
+    f: Callable[..., Tree], args: Sequence[Tree], argnums: Argnums | None, keeps: bool = False
 ) -> RecordedRun:
     """The tape of `f(*args)`, with a name on every node."""
     if not callable(f):
@@ -118,7 +121,7 @@ def record(
             f"the first argument must be a function, not {type(f).__name__}",
             "Pass the function and its arguments apart, as in ag.draw(f, x, y).",
         )
-    recorder = Recorder(sys._getframe(), limit)
+    recorder = Recorder(sys._getframe(), keeps)
     chosen, names = _chosen(args, argnums), _parameter_names(f, len(args))
     inputs = [
         _enter(recorder, name, x, i in chosen) for i, (name, x) in enumerate(zip(names, args))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -11,8 +12,8 @@ from typing import Literal
 from algrad.algebra.trees import Tree
 from algrad.display.console import printable
 from algrad.display.files import asset, save_text
-from algrad.display.folding import folded
-from algrad.display.notation import Math, summary
+from algrad.display.folding import Shown, boxes_in, check_budget, folded
+from algrad.display.notation import Math, shown_positions, summary
 from algrad.display.picture import NOT_LATEX, Picture, as_text
 from algrad.display.recording import record
 from algrad.display.steps import (
@@ -23,18 +24,20 @@ from algrad.display.steps import (
     forward_steps,
     reverse_steps,
 )
-from algrad.display.tape import RecordedRun, TapeNode
+from algrad.display.tape import Fold, RecordedRun, TapeNode
 from algrad.errors import ArgumentError
 
-_MOST_VALUES = 120
+_MOST_LINES = 12  # of one operation's equations, or of the derivatives under the stepper
 _MODES = {"reverse": (reverse_steps, GRADIENT), "forward": (forward_steps, TANGENT)}
 
 
 class Explanation:
     """What `explain` returns. A notebook shows the stepper, and `print` lists the steps."""
 
-    def __init__(self, tape: RecordedRun, mode: str, steps: list[ExplainedStep]) -> None:
-        self._tape, self._mode, self._steps = tape, mode, steps
+    def __init__(
+        self, tape: RecordedRun, items: list[Shown], mode: str, steps: list[ExplainedStep]
+    ) -> None:
+        self._tape, self._items, self._mode, self._steps = tape, items, mode, steps
         self._title = f"{mode.capitalize()} mode through {tape.title}"
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -51,52 +54,71 @@ class Explanation:
         lines = [self._title]
         for number, step in enumerate(self._steps):
             lines.append(f"{number:2}  {_heading(step)}")
-            lines += [f"      {equation.text}" for equation in step.equations]
+            lines += [f"      {line}" for line in _lines(step)]
         return printable("\n".join(lines))
 
     def _repr_html_(self) -> str:
+        return f"{self._element()}<script>{asset('stepper.js')}</script>"
+
+    def _ipython_display_(self) -> None:
+        """Show the steps as a table, and then send a script that puts the stepper in its place.
+
+        Export to HTML prints a script or a custom element as text if it is part of an HTML
+        output, but leaves out an output that is nothing but a script.
+        """
+        from IPython.display import display
+
+        element = self._element()
+        name = f"algrad-steps-{hashlib.sha256(element.encode()).hexdigest()[:16]}"
+        markup = json.dumps(f"<style>.{name} {{ display: none; }}</style>{element}")
+        # An export puts the script inside a page, where </script> in a string would end it.
+        markup = markup.replace("<", "\\u003c")
+        script = f'{asset("stepper.js")}element.insertAdjacentHTML("beforeend", {markup});'
+        table = f'<div class="{name}">{self._table()}</div>'
+        display({"text/html": table, "text/plain": repr(self)}, raw=True)
+        display({"application/javascript": script}, raw=True)
+
+    def _element(self) -> str:
         # The widget travels in an attribute, so where scripts are stripped the table is left.
         widget = escape(json.dumps(self._widget(), ensure_ascii=False, separators=(",", ":")))
-        return (
-            f'<algrad-stepper data-lm-suppress-shortcuts="true" data-widget="{widget}">'
-            f"{self._table()}</algrad-stepper><script>{asset('stepper.js')}</script>"
-        )
+        return f'<algrad-stepper data-widget="{widget}">{self._table()}</algrad-stepper>'
 
     def _table(self) -> str:
-        left = 'style="text-align: left"'
-        rows = [
-            f"<tr><td>{number}</td><td {left}>{as_text(_heading(step))}</td>"
-            f"<td {left}>{'<br>'.join(as_text(x.text) for x in step.equations)}</td></tr>"
-            for number, step in enumerate(self._steps)
-        ]
-        head = f"<tr><th>step</th><th {left}>{as_text(self._title)}</th><th {left}>rule</th></tr>"
-        return f"<table {NOT_LATEX}><thead>{head}</thead><tbody>{''.join(rows)}</tbody></table>"
+        """The steps, in the few tags that nbconvert's sanitiser keeps: not th, tbody or br."""
+        rows = [[f"<b>{as_text(text)}</b>" for text in ("step", self._title, "rule")]]
+        for number, step in enumerate(self._steps):
+            lines = "".join(f"<div>{as_text(line)}</div>" for line in _lines(step))
+            rows.append([str(number), as_text(_heading(step)), lines])
+        cells = ("".join(f'<td style="text-align: left">{x}</td>' for x in row) for row in rows)
+        return f"<table {NOT_LATEX}>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
 
     def _widget(self) -> dict[str, object]:
         tape, mark = self._tape, _MODES[self._mode][1]
-        changes = [
-            {node: f"{mark} {summary(x)}" for node, x in step.changes.items()}
-            for step in self._steps
-        ]
+        picture = Picture(tape, self._items)
+        boxes = {node: picture.box_of(node) for node in picture.representatives.values()}
+        watched = (tape.variables if self._mode == "reverse" else tape.results)[:_MOST_LINES]
         longest: dict[TapeNode, str] = {}  # each box must have room for all that it will show
-        for node, text in (pair for change in changes for pair in change.items()):
-            longest[node] = max(longest.get(node, ""), text, key=len)
-        watched = tape.variables if self._mode == "reverse" else tape.results
+        steps = []
+        for step in self._steps:
+            texts = {x: summary(d) for x, d in step.changes.items() if x in boxes or x in watched}
+            changes = {x: f"{mark} {text}" for x, text in texts.items() if x in boxes}
+            longest |= {x: max(longest.get(x, ""), text, key=len) for x, text in changes.items()}
+            steps.append(
+                {
+                    "boxes": [picture.box_of(node) for node in step.nodes],
+                    "flows": step.computes,
+                    "changes": {boxes[x]: text for x, text in changes.items()},
+                    "watched": {i: texts[x] for i, x in enumerate(watched) if x in texts},
+                    "panel": _panel(step),
+                }
+            )
         return {
             "title": self._title,
             "mode": self._mode,
             "style": asset("graph.css") + asset("stepper.css"),
-            "graph": Picture(tape, folded(tape, len(tape.nodes))).svg(longest, turn=False),
-            "watched": [[node.index, mark + node.name] for node in watched],
-            "steps": [
-                {
-                    "nodes": [node.index for node in step.nodes],
-                    "flows": not isinstance(step.heading, str),
-                    "changes": {node.index: text for node, text in change.items()},
-                    "panel": _panel(step),
-                }
-                for step, change in zip(self._steps, changes)
-            ],
+            "graph": picture.svg(longest, turn=False),
+            "watched": [mark + node.name for node in watched],
+            "steps": steps,
         }
 
 
@@ -106,13 +128,15 @@ def explain(
     mode: Literal["reverse", "forward"] = "reverse",
     argnums: int | Sequence[int] | None = None,
     seed: Tree = None,
+    max_boxes: int = 120,
 ) -> Explanation:
     """The derivative of `f(*args)` one operation at a time: each rule, with the numbers put in.
 
     It follows the arguments in `argnums`: by default, all that hold floating numbers. In reverse
     mode, a result that is not a scalar needs a `seed` of its shape. In forward mode, `seed` is a
     tuple with a tangent for each argument followed; by default only the first element of the first
-    one moves. A run may have 120 values at most.
+    one moves. A run with more than `max_boxes` values (8 to 120) is folded as by `draw`, and each
+    folded box is one step.
 
     >>> import algrad as ag, numpy as np
     >>> def f(x):
@@ -120,7 +144,7 @@ def explain(
     ...     return x * y
     >>> ag.explain(f, 1.0)
     Reverse mode through f
-     0  Start at the result, and go backwards. ∇x is the derivative of f by x.
+     0  Start at the result, and go backwards. ∇x means the derivative of f with respect to x.
           ∇f = 1
      1  f = x · y = 1 · 0.8415 = 0.8415
           ∇x += ∇f · y = 1 · 0.8415 = 0.8415
@@ -132,8 +156,25 @@ def explain(
     """
     if mode not in _MODES:
         raise ArgumentError(f'mode must be "reverse" or "forward", not {mode!r}')
-    tape = record(f, args, argnums, limit=_MOST_VALUES)
-    return Explanation(tape, mode, _MODES[mode][0](tape, seed))
+    check_budget(max_boxes)
+    tape = record(f, args, argnums, keeps=True)
+    items = folded(tape, max_boxes)
+    folds = {node: box for box in boxes_in(items) if isinstance(box, Fold) for node in box.nodes}
+    return Explanation(tape, items, mode, _MODES[mode][0](tape, seed, folds))
+
+
+def _shown(step: ExplainedStep) -> list[Equation | str]:
+    """The step's equations. An operation with very many operands shows the first and the last."""
+    equations = step.equations
+    positions = shown_positions(
+        len(equations), _MOST_LINES + 1 if step.computes else len(equations)
+    )
+    gap = f"… and {len(equations) - _MOST_LINES:,} more"
+    return [gap if i is None else equations[i] for i in positions]
+
+
+def _lines(step: ExplainedStep) -> list[str]:
+    return [x if isinstance(x, str) else x.text for x in _shown(step)]
 
 
 def _heading(step: ExplainedStep) -> str:
@@ -146,10 +187,15 @@ def _panel(step: ExplainedStep) -> str:
         heading = f"<p>{as_text(step.heading)}</p>"
     else:
         heading = f"{_equation(step.heading)}<code>{as_text(step.nodes[0].source)}</code>"
-    return f"<header>{heading}</header>{''.join(map(_equation, step.equations))}"
+    return f"<header>{heading}</header>{''.join(map(_equation, _shown(step)))}"
 
 
-def _equation(equation: Equation) -> str:
+def _equation(equation: Equation | str) -> str:
+    inside = as_text(equation) if isinstance(equation, str) else _pieces(equation)
+    return f'<div class="equation">{inside}</div>'
+
+
+def _pieces(equation: Equation) -> str:
     def piece(*parts: Math | str) -> str:
         markup = (x.markup if isinstance(x, Math) else f'<mo form="infix">{x}</mo>' for x in parts)
         return f'<math displaystyle="true">{"".join(markup)}</math>'
@@ -158,5 +204,5 @@ def _equation(equation: Equation) -> str:
     first, *rest = equation.sides
     pieces = [piece(equation.left, equation.relation, first), *(piece("=", x) for x in rest)]
     if equation.total:
-        pieces.append(f'<span class="total">so {piece(equation.left, "=", equation.total)}</span>')
-    return f'<div class="equation">{"".join(pieces)}</div>'
+        pieces.append(f'<span class="total">so {_pieces(equation.total)}</span>')
+    return "".join(pieces)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,10 +16,12 @@ from algrad.backends.eval import NUMPY
 from algrad.backends.graph.backward import checked_seed
 from algrad.display.notation import Math, Precedence, applied, literal, row, sign, symbol
 from algrad.display.rules import Rule, is_tracked, rule_as_math, run_jvp, run_vjp
-from algrad.display.tape import RecordedRun, TapeNode
+from algrad.display.tape import Fold, RecordedRun, TapeNode
 from algrad.errors import ArgumentError
 
 GRADIENT, TANGENT = "∇", "δ"
+
+Folds: TypeAlias = Mapping[TapeNode, Fold]  # for each node that has no box of its own
 
 
 @dataclass
@@ -28,7 +31,7 @@ class Equation:
     left: Math
     relation: str
     sides: list[Math]
-    total: Math | None = None  # the running total, if `left` already had a contribution
+    total: Equation | None = None  # the running total, where it is more than this contribution
 
     def __post_init__(self) -> None:
         # Of two sides that read the same, such as a number and its value, one is enough.
@@ -37,44 +40,36 @@ class Equation:
     @property
     def text(self) -> str:
         chain = " = ".join(side.text for side in self.sides)
-        total = f", so {self.left.text} = {self.total.text}" if self.total else ""
+        total = f", so {self.total.text}" if self.total else ""
         return f"{self.left.text} {self.relation} {chain}{total}"
 
 
 @dataclass
 class ExplainedStep:
-    """What the stepper shows for one operation, or for the start or the end."""
+    """What the stepper shows for one operation or fold, or for the start or the end."""
 
     nodes: list[TapeNode]  # the nodes to highlight
     heading: Equation | str
     equations: list[Equation]
-    changes: dict[TapeNode, Data] = field(
-        default_factory=dict
-    )  # derivatives, as they are afterwards
+    # The derivatives that the step changes, as they are afterwards.
+    changes: dict[TapeNode, Data] = field(default_factory=dict)
+    computes: bool = True  # false at the start and at the end
 
 
-def reverse_steps(tape: RecordedRun, seed: Data) -> list[ExplainedStep]:
+def reverse_steps(tape: RecordedRun, seed: Data, folds: Folds) -> list[ExplainedStep]:
     """From the result to the inputs: each operation hands its gradient on to its operands."""
-    result = tape.only_result()
+    result, example = tape.only_result(), tape.variables[0].name
     totals = {result: checked_seed(NUMPY, result.type, seed)}
-    opening = f"Start at the result, and go backwards. ∇x is the derivative of {result.name} by x."
+    opening = (
+        f"Start at the result, and go backwards. ∇{example} means the derivative of "
+        f"{result.name} with respect to {example}."
+    )
     steps = [_statement(opening, GRADIENT, totals)]
-    for results in reversed(_operations(tape)):
-        if not (reached := [y for y in results if y in totals]):
-            continue
-        node = reached[0]
-        step = ExplainedStep(reached, _definition(node), [])
-        terms = _run(run_vjp, reached, GRADIENT, totals, reached)
-        for parent, (term, sides) in zip(filter(is_tracked, node.operands), terms):
-            equation = Equation(_marked(GRADIENT, parent), "+=", sides)
-            if parent in totals:
-                with np.errstate(all="ignore"):
-                    before, total = literal(totals[parent]), totals[parent] + term
-                parts = before, sign(" + "), literal(term).within(Precedence.PRODUCT), sign(" = ")
-                equation.total = row(*parts, literal(total)).styled("flow")
-            step.changes[parent] = totals[parent] = total if parent in totals else term
-            step.equations.append(equation)
-        steps.append(step)
+    for fold, operations in _by_fold(_operations(tape)[::-1], folds):
+        if fold:
+            steps += _fold_backwards(fold, operations, totals)
+        else:
+            steps += (step for results in operations for step in _backwards(results, totals))
     gradients = {x: totals.get(x, _zeros(x)) for x in tape.variables}
     return [
         *steps,
@@ -82,18 +77,71 @@ def reverse_steps(tape: RecordedRun, seed: Data) -> list[ExplainedStep]:
     ]
 
 
-def forward_steps(tape: RecordedRun, seed: Tree) -> list[ExplainedStep]:
+def _backwards(results: list[TapeNode], totals: dict[TapeNode, Data]) -> Iterator[ExplainedStep]:
+    """The step through one operation, unless no gradient reaches it."""
+    if reached := [y for y in results if y in totals]:
+        step = ExplainedStep(reached, _definition(reached[0]), [])
+        terms = _run(run_vjp, reached, GRADIENT, totals, reached)
+        for parent, (term, sides) in zip(filter(is_tracked, reached[0].operands), terms):
+            step.equations.append(_contribute(totals, parent, term, sides))
+            step.changes[parent] = totals[parent]
+        yield step
+
+
+def _fold_backwards(
+    fold: Fold, operations: Sequence[list[TapeNode]], totals: dict[TapeNode, Data]
+) -> Iterator[ExplainedStep]:
+    """One step for all the operations of a fold, with what they hand to the values before it."""
+    inside = {y for results in operations for y in results}
+    handed: dict[TapeNode, Data] = {}
+    for results in operations:
+        if reached := [y for y in results if y in totals]:
+            terms = _evaluate(run_vjp, reached, totals, reached)
+            for parent, term in zip(filter(is_tracked, reached[0].operands), terms):
+                _accumulate(totals if parent in inside else handed, parent, term)
+    if handed:
+        equations = [_contribute(totals, x, term, [_flow(term)]) for x, term in handed.items()]
+        changes = {x: totals[x] for x in handed}
+        yield ExplainedStep(operations[0], _fold_heading(fold, operations), equations, changes)
+
+
+def _accumulate(totals: dict[TapeNode, Data], node: TapeNode, term: Data) -> None:
+    with np.errstate(all="ignore"):
+        totals[node] = totals[node] + term if node in totals else term
+
+
+def _contribute(
+    totals: dict[TapeNode, Data], node: TapeNode, term: Data, sides: list[Math]
+) -> Equation:
+    """Add `term` to the gradient of `node`, and give the equation that says so."""
+    gradient, before = _marked(GRADIENT, node), totals.get(node)
+    _accumulate(totals, node, term)
+    total = [_flow(totals[node])]
+    if place := sides[0].placed:
+        # The rule for indexing adds to a part of the gradient, so the index goes on the left.
+        parts = [side.placed[1] for side in sides if side.placed]
+        return Equation(row(gradient, place[0]), "+=", parts, Equation(gradient, "=", total))
+    if before is None:
+        return Equation(gradient, "+=", sides)
+    addition = row(literal(before), sign(" + "), literal(term).within(Precedence.PRODUCT))
+    return Equation(
+        gradient, "+=", sides, Equation(gradient, "=", [addition.styled("flow"), *total])
+    )
+
+
+def forward_steps(tape: RecordedRun, seed: Tree, folds: Folds) -> list[ExplainedStep]:
     """From the inputs to the result: each operation gets its tangent from its operands'."""
-    tangents = _direction(tape.variables, seed)
-    opening = "Start at the inputs, and move them a little. δx is the rate at which x then changes."
+    tangents, example = _direction(tape.variables, seed), tape.variables[0].name
+    opening = (
+        f"Start at the inputs, and set them moving. δ{example} means the rate at which "
+        f"{example} changes."
+    )
     steps = [_statement(opening, TANGENT, tangents)]
-    for results in _operations(tape):
-        step = ExplainedStep(results, _definition(results[0]), [])
-        sources = [*filter(is_tracked, results[0].operands)]
-        for y, (tangent, sides) in zip(results, _run(run_jvp, results, TANGENT, tangents, sources)):
-            step.changes[y] = tangents[y] = tangent
-            step.equations.append(Equation(_marked(TANGENT, y), "=", sides))
-        steps.append(step)
+    for fold, operations in _by_fold(_operations(tape), folds):
+        if fold:
+            steps.append(_fold_forwards(fold, operations, tangents, tape))
+        else:
+            steps += (_forwards(results, tangents) for results in operations)
     found = {y: tangents.get(y, _zeros(y)) for y in tape.results}
     return [
         *steps,
@@ -101,10 +149,58 @@ def forward_steps(tape: RecordedRun, seed: Tree) -> list[ExplainedStep]:
     ]
 
 
+def _forwards(results: list[TapeNode], tangents: dict[TapeNode, Data]) -> ExplainedStep:
+    step = ExplainedStep(results, _definition(results[0]), [])
+    sources = [*filter(is_tracked, results[0].operands)]
+    for y, (tangent, sides) in zip(results, _run(run_jvp, results, TANGENT, tangents, sources)):
+        step.changes[y] = tangents[y] = tangent
+        step.equations.append(Equation(_marked(TANGENT, y), "=", sides))
+    return step
+
+
+def _fold_forwards(
+    fold: Fold,
+    operations: Sequence[list[TapeNode]],
+    tangents: dict[TapeNode, Data],
+    tape: RecordedRun,
+) -> ExplainedStep:
+    """One step for all the operations of a fold, with the tangents that are used after it."""
+    inside = dict.fromkeys(y for results in operations for y in results)
+    for results in operations:
+        sources = [*filter(is_tracked, results[0].operands)]
+        tangents.update(zip(results, _evaluate(run_jvp, results, tangents, sources)))
+    used = {*tape.results, *(x for y in tape.nodes if y not in inside for x in y.parents)}
+    changes = {y: tangents[y] for y in inside if y in used}
+    heading = _fold_heading(fold, operations)
+    return ExplainedStep(operations[0], heading, _equations(TANGENT, changes), changes)
+
+
 def _operations(tape: RecordedRun) -> list[list[TapeNode]]:
     """For each operation that a derivative passes through, its results. Most have just one."""
     tracked = [node for node in tape.nodes if node.op is not None and node.link is not None]
     return [list(results) for _, results in groupby(tracked, lambda node: id(node.operands))]
+
+
+def _by_fold(
+    operations: Sequence[list[TapeNode]], folds: Folds
+) -> list[tuple[Fold | None, list[list[TapeNode]]]]:
+    runs = groupby(operations, lambda results: folds.get(results[0]))
+    return [(fold, list(run)) for fold, run in runs]
+
+
+def _fold_heading(fold: Fold, operations: Sequence[list[TapeNode]]) -> str:
+    count = f"{len(operations):,} operation{'s' * (len(operations) > 1)}"
+    return f"{fold.title}: {count} in one step, each by its own rule."
+
+
+def _evaluate(
+    rule: Rule,
+    results: Sequence[TapeNode],
+    derivatives: dict[TapeNode, Data],
+    sources: Sequence[TapeNode],
+) -> Sequence[Data]:
+    args = [x.data if isinstance(x, TapeNode) else x for x in results[0].operands]
+    return rule(NUMPY, results, args, [derivatives[x] for x in sources])
 
 
 def _run(
@@ -117,17 +213,16 @@ def _run(
     """Run the rule three times: for its result, its formula in names, and that in numbers."""
     node = results[0]
     assert node.op is not None
-    args = [x.data if isinstance(x, TapeNode) else x for x in node.operands]
-    outgoing = rule(NUMPY, results, args, [derivatives[x] for x in sources])
+    outgoing = _evaluate(rule, results, derivatives, sources)
     names = [(_marked(mark, x), x.type) for x in sources]
-    numbers = [(literal(derivatives[x]).styled("flow"), x.type) for x in sources]
+    numbers = [(_flow(derivatives[x]), x.type) for x in sources]
     by_name = rule_as_math(rule, results, lambda x: symbol(x.name), names)
     by_number = by_name and rule_as_math(rule, results, lambda x: literal(x.data), numbers)
     if by_name is None:
         title = f"{'vjp' if rule is run_vjp else 'jvp'} of {node.op.name}"
         by_name = [applied(title, [name for name, _ in names])] * len(outgoing)
     formulas = [by_name, by_number] if by_number else [by_name]
-    return [(x, [*sides, literal(x).styled("flow")]) for x, *sides in zip(outgoing, *formulas)]
+    return [(x, [*sides, _flow(x)]) for x, *sides in zip(outgoing, *formulas)]
 
 
 def _definition(node: TapeNode) -> Equation:
@@ -139,11 +234,16 @@ def _definition(node: TapeNode) -> Equation:
 
 
 def _statement(heading: str, mark: str, derivatives: dict[TapeNode, Data]) -> ExplainedStep:
-    equations = [
-        Equation(_marked(mark, node), "=", [literal(x).styled("flow")])
-        for node, x in derivatives.items()
-    ]
-    return ExplainedStep(list(derivatives), heading, equations, dict(derivatives))
+    equations = _equations(mark, derivatives)
+    return ExplainedStep(list(derivatives), heading, equations, dict(derivatives), computes=False)
+
+
+def _equations(mark: str, derivatives: dict[TapeNode, Data]) -> list[Equation]:
+    return [Equation(_marked(mark, node), "=", [_flow(x)]) for node, x in derivatives.items()]
+
+
+def _flow(derivative: Data) -> Math:
+    return literal(derivative).styled("flow")
 
 
 def _marked(mark: str, node: TapeNode) -> Math:

@@ -1,10 +1,12 @@
 """What `draw` shows, read back from its SVG."""
 
+import io
 import itertools
 import re
 import sys
 from xml.etree import ElementTree
 
+import matplotlib.image
 import numpy as np
 import pytest
 
@@ -112,7 +114,7 @@ def test_writes_leave_earlier_values_and_gradients_right():
 
     shown = boxes(ag.draw(f, 3.0))
     assert shown["x"] == ["3", "∇ 30"]
-    assert shown["y₂ = set_at(y₁, [0], x)"] == ["[3 0]", "[2]", "∇ [6 0]"]
+    assert shown["y₂ = y₁ with [0] set to x"] == ["[3 0]", "[2]", "∇ [6 0]"]
 
 
 def test_an_array_result_has_gradients_only_with_a_seed():
@@ -198,6 +200,25 @@ def test_names_stay_text(key):
     f.__name__ = key
     assert f"p[{key!r}]" in boxes(drawing := ag.draw(f, {key: 1.0}))
     assert "<script" not in drawing.svg
+
+
+def test_the_png_has_the_pictures_colours_and_text():
+    data, metadata = ag.draw(lambda x: x * x, 3.0)._repr_mimebundle_()
+    pixels = matplotlib.image.imread(io.BytesIO(data["image/png"]))[..., :3] * 255
+    assert pixels.shape[1] == pytest.approx(1.5 * metadata["image/png"]["width"], abs=1)
+    for colour in "#ffffff", "#1f2430", "#c2570c":  # the paper, a name and a gradient
+        assert np.abs(pixels - list(bytes.fromhex(colour[1:]))).max(axis=-1).min() < 16
+
+
+def test_a_wide_picture_scrolls_and_a_narrow_one_fits():
+    def fan(x):
+        for _ in range(6):
+            x = np.sin(x)
+        return np.stack([x * i for i in range(15)])
+
+    for f, scrolls in (fan, True), (np.sin, False):
+        _, metadata = ag.draw(f, 1.0)._repr_mimebundle_()
+        assert [about["unconfined"] for about in metadata.values()] == [scrolls] * 2
 
 
 def test_saving(tmp_path):

@@ -17,7 +17,7 @@ AWKWARD = "</script><img src=x onerror=\"document.title='ran'\">&amp;_"
 # Uses the page as a reader would, and leaves what it saw after each action in the page's title.
 READER = """<script>
 const steppers = [...document.querySelectorAll("algrad-stepper")];
-const [first, second, third] = steppers.map(s => s.shadowRoot);
+const [first, second, third, fourth, fifth] = steppers.map(s => s.shadowRoot);
 const texts = (root, selector) => [...root.querySelectorAll(selector)].map(x => x.textContent);
 const look = (root) => ({
   step: root.querySelector("output").textContent,
@@ -40,6 +40,8 @@ const seen = {
   right: press(first, "ArrowRight"), end: press(first, "End"), after: click(first, ".next"),
   left: press(first, "ArrowLeft"), home: press(first, "Home"), box: click(first, ".box.result"),
   other: look(second), forward: click(second, ".last"), awkward: click(third, ".next"),
+  folded: click(fourth, ".box.fold"),
+  font: fifth.querySelector(".name").getScreenCTM().a * 12,
   name: third.querySelector("strong").textContent,
   colours: [first, second].map(root => getComputedStyle(root.querySelector(".name")).fill),
   fraction: (click(first, ".next"), first.querySelector("mfrac") instanceof MathMLElement),
@@ -51,6 +53,12 @@ document.title = JSON.stringify(seen);
 def f(x, y):
     q = x / y
     return q * x
+
+
+def orbit(x, steps):
+    for _ in range(steps):
+        x = np.sin(x) + 0.1
+    return x
 
 
 def awkward():
@@ -71,8 +79,9 @@ def seen(tmp_path_factory):
     dark = (
         f'<div style="color: white">{ag.explain(f, 6.0, 2.0, mode="forward")._repr_html_()}</div>'
     )
+    others = awkward(), ag.explain(orbit, 0.5, 200), ag.explain(orbit, 0.5, 30)
     with page.open("a", encoding="utf-8") as file:
-        file.write(dark + awkward()._repr_html_() + READER)
+        file.write(dark + "".join(x._repr_html_() for x in others) + READER)
     quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
     flags = ["--headless", "--no-first-run", *(f"--disable-{feature}" for feature in quiet)]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
@@ -114,6 +123,16 @@ def test_it_takes_its_colours_from_the_page(seen):
     assert seen["colours"][0] != seen["colours"][1] == "rgb(255, 255, 255)"
 
 
+def test_a_click_on_a_fold_goes_to_its_one_step(seen):
+    assert seen["folded"]["step"] == "3 / 6"
+    assert seen["folded"]["current"] == ["repeated 198\N{MULTIPLICATION SIGN}"]
+    assert seen["folded"]["edges"] == 1
+
+
+def test_the_text_of_a_wide_graph_stays_readable(seen):
+    assert seen["font"] >= 11
+
+
 def test_names_stay_text(seen):
     assert seen["name"] == f"Reverse mode through {AWKWARD}"
     assert f"p[{AWKWARD!r}]" in seen["awkward"]["rules"][0]
@@ -123,7 +142,7 @@ def test_names_stay_text(seen):
 def test_without_scripts_a_table_of_the_steps_is_all_that_is_left():
     markup = re.sub("(?s)<script>.*?</script>", "", ag.explain(f, 6.0, 2.0)._repr_html_())
     tags = set(re.findall(r"<([\w-]+)", markup))
-    assert tags == {"algrad-stepper", "table", "thead", "tbody", "tr", "th", "td", "br"}
+    assert tags == {"algrad-stepper", "table", "tr", "td", "b", "div"}
     assert "∇x += ∇q / y = 6 / 2 = 3, so ∇x = 3 + 3 = 6" in re.sub("<[^>]*>", "", markup)
 
 

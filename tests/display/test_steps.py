@@ -52,6 +52,54 @@ def test_a_matrix_rule_and_the_sum_that_undoes_broadcasting():
     assert found == ["∇v₁ += ∇result", "∇c += sum(∇result)", "∇a += ∇v₁ @ bᵀ", "∇b += aᵀ @ ∇v₁"]
 
 
+@pytest.mark.parametrize(
+    ("f", "rule"),
+    [
+        (lambda x: x[1], "∇x[1] += ∇result = 1, so ∇x = [0 1 0]"),
+        (lambda x: np.sum(x[1:]), "∇x[1:] += ∇v₁ = [1 1], so ∇x = [0 1 1]"),
+        (lambda x: np.sum(x[np.array([2, 2])]), "∇x[v₁] += ∇v₂ = [1 1], so ∇x = [0 0 2]"),
+        (
+            lambda x: np.sum(np.maximum(x, 2)),
+            "∇x += {0 if x < 2; ∇v₁ / 2 if x = 2; ∇v₁ otherwise} = "
+            "{0 if [1 2 3] < 2; [1 1 1] / 2 if [1 2 3] = 2; [1 1 1] otherwise} = [0 0.5 1]",
+        ),
+    ],
+)
+def test_indexing_and_maximum_are_written_as_mathematics(f, rule):
+    assert rules(f, np.array([1.0, 2.0, 3.0]))[-1] == rule
+
+
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+def test_the_opening_speaks_of_an_argument_that_is_followed(mode):
+    explanation = ag.explain(lambda x, w: x * w, 2.0, 3.0, argnums=1, mode=mode)
+    words = explanation._steps[0].heading.replace("∇", " ").replace("δ", " ").split()
+    assert "w" in words and "x" not in words
+
+
+def test_a_long_loop_keeps_its_first_and_last_pass_and_the_exact_derivative():
+    def grow(x, r):
+        for _ in range(200):
+            x = x * r
+        return x
+
+    by_x, by_r = 1.01**200, 3 * 200 * 1.01**199
+    assert outcome(grow, 3.0, 1.01) == pytest.approx([by_x, by_r])
+    assert outcome(grow, 3.0, 1.01, mode="forward", seed=(1.0, 2.0)) == [
+        pytest.approx(by_x + 2 * by_r)
+    ]
+    last, middle, first = ag.explain(grow, 3.0, 1.01)._steps[1:-1]
+    assert (last.nodes[0].name, first.nodes[0].name) == ("x₂₀₀", "x₁")
+    assert "198 operations" in middle.heading
+    assert {x.name: d for x, d in middle.changes.items()} == pytest.approx(
+        {"x₁": 1.01**199, "r": by_r * 199 / 200}
+    )
+
+
+def test_a_step_with_hundreds_of_operands_shows_a_few():
+    text = repr(ag.explain(lambda x: np.sum(np.stack([x * i for i in range(300)])), 1.0))
+    assert "288 more" in text and text.endswith("∇x = 44850")
+
+
 def test_a_users_operation_shows_its_own_rule():
     class Softplus(ag.Elementwise):
         def evaluate(self, xp, x):
@@ -101,14 +149,17 @@ CASES = [
 ]
 
 
+@pytest.mark.parametrize("max_boxes", [8, 120])
 @pytest.mark.parametrize("f", CASES)
-def test_both_modes_end_at_the_finite_difference(f):
+def test_both_modes_end_at_the_finite_difference(f, max_boxes):
     x, direction = np.array([0.5, 1.5, 0.8]), np.array([1.0, -2.0, 3.0])
     expected = np.array([(f(x + h) - f(x - h)) / 2e-6 for h in 1e-6 * np.eye(3)])
-    np.testing.assert_allclose(outcome(f, x)[0], expected, rtol=1e-6, atol=1e-8)
-    [slope] = outcome(f, x, mode="forward", seed=direction)
+    np.testing.assert_allclose(
+        outcome(f, x, max_boxes=max_boxes)[0], expected, rtol=1e-6, atol=1e-8
+    )
+    [slope] = outcome(f, x, mode="forward", seed=direction, max_boxes=max_boxes)
     np.testing.assert_allclose(slope, expected @ direction, rtol=1e-6, atol=1e-8)
-    assert "<algrad-stepper" in ag.explain(f, x)._repr_html_()
+    assert "<algrad-stepper" in ag.explain(f, x, max_boxes=max_boxes)._repr_html_()
 
 
 def test_the_results_of_one_operation_go_back_together():
@@ -143,11 +194,14 @@ def test_integers_are_followed_only_where_there_is_nothing_else():
     ("call", "message"),
     [
         (lambda: ag.explain(np.sin, 1.0, mode="backward"), '"reverse" or "forward"'),
-        (lambda: ag.jit(lambda x: ag.explain(np.sin, x))(1.0), "a picture needs the contents"),
+        (
+            lambda: ag.formula(lambda x: ag.explain(np.sin, x), ""),
+            "a picture needs the contents",
+        ),
         (lambda: ag.explain(np.sin, np.ones(2)), "gradient is of a scalar"),
         (lambda: ag.explain(lambda x: (x, x), 1.0), "returns 2"),
         (lambda: ag.explain(np.add, 1.0, 2.0, mode="forward", seed=1.0), "a tangent for each"),
-        (lambda: ag.explain(lambda x: sum(x for _ in range(10**9)), 1.0), "at most 120"),
+        (lambda: ag.explain(lambda x: sum(x for _ in range(10**9)), 1.0), "at most 10,000"),
     ],
 )
 def test_mistakes_are_explained(call, message):

@@ -21,8 +21,8 @@ customElements.get("algrad-stepper") || customElements.define("algrad-stepper", 
       </div>`;
     Object.assign(this, { steps, watched });
     this.one("strong").textContent = title;
-    // A wide graph shrinks a little, and then scrolls.
-    this.one("svg").style.minWidth = `${0.75 * this.one("svg").getAttribute("width")}px`;
+    // A wide graph shrinks only as far as its text stays readable, and then scrolls.
+    this.one("svg").style.minWidth = `${0.92 * this.one("svg").getAttribute("width")}px`;
     this.chips = watched.map(() => this.one("footer").appendChild(document.createElement("code")));
     this.listen();
     this.show(0);
@@ -42,13 +42,17 @@ customElements.get("algrad-stepper") || customElements.define("algrad-stepper", 
     for (const name in moves) this.one(`.${name}`).onclick = () => this.show(moves[name]());
     this.one("input").oninput = (event) => this.show(Number(event.target.value));
     this.one(".stepper").onkeydown = (event) => {
-      if (!(event.key in keys) || event.altKey || event.ctrlKey || event.metaKey) return;
+      // Every other key belongs to the notebook, as Ctrl+S and Shift+Enter do.
+      if (event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
+      const presses = ["Enter", " "].includes(event.key) && event.target.matches("button, summary");
+      if (presses) event.stopPropagation();
+      if (!(event.key in keys)) return;
       event.preventDefault();
       event.stopPropagation();
       this.show(moves[keys[event.key]]());
     };
     for (const box of this.all(".box")) {
-      const at = this.steps.findIndex((step) => step.flows && step.nodes[0] == box.dataset.node);
+      const at = this.steps.findIndex((step) => step.flows && step.boxes[0] == box.dataset.node);
       if (at >= 0) box.onclick = () => this.show(at);
     }
   }
@@ -56,12 +60,13 @@ customElements.get("algrad-stepper") || customElements.define("algrad-stepper", 
   show(wanted) {
     const last = this.steps.length - 1;
     const at = (this.at = Math.max(0, Math.min(wanted, last)));
-    const { nodes, flows, changes, panel } = this.steps[at];
-    const soFar = Object.assign({}, ...this.steps.slice(0, at + 1).map((step) => step.changes));
+    const { boxes, flows, changes, panel } = this.steps[at];
+    const upToNow = (part) => Object.assign({}, ...this.steps.slice(0, at + 1).map((s) => s[part]));
+    const soFar = upToNow("changes"), watched = upToNow("watched");
     const ever = Object.assign({}, ...this.steps.map((step) => step.changes));
     for (const box of this.all(".box")) {
       const node = Number(box.dataset.node), line = box.querySelector(".derivative");
-      box.classList.toggle("current", nodes.includes(node));
+      box.classList.toggle("current", boxes.includes(node));
       box.classList.toggle("changed", node in changes);
       box.classList.toggle("waiting", node in ever && !(node in soFar));
       if (line) line.textContent = soFar[node] ?? "";
@@ -69,10 +74,10 @@ customElements.get("algrad-stepper") || customElements.define("algrad-stepper", 
     }
     for (const edge of this.all(".edge")) {
       const { from, to } = edge.dataset;
-      edge.classList.toggle("current", flows && to == nodes[0] && from in soFar);
+      edge.classList.toggle("current", flows && to == boxes[0] && from in soFar);
     }
-    this.watched.forEach(([node, name], i) => {
-      this.chips[i].textContent = `${name} = ${soFar[node]?.slice(2) ?? "…"}`;
+    this.watched.forEach((name, i) => {
+      this.chips[i].textContent = `${name} = ${watched[i] ?? "…"}`;
     });
     this.one(".panel").innerHTML = panel;
     this.one("input").value = at;
