@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
+import uuid
 from collections.abc import Callable, Sequence
 from html import escape
 from typing import Literal
@@ -68,9 +68,8 @@ class Explanation:
         """
         from IPython.display import display
 
-        element = self._element()
-        name = f"algrad-steps-{hashlib.sha256(element.encode()).hexdigest()[:16]}"
-        markup = json.dumps(f"<style>.{name} {{ display: none; }}</style>{element}")
+        name = f"algrad-steps-{uuid.uuid4().hex}"
+        markup = json.dumps(self._element(replaces=name))
         # An export puts the script inside a page, where </script> in a string would end it.
         markup = markup.replace("<", "\\u003c")
         script = f'{asset("stepper.js")}element.insertAdjacentHTML("beforeend", {markup});'
@@ -78,10 +77,11 @@ class Explanation:
         display({"text/html": table, "text/plain": repr(self)}, raw=True)
         display({"application/javascript": script}, raw=True)
 
-    def _element(self) -> str:
+    def _element(self, replaces: str = "") -> str:
         # The widget travels in an attribute, so where scripts are stripped the table is left.
         widget = escape(json.dumps(self._widget(), ensure_ascii=False, separators=(",", ":")))
-        return f'<algrad-stepper data-widget="{widget}">{self._table()}</algrad-stepper>'
+        attributes = f'data-replaces="{replaces}" data-widget="{widget}"'
+        return f"<algrad-stepper {attributes}>{self._table()}</algrad-stepper>"
 
     def _table(self) -> str:
         """The steps, in the few tags that nbconvert's sanitiser keeps: not th, tbody or br."""

@@ -1,6 +1,7 @@
 // The stepper. Python has written out every step; this only shows one at a time.
 customElements.get("algrad-stepper") || customElements.define("algrad-stepper", class extends HTMLElement {
   connectedCallback() {
+    this.hideTable();
     if (this.shadowRoot) return;
     const { title, mode, style, graph, watched, steps } = JSON.parse(this.dataset.widget);
     this.attachShadow({ mode: "open" }).innerHTML = `
@@ -28,6 +29,14 @@ customElements.get("algrad-stepper") || customElements.define("algrad-stepper", 
     this.show(0);
     // A notebook may attach its outputs before it gives them a size.
     new ResizeObserver(() => this.reveal("instant")).observe(this.one(".graph"));
+  }
+
+  // In a notebook, the table is an output of its own. A copy in another open notebook must stay.
+  hideTable() {
+    for (let around = this; around; around = around.parentElement) {
+      const [table] = around.getElementsByClassName(this.dataset.replaces);
+      if (table) return void (table.hidden = true);
+    }
   }
 
   one(selector) { return this.shadowRoot.querySelector(selector); }
