@@ -87,7 +87,7 @@ def _(gradient_of_matrix):
 @exercise("2.4", "a step for float32", "Bending causes an error near h, and rounding 1e-7 / h.")
 def _(step):
     one, h = np.float32(1), np.float32(step)
-    require(h > 0, "The step should be positive.")
+    require(0 < h < 1, "The step should be a small positive number.")
     error = abs((np.exp(one + h) - np.exp(one)) / h / math.e - 1)
     require(error < 1e-3, f"With that step, the error is {error:.2%}.")
 

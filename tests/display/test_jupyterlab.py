@@ -76,10 +76,22 @@ def page(course):
         server.wait()
 
 
-def choose(page, *labels):
-    page.locator(".lm-MenuBar-itemLabel").get_by_text(labels[0], exact=True).click()
-    for label in labels[1:]:
-        page.locator(".lm-Menu-itemLabel").get_by_text(label, exact=True).click()
+def choose(page, menu, *labels):
+    """Go through the menus. They close whenever the notebook takes the focus, so try again."""
+    from playwright.sync_api import TimeoutError
+
+    def went_through():
+        page.keyboard.press("Escape")
+        try:
+            page.locator(".lm-MenuBar-itemLabel").get_by_text(menu, exact=True).click()
+            for label in labels:
+                item = page.locator(".lm-Menu-itemLabel").get_by_text(label, exact=True)
+                item.click(timeout=10_000)
+        except TimeoutError:
+            return False
+        return True
+
+    wait_for(went_through)
 
 
 def open_notebook(page, name):
