@@ -163,10 +163,8 @@ class AlgradError(Exception):
     def _render_traceback_(self) -> list[str]:
         """What IPython prints: the user's frames, or all of them after `%xmode Verbose`."""
         formatter = _ipython_shell().InteractiveTB
-        lines: list[str]
         if formatter.mode == "Verbose":
-            lines = formatter.structured_traceback(type(self), self, self.__traceback__)
-            return lines
+            return list(formatter.structured_traceback(type(self), self, self.__traceback__))
         with _without_library_frames(self):
             lines = formatter.structured_traceback(type(self), self, self.__traceback__, 0)
         return [*lines, "algrad's own frames are hidden. To see them: %xmode Verbose, then %tb"]
