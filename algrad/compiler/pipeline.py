@@ -17,14 +17,17 @@ from algrad.compiler.passes.decompose import decompose
 from algrad.compiler.passes.expand import expand_operations
 from algrad.compiler.passes.integers import check_integers
 from algrad.compiler.passes.loops import hoist_invariants, prune
+from algrad.compiler.passes.matrices import prepare_matrices
 from algrad.compiler.passes.pads import fuse_pads
 from algrad.compiler.passes.panels import pack_panels
+from algrad.compiler.passes.signs import free_signs
 from algrad.compiler.passes.simplify import simplify
 from algrad.compiler.passes.sinking import sink_products
 from algrad.compiler.passes.tapes import reverse_loops
 
 PASSES: list[Callable[[Program], Program]] = [
     reverse_loops,
+    prepare_matrices,
     expand_operations,
     simplify,
     split_complex,
@@ -32,6 +35,7 @@ PASSES: list[Callable[[Program], Program]] = [
     sink_products,
     check_integers,
     decompose,
+    free_signs,
     split_columns,
     fuse_pads,
     inline_checkpoints,

@@ -20,7 +20,7 @@ from algrad.algebra.operations.linalg.determinants import Cofactors, Det, Slogde
 from algrad.algebra.operations.linalg.eig import Eig
 from algrad.algebra.operations.linalg.eigh import Eigh
 from algrad.algebra.operations.linalg.factors import Cholesky, CholeskyPullback, Qr
-from algrad.algebra.operations.linalg.functions import Expm, Logm, Sqrtm
+from algrad.algebra.operations.linalg.functions import Expm, ExpmFrechet, Logm, Sqrtm
 from algrad.algebra.operations.linalg.resolvent import Resolvent
 from algrad.algebra.operations.linalg.solving import Inv, Pinv, Solve, SolveTriangular
 from algrad.algebra.operations.linalg.svd import Svd
@@ -35,7 +35,7 @@ _FREE = Reshape, Permute, Broadcast, Concat, Slice, Gather, Arange, Astype, Stop
 _THIRDS: dict[type[Operation], int] = {Cholesky: 1, DefiniteFactor: 1, CholeskyPullback: 2}
 _THIRDS |= {InvWithFactor: 2, Det: 2, Slogdet: 2, Solve: 2, Inv: 6, Qr: 12, Eigh: 27, Svd: 60}
 _THIRDS |= {Pinv: 66, Cofactors: 66, Eig: 75, Expm: 48, Logm: 84, Sqrtm: 84}
-_THIRDS |= {QrPivots: 4, Eigensystem: 198}
+_THIRDS |= {QrPivots: 4, Eigensystem: 198, ExpmFrechet: 144}
 # The number of triangular substitutions for each column that is solved for.
 _SUBSTITUTIONS: dict[type[Operation], int] = {Solve: 2, SolveWithFactor: 2, SolveTriangular: 1}
 

@@ -53,10 +53,7 @@ class Assembly:
         self._loops = {
             step: kernel_of(step) for step in all_steps(routine) if isinstance(step, FusedLoop)
         }
-        uses_blas = any(
-            isinstance(step, HostCall) and isinstance(step.op, Matmul | Stacked)
-            for step in all_steps(routine)
-        )
+        uses_blas = any(map(_uses_blas, all_steps(routine)))
         self._least_threaded = _THREADED_BESIDE_BLAS if uses_blas else 0
         self.has_control_flow = any(
             isinstance(step, CallNode) and step.routines for step in all_steps(routine)
@@ -200,7 +197,7 @@ class Assembly:
 
     def _callback(self, step: HostCall) -> list[Operand]:
         self.kept.append(function := host.callback(step))
-        return [id(function), *_pointers(step)]
+        return [id(function), *((view.buffer, view.offset) for view in host.passed(step))]
 
     def _link(self, code: engine.Code) -> int:
         words: list[int] = []
@@ -235,6 +232,12 @@ def all_steps(routine: Routine) -> Iterator[FusedLoop | CallNode]:
         if isinstance(step, CallNode):
             for inner in step.routines:
                 yield from all_steps(inner)
+
+
+def _uses_blas(step: FusedLoop | CallNode) -> bool:
+    if isinstance(step, DenseCall):
+        return dense.has_threads(step)
+    return isinstance(step, HostCall) and isinstance(step.op, Matmul | Stacked)
 
 
 def _steps_in(step: CallNode) -> list[FusedLoop | CallNode]:

@@ -9,11 +9,11 @@ import numpy as np
 from algrad.compiler.emit import host, schedule
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.dense.blocks import BLOCK, PANEL, padded
-from algrad.compiler.llvm.dense.routines import DenseMatrix, span
+from algrad.compiler.llvm.dense.routines import Batch, DenseMatrix, span
 from algrad.compiler.llvm.ir import F64, I32, I64, PTR, Function, Module, Operand, Register
 from algrad.compiler.llvm.threads import parallel_for, thread_count
 from algrad.compiler.lowering.arena import LINE
-from algrad.compiler.lowering.nodes import Blocked, DenseCall, Unrolled
+from algrad.compiler.lowering.nodes import Batched, Blocked, DenseCall, Unrolled
 from algrad.compiler.lowering.views import coalesced
 
 _TASK_WORK = 40_000  # multiplications: a few microseconds
@@ -21,9 +21,16 @@ _OVERHEAD_PER_ROW = 100  # counted as multiplications; it dominates in small mat
 
 
 def work(node: DenseCall) -> int:
+    if isinstance(node.plan, Batched):
+        return _matrices(node) * node.plan.work
     if isinstance(node.plan, Unrolled):
         return 4 * sum(x.size for x in node.operands + node.results)
     return _matrices(node) * (node.plan.work + _OVERHEAD_PER_ROW * node.plan.n)
+
+
+def has_threads(node: DenseCall) -> bool:
+    """Whether it calls a library that has threads of its own."""
+    return isinstance(node.plan, Batched) and node.plan.has_threads
 
 
 def dense_step(module: Module, node: DenseCall, threads: bool) -> tuple[str, int]:
@@ -33,10 +40,10 @@ def dense_step(module: Module, node: DenseCall, threads: bool) -> tuple[str, int
     """
     plan, views = node.plan, node.operands + node.results
     # Items are independent, so the number of tasks never changes a result.
-    most = 4 * thread_count() if threads else 1
+    most = 4 * thread_count() if threads and not has_threads(node) else 1
     tasks = max(1, min(work(node) // _TASK_WORK, _items(node), most))
-    passed = len(node.host.operands + node.host.results) if node.host else 0
-    layout = plan[1:], [(x.shape, x.strides) for x in views], tasks, passed
+    passed = len(host.passed(node.host)) if node.host else 0
+    layout = plan[1:], node.op.name, [(x.shape, x.strides) for x in views], tasks, passed
     name = f"{type(plan).__name__}.{plan.name}{layout}"
     if name not in module.functions:
         f = module.function(name, schedule.STEP, I32)
@@ -58,16 +65,37 @@ def _task(step: Function, node: DenseCall, tasks: int) -> Function:
     *starts, scratch = schedule.addresses(frame, pointers, len(node.operands + node.results) + 1)
     plan, count, index = node.plan, _items(node), f["index"]
     with span(f, index * count // tasks, (index + 1) * count // tasks) as item:
+        own = ir.offset(scratch, index * _scratch_bytes(plan))
         if isinstance(plan, Unrolled):
             failed = _unrolled(node, plan, starts, item)
+        elif isinstance(plan, Blocked):
+            failed = _blocked(node, plan, starts, own, item)
         else:
-            failed = _blocked(
-                node, plan, starts, ir.offset(scratch, index * _scratch_bytes(plan)), item
-            )
+            failed = _batched(node, plan, starts, own, item)
         with f.when(failed, rare=True):
             ir.store(f["context"], f.constant(1), 2)
-            f.ret()
+            if not isinstance(plan, Batched):  # NumPy will do the whole stack again
+                f.ret()
     return f
+
+
+def _batched(
+    node: DenseCall, plan: Batched, starts: list[Register], scratch: Register, item: Register
+) -> Register:
+    """Emit one item, which is a matrix for each lane. Return whether any of them failed."""
+    f, count, first = item.function, _matrices(node), item * plan.lanes
+    *arrays, flags = (
+        ir.offset(start, first * (x.size // count * x.buffer.dtype.itemsize))
+        for start, x in zip(starts, node.operands + node.results)
+    )
+    table = f.alloca(PTR, len(arrays))
+    for i, array in enumerate(arrays):
+        ir.store(table, array, i)
+    batch = Batch(table, ir.minimum(count - first, plan.lanes), scratch, flags)
+    failed = plan.routine(f, batch, *plan.options, lanes=plan.lanes) != 0
+    if plan.lanes == 1:
+        ir.store(flags, failed)
+    return failed
 
 
 def _blocked(
@@ -117,12 +145,16 @@ def _matrices_at(node: DenseCall, starts: list[Register], position: Register) ->
 
 
 def _items(node: DenseCall) -> int:
+    if isinstance(node.plan, Batched):
+        return -(-_matrices(node) // node.plan.lanes)
     if isinstance(node.plan, Unrolled):
         return -(-_matrices(node) // _lanes(node))
     return _matrices(node) * _panels(node.plan)
 
 
 def _matrices(node: DenseCall) -> int:
+    if isinstance(node.plan, Batched):
+        return node.results[-1].size
     return math.prod(node.results[0].shape[:-2])
 
 
@@ -134,8 +166,10 @@ def _panels(plan: Blocked) -> int:
     return -(-plan.columns // PANEL) or 1
 
 
-def _scratch_bytes(plan: Blocked | Unrolled) -> int:
+def _scratch_bytes(plan: Batched | Blocked | Unrolled) -> int:
     """The scratch of one task. A gap keeps threads off each other's cache lines."""
+    if isinstance(plan, Batched):
+        return plan.scratch_bytes and (plan.scratch_bytes // LINE + 2) * LINE
     if isinstance(plan, Unrolled) or not plan.pitch:
         return 0
     return padded(plan.n) * plan.pitch * F64.bytes + 2 * LINE

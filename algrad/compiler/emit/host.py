@@ -32,21 +32,26 @@ def host_step(module: Module, count: int) -> str:
         f = module.function(name, schedule.STEP, I32)
         callback, *pointers = schedule.addresses(f["frame"], f["pointers"], 1 + count)
         state = f.call("PyGILState_Ensure", [], I32)
-        passed = ", ".join(map(str, [callback, f.table([*b"n" * count, 0], I8), *pointers]))
+        listed = ", ".join(map(str, [callback, f.table([*b"n" * count, 0], I8), *pointers]))
         module.declarations["PyObject_CallFunction"] = (
             "declare ptr @PyObject_CallFunction(ptr, ptr, ...)"
         )
-        result = f.assign(f"call ptr (ptr, ptr, ...) @PyObject_CallFunction({passed})", PTR)
+        result = f.assign(f"call ptr (ptr, ptr, ...) @PyObject_CallFunction({listed})", PTR)
         f.call("Py_DecRef", [result])  # it accepts null, and leaves the exception set
         f.call("PyGILState_Release", [state])
         f.ret((result == 0).convert(I32))
     return name
 
 
+def passed(node: HostCall) -> list[BufferView]:
+    """The views whose addresses a node's callback takes."""
+    return node.operands + node.results + ([node.where] if node.where else [])
+
+
 def callback(node: HostCall) -> Callable[..., None]:
     """The Python function for a node, which takes the addresses of its operands and results."""
     op, args, several = node.op, node.args, node.several
-    arrays = list(starmap(_array_at, zip_longest(node.operands + node.results, node.complex)))
+    arrays = list(starmap(_array_at, zip_longest(passed(node), node.complex)))
     trusted = is_builtin(op)
 
     def argument(x: Var, array: Data) -> Data:
@@ -55,17 +60,19 @@ def callback(node: HostCall) -> Callable[..., None]:
         return array if trusted else array.copy()  # a user's operation may keep what it is given
 
     def compute(addresses: tuple[int, ...]) -> None:
-        found = (at(address) for at, address in zip(arrays, addresses))
-        y = NUMPY.apply(op, *[argument(x, next(found)) if type(x) is Var else x for x in args])
-        for target, result in zip(found, y if several else (y,), strict=True):
-            if shape_of(result) != target.shape or not np.can_cast(
+        found = [at(address) for at, address in zip(arrays, addresses)]
+        where, rest = found.pop() if node.where else ..., iter(found)
+        given = [argument(x, next(rest)) if type(x) is Var else x for x in args]
+        y = NUMPY.apply(op, *([x[where] for x in given] if node.where else given))
+        for target, result in zip(rest, y if several else (y,), strict=True):
+            if shape_of(result) != target[where].shape or not np.can_cast(
                 type_of(result).dtype, target.dtype, "same_kind"
             ):
                 raise ShapeError(
                     f"{op.name} gave {type_of(result)}, but jit expected {type_of(target)}",
                     "Under jit, a result's shape and dtype must follow from the arguments' alone.",
                 )
-            target[...] = result
+            target[where] = result
 
     def run(*addresses: int) -> None:
         try:

@@ -29,9 +29,10 @@ from algrad.algebra.operations.elementary import (
     Log10,
     Tan,
 )
-from algrad.algebra.operations.special.error_function import Erf, Erfc
-from algrad.compiler.llvm import elementary, ir
+from algrad.algebra.operations.special import bessel, error_function, gamma, information
+from algrad.compiler.llvm import elementary, ir, special
 from algrad.compiler.llvm.ir import Register, intrinsic, select
+from algrad.compiler.passes import orders
 
 Kind: TypeAlias = type[Operation]
 NATIVE = frozenset(ir.ELEMENTS)
@@ -107,7 +108,15 @@ _INLINE = (
 )
 _FROM_LIBM = (
     *(Tan, Arcsin, Arccos, Arctan, Arctan2, Arcsinh, Arccosh, Arctanh),
-    *(Cbrt, Exp2, Log2, Log10, Erf, Erfc),
+    *(Cbrt, Exp2, Log2, Log10),
+)
+# These are written inline by `llvm/special`.
+_SPECIAL = (
+    *(error_function.Erf, error_function.Erfc, error_function.Erfcx, error_function.Erfinv),
+    *(error_function.Erfcinv, error_function.Ndtr, error_function.LogNdtr, error_function.Ndtri),
+    *(gamma.Gammaln, gamma.Digamma, gamma.Betaln, bessel.I0, bessel.I1, bessel.I0e, bessel.I1e),
+    *(information.Xlogy, information.Xlog1py, information.Entr, information.Logit),
+    *(information.RelEntr, information.KlDiv, *orders.OneOrder.__subclasses__()),
 )
 INTRINSICS: dict[Kind, Intrinsic] = {
     Copy: Intrinsic(lambda x: x, "biuf", 0),
@@ -161,6 +170,7 @@ INTRINSICS: dict[Kind, Intrinsic] = {
     digits.RightShift: Intrinsic(_right_shift, "iu", 3),
     comparison.BitwiseInvert: Intrinsic(operator.invert, "biu"),
     **{kind: Intrinsic(elementary.FUNCTIONS[kind.name], cost=LONG) for kind in _INLINE},
+    **{kind: Intrinsic(special.FUNCTIONS[kind.name], cost=2 * LONG) for kind in _SPECIAL},
     **{
         kind: Intrinsic(partial(elementary.libm, kind.name.replace("arc", "a")), cost=100)
         for kind in _FROM_LIBM

@@ -7,7 +7,7 @@ from functools import cache
 LIBM = frozenset({
     "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt",
     "sin", "cos", "tan", "asin", "acos", "atan", "atan2",
-    "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc",
+    "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
 })  # fmt: skip
 """The mathematical functions that IR may call by name. Each has a float32 form that ends in f."""
 

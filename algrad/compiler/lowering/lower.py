@@ -25,6 +25,7 @@ from algrad.compiler.emit.intrinsics import INTRINSICS, NATIVE, SCAN_STEPS, Copy
 from algrad.compiler.llvm.products import worth_blas
 from algrad.compiler.lowering.branches import with_carry
 from algrad.compiler.lowering.dataflow import Dataflow, Picks
+from algrad.compiler.lowering.decompositions import BATCHED, lower_batched, plan_of
 from algrad.compiler.lowering.linalg import DENSE, Factorisations, is_dense
 from algrad.compiler.lowering.nodes import CallNode, HostCall, Routine
 from algrad.compiler.lowering.views import ArrayBuffer, BufferView, Sizes, memory_order, new_view
@@ -120,6 +121,9 @@ class Lowering(Dataflow):
         elif is_dense(op, instruction.args):
             args = [self.view(x) for x in instruction.args]
             found = self.factorisations.lower(self._host(instruction), args)
+        elif plan := plan_of(op, instruction.args):
+            args = [self.view(x) for x in instruction.args]
+            found = lower_batched(self, plan, self._host(instruction), args)
         if found is None:
             self.call(host := self._host(instruction))
             return host.results
@@ -404,4 +408,4 @@ _RULES: dict[type, Callable[..., BufferView | list[BufferView] | None]] = {
 }
 _FOR_ANY_DTYPE = frozenset({Push, Pop, Scan, WhileLoop, Cond, Part, Interleave, *_FOURIER})
 # The classes that have a rule here. A rule may still leave some dtypes or sizes to NumPy.
-LOWERED = frozenset({*_VIEWS, *_RULES, *INTRINSICS, *DENSE})
+LOWERED = frozenset({*_VIEWS, *_RULES, *INTRINSICS, *DENSE, *BATCHED})

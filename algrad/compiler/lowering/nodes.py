@@ -94,6 +94,7 @@ class HostCall(CallNode):
     several: bool = False
     location: Location | None = None
     complex: Sequence[bool] = ()  # for each operand and result, whether its last axis holds parts
+    where: BufferView | None = None  # flags, if it is to do only some of a stack's matrices
 
 
 class Blocked(NamedTuple):
@@ -122,11 +123,29 @@ class Unrolled(NamedTuple):
         return self.formula.__name__
 
 
+class Batched(NamedTuple):
+    """How to call a routine of `llvm/dense` that takes a `Batch` of contiguous matrices.
+
+    The last of the call's results flags the matrices that it gave up.
+    """
+
+    routine: routines.DenseRoutine
+    options: Sizes
+    work: int  # multiplications for each matrix
+    scratch_bytes: int = 0
+    lanes: int = 1  # matrices in one call
+    has_threads: bool = False  # of its own
+
+    @property
+    def name(self) -> str:
+        return self.routine.name
+
+
 @dataclass(eq=False, repr=False, slots=True, kw_only=True)
 class DenseCall(CallNode):
     """Linear algebra on stacks of matrices. If machine code gives up, `host` gives the results."""
 
-    plan: Blocked | Unrolled
+    plan: Batched | Blocked | Unrolled
     host: HostCall | None = None
 
     @property

@@ -9,6 +9,8 @@ from algrad.compiler.emit.intrinsics import INTRINSICS
 
 EDGES = np.array([0, -0.0, 0.3, 1, -1, -2.5, 7, 1e-30, 1e30, np.inf, -np.inf, np.nan])
 INTEGERS = np.array([0, 1, -1, 2, -7, 100, 127, -128])
+# At some of those edges these are near a zero, or SciPy's are wrong. test_special.py has them all.
+JUDGED_BY_MPMATH = {"gammaln", "tetragamma", "betaln", "trigamma_difference", "i2e"}
 
 
 def operations(kind=ag.Elementwise):
@@ -32,7 +34,7 @@ def test_every_intrinsic_agrees_with_numpy_at_the_edges(dtype):
     values = (EDGES if dtype[0] == "f" else INTEGERS).astype(dtype)
     a, b = (x.ravel() for x in np.meshgrid(values, values))
     cases = []
-    for op in operations():
+    for op in (op for op in operations() if op.name not in JUDGED_BY_MPMATH):
         counts = [3] if op.name == "where" else [1, 2]
         count = next((n for n in counts if accepts(op, [a, b, a][:n])), None)
         if count and (dtype[0] == "f" or dtype[0].replace("?", "b") in INTRINSICS[type(op)].kinds):

@@ -18,7 +18,13 @@ from algrad.algebra.operations.linalg.determinants import COFACTORS, DET, SLOGDE
 from algrad.algebra.operations.linalg.eig import EIG
 from algrad.algebra.operations.linalg.eigh import Eigh
 from algrad.algebra.operations.linalg.factors import CHOLESKY, CHOLESKY_PULLBACK, Qr
-from algrad.algebra.operations.linalg.functions import EXPM, LOGM, SOLVE_SYLVESTER, SQRTM
+from algrad.algebra.operations.linalg.functions import (
+    EXPM,
+    EXPM_FRECHET,
+    LOGM,
+    SOLVE_SYLVESTER,
+    SQRTM,
+)
 from algrad.algebra.operations.linalg.lu import LU, PERMUTATION
 from algrad.algebra.operations.linalg.norm import Norm
 from algrad.algebra.operations.linalg.resolvent import GENERAL, LEFT_VECTORS
@@ -26,6 +32,7 @@ from algrad.algebra.operations.linalg.solving import INV, SOLVE, Pinv, SolveTria
 from algrad.algebra.operations.linalg.spectra import Recompose
 from algrad.algebra.operations.linalg.svd import Svd
 from algrad.algebra.operations.linalg.ties import TIED, AcrossTies, ShareTies, Untie
+from algrad.compiler.passes.matrices import ComplexExpm, Relaxed
 from operation_cases import Case, complex_, signed
 
 A, Z = signed(2, 3, 3) + 5 * numpy.eye(3), complex_(3, 3) + 5 * numpy.eye(3)
@@ -89,6 +96,20 @@ CASES = [
     Case(LU, [signed(3, 3)], lambda np, a: scipy.linalg.lu_factor(a), jax=False, order=1),
     Case(PERMUTATION, [numpy.array([2, 2, 2])], lambda np, _: np.eye(3, dtype=bool)[[2, 0, 1]]),
     in_scipy(EXPM, signed(3, 3)),
+    Case(
+        EXPM_FRECHET,
+        [signed(3, 3), signed(3, 3, seed=1)],
+        lambda np, a, t: scipy.linalg.expm_frechet(a, t, compute_expm=False),
+        jax=False,
+        order=1,
+    ),
+    Case(  # this and the next are the compiler's own, made after all derivatives have been taken
+        ComplexExpm(),
+        [Z.real, Z.imag],
+        lambda np, x, y: tuple(part(scipy.linalg.expm(x + 1j * y)) for part in (np.real, np.imag)),
+        order=0,
+    ),
+    Case(Relaxed(Eigh(), "signs"), [A[0]], lambda np, a: tuple(np.linalg.eigh(a)), order=0),
     in_scipy(LOGM, A[0]),
     in_scipy(SQRTM, Z),
     in_scipy(SOLVE_SYLVESTER, A[0], signed(2, 2), signed(3, 2)),

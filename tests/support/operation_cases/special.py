@@ -4,6 +4,7 @@ import numpy
 import scipy.special
 import scipy.stats
 from scipy.integrate import quad
+from scipy.special import polygamma
 
 from algrad.algebra.operations.special import (
     bessel,
@@ -15,6 +16,7 @@ from algrad.algebra.operations.special import (
     integrals,
     tail_moments,
 )
+from algrad.compiler.passes import orders
 from algrad.scipy.stats.counts import DiscreteQuantile
 from operation_cases import Case, uniform
 
@@ -100,6 +102,17 @@ CASES = [
         [A * [1, 10, 100], X],
         lambda np, a, b: scipy.special.digamma(a + b) - scipy.special.digamma(a),
         jax=False,
+    ),
+    *(  # the compiler's own, made after all derivatives have been taken
+        Case(kind(), args, lambda np, *xs, f=f: f(*xs), jax=False, order=0)
+        for kind, args, f in [
+            (orders.Trigamma, [X], lambda x: polygamma(1, x)),
+            (orders.Tetragamma, [X], lambda x: polygamma(2, x)),
+            (orders.DigammaDifference, [A, X], lambda a, b: polygamma(0, a + b) - polygamma(0, a)),
+            (orders.TrigammaDifference, [A, X], lambda a, b: polygamma(1, a + b) - polygamma(1, a)),
+            (orders.I2, [X], lambda x: scipy.special.iv(2, x)),
+            (orders.I2e, [X], lambda x: scipy.special.ive(2, x)),
+        ]
     ),
     Case(densities.GAMMA_PDF, [A, X], lambda np, a, x: scipy.stats.gamma.pdf(x, a), jax=False),
     Case(

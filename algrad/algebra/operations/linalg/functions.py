@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import (
     ArrayType,
     Data,
@@ -62,18 +64,26 @@ class MatrixFunction(InScipy):
         return ArrayType(square_stack(self.name, a), lapack_dtype(a))
 
     def _derivative_along(self, g: Algebra[V], a: V, t: V) -> V:
-        # A direction much larger or smaller than the matrix would cost one of them its digits.
-        scale, n = g.divide(_size(g, t), _size(g, a)), shape_of(a)[-1]
-        zeros = g.full(shape_of(a), 0, g.type_of(a).dtype)
-        block = g.concat([g.concat([a, g.divide(t, scale)], -1), g.concat([zeros, a], -1)], -2)
-        corner = g.getitem(g.bind(self, block), (..., slice(n), slice(n, None)))
-        return g.multiply(corner, scale)
+        return _corner(g, a, t, lambda block: g.bind(self, block))
 
     def jvp(self, g: Algebra[V], tangents: Args[V], args: Args[V], y: V) -> V:
         return self._derivative_along(g, args[0], tangents[0])
 
     def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         return (self._derivative_along(g, g.matrix_transpose(args[0]), cotangent),)
+
+
+def _corner(g: Algebra[V], a: V, t: V, function: Callable[[V], V]) -> V:
+    """The upper right block of a function of `[[a, t], [0, a]]`, which is linear in `t`."""
+    # A direction much larger or smaller than the matrix would cost one of them its digits.
+    scale, n = g.divide(_size(g, t), _size(g, a)), shape_of(a)[-1]
+    y = function(_block_triangle(g, a, g.divide(t, scale)))
+    return g.multiply(g.getitem(y, (..., slice(n), slice(n, None))), scale)
+
+
+def _block_triangle(g: Algebra[V], a: V, t: V | None = None) -> V:
+    zeros = g.full(shape_of(a), 0, g.type_of(a).dtype)
+    return g.concat([g.concat([a, zeros if t is None else t], -1), g.concat([zeros, a], -1)], -2)
 
 
 def _size(g: Algebra[V], x: V) -> V:
@@ -83,7 +93,44 @@ def _size(g: Algebra[V], x: V) -> V:
     return g.where(g.greater(size, 0), size, 1)
 
 
-class Expm(MatrixFunction): ...
+class Expm(MatrixFunction):
+    def _derivative_along(self, g: Algebra[V], a: V, t: V) -> V:
+        return g.bind(EXPM_FRECHET, a, t)
+
+
+class ExpmFrechet(Stacked):
+    """The derivative of `expm` at `a` along `t`. Machine code needs no larger matrix for it."""
+
+    def evaluate(self, xp: Namespace, a: Data, t: Data) -> Data:
+        return self.expand(hooks.default_algebra((a, t)), a, t)
+
+    def infer(self, a: ArrayType, t: ArrayType) -> ArrayType:
+        return ArrayType(square_stack(self.name, a, t), lapack_dtype(a, t))
+
+    def expand(self, g: Algebra[V], a: V, t: V) -> V:
+        shape = square_stack(self.name, a, t)
+        a, t = g.broadcast_to(a, shape), g.broadcast_to(t, shape)
+        return _corner(g, a, t, lambda block: g.bind(EXPM, block))
+
+    def _second(self, g: Algebra[V], *matrices: V) -> V:
+        """The second derivative at the first matrix, along the other two."""
+        a, t, u = (g.broadcast_to(x, square_stack(self.name, *matrices)) for x in matrices)
+        return _corner(g, a, t, lambda block: g.bind(self, block, _block_triangle(g, u)))
+
+    def jvp(self, g: Algebra[V], tangents: Tangents[V], args: Args[V], y: V) -> V:
+        (da, dt), terms = tangents, []
+        if da is not None:
+            terms.append(self._second(g, *args, da))
+        if dt is not None:
+            terms.append(g.bind(self, args[0], dt))
+        return g.add_all(terms)
+
+    def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
+        a, t = map(g.matrix_transpose, args)
+        return (
+            self._second(g, a, t, cotangent) if wanted[0] else None,
+            g.bind(self, a, cotangent) if wanted[1] else None,
+        )
 
 
 class Logm(MatrixFunction): ...
@@ -132,3 +179,4 @@ class SolveSylvester(InScipy):
 
 
 EXPM, LOGM, SQRTM, SOLVE_SYLVESTER = Expm(), Logm(), Sqrtm(), SolveSylvester()
+EXPM_FRECHET = ExpmFrechet()

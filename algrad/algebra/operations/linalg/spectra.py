@@ -166,6 +166,9 @@ class Recompose(Operation):
     def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> V:
         return g.bind(self, *all_batched(g, args, batched))
 
+    def expand(self, g: Algebra[V], a: V, s: V, u: V, v: V, c: V) -> V:
+        return g.matmul(g.multiply(u, as_row(g, c)), adjoint(g, v))
+
     def vjp(self, g: Algebra[V], cotangent: V, args: Args[V], y: V, wanted: Flags) -> Cotangents[V]:
         _, _, u, v, c = args
         left = g.chain_matmul(cotangent, g.conj(v))

@@ -58,7 +58,7 @@ def _subtract(
     width: Register,
 ) -> None:
     start = f.constant(0)
-    for step in PANEL, BLOCK:
+    for step in PANEL, 2 * BLOCK, BLOCK:
         with f.loop(start, width - (step - 1), step, [start]) as j:
             with span(f, 0, height, BLOCK) as i:
                 _tile(f, c.dense.at(i, j.index), a.at(i, 0), b.dense.at(0, j.index), depth, step)

@@ -63,14 +63,14 @@ def exact_sum(large: Register, small: Register) -> tuple[Register, Register]:
 
 
 def exact_product(a: Register, b: Operand) -> tuple[Register, Register]:
-    """A rounded product of doubles, and its error."""
+    """A rounded product and its error."""
     product = a * b
     if a.function.module.target.has_fma:
         return product, fma(a, b, -product)
-    (a1, a2), (b1, b2) = _halves(a), _halves(a.function.register(b, F64, product.lanes))
+    (a1, a2), (b1, b2) = _halves(a), _halves(product.like(b))
     return product, (((a1 * b1 - product) + a1 * b2) + a2 * b1) + a2 * b2
 
 
 def _halves(x: Register) -> tuple[Register, Register]:
-    high = (bits(x) & (-1 << 27)).bitcast(F64)
+    high = (bits(x) & (-1 << (FORMATS[x.element].fraction_bits // 2 + 1))).bitcast(x.element)
     return high, x - high
