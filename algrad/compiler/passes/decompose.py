@@ -10,8 +10,6 @@ from algrad.algebra.operations.accumulations import CUMPROD, Prod
 from algrad.algebra.operations.indexing import Gather
 from algrad.algebra.operations.linalg import definite
 from algrad.algebra.operations.linalg.norm import Norm
-from algrad.algebra.operations.linalg.resolvent import Resolvent
-from algrad.algebra.operations.linalg.spectra import Recompose
 from algrad.algebra.operations.ordering import Searchsorted
 from algrad.algebra.operations.reductions import Argmax, Argmin
 from algrad.algebra.program import Program
@@ -21,7 +19,6 @@ from algrad.compiler.passes.simplify import Simplifier
 
 LARGEST_FACTORISED = 512  # rows. LAPACK, with its threads, draws level at about 700 on two cores.
 _MOST_UNROLLED_FACTORS = 4
-_EXPANDED = Recompose, Resolvent
 _WITH_FACTOR = definite.SolveWithFactor, definite.InvWithFactor, definite.SlogdetWithFactor
 
 
@@ -47,8 +44,6 @@ class _Decomposer(Simplifier):
             return self.reshape(self._search(op, *args), shape_of(args[1]))
         if type(op) in _WITH_FACTOR and int(shape_of(args[0])[-1]) <= LARGEST_FACTORISED:
             return op.expand(self, *args)  # machine code shares a factor of its own
-        if type(op) in _EXPANDED:
-            return op.expand(self, *args)
         if type(op) in WITH_ORDERS and (y := of_one_order(self, op, args)) is not None:
             return y
         rule = _RULES.get(type(op))
@@ -103,4 +98,4 @@ _RULES: dict[type, Data] = {
     Argmax: _Decomposer._first_extreme,
     Argmin: _Decomposer._first_extreme,
 }
-DECOMPOSED = frozenset({*_RULES, *_EXPANDED, *_WITH_FACTOR, *WITH_ORDERS, definite.DefiniteFactor})
+DECOMPOSED = frozenset({*_RULES, *_WITH_FACTOR, *WITH_ORDERS, definite.DefiniteFactor})

@@ -16,16 +16,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, dtype_of, shape_of
+from algrad.algebra.arraytype import Data, shape_of
 from algrad.algebra.operations import analytic, arithmetic, comparison, conversion, indexing, layout
-from algrad.algebra.operations.linalg.spectra import Spectral
 from algrad.algebra.operations.linalg.ties import AcrossTies
 from algrad.algebra.operations.products import Matmul
 from algrad.algebra.operations.reductions import Sum
 from algrad.algebra.program import Instruction, Program, Var
 from algrad.backends.eval import NUMPY
 from algrad.compiler.passes.builder import Builder, any_instruction
-from algrad.compiler.passes.matrices import Relaxed
+from algrad.compiler.passes.matrices import Relaxed, with_real_vectors
 
 _MOST_LABELS = 2**24  # in one array; a longer proof is not worth its time
 _PRODUCTS = arithmetic.Multiply, arithmetic.Chain
@@ -55,13 +54,9 @@ class _SignMatters(Exception):
 
 def free_signs(program: Program) -> Program:
     """The program with each `eigh` and `svd` marked, if the signs of its vectors are free."""
-    if any_instruction(program, _has_vectors):
+    if any_instruction(program, with_real_vectors):
         return _Marker.rewrite(program)
     return program
-
-
-def _has_vectors(step: Instruction) -> bool:
-    return isinstance(step.op, Spectral) and step.op.vectors and dtype_of(step.args[0]).kind == "f"
 
 
 class _Marker(Builder):
@@ -70,8 +65,8 @@ class _Marker(Builder):
         program = super().rewrite(program)
         sources = {step.results[0]: step for step in program.instructions}
         for i, step in enumerate(program.instructions):
-            if _has_vectors(step) and _Proof(program, sources, i).holds():
-                step.op = Relaxed(step.op, "signs")  # type: ignore[arg-type]
+            if (op := with_real_vectors(step)) and _Proof(program, sources, i).holds():
+                step.op = Relaxed(op, "signs")
         return program
 
 

@@ -25,7 +25,7 @@ def redone(monkeypatch):
         run = original(node)
 
         def counted(*addresses):
-            flags = host._array_at(node.where)(addresses[-1]) if node.where else np.inf
+            flags = host._array_at(node.where, False)(addresses[-1]) if node.where else np.inf
             counts.append(np.sum(flags))
             run(*addresses)
 
@@ -219,7 +219,7 @@ def test_expm_and_its_derivative(n, kind, redone):
     for *ours, matrix, direction in zip(*found, a, t):
         for got, wanted in zip(ours, scipy.linalg.expm_frechet(matrix, direction)):
             np.testing.assert_allclose(got, wanted, 0, 2e-13 * abs(wanted).max())
-    assert not np.isfinite(redone).any()
+    assert not redone
 
 
 @pytest.mark.filterwarnings("ignore:overflow")

@@ -108,8 +108,8 @@ class ExpmFrechet(Stacked):
         return ArrayType(square_stack(self.name, a, t), lapack_dtype(a, t))
 
     def expand(self, g: Algebra[V], a: V, t: V) -> V:
-        shape = square_stack(self.name, a, t)
-        a, t = g.broadcast_to(a, shape), g.broadcast_to(t, shape)
+        of = self.infer(g.type_of(a), g.type_of(t))
+        a, t = (g.broadcast_to(g.astype(x, of.dtype), of.shape) for x in (a, t))
         return _corner(g, a, t, lambda block: g.bind(EXPM, block))
 
     def _second(self, g: Algebra[V], *matrices: V) -> V:
