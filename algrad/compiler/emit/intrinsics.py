@@ -111,7 +111,7 @@ _FROM_LIBM = (
     *(Cbrt, Exp2, Log2, Log10),
 )
 # These are written inline by `llvm/special`.
-_SPECIAL = (
+_SPECIAL: tuple[Kind, ...] = (
     *(error_function.Erf, error_function.Erfc, error_function.Erfcx, error_function.Erfinv),
     *(error_function.Erfcinv, error_function.Ndtr, error_function.LogNdtr, error_function.Ndtri),
     *(gamma.Gammaln, gamma.Digamma, gamma.Betaln, bessel.I0, bessel.I1, bessel.I0e, bessel.I1e),

@@ -76,12 +76,16 @@ def _spectral(given: Spectral | Relaxed, shape: Sizes, single: bool, _: int) -> 
     # LAPACK's own basis of a tie is NumPy's, unless a derivative has that turned.
     in_lapack = wanted if op.mode else min(wanted, ANY_BASIS)
     (m, n), k = shape[-2:], min(shape[-2:])
+    head: Sizes
     if isinstance(op, Eigh):
         routines, head, width, weight = (eigh.eigh, lapack.dsyevd), (n, op.upper), n, 1
         workspace = partial(lapack.eigh_workspace, n, wanted)
     else:
         routines, head, weight = (svd.svd, lapack.dgesdd), (m, n, op.full), 2
-        width, workspace = max(m, n) if op.full else k, partial(lapack.svd_workspace, *head, wanted)
+        width, workspace = (
+            max(m, n) if op.full else k,
+            partial(lapack.svd_workspace, m, n, op.full, wanted),
+        )
     work = weight * m * n * (k * (3 if wanted else 1) + 30)
     lanes = _lanes((*shape[:-2], max(m, n), width))
     scratch = scratch_bytes(max(m, n), width, 2 * weight, lanes)

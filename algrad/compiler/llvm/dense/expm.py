@@ -103,7 +103,7 @@ class Exponential:
 
     def _load(self, batch: Batch, identity: DenseMatrix, a: DenseMatrix) -> Register:
         """Fill in the first two powers, and return whether the matrix is triangular."""
-        f, n, sources = batch.count.function, self.n, list(map(batch.array, range(self.parts)))
+        f, n, sources = batch.size.function, self.n, list(map(batch.array, range(self.parts)))
         with f.loop(0, n, carried=[f.constant(0)]) as i:
             identity.set(i.index, i.index, 1)
             with f.loop(0, n, carried=i.carried) as j:
@@ -117,7 +117,7 @@ class Exponential:
         return i.results[0] != 3
 
     def _store(self, batch: Batch, x: DenseMatrix) -> None:
-        f, n = batch.count.function, self.n
+        f, n = batch.size.function, self.n
         wanted = range(self.parts - 1 - self.is_complex, self.parts)
         targets = {part: batch.array(self.parts + i) for i, part in enumerate(wanted)}
         with span(f, 0, n) as i, span(f, 0, n) as j:
@@ -186,4 +186,4 @@ def _coefficients() -> list[float]:
     ]
     for row in rows[:-1]:
         row[-1] = 0
-    return [weight for row in [*rows[::-1], [0] * (_POWERS + 1)] for weight in row]
+    return [weight for row in [*rows[::-1], [0.0] * (_POWERS + 1)] for weight in row]

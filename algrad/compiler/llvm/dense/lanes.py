@@ -111,10 +111,10 @@ class Doubts:
 
     def report(self, batch: Batch, wanted: Operand) -> None:
         """Return from the routine. Doubts count only if signs are `wanted`."""
-        f, lanes = batch.count.function, self.state.lanes
+        f, lanes = batch.size.function, self.state.lanes
         weight = (f.index(wanted) == SIGNED).convert(F64)
         self.state[_FAILURE] = lost = ir.fma(self.state[_DOUBT], weight, self.state[_FAILURE])
-        with span(f, 0, batch.count) as lane:
+        with span(f, 0, batch.size) as lane:
             flag = ir.load(self.state.address, F64, _FAILURE * lanes + lane)
             ir.store(batch.given_up, flag.convert(BOOL), lane)
         f.ret(ir.reduce("or", lost != 0).convert(ir.I32))
@@ -144,7 +144,7 @@ def _interleave(
 ) -> None:
     """Lanes that have no matrix repeat the last."""
     source = batch.array(0)
-    starts = [ir.minimum(batch.count - 1, lane) * (m * n) for lane in range(a.lanes)]
+    starts = [ir.minimum(batch.size - 1, lane) * (m * n) for lane in range(a.lanes)]
     total = Variable(f.constant(0, F64, a.lanes))
     with span(f, 0, m) as i:
         first, stop = ir.select(triangle < 0, i, 0), ir.select(triangle > 0, i + 1, n)
@@ -162,10 +162,10 @@ def _interleave(
 
 
 def store(
-    batch: Batch, result: int, x: Interleaved, m: Operand, n: Operand, order: Interleaved
+    batch: Batch, result: Operand, x: Interleaved, m: Operand, n: Operand, order: Interleaved
 ) -> None:
     """Write one of the batch's arrays. Column `j` of `x` becomes column `order[j]`."""
-    _deinterleave(batch.count.function, batch, result, x, m, n, order)
+    _deinterleave(batch.size.function, batch, result, x, m, n, order)
 
 
 @DenseRoutine
@@ -179,7 +179,7 @@ def _deinterleave(
     order: Interleaved,
 ) -> None:
     target = ir.load(batch.arrays, ir.PTR, result)
-    with span(f, 0, batch.count) as lane, span(f, 0, n) as j:
+    with span(f, 0, batch.size) as lane, span(f, 0, n) as j:
         column = ir.load(order.at(j).address, I64, lane)
         with span(f, 0, m) as i:
             ir.store(target, ir.load(x.at(i, j).address, F64, lane), (lane * m + i) * n + column)

@@ -11,7 +11,7 @@ import ctypes
 from functools import cache
 
 import numpy as np
-from numpy.linalg import lapack_lite  # type: ignore[attr-defined]
+from numpy.linalg import lapack_lite
 
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.dense.lanes import ANY_BASIS, VALUES

@@ -81,7 +81,7 @@ class Batch(NamedTuple):
     """The matrices that one call works on, each of them contiguous and after the one before."""
 
     arrays: Register  # a table with the address of each operand, and then of each result
-    count: Register
+    size: Register
     scratch: Register
     given_up: Register  # a boolean for each matrix, which a routine of several lanes sets
 

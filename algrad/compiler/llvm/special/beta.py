@@ -60,7 +60,7 @@ def polygamma_difference(order: int, a: Register, b: Register) -> Register:
 
 def _divided_difference(head: list[float], fit: list[float], p: Register, q: Register) -> Register:
     """`(f(p) - f(q)) / (p - q)`, where `f` goes on from `head` with `fit` in every other power."""
-    *rest, last = [*head, *[c for term in fit for c in (term, 0)][:-1]]
+    *rest, last, _ = head + [c for term in fit for c in (term, 0.0)]
     value, slope = p.like(last), p.like(0)
     for coefficient in reversed(rest):
         value, slope = fma(value, p, coefficient), fma(slope, q, value)
