@@ -116,7 +116,8 @@ _SPECIAL: tuple[Kind, ...] = (
     *(error_function.Erfcinv, error_function.Ndtr, error_function.LogNdtr, error_function.Ndtri),
     *(gamma.Gammaln, gamma.Digamma, gamma.Betaln, bessel.I0, bessel.I1, bessel.I0e, bessel.I1e),
     *(information.Xlogy, information.Xlog1py, information.Entr, information.Logit),
-    *(information.RelEntr, information.KlDiv, *orders.OneOrder.__subclasses__()),
+    *(information.RelEntr, information.KlDiv),
+    *orders.OneOrder.__subclasses__(),
 )
 INTRINSICS: dict[Kind, Intrinsic] = {
     Copy: Intrinsic(lambda x: x, "biuf", 0),
