@@ -141,6 +141,8 @@ class Dispatcher:
     dispatch_level: float = 0
     # Whether its values have only a shape and a dtype, as in a dry run or a trace.
     is_abstract: ClassVar[bool] = False
+    # Whether it, or an algebra under it, writes a program whose instructions have the user's lines.
+    keeps_locations: bool = False
     # Whether its values stand in for a transform's plain arguments, as `impersonation.py` explains.
     stands_in: bool = False
     # Whether its values are ordinary ndarrays, which it wraps only so that they can take writes.

@@ -13,7 +13,7 @@ from algrad.algebra.arraytype import ArrayType, Data, type_of
 from algrad.algebra.locks import cached_property
 from algrad.algebra.operation import Args, Call, Operation, infer_types, is_builtin
 from algrad.algebra.operations.guard import Guard
-from algrad.errors import Location, encodable
+from algrad.errors import Location, encodable, located
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -89,9 +89,12 @@ class Program:
         """The outputs, with each instruction bound in `g`."""
         values: dict[Var, Data] = dict(zip(self.inputs, args, strict=True))
         for instruction, dying in zip(self.instructions, self.last_uses):
-            y = g.bind(
-                instruction.op, *[values[x] if type(x) is Var else x for x in instruction.args]
-            )
+            operands = [values[x] if type(x) is Var else x for x in instruction.args]
+            if g.keeps_locations and not isinstance(instruction.op, Call):
+                with located(instruction.location):
+                    y = g.bind(instruction.op, *operands)
+            else:
+                y = g.bind(instruction.op, *operands)
             values.update(zip(instruction.results, y if instruction.several else (y,)))
             for x in dying:
                 del values[x]

@@ -36,7 +36,7 @@ class Interpreter(Algebra):
                 f"{type(self).__name__} runs over an algebra, not over {inner!r}",
                 "Give it an instance, such as ag.Eval() or ag.Check().",
             )
-        self.inner = inner
+        self.inner, self.keeps_locations = inner, inner.keeps_locations
         self.dispatch_level = new_level()
         self.snapshots = Snapshots()
 

@@ -27,6 +27,7 @@ class Trace(AbstractInterpreter):
 
     # Whether its program is to become machine code.
     is_compiled: ClassVar[bool] = False
+    keeps_locations = True
 
     def __init__(self, transform: str = "jit") -> None:
         super().__init__()

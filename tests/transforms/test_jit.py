@@ -169,3 +169,15 @@ def test_stages_say_what_is_left_to_numpy():
     assert list(stages) == ["traced", "simplified", "split", "fused", "numpy", "llvm"]
     assert "sort" in stages["numpy"] and "test_jit.py" in stages["numpy"]
     assert "add" not in stages["numpy"]
+
+
+def test_stages_name_the_line_of_a_call_to_numpy_in_a_loop_and_in_its_derivative():
+    def step(h, x):
+        ordered = np.sort(h * x)
+        return np.exp(ordered), None
+
+    def f(x):
+        return np.sum(ag.scan(step, x, np.ones((3, 4)))[0])
+
+    lines = ag.stages(ag.grad(f), np.ones(4))["numpy"].splitlines()
+    assert len(lines) > 1 and all(line.endswith("ordered = np.sort(h * x)") for line in lines)

@@ -28,7 +28,7 @@ class Node:
     """
 
     __slots__ = ("args", "dtype", "location", "op", "parents", "pullback", "rank", "shape", "y")
-    location: Location | None  # set only while debugging
+    location: Location | None  # set only while debugging or tracing
     pullback: Pullback | None  # set only where there are several results
 
     def __init__(

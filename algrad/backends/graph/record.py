@@ -8,6 +8,7 @@ from algrad.algebra import trees
 from algrad.algebra.arraytype import WEAK_TYPES, Data
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import RESULT, Args, Call, Operation, positions_read
+from algrad.algebra.operations.arithmetic import Add, Divide, Multiply, Negative, Subtract
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
 from algrad.algebra.value import Value
@@ -18,6 +19,9 @@ from algrad.backends.graph.nodes import DEBUGGING, Node, ResultNode
 from algrad.backends.interpreter import unboxed
 from algrad.backends.trace import Trace
 from algrad.errors import UsageError, user_location
+
+# On scalars these are so many that finding the user's line for each would slow tracing down.
+_ARITHMETIC = frozenset({Add, Divide, Multiply, Negative, Subtract})
 
 
 class Graph(FastRecording):
@@ -63,7 +67,9 @@ class Graph(FastRecording):
         saved = self._saved(args, data, parents, read)
         kept = y if read is None or RESULT in read else None
         value.link = node = Node(op, parents, saved, kept, value.shape, value.dtype)
-        if DEBUGGING.get():
+        if DEBUGGING.get() or (
+            self.keeps_locations and (value.shape or type(op) not in _ARITHMETIC)
+        ):
             node.location = user_location()
         return value
 
@@ -101,7 +107,7 @@ class Graph(FastRecording):
     ) -> tuple[Data, ...]:
         node = Node(op, parents, saved, ys, (), None)
         node.pullback = pullback
-        if DEBUGGING.get():
+        if DEBUGGING.get() or (self.keeps_locations and pullback is None):
             node.location = user_location()
         results = self.unlinked(ys)
         for i, value in enumerate(results):

@@ -19,7 +19,7 @@ from algrad.algebra.protocols import Algebra
 from algrad.backends.eval import NUMPY
 from algrad.backends.graph.nodes import DEBUGGING, Node, ResultNode, check_finite
 from algrad.backends.interpreter import unboxed
-from algrad.errors import SpentError, UsageError
+from algrad.errors import SpentError, UsageError, located
 
 Seeds: TypeAlias = Sequence[tuple[Node, Data]]
 Cotangents: TypeAlias = dict[Node, Data]  # a node that nothing reached is absent
@@ -47,7 +47,7 @@ class Sweep:
         totals, queue, targets = self.totals, self.queue, set(wanted or ())
         oldest = max([node.rank for node in targets], default=1)
         found: Cotangents = {}
-        self.seeds = seeds
+        self.seeds, keeps_locations = seeds, self.g.keeps_locations
         for node, seed in seeds:
             self.add(node, seed)
         # Every user of a node is newer than the node, so its total is complete when its turn comes.
@@ -63,7 +63,11 @@ class Sweep:
                 if node.op is None:
                     self._join(node, totals.pop(node))
                     continue
-            self.propagate(node)
+            if keeps_locations and (location := getattr(node, "location", None)):
+                with located(location):
+                    self.propagate(node)
+            else:
+                self.propagate(node)
             if passed is not None:
                 passed.append(node)
         return found
