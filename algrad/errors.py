@@ -209,7 +209,10 @@ def note_refusal(error: AlgradError) -> None:
 
 
 class ShapeError(AlgradError, ValueError):
-    """The shapes of an operation's arguments do not fit.
+    """The shapes of an operation's arguments do not fit. It is a `ValueError`.
+
+    :param reason: what does not fit. The message adds the user's line to it.
+    :param advice: a way out, which ends the message.
 
     >>> import algrad as ag, numpy as np
     >>> ag.Eval().matmul(np.ones((2, 3)), np.ones((2, 3)))  # doctest: +IGNORE_EXCEPTION_DETAIL
@@ -233,7 +236,11 @@ class ArgumentError(AlgradError, ValueError):
 class UnsupportedError(UsageError, NotImplementedError):
     """A function, keyword or rule that algrad, or one algebra, does not have.
 
-    An algebra of your own refuses an operation with `UnsupportedError(reason, advice)`.
+    It is a `TypeError` and a `NotImplementedError`. An algebra of your own raises it to refuse an
+    operation.
+
+    :param reason: what is missing. The message adds the user's line to it.
+    :param advice: a way out, which ends the message.
     """
 
     def __init__(self, reason: str, advice: str = "") -> None:

@@ -78,7 +78,11 @@ class Tensor(Value):
         self.requires_grad_(wanted)
 
     def requires_grad_(self, requires_grad: bool = True) -> Tensor:
-        """Set `requires_grad` on a leaf, and return it."""
+        """Set `requires_grad` on a leaf.
+
+        :param requires_grad: whether `backward` is to compute its gradient.
+        :returns: the tensor itself.
+        """
         if requires_grad == self.requires_grad:
             return self
         if not self.is_leaf:
@@ -122,8 +126,9 @@ class Tensor(Value):
     def backward(self, gradient: Data = None, retain_graph: bool = False) -> None:
         """Add this tensor's derivative to the `grad` of each leaf that it came from.
 
-        Unless it is a scalar, `gradient` weights its elements. The history is freed on the way,
-        unless `retain_graph`.
+        :param gradient: a weight for each element. It is needed unless the tensor is a scalar.
+        :param retain_graph: whether to keep the history for another `backward`. Otherwise it is
+            freed.
         """
         if not self.requires_grad:
             raise SpentError(
@@ -325,7 +330,13 @@ def _graph_for(data: Data) -> TensorGraph:
 
 
 def tensor(x: Data, requires_grad: bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
-    """A leaf with a copy of `x`. Integers become float64 if they are to have a gradient.
+    """Make a leaf: a `Tensor` with no history.
+
+    :param x: a number, an array or nested lists. It is copied.
+    :param requires_grad: whether `backward` is to compute its gradient.
+    :param dtype: the default is that of `x`, but integers become float64 if they are to have a
+        gradient.
+    :returns: the new `Tensor`.
 
     >>> tensor([1, 2], requires_grad=True)
     tensor([1., 2.], shape=(2,), dtype=float64, requires_grad=True)
@@ -343,28 +354,52 @@ def tensor(x: Data, requires_grad: bool = False, *, dtype: DTypeLike | None = No
 
 
 def zeros(shape: Data, requires_grad: bool = False, *, dtype: DTypeLike = float) -> Tensor:
-    """A leaf of zeros."""
+    """Make a leaf of zeros.
+
+    :param shape: a size, or a tuple of them.
+    :param requires_grad: whether `backward` is to compute its gradient.
+    :param dtype: a NumPy dtype.
+    :returns: the new `Tensor`.
+    """
     return tensor(np.zeros(shape, dtype), requires_grad)
 
 
 def ones(shape: Data, requires_grad: bool = False, *, dtype: DTypeLike = float) -> Tensor:
-    """A leaf of ones."""
+    """Make a leaf of ones.
+
+    :param shape: a size, or a tuple of them.
+    :param requires_grad: whether `backward` is to compute its gradient.
+    :param dtype: a NumPy dtype.
+    :returns: the new `Tensor`.
+    """
     return tensor(np.ones(shape, dtype), requires_grad)
 
 
 def zeros_like(x: Data, requires_grad: bool = False) -> Tensor:
-    """A leaf of zeros, with the shape and dtype of `x`."""
+    """Make a leaf of zeros.
+
+    :param x: an array or a `Tensor`, whose shape and dtype it takes.
+    :param requires_grad: whether `backward` is to compute its gradient.
+    :returns: the new `Tensor`.
+    """
     return tensor(np.zeros_like(x), requires_grad)
 
 
 def ones_like(x: Data, requires_grad: bool = False) -> Tensor:
-    """A leaf of ones, with the shape and dtype of `x`."""
+    """Make a leaf of ones.
+
+    :param x: an array or a `Tensor`, whose shape and dtype it takes.
+    :param requires_grad: whether `backward` is to compute its gradient.
+    :returns: the new `Tensor`.
+    """
     return tensor(np.ones_like(x), requires_grad)
 
 
 @contextmanager
 def no_grad() -> Iterator[None]:
     """Record no history in this block, thread and task; leaves may then be updated in place.
+
+    :returns: a context manager, which can also decorate a function.
 
     >>> x = tensor(1.0, requires_grad=True)
     >>> with no_grad():

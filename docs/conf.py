@@ -3,7 +3,7 @@
 import algrad
 
 project, release = "algrad", algrad.__version__
-extensions = ["myst_parser", "sphinx.ext.autodoc"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
 exclude_patterns = ["_build"]
 
 default_role = "code"  # docstrings mark code with single backticks, as Markdown does
@@ -11,6 +11,8 @@ autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 autodoc_inherit_docstrings = False
 autodoc_preserve_defaults = True
+autosummary_generate = False
+maximum_signature_line_length = 110
 
 myst_heading_anchors = 3
 
@@ -20,3 +22,4 @@ html_theme_options = {
     "font_family": "system-ui, sans-serif",
 }
 html_show_copyright = False
+html_static_path = ["_static"]

@@ -31,10 +31,11 @@ def test_the_walk_through_a_gradient_is_what_runs():
     assert [step for step in steps if step not in remaining] == []
 
 
-def test_the_files_to_read_are_about_1500_lines():
+def test_the_files_to_read_are_as_long_as_the_page_says():
+    stated = int(re.search(r"about ([\d,]+) lines", section("The idea"))[1].replace(",", ""))
     files = re.findall(r"^\| `(.*?)`", section("The idea"), re.MULTILINE)
     texts = [(Path(ag.__file__).parent / name).read_text("utf-8") for name in files]
-    assert 1300 < sum(text.count("\n") for text in texts) < 1700
+    assert abs(sum(text.count("\n") for text in texts) - stated) < 150
 
 
 def test_the_passes_are_listed_in_order():

@@ -43,7 +43,10 @@ COMPLEX: DType = np.dtype(complex)
 class ArrayType:
     """The shape and dtype of an array.
 
-    A Python scalar is `weak`: as in NumPy 2, it takes the precision of the array that it meets.
+    :param shape: a tuple of sizes, which in a dry run may be named.
+    :param dtype: a NumPy dtype.
+    :param weak: whether it is a Python scalar. As in NumPy 2, one of those takes the precision of
+        the array that it meets.
 
     >>> ArrayType((2, 3), np.dtype("float32"))
     float32[2 3]
@@ -64,7 +67,10 @@ class ArrayType:
         return count(self.shape)
 
     def with_shape(self, shape: Shape) -> "ArrayType":
-        """The type of an array with the same dtype and another shape."""
+        """The type of an array with the same dtype and another shape.
+
+        :param shape: the new shape.
+        """
         return ArrayType(shape, self.dtype)
 
     def _repr_html_(self) -> str:

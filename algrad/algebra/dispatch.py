@@ -176,10 +176,13 @@ class Dispatcher:
     def apply(self, op: Operation, *args: Data) -> Data:
         """Interpret one operation: the only method that a new algebra must write.
 
-        Tell operations apart by `op.name`, and leave those that you do not know to
-        `super().apply`. That tries the operation's `expand`, then its `evaluate` on this algebra's
-        values, and then raises an error that names both. Arguments are the algebra's own values,
-        or Python and NumPy constants.
+        Leave the operations that you do not know to `super().apply`. That tries the operation's
+        `expand`, then its `evaluate` on this algebra's values, and then raises an error that names
+        both.
+
+        :param op: the operation. Tell operations apart by `op.name`.
+        :param args: the algebra's own values, or Python and NumPy constants.
+        :returns: a value of the algebra, or a tuple of them.
         """
         for attempt in self.apply_own_rule, self.apply_expansion, self.apply_evaluation:
             if (result := attempt(op, args)) is not NotImplemented:

@@ -85,13 +85,17 @@ class Operation:
         return f"{type(self).__name__}()"
 
     def evaluate(self, xp: Namespace, *args: Data, **_: Data) -> Data:
-        """The result, or a tuple of results, on arrays of the library `xp`. Never mutates them."""
+        """Compute the result, or a tuple of results.
+
+        :param xp: the library of the arrays, which is usually NumPy.
+        :param args: the arrays, which must not be changed.
+        """
         raise missing_rule(self, "an evaluation", "evaluate")
 
     def infer(self, *types: Data, **_: Data) -> Data:
-        """The result's `ArrayType`, or a tuple of them, from those of the arguments.
+        """The result's `ArrayType`, or a tuple of them. By default, it evaluates on ones.
 
-        Raises `ShapeError` where they do not fit. By default, evaluates on arrays of ones.
+        :param types: the `ArrayType` of each argument. Raise `ShapeError` if they do not fit.
         """
         ones = [sample(t) if t.weak else np.ones(t.shape, t.dtype) for t in types]
         with np.errstate(all="ignore"):
@@ -99,21 +103,33 @@ class Operation:
         return tuple(map(type_of, y)) if isinstance(y, tuple) else type_of(y)
 
     def vjp(self, g: Algebra[V], cotangent: Data, args: Args[V], y: Data, wanted: Flags) -> Args:
-        """A cotangent for each argument. None stands for zero, and may be given if not `wanted`.
+        """The rule for reverse mode: the plain transpose of `jvp`, with no complex conjugation.
 
-        With several results, `cotangent` is a tuple, with None for each that was not used. The
-        rule is the plain transpose of `jvp`, with no complex conjugation.
+        :param g: the algebra to compute with.
+        :param cotangent: that of the result. Several results have a tuple, with None if unused.
+        :param args: the arguments.
+        :param y: the result.
+        :param wanted: for each argument, whether its cotangent is needed.
+        :returns: a cotangent for each argument, or None where that is zero or not wanted.
         """
         return NotImplemented  # type: ignore[no-any-return]
 
     def jvp(self, g: Algebra[V], tangents: Args, args: Args[V], y: Data) -> Data:
-        """The result's tangent from the arguments', where None stands for zero."""
+        """The rule for forward mode, which gives the result's tangent.
+
+        :param g: the algebra to compute with.
+        :param tangents: one for each argument, where None stands for zero.
+        :param args: the arguments.
+        :param y: the result.
+        """
         return NotImplemented
 
     def batch(self, g: Algebra[V], args: Args[V], batched: Flags) -> Data:
-        """The rule for `vmap`: axis 0 of each `batched` argument, and of the result, is the batch.
+        """The rule for `vmap`, which gives results with the batch on axis 0. By default, a loop.
 
-        By default, it loops over the batch.
+        :param g: the algebra to compute with.
+        :param args: the arguments.
+        :param batched: for each argument, whether its axis 0 is the batch.
         """
         size = batch_size(args, batched)
         ys: list[Data] = [
@@ -123,7 +139,11 @@ class Operation:
         return tuple(map(g.stack, zip(*ys))) if ys and isinstance(ys[0], tuple) else g.stack(ys)
 
     def expand(self, g: Algebra[V], *args: Data, **_: Data) -> Data:
-        """The same result from simpler operations, for an algebra that lacks this one."""
+        """The same result from simpler operations, for an algebra that lacks this one.
+
+        :param g: the algebra to compute with.
+        :param args: the arguments.
+        """
         return NotImplemented
 
 
@@ -189,15 +209,33 @@ class Elementwise(Operation):
         return getattr(xp, self.name)(*args)
 
     def slope(self, g: Algebra[V], x: V, y: V) -> Operand[V]:
-        """The derivative at `x`, where the result was `y`."""
+        """The derivative of an operation with one argument.
+
+        :param g: the algebra to compute with.
+        :param x: the argument.
+        :param y: the result.
+        """
         raise missing_rule(self, "derivative", "slope")
 
     def partial(self, g: Algebra[V], i: int, args: Args[V], y: V) -> Operand[V]:
-        """The derivative with respect to argument `i`."""
+        """The derivative with respect to one of several arguments.
+
+        :param g: the algebra to compute with.
+        :param i: the position of that argument.
+        :param args: the arguments.
+        :param y: the result.
+        """
         return self.slope(g, args[0], y)
 
     def push(self, g: Algebra[V], i: int, t: V, args: Args[V], y: V) -> V | None:
-        """`t` times the derivative for argument `i`; override it to avoid the multiplication."""
+        """`t` times a partial derivative. Override it to avoid the multiplication.
+
+        :param g: the algebra to compute with.
+        :param i: the position of the argument, as for `partial`.
+        :param t: a tangent or a cotangent.
+        :param args: the arguments.
+        :param y: the result.
+        """
         return g.chain(t, self.partial(g, i, args, y))
 
     def infer(self, *types: Data, **_: Data) -> ArrayType:
@@ -236,7 +274,12 @@ class Linear(Operation):
     reads: ClassVar[Reads] = ()
 
     def transpose(self, g: Algebra[V], cotangent: V, x: V) -> V | Patch[V]:
-        """The adjoint applied to `cotangent`. Only the shape and dtype of `x` may be read."""
+        """The transposed map applied to `cotangent`, which gives the argument's cotangent.
+
+        :param g: the algebra to compute with.
+        :param cotangent: that of the result.
+        :param x: the argument. Only its shape and dtype may be read.
+        """
         raise missing_rule(self, "derivative", "transpose")
 
     def vjp(

@@ -21,7 +21,11 @@ class Check(AbstractInterpreter):
     """
 
     def variable(self, x: Data) -> Value:
-        """A value from a spec such as "float32[n d]", a shape tuple, or an array."""
+        """Make an input that has a shape and a dtype, but no contents.
+
+        :param x: a spec such as "float32[n d]", a tuple of sizes, or an array.
+        :returns: a value of this algebra.
+        """
         if isinstance(x, str):
             shape, dtype = parse_spec(x)
             return self.wrap(ArrayType(shape, FLOAT if dtype is None else dtype))

@@ -27,7 +27,9 @@ class _OnLibrary(Algebra):
 
 
 class Eval(_OnLibrary):
-    """Computes on plain arrays of `xp`: NumPy, or another library that follows the Array API.
+    """The algebra that computes numbers. Its values are plain arrays.
+
+    :param xp: the library of those arrays: NumPy, or another that follows the Array API.
 
     >>> g = Eval()
     >>> float(g.norm2(g.constant([3.0, 4.0])))

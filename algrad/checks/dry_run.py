@@ -34,16 +34,21 @@ def check(
 ) -> Report:
     """Run `f` on shapes alone, and report its mistakes, the shape of each line, and its costs.
 
-    A spec is a string such as "float32[batch d]", a shape, an array, or a tree of these; anything
-    else goes to `f` as it is. With no specs, `f`'s annotations supply them. `out` declares the
-    result, `sizes` binds names to integers, and `assume` holds strings such as "d % 4 == 0".
-    `grad=True` adds the backward pass, for a model's own weights or else for the first argument;
-    positions, as in `grad=(0, 1)`, choose other arguments. `independent` names a size, such as
-    "batch", along which one example must not affect another's result. `f` may be called several
-    times.
-
-    `library` is "torch" or "jax" for code that is written in one of those, and the default dtype
-    is then float32. A `torch.nn.Module` needs none, and its weights are neither read nor changed.
+    :param f: a function, a bound method or a callable object, such as a model. It may be called
+        several times. An object is left as it was.
+    :param specs: one for each argument. A spec is a string such as "float32[batch d]", a shape, an
+        array, or a tree of these. Anything else goes to `f` as it is. With no specs, the
+        annotations of `f` supply them.
+    :param out: a spec that the result must have, or a tree of them.
+    :param sizes: integers for some of the names, as in `{"batch": 32}`.
+    :param assume: conditions on the names to take as given, such as "d % 4 == 0".
+    :param grad: True adds the backward pass, for a model's own weights or else for the first
+        argument. Positions, such as `(0, 1)`, choose other arguments.
+    :param independent: the name of a size, such as "batch", along which one example must not affect
+        another's result.
+    :param library: "torch" or "jax" for code that is written in one of those. The default dtype is
+        then float32. A `torch.nn.Module` needs none, and its weights are neither read nor changed.
+    :returns: a `Report`. A mistake in `f` is one of its findings, and does not raise.
 
     >>> def predict(w, x):
     ...     return x @ w.T

@@ -35,9 +35,14 @@ _VISITS = 10  # how many applications of one operation on one line are checked f
 def check_gradients(f: Function, *xs: Tree, order: int = 1, reference: Reference = None) -> None:
     """Raise `AssertionError`, with the operation and line at fault, if a derivative is wrong.
 
-    Every mix of forward and reverse mode up to `order` is compared, in double precision, with
-    finite differences, or with JAX if `reference="jax"`. Arguments and results may be trees.
-    Integers among the arguments are held fixed, unless there is nothing else.
+    Every mix of forward and reverse mode is checked in double precision, along random directions.
+
+    :param f: a function that returns a number, an array or a tree of them.
+    :param xs: the arguments at which to check it. Integers among them are held fixed, unless there
+        is nothing else.
+    :param order: the highest order of derivative to check.
+    :param reference: None to compare with finite differences, or "jax" to have JAX differentiate
+        the same operations by its own rules.
 
     >>> import algrad as ag, numpy as np
     >>> ag.check_gradients(lambda x: np.tanh(x) ** 2, np.array([0.5, 2.0]), order=2)

@@ -23,12 +23,16 @@ if TYPE_CHECKING:
 class Finding:
     """One thing that a dry run has to say, at one line of the user's code.
 
-    An "error" fails at all sizes, works only where independent names coincide, or contradicts the
-    declared result. A "requirement" holds for some sizes only. A "warning" runs, but is probably
-    not what was meant. A "note" says what could not be checked in general.
-
-    `counterexample` has an integer for every name, at which the code fails; it is None for a silent
-    mistake. `details` are further lines: the source, the operands and a way out.
+    :ivar severity: "error" if the code fails at all sizes, works only where independent names
+        coincide, or contradicts what was declared. "requirement" if it works for some sizes only.
+        "warning" if it runs, but is probably not what was meant. "note" for what could not be
+        checked in general.
+    :ivar message: what was found.
+    :ivar filename: the file of that line.
+    :ivar lineno: its number, from 1.
+    :ivar counterexample: an integer for every name, at which the code fails. It is None for a
+        silent mistake.
+    :ivar details: further lines of text: the source, the operands and a way out.
 
     >>> import algrad as ag
     >>> (finding,) = ag.check(lambda x: x.reshape(-1, 4), "n").findings
@@ -73,9 +77,16 @@ class ModuleRow(NamedTuple):
 class Report:
     """The result of `check`. It prints as a table, in a terminal or Jupyter, and is true if `ok`.
 
-    `complete` says whether the run reached the end; `output` is then the result's `ArrayType`, or
-    a tree of them. Amounts are integers where `sizes` binds every name in them, and otherwise
-    formulas, which have `evaluate(sizes)` and `to_sympy()`.
+    An amount, such as `flops`, is an integer where `sizes` binds every name in it. Otherwise it is
+    a formula, which has `evaluate(sizes)` and `to_sympy()`.
+
+    :ivar complete: whether the run reached the end.
+    :ivar output: the result's `ArrayType`, or a tree of them, if the run is complete.
+    :ivar findings: a list with a `Finding` for each error, requirement, warning and note.
+    :ivar lines: a row for each line that computed something, with its `filename`, `lineno`,
+        `source`, the `types` that it gave, and its `flops`.
+    :ivar modules: a row for each PyTorch module that ran, with its `name`, `kind`, `depth`,
+        `types`, `parameters` and `flops`.
 
     >>> import algrad as ag
     >>> report = ag.check(lambda w, x: x @ w, "float32[d k]", "float32[n d]")
@@ -87,11 +98,9 @@ class Report:
     output: Tree
     findings: list[Finding]
     lines: Sequence[Row]
-    """Each line that computed something, with `filename`, `lineno`, `source`, `types`, `flops`."""
     _title: str
     _costs: Costs
     modules: Sequence[ModuleRow] = ()
-    """Each PyTorch module that ran: `name`, `kind`, `depth`, `types`, `parameters`, `flops`."""
 
     @property
     def ok(self) -> bool:
@@ -119,9 +128,11 @@ class Report:
         return self._costs.bound(self._costs.parameters)
 
     def largest(self, name: str, budget: int | float | str) -> int:
-        """The largest value of `name` at which the inputs and the peak fit in `budget`, or 0.
+        """Find how large one size can be before memory runs out.
 
-        The budget is in bytes, or a string such as "16 GiB". `sizes` must bind the other names.
+        :param name: the size's name. `sizes` must bind all the other names.
+        :param budget: a number of bytes, or a string such as "16 GiB".
+        :returns: the largest value at which the inputs and the peak fit in `budget`, or 0.
 
         >>> import algrad as ag
         >>> ag.check(lambda x: x @ x.T, "n d", sizes={"d": 100}).largest("n", "1 GB")

@@ -29,7 +29,10 @@ class Drawing:
         self.svg, self._description = svg, description
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the picture to an SVG file, which follows the reader's light or dark theme."""
+        """Write the picture to an SVG file, which follows the reader's light or dark theme.
+
+        :param path: the file's name, which ends in ".svg".
+        """
         save_text(path, self.svg, ".svg")
 
     def _repr_svg_(self) -> str:
@@ -53,11 +56,15 @@ def draw(
     seed: Data = None,
     max_boxes: int = 40,
 ) -> Drawing:
-    """The graph of `f(*args)`, with your variable names, shapes, values and gradients.
+    """Draw the graph of `f(*args)`, with your variable names, shapes, values and gradients.
 
-    The graph follows the arguments in `argnums`: by default, all that hold floating numbers.
-    Gradients are shown if the result is a real scalar, or if a `seed` of its shape weights its
-    elements. A run with more than `max_boxes` values (8 to 120) is folded by call and by loop.
+    :param f: the function. It really runs, so it may branch and loop on its values.
+    :param args: its arguments.
+    :param argnums: the positions of the arguments to follow. By default, those that hold floats.
+    :param seed: a weight for each element of the result. Without it, gradients are shown only if
+        the result is a real scalar.
+    :param max_boxes: from 8 to 120. A run with more values than this is folded by call and by loop.
+    :returns: a `Drawing`, which a notebook shows and which can be saved as SVG.
 
     >>> import algrad as ag, numpy as np
     >>> ag.draw(lambda x, y: x * y + np.sin(x), 2.0, 3.0)

@@ -41,7 +41,10 @@ class Explanation:
         self._title = f"{mode.capitalize()} mode through {tape.title}"
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the stepper to one HTML file, which needs no network."""
+        """Write the stepper to one HTML file, which needs no network.
+
+        :param path: the file's name, which ends in ".html".
+        """
         page = (
             '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
             '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -132,11 +135,17 @@ def explain(
 ) -> Explanation:
     """The derivative of `f(*args)` one operation at a time: each rule, with the numbers put in.
 
-    It follows the arguments in `argnums`: by default, all that hold floating numbers. In reverse
-    mode, a result that is not a scalar needs a `seed` of its shape. In forward mode, `seed` is a
-    tuple with a tangent for each argument followed; by default only the first element of the first
-    one moves. A run with more than `max_boxes` values (8 to 120) is folded as by `draw`, and each
-    folded box is one step.
+    :param f: the function. It really runs, so it may branch and loop on its values.
+    :param args: its arguments.
+    :param mode: "reverse" carries gradients back from the result. "forward" carries tangents on
+        from the arguments.
+    :param argnums: the positions of the arguments to follow. By default, those that hold floats.
+    :param seed: in reverse mode, a weight for each element of the result, which is needed unless
+        that is a scalar. In forward mode, a tuple with a tangent for each argument followed. By
+        default only the first element of the first one moves.
+    :param max_boxes: from 8 to 120. A run with more values than this is folded as by `draw`, and
+        each folded box is one step.
+    :returns: an `Explanation`, which a notebook shows as a stepper and `print` as a list of steps.
 
     >>> import algrad as ag, numpy as np
     >>> def f(x):

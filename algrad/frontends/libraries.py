@@ -77,9 +77,14 @@ def _converted(library: str, f: Callable[..., Tree], transform: Callable[..., Tr
 def from_torch(f: Callable[..., Tree]) -> Callable[..., Tree]:
     """A function or module of PyTorch, as a function of NumPy arrays that every transform takes.
 
-    Arrays and floats reach `f` as tensors, and its tensors come back as arrays. A module's weights
-    are constants, and neither they nor its other state are changed. `detach`, `no_grad` and the
-    `backward` of an `autograd.Function` mean what they do in PyTorch. Random draws are refused.
+    `detach`, `no_grad` and the `backward` of an `autograd.Function` mean what they do in PyTorch.
+    Random draws are refused.
+
+    :param f: a function or a `torch.nn.Module`. Arrays and floats reach it as tensors. A module's
+        weights are constants, and neither they nor its other state are changed.
+    :returns: a function with the parameters of `f`, which takes and gives NumPy arrays.
+
+    For example::
 
         loss = ag.from_torch(lambda w, x: torch.softmax(x @ w, -1).square().sum())
         ag.grad(loss)(np.ones((3, 2)), np.ones((5, 3)))
@@ -90,8 +95,10 @@ def from_torch(f: Callable[..., Tree]) -> Callable[..., Tree]:
 def from_jax(f: Callable[..., Tree]) -> Callable[..., Tree]:
     """A function of JAX, as a function of NumPy arrays that every transform takes.
 
-    Arrays and floats are traced, and other arguments are static. If any argument is in double
-    precision, `f` runs with JAX's 64-bit types. Its `custom_jvp` and `custom_vjp` rules are kept.
+    :param f: a function that `jax.jit` could trace. Arrays and floats reach it as JAX's arrays, and
+        other arguments as they are. If any is in double precision, it runs with JAX's 64-bit types.
+        Its `custom_jvp` and `custom_vjp` rules are kept.
+    :returns: a function with the parameters of `f`, which takes and gives NumPy arrays.
 
     >>> import algrad as ag, jax.numpy as jnp, numpy as np
     >>> ag.grad(from_jax(lambda x: jnp.sum(x**3)))(np.array([1.0, 2.0]))

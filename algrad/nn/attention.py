@@ -15,10 +15,16 @@ from algrad.nn.layer import Layer
 
 
 class MultiHeadAttention(Layer):
-    """Attention from `x` to `memory`, or to itself. Both have the axes [... time size].
+    """Scaled dot-product attention. Its input and output have the axes [... time size].
 
-    `mask` broadcasts to [... queries keys], and is True where a query may attend to a key. With
-    `causal`, no query attends to a later position. A query with no allowed key attends to zeros.
+    `layer(x)` attends from `x` to itself, and `layer(x, memory)` to another sequence. The keyword
+    `mask` takes booleans that broadcast to [... queries keys], and are True where a query may
+    attend to a key. A query with no allowed key attends to zeros.
+
+    :param size: the number of features, which is a multiple of `heads`.
+    :param heads: the number of heads, among which the features are divided.
+    :param rng: the `numpy.random.Generator` that draws the first weights.
+    :param causal: whether to keep each query from attending to later positions.
 
     >>> attend = MultiHeadAttention(8, 2, causal=True, rng=np.random.default_rng(0))
     >>> attend(np.ones((3, 5, 8))).shape

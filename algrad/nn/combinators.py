@@ -36,7 +36,9 @@ class Combinator(Layer):
 
 
 class Sequential(Combinator):
-    """Applies each layer in turn. In gad this is `then`, or `map` for a plain function.
+    """Applies each layer in turn.
+
+    :param layers: layers or plain functions. `model[i]` gives one, and a slice a shorter model.
 
     >>> Sequential(abs, lambda x: x + 1)(-2)
     3
@@ -51,6 +53,8 @@ class Sequential(Combinator):
 class Residual(Sequential):
     """A skip connection: the input plus the result of applying the layers in turn.
 
+    :param layers: layers or plain functions, whose last result has the input's shape.
+
     >>> Residual(lambda x: 10 * x)(2)
     22
     """
@@ -60,7 +64,9 @@ class Residual(Sequential):
 
 
 class Parallel(Combinator):
-    """Layers side by side, from a tuple of inputs to a tuple of outputs. In gad this is `and`.
+    """Layers side by side, from a tuple of inputs to a tuple of outputs.
+
+    :param layers: a layer or a plain function for each input.
 
     >>> Parallel(abs, str)((-1, 2))
     (1, '2')
@@ -78,6 +84,8 @@ class Parallel(Combinator):
 class Fork(Combinator):
     """Layers side by side on one input, giving a tuple of outputs.
 
+    :param layers: a layer or a plain function for each output.
+
     >>> Fork(abs, str)(-1)
     (1, '-1')
     """
@@ -87,7 +95,10 @@ class Fork(Combinator):
 
 
 class Using(Layer):
-    """The layer `function(x, *weights)`, whose weights are trained. In gad this is `using`.
+    """Makes a layer of a function and the weights that it needs.
+
+    :param function: it is called as `function(x, *weights)`.
+    :param weights: arrays, or trees of them, to be trained.
 
     >>> import numpy as np
     >>> Using(np.multiply, np.array([2.0, 3.0]))(10)

@@ -84,7 +84,19 @@ def _in_groups(cells: list[Data], weight: Data, groups: int) -> Data:
 
 
 class Conv1d(Convolution):
-    """A 1-D convolution, from [... n_in length] to [... n_out length']. It is otherwise `Conv2d`.
+    """A 1-D convolution, from [... n_in length] to [... n_out new_length].
+
+    :param n_in: the number of channels of the input.
+    :param n_out: the number of channels of the output.
+    :param size: the length of the window.
+    :param rng: the `numpy.random.Generator` that draws the first weights.
+    :param stride: the step from one window to the next.
+    :param padding: the number of zeros to add at each end. "valid" means none, and "same" keeps the
+        length, at a stride of 1.
+    :param dilation: the step between the elements of a window.
+    :param bias: whether to add a trained number to each channel of the output.
+    :param init: a function of `(rng, shape)` that gives the first weights.
+    :param groups: the channels are split into this many groups, which do not mix.
 
     >>> Conv1d(3, 8, 5, padding="same", rng=np.random.default_rng(0))(np.ones((2, 3, 40))).shape
     (2, 8, 40)

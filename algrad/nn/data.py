@@ -15,9 +15,13 @@ from algrad.nn.initialisers import generator
 def batches(
     *arrays: Data, size: int, rng: np.random.Generator | None = None, drop_last: bool = False
 ) -> Iterator[tuple[Data, ...]]:
-    """One pass over the rows of `arrays`, `size` at a time; with `rng`, in a shuffled order.
+    """Go once through a data set, a few rows at a time.
 
-    The last batch may be smaller, unless `drop_last` leaves it out.
+    :param arrays: arrays with a row for each example.
+    :param size: the number of rows in a batch.
+    :param rng: a `numpy.random.Generator` to shuffle the rows. Without one they stay in order.
+    :param drop_last: whether to leave out a last batch that has fewer rows.
+    :returns: an iterator of tuples, each with the same rows of all the arrays.
 
     >>> [x.tolist() for x, y in batches(np.arange(5), np.ones(5), size=2)]
     [[0, 1], [2, 3], [4]]

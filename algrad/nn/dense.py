@@ -13,6 +13,12 @@ from algrad.nn.layer import Layer
 class Linear(Layer):
     """`x @ weight.T + bias`, from [... n_in] to [... n_out].
 
+    :param n_in: the number of features of the input.
+    :param n_out: the number of features of the output.
+    :param rng: the `numpy.random.Generator` that draws the first weights.
+    :param bias: whether to add a trained vector, which starts at zero.
+    :param init: a function of `(rng, shape)` that gives the first weights.
+
     >>> Linear(3, 2, rng=np.random.default_rng(0))
     Linear(weight=float64[2 3], bias=float64[2])
     """
@@ -37,7 +43,10 @@ class Linear(Layer):
 class Embedding(Layer):
     """A table with a row for each token, from integers [...] to [... size].
 
-    The entries are initialised from the standard normal distribution.
+    :param n_tokens: the number of rows. Tokens run from 0 to `n_tokens - 1`.
+    :param size: the number of features in a row.
+    :param rng: the `numpy.random.Generator` that draws the first entries, from the standard normal
+        distribution.
 
     >>> Embedding(50, 8, rng=np.random.default_rng(0))(np.array([[3, 1, 4]])).shape
     (1, 3, 8)

@@ -14,7 +14,16 @@ from algrad.nn.schedules import Schedule
 
 @dataclass(frozen=True)
 class SGD(Optimiser):
-    """Steps against the gradient, plus `momentum` times the direction of the last step.
+    """Gradient descent, with optional momentum.
+
+    :param lr: the learning rate, or a schedule that gives one for each step.
+    :param weight_decay: this multiple of the weights is added to the gradient.
+    :param clip_norm: a limit on the norm of the whole gradient.
+    :param clip_value: a limit on the magnitude of each element of the gradient.
+    :param momentum: the velocity is the gradient plus this fraction of the last velocity. It is
+        below 1.
+    :param nesterov: whether to step along the gradient plus `momentum` times the new velocity, and
+        not along the velocity itself.
 
     >>> sgd, w = SGD(0.25), np.array([1.0])
     >>> sgd.step(w, 2 * w, sgd.init(w))[0]
@@ -44,7 +53,14 @@ class SGD(Optimiser):
 
 @dataclass(frozen=True)
 class Adagrad(Optimiser):
-    """Divides each gradient by the root of the sum of its squares so far."""
+    """Divides each gradient by the root of the sum of its squares so far.
+
+    :param lr: the learning rate, or a schedule that gives one for each step.
+    :param weight_decay: this multiple of the weights is added to the gradient.
+    :param clip_norm: a limit on the norm of the whole gradient.
+    :param clip_value: a limit on the magnitude of each element of the gradient.
+    :param eps: added to the root, to avoid dividing by zero.
+    """
 
     lr: float | Schedule = 0.01
     _: KW_ONLY
@@ -63,7 +79,15 @@ class Adagrad(Optimiser):
 
 @dataclass(frozen=True)
 class RMSprop(Optimiser):
-    """Divides each gradient by the root of a moving average of its squares."""
+    """Divides each gradient by the root of a moving average of its squares.
+
+    :param lr: the learning rate, or a schedule that gives one for each step.
+    :param weight_decay: this multiple of the weights is added to the gradient.
+    :param clip_norm: a limit on the norm of the whole gradient.
+    :param clip_value: a limit on the magnitude of each element of the gradient.
+    :param alpha: the fraction of the moving average that each step keeps. It is below 1.
+    :param eps: added to the root, to avoid dividing by zero.
+    """
 
     lr: float | Schedule = 0.01
     _: KW_ONLY
@@ -85,6 +109,14 @@ class RMSprop(Optimiser):
 @dataclass(frozen=True)
 class Adam(Optimiser):
     """RMSprop on a moving average of the gradients, with both averages corrected for bias.
+
+    :param lr: the learning rate, or a schedule that gives one for each step.
+    :param weight_decay: this multiple of the weights is added to the gradient.
+    :param clip_norm: a limit on the norm of the whole gradient.
+    :param clip_value: a limit on the magnitude of each element of the gradient.
+    :param betas: the fractions that each step keeps of the two averages: that of the gradients, and
+        that of their squares. Both are below 1.
+    :param eps: added to the root of the second average, to avoid dividing by zero.
 
     >>> adam, w = Adam(0.1), np.zeros(2)
     >>> adam.step(w, np.array([0.5, -900.0]), adam.init(w))[0]
@@ -116,7 +148,15 @@ class Adam(Optimiser):
 
 @dataclass(frozen=True)
 class AdamW(Adam):
-    """Adam whose weight decay acts on the weights directly, and stays out of the averages."""
+    """Adam whose weight decay acts on the weights directly, and stays out of the averages.
+
+    :param lr: the learning rate, or a schedule that gives one for each step.
+    :param weight_decay: each step shrinks the weights by this fraction times the learning rate.
+    :param clip_norm: a limit on the norm of the whole gradient.
+    :param clip_value: a limit on the magnitude of each element of the gradient.
+    :param betas: the fractions that each step keeps of the two averages, as in `Adam`.
+    :param eps: added to the root of the second average, to avoid dividing by zero.
+    """
 
     _: KW_ONLY
     weight_decay: float = 0.01

@@ -9,7 +9,9 @@ from algrad.nn.training import Training, in_training
 
 
 class Dropout(Layer):
-    """In training, zeroes each element with probability `rate`, and scales the rest to match.
+    """In training, zeroes elements at random, and scales the rest to keep the mean.
+
+    :param rate: the probability that an element is zeroed. It is below 1.
 
     >>> from algrad.nn import Training
     >>> Dropout(0.5)(np.ones(4))

@@ -40,7 +40,9 @@ _DTYPES = {
 def save(path: str | os.PathLike[str], tree: Tree) -> None:
     """Write the arrays, numbers and random generators in `tree` to a safetensors file.
 
-    The file is replaced all at once or not at all. Functions and settings are not written.
+    :param path: the file. One that exists is replaced all at once or not at all.
+    :param tree: a model, an optimiser's state or any other tree. Functions and the settings of
+        layers are not written.
     """
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
@@ -65,10 +67,14 @@ def save(path: str | os.PathLike[str], tree: Tree) -> None:
 
 
 def load(path: str | os.PathLike[str], like: Tree, *, ignore: str | Iterable[str] = ()) -> Tree:
-    """A tree like `like`, with the contents and dtypes that the file has for its arrays.
+    """Read a safetensors file into the structure of a tree.
 
-    Keys and shapes must match, except for keys of the file that fit a shell pattern in `ignore`.
-    Arrays of bfloat16, which NumPy lacks, are widened to float32.
+    :param path: the file.
+    :param like: a tree with the file's keys and shapes, such as a newly made model. It supplies the
+        functions and settings, and is not changed.
+    :param ignore: keys of the file to skip, as one shell pattern or several.
+    :returns: a tree like `like`, with the file's contents and dtypes. Arrays of bfloat16, which
+        NumPy lacks, are widened to float32.
 
     >>> import algrad as ag, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:

@@ -14,11 +14,21 @@ from algrad.nn.windows import output_size, padded, window_slices
 
 
 class Conv2d(Convolution):
-    """A 2-D convolution (a cross-correlation, as is usual). The border is padded with zeros.
+    """A 2-D convolution, from [... n_in height width] to [... n_out new_height new_width].
 
-    :param size: the window's height and width, or one number for both. So are `stride`, `padding`
-        and `dilation`.
-    :param padding: also "valid" for none, or "same" to keep the image's size.
+    As is usual in networks, it is a cross-correlation. Each of `size`, `stride`, `padding` and
+    `dilation` is a pair for the height and the width, or one number for both.
+
+    :param n_in: the number of channels of the input.
+    :param n_out: the number of channels of the output.
+    :param size: the size of the window.
+    :param rng: the `numpy.random.Generator` that draws the first weights.
+    :param stride: the step from one window to the next.
+    :param padding: the number of zeros to add on each side. "valid" means none, and "same" keeps
+        the image's size, at a stride of 1.
+    :param dilation: the step between the elements of a window.
+    :param bias: whether to add a trained number to each channel of the output.
+    :param init: a function of `(rng, shape)` that gives the first weights.
     :param groups: the channels are split into this many groups, which do not mix.
 
     >>> conv = Conv2d(3, 16, 3, padding=1, stride=2, rng=np.random.default_rng(0))
@@ -54,7 +64,11 @@ class Pool2d(Layer):
 
 
 class MaxPool2d(Pool2d):
-    """The largest element of each window. Unless `stride` is given, windows do not overlap.
+    """The largest element of each window, on images with the axes [... channels height width].
+
+    :param size: the window's height and width, or one number for both.
+    :param stride: the step from one window to the next. The default is `size`, so none overlap.
+    :param padding: the width of a border that never wins. It is at most half of `size`.
 
     >>> MaxPool2d(2)(np.arange(8.0).reshape(1, 2, 4))
     array([[[5., 7.]]])
@@ -67,7 +81,12 @@ class MaxPool2d(Pool2d):
 
 
 class AvgPool2d(Pool2d):
-    """The mean of each window, in which padding counts as zeros.
+    """The mean of each window, on images with the axes [... channels height width].
+
+    :param size: the window's height and width, or one number for both.
+    :param stride: the step from one window to the next. The default is `size`, so none overlap.
+    :param padding: the width of a border of zeros, which count in the mean. It is at most half of
+        `size`.
 
     >>> AvgPool2d(2)(np.arange(8.0).reshape(1, 2, 4))
     array([[[2.5, 4.5]]])

@@ -16,13 +16,25 @@ Initialiser: TypeAlias = Callable[[np.random.Generator, tuple[int, ...]], NDArra
 
 
 def glorot(rng: np.random.Generator, shape: tuple[int, ...]) -> NDArray[np.float64]:
-    """Uniform weights of variance `2 / (fan_in + fan_out)`, which suit tanh and linear layers."""
+    """Uniform weights of variance `2 / (fan_in + fan_out)`, which suit tanh and linear layers.
+
+    :param rng: the `numpy.random.Generator` to draw from.
+    :param shape: `(outputs, inputs, *window)`. `fan_in` and `fan_out` are the numbers of inputs and
+        outputs, each times the number of elements in the window.
+    :returns: a float64 array of that shape.
+    """
     bound = math.sqrt(6 / sum(_fans(shape)))
     return generator(rng).uniform(-bound, bound, shape)
 
 
 def he(rng: np.random.Generator, shape: tuple[int, ...]) -> NDArray[np.float64]:
-    """Normal weights of variance `2 / fan_in`, which suit ReLU."""
+    """Normal weights of variance `2 / fan_in`, which suit ReLU.
+
+    :param rng: the `numpy.random.Generator` to draw from.
+    :param shape: `(outputs, inputs, *window)`. `fan_in` is the number of inputs times the number of
+        elements in the window.
+    :returns: a float64 array of that shape.
+    """
     fan_in, _ = _fans(shape)
     return generator(rng).normal(0, math.sqrt(2 / fan_in), shape)
 

@@ -149,6 +149,8 @@ def _joined(parts: list[str]) -> str:
 class Frozen(Layer):
     """A layer or array that optimisers leave alone. Calling it runs `value` in evaluation mode.
 
+    :param value: the layer, array or tree. It is kept as the attribute `value`.
+
     >>> import algrad as ag, numpy as np
     >>> model = {"fixed": Frozen(np.ones(1)), "free": np.ones(1)}
     >>> grads = ag.grad(lambda m: (m["fixed"].value + m["free"]).sum())(model)

@@ -24,7 +24,13 @@ from algrad.nn.weights import contents, in_style_of, is_on_device
 
 
 class Fitted(NamedTuple):
-    """What `fit` returns. `history` has each epoch's mean "loss", "validation" and metrics."""
+    """What `fit` returns, as a named tuple.
+
+    :param model: the trained model.
+    :param state: the optimiser's state. Pass it to `fit` to go on.
+    :param history: a dict of lists with a number for each epoch: the mean "loss", the "validation"
+        loss if there are such data, and each metric.
+    """
 
     model: Tree
     state: State
@@ -48,23 +54,30 @@ def fit(
     callback: Callable[[Fitted], object] | None = None,
     metrics: Mapping[str, Loss] | None = None,
 ) -> Fitted:
-    """Minimise `loss(model, *batch)`, a mean over examples, and return the trained model.
+    """Train a model by minimising a loss.
 
-    The loss is dry-run first, and the whole step is compiled. If `loss` has a parameter `training`,
-    it gets a `Training` to pass on to the model. A non-finite loss raises `FloatingPointError`.
-    Ctrl-C ends the run with a warning, and what has been trained is returned.
+    The loss is dry-run first, so a mistake in the shapes raises before any step. A loss that is not
+    finite raises `FloatingPointError`. Ctrl-C ends the run with a warning, and what has been
+    trained is returned.
 
     :param model: a tree of arrays, which is not changed.
+    :param loss: a function `loss(model, *batch)` that gives a mean over the examples. If it has a
+        parameter `training`, it gets a `Training` to pass on to the model.
     :param data: a tuple of arrays with a row for each example, which are shuffled for each epoch.
-        Or an iterable of batches, or a function that gives one for each epoch.
-    :param rng: the generator for shuffling, and for dropout.
+        It may also be an iterable of batches, or a function that gives one for each epoch.
+    :param optimiser: an `Optimiser`, such as `nn.Adam(0.01)`.
+    :param rng: the `numpy.random.Generator` for shuffling, and for dropout.
+    :param epochs: the number of passes over `data`.
     :param batch_size: the rows in a batch, if `data` is a tuple of arrays.
     :param drop_last: whether to leave out a last batch that has fewer rows.
-    :param validation: data on which the loss is evaluated after each epoch.
+    :param validation: more data, in the same form, on which the loss is evaluated after each epoch.
     :param state: the optimiser's state at the end of a run, to resume it.
+    :param compile: whether to compile the whole step. Turn it off to use a debugger in the model.
+    :param progress: whether to show a bar, on standard error or in a notebook.
     :param callback: called with a `Fitted` after each epoch. If it returns true, the run ends.
-    :param metrics: named functions like `loss`. After each epoch they are evaluated on
+    :param metrics: a dict of functions like `loss`. After each epoch they are evaluated on
         `validation`, or without that on `data`.
+    :returns: a `Fitted`, which unpacks as `model, state, history`.
 
     >>> import algrad as ag
     >>> rng, x = np.random.default_rng(0), np.linspace(-1, 1, 64)

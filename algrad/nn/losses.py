@@ -24,6 +24,11 @@ Reduction: TypeAlias = Literal["mean", "sum", "none"]
 def squared_error(predictions: Data, targets: Data, reduction: Reduction = "mean") -> Data:
     """The square of each difference.
 
+    :param predictions: the model's outputs.
+    :param targets: an array of exactly the same shape.
+    :param reduction: "mean" or "sum" over all the elements, or "none".
+    :returns: a scalar, or with "none" the loss of each element.
+
     >>> float(squared_error(np.array([1.0, 2.0]), np.array([0.0, 5.0])))
     5.0
     """
@@ -33,7 +38,13 @@ def squared_error(predictions: Data, targets: Data, reduction: Reduction = "mean
 
 @lifting
 def absolute_error(predictions: Data, targets: Data, reduction: Reduction = "mean") -> Data:
-    """The absolute value of each difference."""
+    """The absolute value of each difference.
+
+    :param predictions: the model's outputs.
+    :param targets: an array of exactly the same shape.
+    :param reduction: "mean" or "sum" over all the elements, or "none".
+    :returns: a scalar, or with "none" the loss of each element.
+    """
     return _reduced(
         abs(np.subtract(*_as_matching_arrays("absolute_error", predictions, targets))), reduction
     )
@@ -41,7 +52,12 @@ def absolute_error(predictions: Data, targets: Data, reduction: Reduction = "mea
 
 @lifting
 def binary_cross_entropy(logits: Data, targets: Data, reduction: Reduction = "mean") -> Data:
-    """Minus the log-likelihood of `targets`, from 0 to 1, given probabilities `sigmoid(logits)`.
+    """Minus the log-likelihood of `targets`, given probabilities `sigmoid(logits)`.
+
+    :param logits: the model's outputs, before any sigmoid.
+    :param targets: booleans, or numbers from 0 to 1, in exactly the same shape.
+    :param reduction: "mean" or "sum" over all the elements, or "none".
+    :returns: a scalar, or with "none" the loss of each element.
 
     >>> float(binary_cross_entropy(np.array([-1000.0]), np.array([True])))
     1000.0
@@ -61,9 +77,13 @@ def cross_entropy(
 ) -> Data:
     """Minus the log-likelihood of `targets`, given probabilities `softmax(logits)`.
 
-    The last axis of `logits` is the class. `targets` are class numbers, without that axis, or
-    probabilities, with it. A number that is no class raises, or in compiled code gives NaN.
-    Targets equal to `ignore_index`, such as padding, have no loss and do not count in the mean.
+    :param logits: the model's outputs, before any softmax. The last axis is the class.
+    :param targets: class numbers, without that axis, or probabilities, with it. A number that is no
+        class raises, or in compiled code gives NaN.
+    :param reduction: "mean" or "sum" over the examples, or "none".
+    :param ignore_index: a class number, such as that of padding, whose targets have no loss and do
+        not count in the mean.
+    :returns: a scalar, or with "none" the loss of each example.
 
     >>> round(float(cross_entropy(np.zeros((2, 4)), np.array([3, 0]))), 4)  # log(4)
     1.3863

@@ -15,7 +15,10 @@ from algrad.shapes.constraints import at_most, unify
 
 
 class LayerNorm(Layer):
-    """Normalises each example over its last axis.
+    """Brings the last axis to mean 0 and variance 1, and then learns a scale and a shift.
+
+    :param size: the size of the last axis.
+    :param eps: added to the variance, to avoid dividing by zero.
 
     >>> LayerNorm(2, eps=0)(np.array([[1.0, 5.0]]))
     array([[-1.,  1.]])
@@ -35,6 +38,9 @@ class LayerNorm(Layer):
 class RMSNorm(Layer):
     """Divides each example by its root mean square over the last axis, and learns a scale.
 
+    :param size: the size of the last axis.
+    :param eps: added to the mean square, to avoid dividing by zero.
+
     >>> RMSNorm(2, eps=0)(np.array([[-3.0, 3.0]]))
     array([[-1.,  1.]])
     """
@@ -51,8 +57,12 @@ class RMSNorm(Layer):
 class BatchNorm(Layer):
     """Normalises each channel of [batch channels ...], over all the other axes.
 
-    In training it uses the batch's statistics, and moves the running statistics towards them by
-    the fraction `momentum`. Otherwise it uses the running statistics. See `Training`.
+    Called with a `Training`, it uses the batch's mean and variance, and records new running
+    statistics there. Otherwise it uses the running statistics.
+
+    :param channels: the size of the second axis.
+    :param momentum: the fraction of the way that the running statistics move towards each batch's.
+    :param eps: added to the variance, to avoid dividing by zero.
     """
 
     def __init__(self, channels: int, *, momentum: float = 0.1, eps: float = 1e-5) -> None:

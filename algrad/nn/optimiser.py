@@ -35,9 +35,13 @@ State: TypeAlias = dict[str, Tree]
 class Optimiser:
     """A rule for turning gradients into new weights. It holds settings, and never changes.
 
-    `lr` is a number or a schedule. Each step first clips every element of the gradient to
-    `clip_value`, then scales the whole to a norm of at most `clip_norm`, and then adds
-    `weight_decay` times the weights. A subclass writes `direction`, and names its `memories`.
+    Each step applies `clip_value`, then `clip_norm`, and then `weight_decay`. For a rule of your
+    own, write `direction` in a subclass, and name its `memories`.
+
+    :param lr: the learning rate, or a schedule: a function of the number of steps taken.
+    :param weight_decay: this multiple of the weights is added to the gradient.
+    :param clip_norm: if the norm of the whole gradient is larger, it is scaled down to this.
+    :param clip_value: each element of the gradient is clipped to this magnitude.
 
     >>> class SignDescent(Optimiser):
     ...     def direction(self, gradient, step):
@@ -66,15 +70,22 @@ class Optimiser:
                 raise ArgumentError(f"{name} must be positive or None, not {limit}")
 
     def direction(self, gradient: Data, step: Data, /, *memories: Data) -> tuple[Data, ...]:
-        """A tuple of the direction for one parameter, and then its new memories.
+        """The rule for one array of weights, from which `lr` times the direction is subtracted.
 
-        The optimiser subtracts `lr` times the direction. `step` counts from 1.
+        :param gradient: its gradient, after clipping and weight decay.
+        :param step: the number of this step, from 1.
+        :param memories: the arrays that the last step left, one for each name in `memories`.
+        :returns: a tuple of the direction and then the new memories.
         """
         raise NotImplementedError
 
     @lifting
     def init(self, model: Tree) -> State:
-        """The first state: the number of steps, and a tree like `model` for each memory."""
+        """Make the state for the first step.
+
+        :param model: the tree to train.
+        :returns: a dict with the number of steps, and a tree like `model` for each memory.
+        """
         leaves, structure = flatten_trainable(model)
         for name, leaf in zip(names_of(structure), leaves):
             refuse_hidden_weights(name, leaf)
@@ -92,10 +103,13 @@ class Optimiser:
 
     @lifting
     def step(self, model: Tree, grads: Tree, state: State) -> tuple[Tree, State]:
-        """The next model and state; the old ones are unchanged.
+        """Take one step. The old model and state are not changed.
 
-        A parameter whose gradient is None stays as it is. For a model of Tensors, `grads` may be
-        None, which means each one's `grad`; the new Tensors have none yet.
+        :param model: the tree to train.
+        :param grads: its gradient. A parameter whose gradient is None stays as it is. For a model
+            of Tensors, pass None to use each one's `grad`; the new Tensors have none yet.
+        :param state: what `init` or the last step gave.
+        :returns: the next model and the next state.
         """
         leaves, structure = flatten_trainable(model)
         memories = self._memories_in(structure, state)

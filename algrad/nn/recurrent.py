@@ -33,7 +33,12 @@ class Recurrent(Layer):
         return self.run(x)[0]
 
     def run(self, x: Data, state: Tree = None) -> tuple[Data, Tree]:
-        """The outputs and the last state, starting from `state` or else from zeros."""
+        """Run the layer from a given state, and keep the last one.
+
+        :param x: sequences, with the axes [... time n_in].
+        :param state: the first state, which may be one for the whole batch. The default is zeros.
+        :returns: the outputs, with the axes [... time n_hidden], and the last state.
+        """
         check_axes(self, x, time=None, features=self.weight_ih.shape[1])
         # The inputs' term of the gates does not depend on the state, so it is one large product.
         projected = affine(np.moveaxis(x, -2, 0), self.weight_ih, self.bias_ih)
@@ -68,6 +73,10 @@ class Recurrent(Layer):
 class LSTM(Recurrent):
     """Long short-term memory, from [... time n_in] to [... time n_hidden]. Its state is `(h, c)`.
 
+    :param n_in: the number of features of the input.
+    :param n_hidden: the number of features of the output, of `h` and of `c`.
+    :param rng: the `numpy.random.Generator` that draws the first weights.
+
     >>> outputs, (h, c) = LSTM(3, 5, rng=np.random.default_rng(0)).run(np.ones((2, 7, 3)))
     >>> outputs.shape, h.shape
     ((2, 7, 5), (2, 5))
@@ -90,6 +99,10 @@ class LSTM(Recurrent):
 
 class GRU(Recurrent):
     """A gated recurrent unit, from [... time n_in] to [... time n_hidden]. Its state is `h`.
+
+    :param n_in: the number of features of the input.
+    :param n_hidden: the number of features of the output, and of `h`.
+    :param rng: the `numpy.random.Generator` that draws the first weights.
 
     >>> GRU(3, 5, rng=np.random.default_rng(0))(np.ones((2, 7, 3))).shape
     (2, 7, 5)

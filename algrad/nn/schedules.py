@@ -14,7 +14,12 @@ Schedule: TypeAlias = Callable[[Data], Data]
 
 
 def cosine_decay(lr: float, steps: int, final: float = 0.0) -> Schedule:
-    """Half a cosine wave from `lr` to `final`, where it stays after `steps`.
+    """A learning rate that falls along half a cosine wave.
+
+    :param lr: the first rate.
+    :param steps: the number of steps that the fall takes.
+    :param final: the last rate, at which it then stays.
+    :returns: a schedule: a function from the number of steps taken to the rate.
 
     >>> [float(cosine_decay(2.0, 10)(step)) for step in (0, 5, 10, 99)]
     [2.0, 1.0, 0.0, 0.0]
@@ -24,7 +29,12 @@ def cosine_decay(lr: float, steps: int, final: float = 0.0) -> Schedule:
 
 
 def exponential_decay(lr: float, factor: float, every: int = 1) -> Schedule:
-    """`lr`, multiplied by `factor` once in `every` steps.
+    """A learning rate that falls by a fixed factor.
+
+    :param lr: the first rate.
+    :param factor: what the rate is multiplied by each time.
+    :param every: the number of steps from one fall to the next.
+    :returns: a schedule: a function from the number of steps taken to the rate.
 
     >>> [exponential_decay(8.0, 0.5, every=2)(step) for step in range(5)]
     [8.0, 8.0, 4.0, 4.0, 2.0]
@@ -35,7 +45,11 @@ def exponential_decay(lr: float, factor: float, every: int = 1) -> Schedule:
 
 
 def warmup(lr: float | Schedule, steps: int) -> Schedule:
-    """A linear rise over `steps`, and then `lr`. A schedule given as `lr` starts only then.
+    """A learning rate that first rises in a straight line.
+
+    :param lr: the rate to reach, or a schedule that starts once the rise is over.
+    :param steps: the number of steps that the rise takes.
+    :returns: a schedule: a function from the number of steps taken to the rate.
 
     >>> [float(warmup(1.0, 4)(step)) for step in range(5)]
     [0.25, 0.5, 0.75, 1.0, 1.0]

@@ -19,8 +19,10 @@ from algrad.nn.weights import flatten_until
 class Training:
     """One pass in training mode. A model that is called without one is being evaluated.
 
-    Dropout draws from `rng`. Batch norm records its new statistics, and the model stays as it is
-    until you ask for the `updated` one. Make it inside the function that you differentiate.
+    Batch norm records its new statistics here, and the model stays as it is until you ask for the
+    `updated` one. Make it inside the function that you differentiate.
+
+    :param rng: the `numpy.random.Generator` that dropout draws from. Other layers need none.
 
     >>> import algrad as ag, numpy as np
     >>> model, training = ag.nn.BatchNorm(1, momentum=0.5), Training()
@@ -47,7 +49,11 @@ class Training:
         return self._rng
 
     def record(self, layer: Layer, successor: Layer) -> None:
-        """Say that `successor` takes the place of `layer` in the updated model."""
+        """Note a change of state, such as new running statistics. A layer calls this.
+
+        :param layer: the layer that is running.
+        :param successor: the layer that takes its place in the updated model.
+        """
         if self._is_copy:
             raise UsageError(
                 "this Training came in through a transform, so what it records would be lost",
@@ -57,11 +63,19 @@ class Training:
         self._records[id(layer)] = layer, successor
 
     def latest(self, layer: Layer) -> Data:
-        """The successor of `layer` so far, for a layer that is called twice in one pass."""
+        """The newest state of a layer that is called more than once in a pass.
+
+        :param layer: the layer that is running.
+        :returns: its last recorded successor, or else `layer` itself.
+        """
         return self._records.get(id(layer), (layer, layer))[1]
 
     def updated(self, model: Tree) -> Tree:
-        """`model` with each recorded layer replaced by its successor."""
+        """Apply the changes that have been recorded.
+
+        :param model: the model that was called with this `Training`.
+        :returns: a new model, in which each recorded layer is replaced by its successor.
+        """
         placed: set[int] = set()
 
         def rebuilt(tree: Tree, root: Tree = None) -> Tree:

@@ -16,7 +16,10 @@ from algrad.tensors import Tensor, tensor
 
 
 def parameters(model: Tree) -> dict[str, Data]:
-    """The arrays that an optimiser would train, under the names that they have in a weight file.
+    """List the arrays that an optimiser would train.
+
+    :param model: a layer or any other tree.
+    :returns: a dict of the arrays, under the names that they have in a weight file.
 
     >>> import algrad as ag, numpy as np
     >>> list(parameters(ag.nn.Sequential(np.tanh, ag.nn.LayerNorm(3))))
@@ -28,7 +31,11 @@ def parameters(model: Tree) -> dict[str, Data]:
 
 @lifting
 def astype(model: Tree, dtype: DTypeLike) -> Tree:
-    """The model with all its real floating arrays in another precision.
+    """Convert a model to another precision.
+
+    :param model: a layer or any other tree, which is not changed.
+    :param dtype: a floating dtype, such as `np.float32`.
+    :returns: a new model, in which every real floating array has that dtype.
 
     >>> import algrad as ag
     >>> astype(ag.nn.LayerNorm(3), "float32").weight.dtype
@@ -46,7 +53,10 @@ def astype(model: Tree, dtype: DTypeLike) -> Tree:
 
 
 def as_tensors(model: Tree) -> Tree:
-    """The model with a Tensor that requires a gradient for each parameter.
+    """Prepare a model for training in PyTorch's style, with `backward`.
+
+    :param model: a layer or any other tree, which is not changed.
+    :returns: a new model, in which each parameter is a `Tensor` that requires a gradient.
 
     >>> import algrad as ag, numpy as np
     >>> layer = as_tensors(ag.nn.LayerNorm(2))

@@ -161,12 +161,16 @@ def _norm(g: Algebra, v: Data) -> Data:
 
 
 def implicit(residual: Callable[[Tree], Tree], solution: Tree) -> Tree:
-    """`solution`, with the derivatives of the root of `residual` in whatever that captures.
+    """Give the solution of an equation its derivatives, without differentiating the solver.
 
-    Find the solution in any way, as from parameters behind `stop_gradient`: a derivative that it
-    had is dropped. It is a scalar, an array or a tree, and `residual(solution)` has as many
-    elements. Derivatives hold to any order. Asking for one raises `numpy.linalg.LinAlgError` if the
-    Jacobian is singular, or if `solution` is far from a root.
+    They come from the implicit function theorem, and hold to any order. Asking for one raises
+    `numpy.linalg.LinAlgError` if the Jacobian is singular, or if `solution` is far from a root.
+
+    :param residual: a function of the unknowns that is zero at the solution, and has as many
+        elements as they do. The derivatives are with respect to the values that it captures.
+    :param solution: a number, an array or a tree of them. Find it in any way, as from parameters
+        behind `stop_gradient`. A derivative that it already has is dropped.
+    :returns: `solution`, with the derivatives of the root.
 
     >>> import algrad as ag, numpy as np
     >>> def cube_root(p):

@@ -87,9 +87,19 @@ def scan(
     length: int | None = None,
     reverse: bool = False,
 ) -> tuple[Tree, Tree]:
-    """Run `carry, y = f(carry, x)` for each row `x` of `xs`; give the last carry and all the ys.
+    """Run `carry, y = f(carry, x)` for each row `x` of `xs`.
 
     Under `jit` and `check`, `f` is traced once, however long the loop is.
+
+    :param f: one pass of the loop. The carry that it returns must have the structure, shapes and
+        dtypes of the one that it was given. `y` may be None.
+    :param init: the first carry: a number, an array or a tree of them.
+    :param xs: an array to go through along its first axis, or a tree of them. Without it, `x` is
+        None.
+    :param length: the number of passes. It is needed only without `xs`.
+    :param reverse: whether to start from the last row. Each `y` still stands at the place of its
+        `x`.
+    :returns: the last carry, and the `y` of all passes stacked along a new first axis.
 
     >>> import numpy as np
     >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
@@ -137,8 +147,14 @@ def while_loop(
 ) -> Tree:
     """Run `value = body_fun(value)` for as long as `cond_fun(value)` holds.
 
-    The backward pass stores something of every pass. With `checkpoint_every`, compiled code stores
-    only the value at the start of each run of that many passes, and repeats them on its way back.
+    :param cond_fun: a function from the value to one boolean.
+    :param body_fun: a function from the value to the next, which has the same structure, shapes and
+        dtypes.
+    :param init_val: the first value: a number, an array or a tree of them.
+    :param checkpoint_every: a number of passes, to save memory in a compiled gradient. The backward
+        pass usually stores something of every pass. With this it stores the value once in that
+        many, and computes those between again.
+    :returns: the first value for which `cond_fun` is false.
 
     >>> while_loop(lambda x: x < 10, lambda x: 2 * x, 1)
     16
@@ -167,8 +183,16 @@ def while_loop(
 
 @lifting
 def cond(pred: Data, true_fun: Function, false_fun: Function, *operands: Tree) -> Tree:
-    """`true_fun(*operands)` if `pred` holds, else `false_fun(*operands)`. Only one of them runs,
-    except under a `vmap` whose examples may differ in `pred`.
+    """Call one of two functions, as an `if` would.
+
+    Only one of them runs, except under a `vmap` whose examples may differ in `pred`.
+
+    :param pred: one boolean.
+    :param true_fun: the function to call if `pred` holds.
+    :param false_fun: the function to call otherwise. Its result must have the same structure,
+        shapes and dtypes as that of `true_fun`.
+    :param operands: the arguments of either function.
+    :returns: the result of the function that was chosen.
 
     >>> cond(False, lambda x: x + 1, lambda x: x - 1, 10)
     9
@@ -191,9 +215,11 @@ def cond(pred: Data, true_fun: Function, false_fun: Function, *operands: Tree) -
 
 
 def checkpoint(f: Function) -> Function:
-    """`f`, made to store none of its intermediate values: the backward pass runs it again.
+    """Save memory in a gradient, by running `f` again in the backward pass.
 
-    It is traced, as the body of a `scan` is.
+    :param f: a function. It is traced, as the body of a `scan` is.
+    :returns: a function with the parameters and results of `f`. A gradient through it stores the
+        arguments, and none of the intermediate values.
 
     >>> import algrad as ag
     >>> float(ag.grad(checkpoint(lambda x: x**3))(2.0))

@@ -29,7 +29,10 @@ from algrad.transforms.wrappers import Wrapper
 
 
 def stop_gradient(x: Tree) -> Tree:
-    """The same contents, through which no derivative of any order flows.
+    """Treat `x` as a constant.
+
+    :param x: a number, an array or a tree of them.
+    :returns: the same contents, through which no derivative of any order flows.
 
     >>> import algrad as ag
     >>> float(ag.grad(lambda x: x * stop_gradient(x))(3.0))
@@ -144,8 +147,14 @@ class _Customised(Wrapper):
 class custom_vjp(_Customised):
     """A function with a reverse-mode rule of your own. Forward mode uses its transpose.
 
-    It and its rules may be code that algrad cannot see into. Under `jit` and `vmap` they are then
-    called back with real arrays, and serve first derivatives in reverse mode.
+    Use it as a decorator, and then give the rules to `defvjp`. The result is called as `f` is.
+
+    The function and its rules may be code that algrad cannot see into. Under `jit` and `vmap` they
+    are then called back with real arrays, and serve first derivatives in reverse mode.
+
+    :param f: the function. It must get every value that is differentiated as an argument.
+    :param nondiff_argnums: the positions of arguments that have no derivative, such as functions
+        and settings. The backward rule gets these first.
 
     >>> import algrad as ag, numpy as np
     >>> clipped = custom_vjp(lambda x: x)
@@ -155,8 +164,12 @@ class custom_vjp(_Customised):
     """
 
     def defvjp(self, fwd: Function, bwd: Function) -> None:
-        """`fwd(*args)` gives `(result, residuals)`, and `bwd(*nondiff_args, residuals, cotangent)`
-        a tuple with a cotangent, or None, for each other argument.
+        """Set the rules for the forward and the backward pass.
+
+        :param fwd: a function with the parameters of `f`. It gives `(result, residuals)`, where
+            `residuals` is whatever `bwd` will need.
+        :param bwd: a function of `(*nondiff_args, residuals, cotangent)`. It gives a tuple with a
+            cotangent, or None for zero, for each of the other arguments.
         """
         self._rules = fwd, bwd
 
@@ -250,6 +263,12 @@ def _bytes_of(xs: Args) -> tuple[bytes, ...]:
 class custom_jvp(_Customised):
     """A function with a forward-mode rule of your own. Reverse mode uses its transpose.
 
+    Use it as a decorator, and then give the rule to `defjvp`. The result is called as `f` is.
+
+    :param f: the function. It must get every value that is differentiated as an argument.
+    :param nondiff_argnums: the positions of arguments that have no derivative, such as functions
+        and settings. The rule gets these first.
+
     >>> import algrad as ag, numpy as np
     >>> rounded = custom_jvp(lambda x: np.floor(x))
     >>> _ = rounded.defjvp(lambda xs, tangents: (rounded(*xs), tangents[0]))
@@ -258,7 +277,13 @@ class custom_jvp(_Customised):
     """
 
     def defjvp(self, rule: Function) -> Function:
-        """`rule(*nondiff_args, primals, tangents)` gives `(result, tangent)`; it may decorate."""
+        """Set the rule. This method can be used as a decorator.
+
+        :param rule: a function of `(*nondiff_args, primals, tangents)`, where `primals` is the
+            tuple of the other arguments. It gives `(result, tangent)`, and must be linear in
+            `tangents`.
+        :returns: `rule`.
+        """
         self._rules = (rule,)
         return rule
 

@@ -71,7 +71,12 @@ class ForwardPass:
 def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """A function that gives `f`'s value and its gradient, in one pass forward and one back.
 
-    With `has_aux`, `f` returns `(value, aux)`, and this gives `((value, aux), gradient)`.
+    :param f: a function that returns a real scalar.
+    :param argnums: the position of the argument to differentiate with respect to, or a tuple of
+        positions.
+    :param has_aux: whether `f` returns `(value, aux)`. Only `value` is differentiated.
+    :returns: a function with the parameters of `f`, which gives `(value, gradient)`, or `((value,
+        aux), gradient)`. The gradient is that of `grad`.
 
     >>> import numpy as np
     >>> value_and_grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
@@ -96,10 +101,16 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
 
 
 def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
-    """The gradient of the scalar function `f`, with respect to the arguments at `argnums`.
+    """The gradient of a function that returns a real scalar, by reverse mode.
 
-    Each may be a number, an array or a tree of them, and its gradient has the same form. With
-    `has_aux`, `f` returns `(value, aux)`, and this gives `(gradient, aux)`.
+    :param f: the function. An argument that is differentiated may be a number, an array or a tree
+        of them.
+    :param argnums: the position of the argument to differentiate with respect to, or a tuple of
+        positions.
+    :param has_aux: whether `f` returns `(value, aux)`, where `aux` is anything else that you want
+        back. Only `value` is differentiated.
+    :returns: a function with the parameters of `f`, which gives the gradient, or `(gradient, aux)`.
+        The gradient has the form of its argument, and is a tuple if `argnums` is one.
 
     >>> grad(lambda p: p["a"] * p["b"] ** 2)({"a": 2.0, "b": 3.0})
     {'a': np.float64(9.0), 'b': np.float64(12.0)}
@@ -115,9 +126,14 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
 
 @lifting
 def vjp(f: Function, *xs: Tree, has_aux: bool = False) -> tuple[Tree, ...]:
-    """`f(*xs)`, and its pullback: from a cotangent like the result to a tuple like `xs`.
+    """Run `f`, and prepare its vector-Jacobian products (reverse mode).
 
-    With `has_aux`, `f` returns `(result, aux)`, and `aux` comes third.
+    :param f: a function that returns a number, an array or a tree of them.
+    :param xs: its arguments. All of them are differentiated.
+    :param has_aux: whether `f` returns `(result, aux)`. Only `result` is differentiated.
+    :returns: `(result, pullback)`, or `(result, pullback, aux)`. The function `pullback` takes a
+        cotangent, which is a weight for each element of the result. It gives the gradients of the
+        weighted sum, as a tuple like `xs`. It may be called many times.
 
     >>> import numpy as np
     >>> y, pullback = vjp(lambda x: x**2, np.array([1.0, 2.0]))
@@ -145,7 +161,12 @@ def vjp(f: Function, *xs: Tree, has_aux: bool = False) -> tuple[Tree, ...]:
 
 @lifting
 def jvp(f: Function, xs: Sequence[Tree], tangents: Sequence[Tree]) -> tuple[Tree, Tree]:
-    """`f(*xs)`, and its derivative along `tangents`, by forward mode.
+    """Run `f` together with its Jacobian-vector product (forward mode).
+
+    :param f: a function that returns a number, an array or a tree of them.
+    :param xs: a tuple of its arguments.
+    :param tangents: the direction in which the arguments move: a tuple with the form of `xs`.
+    :returns: `f(*xs)`, and its derivative in that direction, which has the same form.
 
     >>> jvp(lambda x, y: x * y, (2.0, 3.0), (1.0, 0.0))
     (np.float64(6.0), np.float64(3.0))

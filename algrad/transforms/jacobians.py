@@ -32,14 +32,20 @@ def jacobian(
     mode: Literal["auto", "forward", "reverse"] = "auto",
     sparse: Data = False,
 ) -> Function:
-    """The Jacobian of `f`, with the result's axes and then the argument's.
+    """The derivative of every element of the result with respect to every element of an argument.
 
-    Forward mode costs a pass for each input, and reverse mode one for each output. "auto" takes
-    the cheaper of those that `f` supports.
-
-    With `sparse=True`, it is a SciPy CSR array with a row for each element of the result and a
-    column for each of the argument, and costs a pass for each colour of its pattern. The pattern
-    holds for every input. A matrix that is not zero on a pattern of yours may replace `True`.
+    :param f: a function that returns a number, an array or a tree of them.
+    :param argnums: the position of the argument to differentiate with respect to, or a tuple of
+        positions.
+    :param has_aux: whether `f` returns `(result, aux)`. Only `result` is differentiated.
+    :param mode: "forward" costs a pass for each element of the argument, and "reverse" one for each
+        element of the result. "auto" takes the cheaper of those that `f` supports.
+    :param sparse: True finds which entries can be other than zero, for any input, and computes only
+        those. That costs a pass for each group of columns that share no row. To give the pattern
+        yourself, pass a matrix with an entry at each of its places.
+    :returns: a function with the parameters of `f`, which gives the Jacobian, or `(jacobian, aux)`.
+        A dense one has the result's axes and then the argument's. A sparse one is a SciPy CSR
+        array, with a row for each element of the result and a column for each of the argument.
 
     >>> import numpy as np
     >>> jacobian(lambda x: x[:2] * x[2])(np.array([1.0, 2.0, 3.0]))
@@ -167,7 +173,14 @@ def _check_complex(run: FlatFunction, y: Data) -> None:
 
 
 def hessian(f: Function, argnums: Argnums = 0, sparse: Data = False) -> Function:
-    """The second derivatives of `f`, with the argument's axes twice. `sparse` is as for `jacobian`.
+    """The second derivatives of `f`.
+
+    :param f: a function, which usually returns a scalar.
+    :param argnums: the position of the argument to differentiate with respect to, or a tuple of
+        positions.
+    :param sparse: True, or a pattern, to get a SciPy CSR array as from `jacobian`.
+    :returns: a function with the parameters of `f`, which gives the Hessian. A dense one has the
+        result's axes, if any, and then the argument's axes twice.
 
     >>> import numpy as np
     >>> hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 2.0]))
@@ -189,7 +202,11 @@ def hessian(f: Function, argnums: Argnums = 0, sparse: Data = False) -> Function
 
 
 def hvp(f: Function) -> Function:
-    """`(x, v, *args) -> H v`, without forming the Hessian of `f(x, *args)`: SciPy's `hessp`.
+    """The product of the Hessian of `f` with a vector, without forming the Hessian.
+
+    :param f: a function `f(x, *args)` that returns a real scalar.
+    :returns: a function of `(x, v, *args)`, which gives the Hessian at `x` times `v`. Both `v` and
+        the product have the form of `x`. SciPy's `minimize` takes it as `hessp`.
 
     >>> import numpy as np
     >>> hvp(lambda x: np.sum(x**3))(np.array([1.0, 2.0]), np.array([1.0, 10.0]))

@@ -24,10 +24,13 @@ _FUNCTIONS_KEPT = 16  # by each worker, with the code that they have compiled
 
 
 def sharded(f: Function) -> Function:
-    """`(params, *dask_arrays)` -> the sum of `f(params, *blocks)` over their blocks of rows.
+    """Sum a function over the blocks of rows of Dask arrays, on one machine or several.
 
-    It runs on the current Dask `Client`, or on Dask's local scheduler. `f` returns a number, an
-    array or a tree of them. Other transforms go inside: `sharded(jit(grad(loss)))`.
+    It runs on the current Dask `Client`, or on Dask's local scheduler. Other transforms go inside:
+    `sharded(jit(grad(loss)))`.
+
+    :param f: a function `f(params, *blocks)` that returns a number, an array or a tree of them.
+    :returns: a function of `(params, *dask_arrays)`, which gives the sum of the results of `f`.
 
     >>> import algrad as ag, numpy as np, pytest
     >>> rows = pytest.importorskip("dask.array").arange(5.0, chunks=2)

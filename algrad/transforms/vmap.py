@@ -27,9 +27,12 @@ from algrad.transforms.wrappers import Transformed
 def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
     """`f` on each example of a batch, by batched operations and not by a loop.
 
-    `in_axes` says which axis of each argument holds the examples, or None for an argument that
-    they share; `out_axes` says where the results get theirs. Each may be one number for all, or a
-    tree that stops early. Keyword arguments are mapped over axis 0.
+    :param f: a function of one example.
+    :param in_axes: the axis of the arguments that holds the examples. It is one number for all, or
+        a tuple with an entry for each argument, where None marks one that the examples share. The
+        entry for a tree may be a tree too. Keyword arguments are mapped over axis 0.
+    :param out_axes: the axis of the results that gets the examples, in the same form.
+    :returns: a function of a batch, which gives the results of `f` stacked along `out_axes`.
 
     >>> import numpy as np
     >>> vmap(np.dot, in_axes=(0, None))(np.eye(2), np.array([3.0, 4.0]))

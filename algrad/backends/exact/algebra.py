@@ -100,7 +100,10 @@ class Exact(Rational):
     """
 
     def type_of(self, x: Data) -> ArrayType:
-        """Python's integers count as float64 too, so that they can have a derivative."""
+        """The `ArrayType` of a value.
+
+        :param x: the value. Python's integers count as float64, so that they can have a derivative.
+        """
         return ArrayType((), FLOAT) if type(x) is int else type_of(x)
 
     def _as_reals(self, y: Data) -> Data:

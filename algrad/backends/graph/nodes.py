@@ -61,6 +61,8 @@ def debug_nans() -> Iterator[None]:
 
     Both passes must run inside the block. Compiled functions run uncompiled there.
 
+    :returns: a context manager, in which such a gradient raises `FloatingPointError`.
+
     >>> import algrad as ag, numpy as np
     >>> with ag.debug_nans():
     ...     ag.grad(np.sqrt)(0.0)  # doctest: +ELLIPSIS

@@ -25,7 +25,9 @@ _ARITHMETIC = frozenset({Add, Divide, Multiply, Negative, Subtract})
 
 
 class Graph(FastRecording):
-    """Differentiates over any other algebra, to any order.
+    """The algebra that records a history, and so differentiates, to any order.
+
+    :param inner: the algebra that computes the contents. The default is `Eval()`.
 
     >>> g = Graph()
     >>> x = g.variable(3.0)
@@ -40,7 +42,11 @@ class Graph(FastRecording):
             self.fast_value_type = Value
 
     def variable(self, x: Data) -> Value:
-        """`x` as an input to differentiate with respect to. Integers become float64."""
+        """Make an input to differentiate with respect to.
+
+        :param x: a number, an array or a value of `inner`. Integers become float64.
+        :returns: a value of this graph, which has its contents under `.data`.
+        """
         # A Trace's variable is a new input of its program, which nobody would pass.
         lift = self.inner.constant if isinstance(self.inner, Trace) else self.inner.variable
         data = self._adopt(x) if is_value(x) else lift(self._own_copy(x))
@@ -116,10 +122,14 @@ class Graph(FastRecording):
         return results  # type: ignore[no-any-return]
 
     def gradients(self, y: Data, wrt: Tree, seed: Data = None, higher_order: bool = False) -> Tree:
-        """The gradient of `y` with respect to each value in the tree `wrt`.
+        """Run the backward pass. It may be run again, and from several threads.
 
-        `y` is a real scalar, unless a `seed` of its shape weights its elements. The results are
-        values of `inner`; with `higher_order`, of this graph, to be differentiated again.
+        :param y: the value to differentiate.
+        :param wrt: the variable to differentiate with respect to, or a tree of them.
+        :param seed: a weight for each element of `y`. It is needed unless `y` is a real scalar.
+        :param higher_order: whether the gradients get a history too, to be differentiated again.
+        :returns: a tree like `wrt`. It holds values of `inner`, or with `higher_order` of this
+            graph.
         """
         xs, structure = trees.flatten(wrt)
         for x in xs:

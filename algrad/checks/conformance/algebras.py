@@ -75,10 +75,15 @@ def check_algebra(
 ) -> list[str]:
     """Raise `AssertionError` unless `algebra`, and `Graph(algebra)`, agree with NumPy.
 
-    Returns the names of the methods that the algebra covers. One that it lacks must raise the
-    error that `Algebra.apply` does, and may not be among the required `operations`; for those,
-    the derivative must work too. `encode` makes a value of a float or an ndarray (by default,
-    `variable`), and `decode` does the reverse. With `arrays=False`, only scalars are tried.
+    For an operation that it lacks, the algebra must raise the error that `Algebra.apply` does.
+
+    :param algebra: an instance of `Algebra` whose values stand for real numbers.
+    :param encode: a function from a float or an ndarray to a value. The default is `variable`.
+    :param decode: a function from a value to a float or an ndarray. The default is `np.asarray`.
+    :param operations: the names of methods that the algebra must cover, with their derivatives.
+    :param arrays: False to try only scalars.
+    :param tolerance: the relative error that is allowed.
+    :returns: the sorted names of the methods that the algebra covers.
 
     >>> import algrad as ag
     >>> "matmul" in ag.check_algebra(ag.Eval())

@@ -26,7 +26,12 @@ def check_operation(
     """Raise `AssertionError` unless all the rules of `op` agree with its `evaluate` at `args`.
 
     It checks that the arguments stay as they were, and then `infer`, `expand`, derivatives in both
-    modes up to `order`, `reads`, `vmap` and `jit`. Choose arguments at which `op` is smooth.
+    modes, `reads`, `vmap` and `jit`.
+
+    :param op: an instance of `Operation`.
+    :param args: arguments at which `op` is smooth.
+    :param order: the highest order of derivative to check, or 0 for none.
+    :param reference: None to compare derivatives with finite differences, or "jax" with JAX's.
 
     >>> import algrad as ag, numpy as np
     >>> class Cube(ag.Elementwise):

@@ -24,12 +24,13 @@ def adapt(*targets: object) -> Adaptation:
     """Make modules take algrad's values, without editing them.
 
     It does what changing their imports to `algrad.numpy`, `algrad.scipy` and `algrad.math` would,
-    and also serves `cmath`, `float` and `complex`. A target is a module or its name, and a package
-    includes its submodules, even those that load later. A function or class stands for its module.
-    In a script or notebook, write `ag.adapt(__name__)`.
+    and also serves `cmath`, `float` and `complex`. It acts at once. On ordinary numbers outside a
+    transform, adapted code runs as before.
 
-    It acts at once, and lasts until the end of a `with` block or a call of `undo()` on its result.
-    On ordinary numbers outside a transform, adapted code runs as before.
+    :param targets: modules, or their names. A package includes its submodules, even those that load
+        later. A function or class stands for its module. In a script or notebook, pass `__name__`.
+    :returns: a context manager. The modules are restored at the end of its `with` block, or by its
+        method `undo()`.
 
     >>> import algrad as ag, statistics
     >>> with ag.adapt(statistics):

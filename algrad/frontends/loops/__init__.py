@@ -20,14 +20,17 @@ from algrad.transforms.wrappers import Transformed
 
 
 def loops(f: Function | None = None, checkpoint_every: int | None = None) -> Function:
-    """`f`, with its loops and branches kept as such under `jit` and in dry runs.
+    """Keep the Python loops and branches of `f` as such, under `jit` and in dry runs.
 
-    They are then traced once, however many passes they make, and become native loops in both
-    modes. So do those of the plain functions that `f` calls. Inside, NumPy and `math` take
-    algrad's values, as after `ag.adapt`. On plain numbers it is the plain function.
+    They are then traced once, however many passes they make, and become native loops in both modes.
+    So do those of the plain functions that `f` calls. Inside, NumPy and `math` take algrad's
+    values, as after `ag.adapt`.
 
-    With `checkpoint_every`, the backward pass of an outermost loop stores only the state at the
-    start of each run of that many passes, and makes them again on its way back.
+    :param f: a function whose source is in a file or a notebook. Leave it out to get a decorator
+        with options: `@ag.loops(checkpoint_every=100)`.
+    :param checkpoint_every: a number of passes, to save memory in a gradient. The backward pass of
+        an outermost loop then stores the state once in that many, and computes those between again.
+    :returns: a function with the parameters and results of `f`. On plain numbers it just calls `f`.
 
     >>> import algrad as ag, numpy as np
     >>> @loops

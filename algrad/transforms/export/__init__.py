@@ -26,9 +26,13 @@ _RESERVED |= {kind.name for kind in HELPERS}
 
 
 def to_source(f: Function, *args_or_specs: Tree) -> str:
-    """The source of a module with one function, which computes what `f` does with NumPy alone.
+    """Write out `f` as Python code that does not need algrad.
 
-    Arguments are described as for `formula`. With named sizes, the function takes any sizes.
+    :param f: the function, which may be the result of transforms such as `grad`.
+    :param args_or_specs: a spec or an array for each argument, as for `formula`. With named sizes,
+        the code takes any sizes.
+    :returns: the text of a module that defines the function. It imports NumPy, and SciPy if `f`
+        needs it.
 
     >>> import algrad as ag, numpy as np
     >>> def loss(w, X):

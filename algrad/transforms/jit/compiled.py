@@ -31,9 +31,14 @@ _MOST_GROWTHS = 3  # traces that made an argument grow, each of which is of no u
 def jit(f: Function, static_argnums: Argnums = ()) -> Function:
     """`f` as machine code, compiled on the first call for each set of shapes and dtypes.
 
-    `f` is traced, and reads the variables that it captures only then. Each path through its Python
-    branches is traced once. Arguments at `static_argnums`, booleans and strings are part of what is
-    compiled. A `numpy.random.Generator` argument is drawn from on every call.
+    To compile `f`, it is traced: run once for each path through its Python branches, while its
+    operations are recorded. It reads globals and other captured variables only then, so pass what
+    changes as an argument. A `numpy.random.Generator` argument is drawn from on every call.
+
+    :param f: the function, which may be the result of other transforms.
+    :param static_argnums: the positions of arguments to treat as constants. They must be hashable,
+        and each new value compiles again. Booleans and strings are always treated so.
+    :returns: a function with the parameters and results of `f`.
 
     >>> import algrad as ag, numpy as np
     >>> jit(ag.grad(lambda x: np.sum(x**2)))(np.array([1.0, 2.0]))

@@ -13,11 +13,14 @@ from algrad.transforms.jit.tracing import Tracing
 
 
 def stages(f: Function, *args: Tree, **options: Tree) -> dict[str, str]:
-    """The text of `f` after each of the compiler's passes, for arguments like these. Nothing runs.
+    """Show what `jit` makes of `f`, as text. The compiled code is not run.
 
-    The keys are "traced", "simplified", "split", "fused", "numpy" and "llvm". "numpy" lists the
-    operations that have no machine code, with their lines. The texts are for reading: their form
-    may change.
+    :param f: a function, with or without `jit`.
+    :param args: arrays and numbers to trace it with.
+    :param options: its keyword arguments.
+    :returns: a dict of listings under the keys "traced", "simplified", "split", "fused", "numpy"
+        and "llvm". "numpy" lists the operations that have no machine code, with their lines. The
+        texts are for reading, and their form may change.
 
     >>> import numpy as np
     >>> print(stages(lambda x: np.sum(np.exp(x) * 2), np.ones(100))["fused"])
