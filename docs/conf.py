@@ -15,10 +15,12 @@ autosummary_generate = False
 maximum_signature_line_length = 110
 
 myst_heading_anchors = 3
+smartquotes = False  # a quoted word is usually a string to type
 
 html_theme_options = {
     "description": "One model, many interpreters.",
-    "page_width": "1100px",
+    "page_width": "1160px",
+    "sidebar_width": "250px",
     "font_family": "system-ui, sans-serif",
 }
 html_show_copyright = False

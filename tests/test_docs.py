@@ -29,7 +29,9 @@ def run_page(page, monkeypatch):
             # With the page's own line numbers, errors and pictures can quote the source.
             exec(compile("\n" * line + text, page, "exec"), vars(module))
             continue
-        test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), line)
+        # doctest finds a function's source by this name, so no two blocks may share one.
+        name = f"{page.name}:{line}"
+        test = doctest.DocTestParser().get_doctest(text, {}, name, str(page), line)
         test.globs, report = vars(module), []
         if runner.run(test, out=report.append, clear_globs=False).failed:
             pytest.fail("".join(report), pytrace=False)
