@@ -205,7 +205,11 @@ class Elementwise(Operation):
     """
 
     def evaluate(self, xp: Namespace, *args: Data, **_: Data) -> Data:
-        """By default, the function of `xp` that has the operation's name."""
+        """Compute the result. By default, it is the function of `xp` with the operation's name.
+
+        :param xp: the library of the arrays, which is usually NumPy.
+        :param args: the arrays, which must not be changed.
+        """
         return getattr(xp, self.name)(*args)
 
     def slope(self, g: Algebra[V], x: V, y: V) -> Operand[V]:
