@@ -1,7 +1,7 @@
 # Each target builds the virtual environment that it needs, on first use.
 PYTHON ?= python3
 
-.PHONY: demo test test-torch test-windows test-arm lint docs notebooks bench bench-libraries
+.PHONY: demo test test-torch test-windows test-arm lint docs notebooks bench bench-gpu bench-libraries
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/digits.py
@@ -34,6 +34,9 @@ notebooks: .venv-notebooks/ready
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/speed.py
 	.venv-bench/bin/python benchmarks/wide.py
+
+bench-gpu: .venv-bench/ready
+	.venv-bench/bin/python benchmarks/gpu.py
 
 bench-libraries: .venv-libraries/ready
 	.venv-libraries/bin/python benchmarks/libraries.py --time

@@ -13,6 +13,7 @@ from algrad.algebra import hooks, trees
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import Handle
 from algrad.algebra.protocols import Algebra
+from algrad.algebra.records import is_dataclass_instance
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
 from algrad.backends.interpreter import unboxed
@@ -111,6 +112,10 @@ def lifting(transformed: F) -> F:
         if not options and all(type(x) is np.ndarray and x.dtype.kind != "O" for x in args):
             return transformed(*args)
         leaves = trees.leaves_of((args, options))
+        if any(map(is_dataclass_instance, leaves)):
+            opened = trees.opened((args, options))
+            if DEVICE in map(kind_of, within := trees.leaves_of(opened)):
+                (args, options), leaves = opened, within
         inner = default_algebra(leaves)
         if inner is NUMPY:
             return transformed(*args, **options)
@@ -118,7 +123,8 @@ def lifting(transformed: F) -> F:
             return hooks.call_staged(transformed, args, options)
         layer = Lifted(inner)
         with Running(layer, closes=False):
-            result = transformed(*_lift(layer, args), **_lift(layer, options))
+            args, options = _lift(layer, (args, options))
+            result = transformed(*args, **options)
         return _lower(layer, result, [leaf for leaf in leaves if kind_of(leaf)])
 
     return cast(F, lifted)
@@ -142,4 +148,4 @@ def _lower(layer: Lifted, tree: Tree, inputs: Sequence[Data]) -> Tree:
             return Pullback(lambda seed: _lower(layer, y(_lift(layer, seed)), inputs))
         return y
 
-    return trees.tree_map(lowered, tree)
+    return trees.tree_map(lowered, trees.opened(tree))

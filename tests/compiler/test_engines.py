@@ -1,10 +1,12 @@
 """On JAX's arrays and an accelerator's tensors, `jit` uses that library's compiler."""
 
+import dataclasses
 import itertools
 
 import numpy as np
 import pytest
 from engines import ENGINES, Jax, TorchCompile, TorchGraph
+from every_case import CASES, derivatives_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import algrad as ag
@@ -30,6 +32,32 @@ def masked(w, x, known):
 
 def agrees(library, f, *args):
     assert_same(library().run(ag.jit(f), *args), f(*args))
+
+
+# The operations that an engine computes otherwise than a library's own calls do.
+OWN = "update gather scatter argmin recurrence chain_matmul sech2 solve inv cholesky eigh erf norm"
+FIRST = {case.op.name: case for case in reversed(CASES)}
+
+
+@ENGINES
+@pytest.mark.parametrize("name", OWN.split())
+def test_operations_and_their_derivatives(library, name):
+    case = FIRST[name]
+    agrees(library, lambda *xs: (case.op(*xs), derivatives_of(case)(*xs)), *case.args)
+
+
+@ENGINES
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_extremes_are_numpys(library):
+    def f(x, i):
+        y = np.zeros_like(x)
+        y[i] = x
+        return np.linalg.norm(x), np.linalg.norm(1 / x), 7 // i, 7 % i, y
+
+    x, i = 1e30 * X.astype("f4"), np.array([0, 2, 2, -1, 0])
+    found = library().run(ag.jit(f), x, i)
+    assert_allclose(found[:2], [np.linalg.norm(y.astype(float)) for y in (x, 1 / x)], 1e-6)
+    assert_same(found[2:], (7 // i, 7 % i, np.float32([x[4], 0, x[2], 0, x[3]])))
 
 
 def by_scan(x):
@@ -150,6 +178,7 @@ def picked(x, i):
 
 
 FAILURES = {
+    "power": (np.power, [np.arange(2)] * 2, [-np.arange(2)] * 2, ValueError, "negative"),
     "raise": (checked_inside_a_loop, [X], [100 * X], ValueError, "too large"),
     "index": (picked, [X, np.array([-5, 4])], [X, np.array([5, 0])], IndexError, "with size 5"),
     "solve": (np.linalg.solve, [A, X[:3]], [0 * A, X[:3]], np.linalg.LinAlgError, "Singular"),
@@ -255,6 +284,20 @@ def test_jaxs_transforms_go_through_algrads():
     assert_allclose(far.run(jax.jit(jax.jacfwd(slope)), x), np.diag(6 * x), 1e-5)
     pulled = jax.jit(lambda x: ag.vjp(np.sin, x)[1](x)[0])
     assert_allclose(far.run(pulled, x), x * np.cos(x), 1e-5)
+
+
+def test_arrays_may_be_in_a_dataclass_or_captured():
+    @dataclasses.dataclass
+    class Model:
+        w: object
+
+    def slope(w, x):
+        return ag.grad(lambda model: np.sum(np.sin(x @ model.w)))(Model(w)).w
+
+    far = Jax()
+    w, x = X[:3].astype("f4"), A.astype("f4")
+    for f in slope, far.jax.jit(slope):
+        assert_allclose(far.run(f, w, x), np.cos(x @ w) @ x, 1e-5)
 
 
 def test_inside_jax_jit_a_failed_check_is_jaxs_error():

@@ -233,7 +233,7 @@ def device_algebra(arrays: Sequence[Data]) -> Device:
     try:
         xp = array_api_compat.array_namespace(*arrays)
         for x in arrays:
-            dtype_of(x).type(0)
+            dtype_of(dtype_of(x).type(0))  # importing JAX teaches NumPy the name bfloat16
     except TypeError as error:
         raise UsageError(
             f"the arrays must be of one library, in dtypes that NumPy has too: {error}",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 from algrad.algebra.arraytype import Data, dtype_of
@@ -58,8 +59,22 @@ def _sinc(g: Device, op: elementary.Sinc, x: Data) -> Data:
     return g.where(g.equal(x, 0), 1, g.divide(g.sin(angle), angle))
 
 
+def _whole_division(g: Device, op: Operation, a: Data, b: Data) -> Data:
+    """NumPy gives 0 for an integer divided by zero. Other libraries give anything, or crash."""
+    if dtype_of(b).kind not in "iu":
+        return evaluated(g, op, a, b)
+    return g.xp.where(b == 0, 0, evaluated(g, op, a, g.xp.where(b == 0, 1, b)))
+
+
+def _pow(g: Device, op: Operation, a: Data, b: Data) -> Data:
+    if dtype_of(b).kind == "i":
+        message = "Integers to negative integer powers are not allowed."
+        g.require(g.xp.all(b >= 0), partial(ValueError, message))
+    return evaluated(g, op, a, b)
+
+
 def _fmod(g: Device, op: Operation, a: Data, b: Data) -> Data:
-    return g.xp.sign(a) * g.xp.remainder(abs(a), abs(b))
+    return g.xp.sign(a) * g.bind(arithmetic.REMAINDER, abs(a), abs(b))
 
 
 def _relative_entropy(g: Device, op: Operation, a: Data, b: Data) -> Data:
@@ -75,7 +90,7 @@ def _imag(g: Device, op: Operation, x: Data) -> Data:
 _PORTABLE = (
     *(arithmetic.Add, arithmetic.Subtract, arithmetic.Negative, arithmetic.Multiply),
     *(arithmetic.Divide, arithmetic.Chain, arithmetic.ChainDivide, arithmetic.Square),
-    *(arithmetic.Reciprocal, arithmetic.Pow, arithmetic.FloorDivide, arithmetic.Remainder),
+    arithmetic.Reciprocal,
     *(analytic.Exp, analytic.Expm1, analytic.Log, analytic.Log1p, analytic.Logaddexp),
     *(analytic.Sin, analytic.Cos, analytic.Sinh, analytic.Cosh, analytic.Tanh, analytic.Sech2),
     *(analytic.Sqrt, analytic.Sigmoid, analytic.Finite, analytic.Gap),
@@ -96,6 +111,8 @@ RULES: Rules = {
     **dict.fromkeys(_PORTABLE, evaluated),
     **dict.fromkeys((reductions.Sum, Prod, reductions.Max, reductions.Min), _reduced),
     **dict.fromkeys((reductions.Any, reductions.All), _reduced),
+    **dict.fromkeys((arithmetic.FloorDivide, arithmetic.Remainder), _whole_division),
+    arithmetic.Pow: _pow,
     elementary.Arcsin: _function("asin"),
     elementary.Arccos: _function("acos"),
     elementary.Arctan: _function("atan"),

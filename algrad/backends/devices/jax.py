@@ -15,6 +15,7 @@ from algrad.algebra.arraytype import Data, DType, dtype_of, is_inexact, shape_of
 from algrad.algebra.indices import selected_shape
 from algrad.algebra.operation import Args, Operation
 from algrad.algebra.operations.accumulations import Recurrence
+from algrad.algebra.operations.analytic import Sech2
 from algrad.algebra.operations.arithmetic import CHAIN
 from algrad.algebra.operations.indexing import Gather, Scatter, Update
 from algrad.algebra.operations.products import ChainMatmul
@@ -76,17 +77,27 @@ def _recurrence(g: Device, op: Operation, a: Data, b: Data) -> Data:
     return lax.associative_scan(composed, (a, b), axis=-1)[1]
 
 
-def _chain_matmul(g: Device, op: Operation, a: Data, b: Data) -> Data:
-    return _product_with_zero_winning(a, b) if is_inexact(a) else a @ b
+def _product(a: Data, b: Data, axes: tuple[Data, Data] = (None, None)) -> Data:
+    """The chain rule's product of `a` and `b`, each transposed first if it has `axes`."""
+
+    def operands() -> Args:  # XLA would copy a transpose to pass it into a branch
+        return [x if order is None else x.transpose(order) for x, order in zip((a, b), axes)]
+
+    def corrected(y: Data) -> Data:
+        return zero_winning_matmul(JaxDevice(), *operands(), y, jnp.float32)
+
+    y = _matmul(*operands())
+    if not is_inexact(y):
+        return y
+    return lax.cond(jnp.isnan(y.sum()), corrected, lambda y: y, y)
 
 
-def _checked_product(a: Data, b: Data) -> Data:
-    y = a @ b
-    corrected = partial(zero_winning_matmul, JaxDevice(), flags=jnp.float32)
-    return lax.cond(jnp.isnan(y).any(), corrected, lambda a, b, y: y, a, b, y)
+def _matmul(a: Data, b: Data) -> Data:
+    """XLA is slow to multiply a transposed matrix by a vector, but not a row by a matrix."""
+    return (b[None] @ a.T)[0] if (a.ndim, b.ndim) == (2, 1) else a @ b
 
 
-_product_with_zero_winning = jax.jit(_checked_product)  # or each call would compile its branches
+chain_product = jax.jit(_product, static_argnums=2)  # or each call would compile its branches
 
 
 def _solve(a: Data, b: Data) -> tuple[Data, Data]:
@@ -100,6 +111,13 @@ def _cholesky(a: Data) -> tuple[Data, Data]:
     return low, jnp.isnan(low).any((-2, -1))
 
 
+def _sech2(g: Device, op: Operation, x: Data) -> Data:
+    if x.dtype.kind == "c":
+        return op.evaluate(jnp, x)
+    small = jnp.exp(-2 * abs(x))  # one exponential, where XLA's cosh takes two
+    return 4 * small / jnp.square(1 + small)
+
+
 def _special(g: Device, op: Operation, x: Data) -> Data:
     return NotImplemented if x.dtype.kind == "c" else getattr(jax.scipy.special, op.name)(x)
 
@@ -108,11 +126,12 @@ _OWN: dict[type[Operation], Rule] = {
     **factorisations(_solve, _cholesky),
     **dict.fromkeys((Argmax, Argmin), _first_extreme),
     **dict.fromkeys((Erf, Erfc, Erfinv), _special),
+    Sech2: _sech2,
     Update: _update,
     Gather: _gather,
     Scatter: _scatter,
     Recurrence: _recurrence,
-    ChainMatmul: _chain_matmul,
+    ChainMatmul: lambda g, op, a, b: chain_product(a, b),
 }
 
 

@@ -91,6 +91,13 @@ def zero_winning_matmul(g: Device, a: Data, b: Data, y: Data, flags: Data) -> Da
     return xp.where(up & down, np.nan, xp.where(up, np.inf, xp.where(down, -np.inf, total)))
 
 
+def chain_with_vector(g: Device, a: Data, b: Data) -> Data:
+    """The chain rule's product where one side is a vector, as a sum that a compiler can fuse."""
+    if b.ndim == 1:
+        return g.sum(g.chain(a, b), -1)
+    return g.sum(g.chain(g.expand_dims(a, -1), b), -2)
+
+
 def singular_error() -> Exception:
     return np.linalg.LinAlgError("Singular matrix")
 
@@ -134,6 +141,18 @@ def _inv(g: Device, op: Inv, a: Data) -> Data:
             raise
     singular = per_matrix(g, g.equal(g.xp.linalg.slogdet(a)[0], 0))
     return g.where(singular, np.nan, g.bind(Inv(), g.where(singular, on_diagonal(g, a), a)))
+
+
+def _norm(g: Device, op: Norm, x: Data) -> Data:
+    """Scaled, since the squares may overflow or vanish where the norm does not."""
+    if 0 in shape_of(x) or not op.axes:
+        return evaluated(g, op, x)
+    top = g.max(g.abs(x), op.axes, keepdims=True)
+    # A compiler may multiply by the reciprocal, which must therefore be a normal number too.
+    tiny = float(np.finfo(dtype_of(x)).tiny)
+    scale = g.minimum(g.maximum(top, tiny), 1 / tiny)
+    y = evaluated(g, op, g.divide(x, scale))
+    return g.multiply(y, g.reshape(scale, shape_of(y)))
 
 
 def _eigh(g: Device, op: Eigh, a: Data) -> Data:
@@ -197,13 +216,14 @@ def _untie(g: Device, op: Operation, w: Data, change: Data) -> Data:
 
 
 RULES: Rules = {
-    **dict.fromkeys((Matmul, ChainMatmul, Det, Slogdet, Norm, Complement, Recompose), evaluated),
+    **dict.fromkeys((Matmul, ChainMatmul, Det, Slogdet, Complement, Recompose), evaluated),
     **dict.fromkeys((Solve, Pinv, Qr), _raising(evaluated)),
     Cholesky: _raising(lambda g, op, a: evaluated(g, op, mirrored(g, a))),
     Svd: _raising(lambda g, op, a: evaluated(g, Svd(op.vectors, full=op.full), a)),
     Eigh: _raising(_eigh),
     Eig: _raising(_eig),
     Inv: _inv,
+    Norm: _norm,
     Cofactors: _cofactors,
     Tied: _tied,
     ShareTies: _share_ties,

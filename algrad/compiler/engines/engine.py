@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
 from algrad.algebra.arraytype import Data, is_weak, result_dtype
-from algrad.algebra.operation import Args, Call, Operation
+from algrad.algebra.operation import Args, Call, Operation, is_builtin
 from algrad.algebra.operations.guard import Guard
+from algrad.algebra.operations.linalg.resolvent import Resolvent
 from algrad.algebra.program import Instruction, Program, Var
 from algrad.backends.devices.algebra import Device, promoted_dtypes
 from algrad.compiler.engines.loop_reversal import reversed_loop
@@ -27,7 +28,7 @@ from algrad.control.loop_pullback import LoopPullback
 from algrad.control.scan import Scan
 from algrad.control.staged import split, stage
 from algrad.control.while_loop import WhileLoop
-from algrad.errors import located
+from algrad.errors import NeedsDataError, located
 
 # From flat arrays to flat arrays. It captures none, since PyTorch's loops and branches cannot.
 Region: TypeAlias = Callable[..., Args]
@@ -42,6 +43,8 @@ def prepared(program: Program) -> Program:
 class Engine(Device):
     """A subclass writes `branch`, `repeat` and `scan` with its library's own."""
 
+    # What the library raises where code asks for the contents of a staged array.
+    reading_errors: ClassVar[tuple[type[Exception], ...]]
     status: Data  # 0, or one more than the place in `errors` of the first check that failed
     errors: list[Exception]
 
@@ -93,11 +96,17 @@ class Engine(Device):
         if rule := _CONTROL.get(type(op)):
             self.status, *ys = rule(self, op, *map(self.converted, args))
             return ys if step.several else ys[0]
-        if isinstance(op, Call):
+        if isinstance(op, Call | Resolvent):  # their `evaluate` would find an algebra of its own
             return self._traced(op.expand, args)
         if any(type(x) is Var and x.weak for x in step.args):
             args = self._promoted(step, args)
-        return self.apply(op, *args)
+        try:
+            return self.apply(op, *args)
+        except Exception as error:
+            # Whatever else may be wrong with a user's operation, a replay will report it.
+            if is_builtin(op) and not isinstance(error, self.reading_errors):
+                raise
+            raise NeedsDataError(f"the operation {op.name} needs real arrays") from error
 
     def _promoted(self, step: Instruction, args: Args) -> Args:
         """An array that stands for a Python scalar takes the precision of what it meets."""

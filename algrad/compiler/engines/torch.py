@@ -25,11 +25,10 @@ from algrad.algebra.program import Program, Var, all_instructions, programs_in
 from algrad.algebra.trees import Structure
 from algrad.backends.devices.algebra import Device, is_on_host
 from algrad.backends.devices.indexing import checked_indices
-from algrad.backends.devices.linalg import factorisations, zero_winning_matmul
+from algrad.backends.devices.linalg import chain_with_vector, factorisations, zero_winning_matmul
 from algrad.compiler.engines.engine import Engine, Region
 from algrad.compiler.engines.executable import Entry, Executable
 from algrad.control.scan import Scan
-from algrad.errors import NeedsDataError
 
 _OPERATORS = torch.ops.higher_order
 _BACKEND = "inductor"
@@ -39,6 +38,8 @@ def _chain_matmul(g: Device, op: Operation, a: Data, b: Data) -> Data:
     """`torch.cond` reads its flag on the host, so the correction is made whether needed or not."""
     if not is_inexact(a):
         return a @ b
+    if 1 in (a.ndim, b.ndim):
+        return chain_with_vector(g, a, b)
     flags = torch.bfloat16 if _has_fast_bfloat16(g.device) else torch.float32
     return zero_winning_matmul(g, a, b, a @ b if a.is_complex() else None, flags)
 
@@ -80,6 +81,7 @@ def _fresh(xs: Args) -> tuple[Data, ...]:
 
 
 class Inductor(Engine):
+    reading_errors = (GuardOnDataDependentSymNode,)
     rules = Device.rules | {
         **factorisations(_solve, _cholesky),
         **dict.fromkeys((Eig, Eigh, Svd, Pinv), _after_checks),
@@ -126,10 +128,7 @@ class Compiled(Executable):
             tracing_mode="fake",
             _allow_non_fake_inputs=True,
         )
-        try:
-            graph = record(*(x.detach() for x in map(self._host.converted, inputs)))
-        except GuardOnDataDependentSymNode as error:
-            raise NeedsDataError("an operation reads the contents of an array") from error
+        graph = record(*(x.detach() for x in map(self._host.converted, inputs)))
         self._aliases: list[int] | None = None
         # The meta device has no kernels to compile.
         backend = "aot_eager" if device.type == "meta" else _BACKEND

@@ -27,7 +27,7 @@ class _Staging:
     """A trace that stays open, since a pullback that the function returns will add to it."""
 
     def __init__(self) -> None:
-        self._trace = Trace("a transform of JAX's")
+        self._trace = Trace("JAX")
         self._inputs: list[Data] = []
 
     def call(self, function: Callable[..., Tree], args: Tree, options: Tree) -> Tree:
