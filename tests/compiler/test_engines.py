@@ -331,6 +331,16 @@ def test_inductor_compiles_products_loops_and_branches():
 
 
 @pytest.mark.torch
+def test_inductor_writes_to_each_element_of_a_broadcast_array():
+    def f(a, i):
+        row, column = np.zeros_like(a), np.broadcast_to(a[0], a.shape).copy()
+        row[i[1]], column[:, i[1]], column[0, 1:] = 2 * a[0], 7.0, a[1, :2]
+        return ag.grad(lambda a: np.sum(np.sin(a[:, i])))(a)[:, :2] * 2, row + 1, column.T + 1
+
+    agrees(TorchCompile, f, A, np.array([0, 2, 2, 1]))
+
+
+@pytest.mark.torch
 def test_compiled_tensors_share_no_memory():
     far = TorchCompile()
     x = far.put(X)

@@ -76,7 +76,7 @@ def _out_of_bounds(g: Device, index: Data, outside: Data, axis: int, n: Dim) -> 
     return IndexShapeError(f"{which} is out of bounds for axis {axis} with size {n}")
 
 
-def _flat_indices(g: Device, axis: int, sizes: Shape, indices: Args) -> Data:
+def flat_indices(g: Device, axis: int, sizes: Shape, indices: Args) -> Data:
     """Indices into the axes from `axis` on as indices into their flattening."""
     places, *rest = checked_indices(g, axis, sizes, indices)
     for n, index in zip(sizes[1:], rest):
@@ -84,23 +84,23 @@ def _flat_indices(g: Device, axis: int, sizes: Shape, indices: Args) -> Data:
     return places
 
 
-def _split(x: Data, axis: int, indices: Args) -> tuple[Shape, Shape, Shape]:
+def indexed_parts(x: Data, axis: int, indices: Args) -> tuple[Shape, Shape, Shape]:
     """The shape of `x` in three parts: before the indexed axes, those axes, and after them."""
     shape, stop = shape_of(x), axis + len(indices)
     return shape[:axis], shape[axis:stop], shape[stop:]
 
 
 def _gather(g: Device, op: Gather, x: Data, *indices: Data) -> Data:
-    before, sizes, after = _split(x, op.axis, indices)
-    places = _flat_indices(g, op.axis, sizes, indices)
+    before, sizes, after = indexed_parts(x, op.axis, indices)
+    places = flat_indices(g, op.axis, sizes, indices)
     rows = g.reshape(x, (*before, count(sizes), *after))
     taken = g.xp.take(rows, g.flat(places), axis=op.axis)
     return g.reshape(taken, (*before, *shape_of(places), *after))
 
 
 def _scatter(g: Device, op: Scatter, x: Data, v: Data, *indices: Data) -> Data:
-    before, sizes, after = _split(x, op.axis, indices)
-    places = _flat_indices(g, op.axis, sizes, indices)
+    before, sizes, after = indexed_parts(x, op.axis, indices)
+    places = flat_indices(g, op.axis, sizes, indices)
     if not count(shape_of(places)):
         return x
 
@@ -142,7 +142,7 @@ def segmented_cumsum(g: Device, keys: Data, v: Data) -> Data:
 
 
 def _last_write(g: Device, op: LastWrite, *indices: Data) -> Data:
-    places = _flat_indices(g, 0, op.sizes, indices)
+    places = flat_indices(g, 0, op.sizes, indices)
     turns = g.reshape(g.arange(count(shape_of(places))), shape_of(places))
     winners = g.bind(Scatter(0), g.full((count(op.sizes),), 0, INT), turns, places)
     return g.equal(g.bind(Gather(0), winners, places), turns)

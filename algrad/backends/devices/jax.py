@@ -84,7 +84,8 @@ def _product(a: Data, b: Data, axes: tuple[Data, Data] = (None, None)) -> Data:
         return [x if order is None else x.transpose(order) for x, order in zip((a, b), axes)]
 
     def corrected(y: Data) -> Data:
-        return zero_winning_matmul(JaxDevice(), *operands(), y, jnp.float32)
+        left, right = operands()
+        return zero_winning_matmul(JaxDevice(), left, right, y, jnp.float32)
 
     y = _matmul(*operands())
     if not is_inexact(y):

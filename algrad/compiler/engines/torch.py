@@ -13,7 +13,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
-from algrad.algebra.arraytype import Data, DType, dtype_of, is_inexact, shape_of
+from algrad.algebra.arraytype import Data, DType, count, dtype_of, is_inexact, shape_of
 from algrad.algebra.operation import Args, Operation
 from algrad.algebra.operations.indexing import Scatter
 from algrad.algebra.operations.linalg.eig import Eig
@@ -24,7 +24,7 @@ from algrad.algebra.operations.products import ChainMatmul
 from algrad.algebra.program import Program, Var, all_instructions, programs_in
 from algrad.algebra.trees import Structure
 from algrad.backends.devices.algebra import Device, is_on_host
-from algrad.backends.devices.indexing import checked_indices
+from algrad.backends.devices.indexing import flat_indices, indexed_parts
 from algrad.backends.devices.linalg import chain_with_vector, factorisations, zero_winning_matmul
 from algrad.compiler.engines.engine import Engine, Region
 from algrad.compiler.engines.executable import Entry, Executable
@@ -51,13 +51,13 @@ def _has_fast_bfloat16(device: Data) -> bool:
 def _scatter(g: Device, op: Scatter, x: Data, v: Data, *indices: Data) -> Data:
     if x.dtype == torch.bool or (not op.add and any(map(shape_of, indices))):
         return Device.rules[Scatter](g, op, x, v, *indices)  # in which the last write wins
-    key = torch.broadcast_tensors(*checked_indices(g, op.axis, x.shape[op.axis :], indices))
-    before, after = x.shape[: op.axis], x.shape[op.axis + len(key) :]
-    v = v.broadcast_to((*before, *key[0].shape, *after)).reshape(*before, key[0].numel(), *after)
-    front, indexed = tuple(range(len(key))), tuple(range(op.axis, op.axis + len(key)))
-    flat = [index.reshape(-1) for index in key]
-    y = x.movedim(indexed, front).index_put(flat, v.movedim(op.axis, 0), accumulate=op.add)
-    return y.movedim(front, indexed)
+    before, sizes, after = indexed_parts(x, op.axis, indices)
+    places = flat_indices(g, op.axis, sizes, indices)
+    v = v.broadcast_to((*before, *places.shape, *after)).reshape(*before, places.numel(), *after)
+    # Inductor 2.13 writes into a broadcast array as if all its elements were one, so it is copied.
+    (rows,) = _fresh([x.reshape(*before, count(sizes), *after)])
+    write = rows.index_add if op.add else rows.index_copy
+    return write(op.axis, places.reshape(-1), v).reshape(x.shape)
 
 
 def _solve(a: Data, b: Data) -> tuple[Data, Data]:
