@@ -16,6 +16,7 @@ NAMES_ONLY = (
     *("algrad.scipy.special", "algrad.scipy.linalg", "algrad.scipy.stats", "algrad.math"),
     *("algrad.scipy.sparse", "algrad.scipy.sparse.linalg", "algrad.scipy.signal"),
     *("algrad.scipy.ndimage", "algrad.scipy.interpolate", "algrad.scipy.optimize"),
+    "algrad.scipy.integrate",
 )
 MADE_BY_ALGRAD = "Value", "Tensor", "Report", "Finding"  # their constructors are private
 
@@ -55,6 +56,18 @@ def api():
 
 def test_the_api_is_the_one_promised():
     assert list(api()) == Path(__file__).with_name("public_api.txt").read_text().splitlines()
+
+
+def test_every_module_of_the_scipy_drop_in_is_pinned():
+    assert {f"algrad.scipy.{x}" for x in import_module("algrad.scipy").__all__} <= {*NAMES_ONLY}
+
+
+@pytest.mark.parametrize("name", NAMES_ONLY)
+def test_nothing_private_hides_a_name_of_the_original(name):
+    ours, original = import_module(name), import_module(name.removeprefix("algrad."))
+    others = {x for x in vars(ours) if x[0] != "_" and f"{name}.{x}" not in NAMES_ONLY}
+    shared = others.difference(ours.__all__).intersection(vars(original))
+    assert [x for x in shared if vars(ours)[x] is not vars(original)[x]] == []
 
 
 @pytest.mark.parametrize("module", WITH_SIGNATURES)

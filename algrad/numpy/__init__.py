@@ -267,6 +267,9 @@ permute_dims = transpose
 
 __array_api_version__ = "2024.12"
 
+# Pickles name the submodule `ufunc`, so it keeps that name, but it must not hide NumPy's class.
+del globals()["ufunc"]
+
 
 def __getattr__(name: str) -> Any:
     if name == "special":  # where SciPy looks for an array library's own special functions

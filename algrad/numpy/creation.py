@@ -15,7 +15,7 @@ from algrad.algebra.operations.layout import Broadcast
 from algrad.backends.plain import PLAIN, running
 from algrad.errors import ArgumentError, ShapeError, UnsupportedError
 from algrad.numpy.layout import broadcast_arrays, moveaxis
-from algrad.numpy.matrix import MatrixValue
+from algrad.numpy.matrix_value import MatrixValue
 from algrad.numpy.operands import (
     DTypeArg,
     ShapeLike,

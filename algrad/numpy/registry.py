@@ -17,7 +17,7 @@ from algrad.algebra.operation import Args, Operation
 from algrad.algebra.tables import has_table, is_tracked_table
 from algrad.backends.plain import running
 from algrad.errors import UnsupportedError, UsageError, note_refusal
-from algrad.numpy.matrix import MatrixValue
+from algrad.numpy.matrix_value import MatrixValue
 from algrad.numpy.operands import as_writable, require_option
 from algrad.shapes.quantities import Scalar
 

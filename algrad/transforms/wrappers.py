@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from types import MethodType
 
 from algrad.algebra.trees import Tree
@@ -40,7 +40,7 @@ class Wrapper:
 
 
 class Transformed(Wrapper):
-    """The `function` that `transform(f, *options)` made."""
+    """The `function` that `transform(f, *options, **keywords)` made."""
 
     def __init__(
         self,
@@ -48,15 +48,20 @@ class Transformed(Wrapper):
         transform: Callable[..., Tree],
         f: Callable[..., Tree],
         *options: Tree,
+        **keywords: Tree,
     ) -> None:
         super().__init__(f)
         self._function, self._transform, self._arguments = function, transform, (f, *options)
+        self._keywords = keywords
 
     def __call__(self, /, *args: Tree, **options: Tree) -> Tree:
         return self._function(*args, **options)
 
     def __reduce__(self) -> Tree:
-        return self._transform, self._arguments
+        transform = self._transform
+        return partial(
+            transform, **self._keywords
+        ) if self._keywords else transform, self._arguments
 
     def __repr__(self) -> str:
         return f"{self._transform.__name__}({self._arguments[0]!r})"

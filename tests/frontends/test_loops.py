@@ -1,6 +1,7 @@
 """`ag.loops` against the plain call, which is Python's own meaning of the same source."""
 
 import math
+import pickle
 from dataclasses import dataclass
 
 import numpy as np
@@ -176,6 +177,13 @@ def test_a_bound_may_be_an_argument():
 def test_checkpoints_change_no_result(every):
     gradient = ag.jit(ag.grad(ag.loops(checkpoint_every=every)(thomas)))
     assert_allclose(gradient(X), differences(thomas, X), 1e-6, 1e-8)
+
+
+def test_a_pickle_keeps_its_checkpoints():
+    kept = ag.loops(thomas, checkpoint_every=3)
+    copy = pickle.loads(pickle.dumps(kept))
+    traced = [names(program_of(ag.grad(f), X)) for f in (copy, kept, ag.loops(thomas))]
+    assert traced[0] == traced[1] != traced[2]
 
 
 @pytest.mark.parametrize("transform", [lambda f: f, ag.grad], ids=["value", "gradient"])

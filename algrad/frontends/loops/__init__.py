@@ -19,7 +19,7 @@ from algrad.transforms.arguments import Function
 from algrad.transforms.wrappers import Transformed
 
 
-def loops(f: Function | None = None, checkpoint_every: int | None = None) -> Function:
+def loops(f: Function | None = None, *, checkpoint_every: int | None = None) -> Function:
     """Keep the Python loops and branches of `f` as such, under `jit` and in dry runs.
 
     They are then traced once, however many passes they make, and become native loops in both modes.
@@ -45,11 +45,11 @@ def loops(f: Function | None = None, checkpoint_every: int | None = None) -> Fun
     """
     check_every(checkpoint_every)
     if f is None:
-        return lambda f: loops(f, checkpoint_every)
+        return lambda f: loops(f, checkpoint_every=checkpoint_every)
 
     def kept(*args: Tree, **options: Tree) -> Tree:
         if running() or any(map(is_value, trees.leaves_of((args, options)))):
             return run(f, args, options, checkpoint_every)
         return f(*args, **options)
 
-    return Transformed(kept, loops, f, checkpoint_every)
+    return Transformed(kept, loops, f, checkpoint_every=checkpoint_every)

@@ -20,7 +20,7 @@ from algrad.scipy.interpolate.classes import (
     interp1d,
     interpn,
 )
-from algrad.scipy.interpolate.fitpack import bisplev, splev
+from algrad.scipy.interpolate.tck import bisplev, splev
 from algrad.scipy.refusals import fallback_getattr
 
 __all__ = [

@@ -8,8 +8,8 @@ array([4., 1.])
 
 import scipy.ndimage
 
-from algrad.scipy.ndimage.filters import gaussian_filter, gaussian_filter1d
-from algrad.scipy.ndimage.interpolation import map_coordinates
+from algrad.scipy.ndimage.gaussian import gaussian_filter, gaussian_filter1d
+from algrad.scipy.ndimage.resampling import map_coordinates
 from algrad.scipy.refusals import fallback_getattr
 
 __all__ = ["gaussian_filter", "gaussian_filter1d", "map_coordinates"]

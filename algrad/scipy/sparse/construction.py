@@ -15,7 +15,7 @@ from algrad.algebra.sparse_protocol import is_sparse
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import running
 from algrad.errors import ShapeError
-from algrad.numpy.matrix import MatrixValue
+from algrad.numpy.matrix_value import MatrixValue
 from algrad.numpy.operands import cast, concrete, operand
 from algrad.numpy.registry import Function, involves_algrad
 from algrad.scipy.sparse.formats import Kind

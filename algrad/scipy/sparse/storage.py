@@ -15,7 +15,7 @@ from algrad.algebra.sparse_protocol import as_opaque, is_in_sparse_operator, is_
 from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import running
 from algrad.errors import ArgumentError, MemberError, ShapeError, UsageError, is_users
-from algrad.numpy.matrix import MatrixValue
+from algrad.numpy.matrix_value import MatrixValue
 from algrad.numpy.operands import concrete, operand
 from algrad.scipy.sparse.edits import EditLog, is_position, is_small, selected_keys
 from algrad.scipy.sparse.formats import FORMATS, Kind, in_order, to_scipy

@@ -15,7 +15,7 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Operation
 from algrad.algebra.sparse_protocol import is_sparse
 from algrad.errors import ArgumentError, MemberError, ShapeError, UnsupportedError
-from algrad.numpy.matrix import MatrixValue
+from algrad.numpy.matrix_value import MatrixValue
 from algrad.numpy.operands import cast, operand, weak_operand
 from algrad.scipy.sparse.formats import Kind, result_kind, to_scipy
 from algrad.scipy.sparse.storage import Storage, dense_result
