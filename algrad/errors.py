@@ -13,9 +13,8 @@ from itertools import islice
 from types import CodeType, FrameType, TracebackType
 from typing import Any, NamedTuple
 
-_LIBRARIES = frozenset({"algrad", "numpy", "scipy", "optree", "opt_einsum", "array_api_compat"})
-_BETWEEN = _LIBRARIES | {"contextlib", "einops", "functools", "pandas", "xarray"}
-_BETWEEN |= {"beartype", "equinox", "flax", "jax", "jaxlib", "jaxtyping", "torch", "typeguard"}
+from algrad.introspection import frame_module, package_of
+from algrad.packages import NOT_BLAMED
 
 
 class Location(NamedTuple):
@@ -73,13 +72,13 @@ def is_users(frame: FrameType) -> bool:
 
 @lru_cache(maxsize=1024)
 def _is_users(module: str) -> bool:
-    return module.partition(".")[0] not in _BETWEEN
+    return package_of(module) not in NOT_BLAMED
 
 
 @lru_cache(maxsize=4096)
 def is_users_file(filename: str) -> bool:
     """As `is_users`, where only the code is left of a frame."""
-    files = (getattr(sys.modules.get(name), "__file__", None) or "" for name in _BETWEEN)
+    files = (getattr(sys.modules.get(name), "__file__", None) or "" for name in NOT_BLAMED)
     return not any(filename.startswith(path.removesuffix("__init__.py")) for path in files if path)
 
 
@@ -192,7 +191,7 @@ def _users_part(entry: TracebackType | None) -> TracebackType | None:
         entries.append(entry)
         entry = entry.tb_next
     for kept in reversed(entries):
-        module = kept.tb_frame.f_globals.get("__name__", "")
+        module = frame_module(kept.tb_frame)
         if _is_users(module) and not module.startswith("IPython."):
             entry = TracebackType(entry, kept.tb_frame, kept.tb_lasti, kept.tb_lineno)
     return entry

@@ -13,6 +13,7 @@ import algrad
 
 ROOT = Path(algrad.__file__).parent
 LAYERS = [
+    ["introspection", "packages"],
     ["errors", "atomic"],
     ["shapes"],
     ["algebra"],

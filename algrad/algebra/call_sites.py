@@ -15,6 +15,8 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Literal, NamedTuple
 
+from algrad.introspection import nested_code
+
 Role = Literal["called", "dotted", "compared", "passed"]
 Point = tuple[int, int]
 
@@ -50,14 +52,13 @@ def site_at(frame: FrameType) -> Site:
 
 def names_compared(code: CodeType) -> Iterator[str]:
     """The variables and attributes that `code`, or code nested in it, puts beside an `is`."""
-    if dis.opmap["IS_OP"] in code.co_code[::2]:
-        for instruction, role in _sites(code):
+    for inner in nested_code(code):
+        if dis.opmap["IS_OP"] not in inner.co_code[::2]:
+            continue
+        for instruction, role in _sites(inner):
             if role == "compared" and instruction.opname.startswith("LOAD_"):
                 loaded = instruction.argval  # from Python 3.13, one instruction may load a pair
                 yield from loaded if type(loaded) is tuple else [loaded]
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from names_compared(constant)
 
 
 def names_imported(frame: FrameType) -> list[str]:

@@ -17,18 +17,12 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.call_sites import callee_at
 from algrad.algebra.dispatch import contents_of, is_value
 from algrad.algebra.sparse_protocol import is_in_sparse_operator
+from algrad.introspection import package_of
+from algrad.packages import NOT_IMPERSONATED
 
 if TYPE_CHECKING:
     from algrad.algebra.value import Value
 
-# These ask `isinstance` to decide whether they may convert an object or read its memory. Told the
-# truth, they go through NumPy's protocols, and so keep the derivative.
-_TOLD_THE_TRUTH = frozenset(
-    {
-        *("algrad", "array_api_compat", "dask", "jax", "numpy", "opt_einsum", "optree"),
-        *("pandas", "scipy", "sympy", "torch", "xarray"),
-    }
-)
 _PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 
 
@@ -37,7 +31,7 @@ def apparent_class(value: Value, asker: FrameType) -> type:
     module = asker.f_globals.get("__name__", "")
     if module == "abc" and asker.f_back:  # `isinstance(x, numbers.Real)` passes through it
         return apparent_class(value, asker.f_back)
-    if module.partition(".")[0] in _TOLD_THE_TRUTH and asker.f_code.co_name != "isscalar":
+    if package_of(module) in NOT_IMPERSONATED and asker.f_code.co_name != "isscalar":
         return type(value)
     if not value.algebra.stands_in or is_in_sparse_operator(asker.f_back):  # through `isscalar`
         return type(value)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from algrad.algebra import hooks
+from algrad.introspection import package_of
 
 _BASES = {
     ("pandas", "Series"),
@@ -20,9 +21,7 @@ _BASES = {
 @lru_cache(maxsize=256)
 def is_table_type(kind: type) -> bool:
     """Whether this is a class of pandas or xarray with labels, or algrad's stand-in for one."""
-    return any(
-        (str(cls.__module__).partition(".")[0], cls.__name__) in _BASES for cls in kind.__mro__
-    )
+    return any((package_of(cls.__module__), cls.__name__) in _BASES for cls in kind.__mro__)
 
 
 def is_table(x: object) -> bool:

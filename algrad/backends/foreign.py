@@ -19,6 +19,7 @@ from algrad.backends.eval import NUMPY
 from algrad.backends.interpreter import unboxed
 from algrad.backends.lifted import Lifted
 from algrad.backends.plain import Running
+from algrad.introspection import is_derived_from
 
 F = TypeVar("F", bound=Callable[..., Data])
 _NATIVE = frozenset({float, int, bool, np.float64, np.float32})
@@ -33,7 +34,7 @@ class Kind(NamedTuple):
 
 def _from_library(name: str) -> Callable[[Data], bool]:
     """A test that does not import the library."""
-    return lambda x: any(str(cls.__module__).partition(".")[0] == name for cls in type(x).__mro__)
+    return lambda x: is_derived_from(type(x), (name,))
 
 
 def _named_algebra(leaves: Sequence[Data]) -> Algebra:

@@ -9,13 +9,12 @@ from __future__ import annotations
 
 import ast
 import linecache
-import sys
 from collections.abc import Iterable
 from functools import lru_cache
 
 from algrad.errors import AlgradError, is_users
-
-_CONVERSIONS = "__array__", "__complex__", "__float__"
+from algrad.introspection import CONVERSION_METHODS, frame_package
+from algrad.packages import STANDARD
 
 
 def raise_if_swallowed(refusals: Iterable[AlgradError]) -> None:
@@ -35,10 +34,9 @@ def _caught_at(error: AlgradError) -> tuple[str, int] | None:
     if (last := error.__traceback__) is None:
         return None
     frame = last.tb_frame
-    if frame.f_code.co_name in _CONVERSIONS:  # NumPy has put an error of its own in its place
+    if frame.f_code.co_name in CONVERSION_METHODS:  # NumPy has put an error of its own in its place
         return error.location and (error.location.filename, error.location.lineno)
-    package = frame.f_globals.get("__name__", "").partition(".")[0]
-    if not is_users(frame) or package in sys.stdlib_module_names:  # such as logging
+    if not is_users(frame) or frame_package(frame) in STANDARD:  # such as logging
         return None
     return frame.f_code.co_filename, last.tb_lineno
 

@@ -10,19 +10,10 @@ from typing import NamedTuple
 from algrad.algebra.dispatch import is_value
 from algrad.display.tape import Group, TapeNode
 from algrad.errors import user_frame, user_location
+from algrad.introspection import frame_module, frame_package
+from algrad.packages import NOT_DRAWN
 
 _DEEPEST = 8  # more deeply nested calls get no group of their own
-_INTERNAL_PACKAGES = (
-    "algrad",
-    "numpy",
-    "scipy",
-    "optree",
-    "opt_einsum",
-    "array_api_compat",
-    "contextlib",
-    "jax",
-    "torch",
-)
 _LIBRARIES = ("algrad.numpy", "algrad.scipy", "algrad.nn")
 
 
@@ -117,22 +108,18 @@ def name_of_constant(x: object) -> str:
     return ""
 
 
-def _module(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__"))
-
-
 def _is_users(frame: FrameType) -> bool:
     in_example = frame.f_code.co_filename.startswith("<doctest")
-    return in_example or _module(frame).partition(".")[0] not in _INTERNAL_PACKAGES
+    return in_example or frame_package(frame) not in NOT_DRAWN
 
 
 def _is_layer(frame: FrameType) -> bool:
     package = {"__call__": "algrad.nn.", "forward": "torch.nn."}.get(frame.f_code.co_name)
-    return package is not None and _module(frame).startswith(package)
+    return package is not None and frame_module(frame).startswith(package)
 
 
 def _is_library_function(frame: FrameType) -> bool:
-    module, name = _module(frame), frame.f_code.co_qualname
+    module, name = frame_module(frame), frame.f_code.co_qualname
     if module.startswith(_LIBRARIES):
         homes = module, module.rpartition(".")[0]
         return any(name in getattr(sys.modules[home], "__all__", ()) for home in homes)

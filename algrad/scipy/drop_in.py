@@ -19,6 +19,7 @@ from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
 from algrad.backends.steps import STEP_WATCH, StepWatch
 from algrad.errors import UsageError
+from algrad.introspection import package_of
 from algrad.numpy.operands import cast, operand
 from algrad.numpy.registry import Function
 from algrad.solvers.closure import Closure, Untraced, closure
@@ -104,7 +105,7 @@ def _watched(name: str, x: Data) -> Data:
 def _is_compiled_or_scipys(x: object) -> bool:
     """Whether SciPy tells `x` by its class, as it does a C function or a Jacobian's update rule."""
     return any(
-        str(kind.__module__).partition(".")[0] in ("ctypes", "_ctypes", "_cffi_backend")
+        package_of(kind.__module__) in ("ctypes", "_ctypes", "_cffi_backend")
         or str(kind.__module__).startswith(("scipy.optimize", "scipy.sparse", "scipy._lib"))
         for kind in (x if isinstance(x, type) else type(x)).__mro__
     )

@@ -14,6 +14,7 @@ import pandas as pd
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data
 from algrad.algebra.trees import Tree
+from algrad.introspection import package_of
 from algrad.tables import entry, xarrays
 from algrad.tables.labels import Labels, are_identical
 from algrad.tables.refusals import ArgumentWriteError, write_refusal
@@ -115,7 +116,7 @@ class _Constant:
         """The table for the function. A cache is about to keep this node, so that keeps a copy."""
         original, self.table = self.table, self.table.copy()
         # A subclass's copy may lose its class or its attributes.
-        is_subclass = self.kind.__module__.partition(".")[0] not in ("pandas", "xarray")
+        is_subclass = package_of(self.kind.__module__) not in ("pandas", "xarray")
         self.lent = original if is_subclass else original.copy()
         return self.lent
 

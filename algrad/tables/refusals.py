@@ -19,6 +19,7 @@ from algrad.errors import (
     UsageError,
     is_users,
 )
+from algrad.introspection import frame_package
 
 _LIBRARIES = "pandas", "xarray"
 _CORE = "algrad.algebra.", "algrad.backends.", "algrad.checks.dry.interpreter"
@@ -69,16 +70,12 @@ def unsupported(what: str, advice: str = _ON_ARRAYS) -> UnsupportedError:
     return UnsupportedError(f"pandas' {what} is not supported on tracked values", advice)
 
 
-def library_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
-
-
 def calling_library() -> str:
     """The package whose code made the present call, through NumPy or directly."""
     frame = sys._getframe(1)
-    while frame.f_back and library_of(frame) in ("algrad", "numpy"):
+    while frame.f_back and frame_package(frame) in ("algrad", "numpy"):
         frame = frame.f_back
-    return library_of(frame)
+    return frame_package(frame)
 
 
 def is_in_operator() -> bool:
@@ -114,7 +111,7 @@ def explained(error: BaseException, traceback: TracebackType | None) -> AlgradEr
         is_about_tracking = isinstance(error, NeedsDataError)
     else:
         # Where algrad calls pandas, or xarray fails, the cause is in the labels.
-        is_direct = is_users(user) and library_of(called[0]) == "pandas"
+        is_direct = is_users(user) and frame_package(called[0]) == "pandas"
         is_failure = isinstance(error, TypeError | ValueError | AttributeError | KeyError)
         is_about_tracking = is_direct and is_failure and _holds_tracked(dict(called[0].f_locals), 3)
     if not is_about_tracking:
@@ -129,7 +126,7 @@ def explained(error: BaseException, traceback: TracebackType | None) -> AlgradEr
 def _called_by_user(frames: list[FrameType]) -> list[FrameType]:
     """Of frames from the outermost on, those of pandas and xarray after the last of the user's."""
     last = max((i for i, frame in enumerate(frames) if is_users(frame)), default=-1)
-    return [frame for frame in frames[last + 1 :] if library_of(frame) in _LIBRARIES]
+    return [frame for frame in frames[last + 1 :] if frame_package(frame) in _LIBRARIES]
 
 
 def _refusal_of(frame: FrameType) -> tuple[str, UnsupportedError]:
@@ -139,7 +136,7 @@ def _refusal_of(frame: FrameType) -> tuple[str, UnsupportedError]:
     receiver = type(names["self"]).__name__ if "self" in names else ""
     name = f"{receiver.replace('_LocIndexer', 'loc').replace('_iLocIndexer', 'iloc')}.{name}"
     name = name.removeprefix(".")
-    if library_of(frame) == "pandas":
+    if frame_package(frame) == "pandas":
         return name, unsupported(name, _WAYS_OUT.get(name, _ON_ARRAYS))
     advice = _ON_ARRAYS.replace(".to_numpy()", ".data")
     return name, UnsupportedError(f"xarray's {name} is not supported on tracked values", advice)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from enum import Enum
 from functools import lru_cache, partial
@@ -13,18 +12,15 @@ import numpy as np
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Operation
 from algrad.algebra.records import attributes, set_attribute
+from algrad.introspection import package_of
+from algrad.packages import NOT_SEARCHED
 from algrad.transforms.wrappers import Wrapper
 
-# The objects of these libraries keep caches and handles, which are no concern of a program.
-_LIBRARIES = sys.stdlib_module_names - {"argparse"} | {
-    *("algrad", "dask", "jax", "jaxlib", "matplotlib", "numpy", "pandas", "scipy", "sympy"),
-    *("torch", "xarray"),
-}
 _CALLABLES = {MethodType: ("__self__", "__func__"), partial: ("func", "args", "keywords")}
 
 
 def is_library(module: str) -> bool:
-    return module.partition(".")[0] in _LIBRARIES
+    return package_of(module) in NOT_SEARCHED
 
 
 def _is_ordinary(kind: type) -> bool:

@@ -9,6 +9,7 @@ from types import MethodType
 
 from algrad.algebra.trees import Tree
 from algrad.errors import UsageError
+from algrad.introspection import frame_module
 
 
 class Wrapper:
@@ -28,7 +29,7 @@ class Wrapper:
     def __reduce_ex__(self, protocol: Tree) -> Tree:
         # As a decorator it has taken the name of `f`, so it is pickled by that name, as a function
         # is. But cloudpickle and dill send a script's functions whole, to another __main__.
-        pickler = sys._getframe(1).f_globals.get("__name__", "")
+        pickler = frame_module(sys._getframe(1))
         if self.__module__ != "__main__" or not any(x in pickler for x in ("cloudpickle", "dill")):
             name = getattr(self, "__qualname__", "")
             found: object = sys.modules.get(self.__module__)

@@ -182,7 +182,8 @@ def test_checkpoints_change_no_result(every):
 def test_a_pickle_keeps_its_checkpoints():
     kept = ag.loops(thomas, checkpoint_every=3)
     copy = pickle.loads(pickle.dumps(kept))
-    traced = [names(program_of(ag.grad(f), X)) for f in (copy, kept, ag.loops(thomas))]
+    programs = [program_of(f, X) for f in (copy, kept, ag.loops(thomas))]
+    traced = [[getattr(x.op, "checkpoint_every", None) for x in p.instructions] for p in programs]
     assert traced[0] == traced[1] != traced[2]
 
 

@@ -7,7 +7,7 @@ import site
 import sys
 import sysconfig
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum, auto
 from functools import cached_property, lru_cache
@@ -17,6 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from algrad.algebra.arraytype import Data
+from algrad.introspection import is_derived_from, names_in, nested_code, package_of
+from algrad.packages import STANDARD
 from algrad.transforms.holders import children, is_ordinary
 from algrad.transforms.wrappers import Wrapper
 
@@ -120,7 +122,7 @@ class Holdings:
 
     def _is_followed(self, module: str | None) -> bool:
         """Whether this is the user's code, as opposed to that of a library which it calls."""
-        if (module or "").partition(".")[0] in {"algrad", "numpy", "scipy", *_FRAMEWORKS}:
+        if package_of(module) in {"algrad", "numpy", "scipy", *_FRAMEWORKS}:
             return False
         return module == self._home or not is_installed(module)
 
@@ -145,7 +147,7 @@ class Holdings:
                     self._bind(vars(x), attribute)
 
     def _visit_class(self, kind: type) -> None:
-        if not is_ordinary(kind) or _is_of_a_framework(kind):
+        if not is_ordinary(kind) or is_derived_from(kind, _FRAMEWORKS):
             return
         for base in kind.__bases__:
             self._follow(base)
@@ -163,21 +165,17 @@ def parts_of(x: Data) -> dict[Data, Data] | None:
     kind = type(x)
     if issubclass(kind, deque | set):
         return dict(enumerate(x))
-    if issubclass(kind, ModuleType) or _is_of_a_framework(kind):
+    if issubclass(kind, ModuleType) or is_derived_from(kind, _FRAMEWORKS):
         return None
     items = children(x)
     if items and is_ordinary(kind) and is_installed(kind.__module__):
-        modules = {str(type(y).__module__).partition(".")[0] for y in items.values()}
+        modules = {package_of(type(y).__module__) for y in items.values()}
         return None if modules & _RESOURCES else items
     return items
 
 
-def _is_of_a_framework(kind: type) -> bool:
-    return any(str(base.__module__).partition(".")[0] in _FRAMEWORKS for base in kind.__mro__)
-
-
 def is_installed(module: str | None) -> bool:
-    if (module or "").partition(".")[0] in sys.stdlib_module_names:
+    if package_of(module) in STANDARD:
         return True
     return str(getattr(sys.modules.get(module or ""), "__file__", "")).startswith(_INSTALLED)
 
@@ -186,7 +184,7 @@ def is_installed(module: str | None) -> bool:
 def _names(code: CodeType) -> tuple[set[str], set[str], set[str]]:
     """The globals that code reads, the outer variables that it assigns, and its attributes."""
     read, assigned = set[str](), set[str]()
-    for inner in _nested(code):
+    for inner in nested_code(code):
         for step in dis.get_instructions(inner):
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                 read.add(step.argval)
@@ -194,11 +192,4 @@ def _names(code: CodeType) -> tuple[set[str], set[str], set[str]]:
                 step.opname == "STORE_DEREF" and step.argval in code.co_freevars
             ):
                 assigned.add(step.argval)
-    return read, assigned, {name for inner in _nested(code) for name in inner.co_names}
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
+    return read, assigned, set(names_in(code))

@@ -22,6 +22,7 @@ from algrad.checks.dry.model_run import ModelRun
 from algrad.checks.dry.request import map_specs
 from algrad.frontends.libraries import LIBRARIES, Translator, forward_of, model_of, translator
 from algrad.frontends.translation.observer import Observer
+from algrad.introspection import package_of
 from algrad.transforms.custom import custom_vjp
 
 # The packages whose classes tell which library a model or an array belongs to.
@@ -30,7 +31,7 @@ _BFLOAT16 = re.compile(r"^\s*(bfloat16|bf16)(?=\s*\[)")
 
 
 def library_of_class(kind: type) -> str | None:
-    packages = (str(base.__module__).partition(".")[0] for base in getattr(kind, "__mro__", ()))
+    packages = (package_of(base.__module__) for base in getattr(kind, "__mro__", ()))
     return next((_PACKAGES[name] for name in packages if name in _PACKAGES), None)
 
 
@@ -41,7 +42,7 @@ def library_of(f: Callable[..., Tree], specs: Sequence[Tree]) -> str | None:
     """
     code, space = getattr(f, "__code__", None), getattr(f, "__globals__", {})
     modules = [space.get(name) for name in code.co_names] if code else []
-    named = {x.__name__.partition(".")[0] for x in modules if type(x) is ModuleType}
+    named = {package_of(x.__name__) for x in modules if type(x) is ModuleType}
     for x in model_of(f), *trees.leaves_of(specs):
         library = library_of_class(type(x))
         if library and (library in named or not hasattr(x, "dtype") or callable(x)):
@@ -54,7 +55,7 @@ def advise_on_library(run: ModelRun) -> None:
     if run.request.library or not run.stop or run.stop.severity != "note" or run.needs_data:
         return
     modules = (x for names in run.stopped_in[-1:] for x in names.values() if type(x) is ModuleType)
-    imported = {module.__name__.partition(".")[0] for module in modules}
+    imported = {package_of(module.__name__) for module in modules}
     if options := " or ".join(f'library="{name}"' for name in LIBRARIES if name in imported):
         run.stop.advice = f"If this is not NumPy code, pass {options}, or --library to the command."
 

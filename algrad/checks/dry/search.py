@@ -16,6 +16,7 @@ from algrad.checks.dry.paths import on_all_paths
 from algrad.checks.dry.request import CheckRequest
 from algrad.checks.dry.settings import with_settings
 from algrad.frontends.adapt import Adaptation
+from algrad.introspection import package_of
 from algrad.shapes.conditions import Condition, solve
 from algrad.shapes.limits import LIMIT_ADVICE
 from algrad.shapes.sizes import Size
@@ -72,7 +73,7 @@ def _goes_further(run: ModelRun, earlier: ModelRun) -> bool:
 
 def _adapted_note(unadapted: ModelRun) -> Diagnostic:
     reason = "this line needs real numbers, so it was checked under ag.adapt, with algrad.numpy"
-    module = unadapted.stopped_in[-1].get("__name__", "__main__").partition(".")[0]
+    module = package_of(unadapted.stopped_in[-1].get("__name__", "__main__"))
     target = "__name__" if module == "__main__" else module
     advice = f"For grad, vmap or jit, call `ag.adapt({target})`, or change the code's imports."
     return Diagnostic("note", reason, unadapted.stop.location if unadapted.stop else None, advice)

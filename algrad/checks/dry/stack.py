@@ -9,15 +9,14 @@ from types import FrameType
 
 from algrad.algebra.arraytype import Data
 from algrad.checks.dry.holdings import parts_of
+from algrad.introspection import outer_frames
 
 BATCH_NORM = re.compile(r"batch_?norm(?!.*<locals>)", re.IGNORECASE)  # in a qualified name
 
 
 def model_frames(frame: FrameType | None) -> Iterator[FrameType]:
     """The frames of the model's call, from the innermost."""
-    while frame and frame.f_globals.get("__name__") != "algrad.checks.dry.model_run":
-        yield frame
-        frame = frame.f_back
+    return outer_frames(frame, until="algrad.checks.dry.model_run")
 
 
 def is_in_batch_norm() -> bool:

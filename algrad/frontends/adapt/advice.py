@@ -6,7 +6,6 @@ import builtins
 import inspect
 import re
 import sys
-from collections.abc import Iterator
 from traceback import walk_tb
 from types import FrameType, ModuleType
 
@@ -19,35 +18,35 @@ from algrad.frontends.adapt import is_adapted
 from algrad.frontends.adapt.targets import OPAQUE
 from algrad.frontends.drop_ins import ROOTS, has_drop_in, original_of
 from algrad.frontends.drop_ins.interpolators import is_interpolator_class
+from algrad.introspection import CONVERSION_METHODS, frame_module, frame_package, outer_frames
 
-_CONVERSIONS = "__array__", "__complex__", "__float__"
 _REJECTED = re.compile(r"(not|got) '?Value\b")  # in the words of CPython, and of Cython
 
 
 def advise_on_conversion(error: AlgradError) -> None:
     """Rewrite the advice of `error`, which is being raised now."""
-    stack = list(_frames(sys._getframe(1)))
+    stack = list(outer_frames(sys._getframe(1)))
     depth = next((i for i, frame in enumerate(stack) if is_users(frame)), None)
     if not depth or site_at(stack[depth]).instruction.argrepr == "%":  # a format, as in "%f" % x
         return
     frame, called = stack[depth], stack[depth - 1]
     name, callee = _callee(frame)
-    if callee is None and _package(called) in ROOTS:  # as in splines[i](x)
+    if callee is None and frame_package(called) in ROOTS:  # as in splines[i](x)
         name, callee = _function_of(called)
     inside, caller = _around_transform(stack[depth:])
-    package = _package(frame)
+    package = frame_package(frame)
     if is_interpolator_class(kind := type(called.f_locals.get("self"))):
         error.advice = (
             f"This {kind.__name__} is SciPy's own. Build it with algrad.scipy.interpolate, which "
             "takes values,\n  or in a module that `ag.adapt` has already adapted."
         )
-    elif _is_opaque(callee) and called.f_code.co_name in _CONVERSIONS:
+    elif _is_opaque(callee) and called.f_code.co_name in CONVERSION_METHODS:
         error.advice = f"{name} is compiled code, such as C, which cannot be adapted.\n  {OPAQUE}"
-    elif _is_opaque(callee) and _package(called) != "algrad":
+    elif _is_opaque(callee) and frame_package(called) != "algrad":
         error.advice = f"algrad has no version of {name}, so adapt does not help.\n  {OPAQUE}"
     elif is_adapted(frame):
         error.advice = _out_of_reach(frame, name, callee)
-    elif caller and package not in ("", "__main__", _package(caller)):
+    elif caller and package not in ("", "__main__", frame_package(caller)):
         error.advice = (
             f"This line is in {package}. `ag.adapt({package})` makes it take algrad's values, "
             "with no edit."
@@ -56,7 +55,7 @@ def advise_on_conversion(error: AlgradError) -> None:
         is_here = package in ("", "__main__") or (caller and caller.f_globals is frame.f_globals)
         target = "__name__" if is_here else package
         error.advice += f"\n  Or leave the code as it is, and call `ag.adapt({target})`."
-    if _package(inside) != package:
+    if frame_package(inside) != package:
         line = Location(inside.f_code, inside.f_lineno, inside.f_lasti)
         error.advice = f"called from {line}\n  {error.advice}"
 
@@ -64,7 +63,7 @@ def advise_on_conversion(error: AlgradError) -> None:
 def explain_rejection(error: BaseException) -> None:
     """Add a note to the `TypeError` of compiled code that takes nothing but a real ndarray."""
     frame = [frame for frame, _ in walk_tb(error.__traceback__)][-1]
-    is_call = "CALL" in site_at(frame).instruction.opname and _package(frame) != "algrad"
+    is_call = "CALL" in site_at(frame).instruction.opname and frame_package(frame) != "algrad"
     if is_call and _REJECTED.search(str(error)) and not hasattr(error, "__notes__"):
         name = ".".join(callee_at(frame)) or "The function that this line calls"
         error.add_note(
@@ -72,20 +71,10 @@ def explain_rejection(error: BaseException) -> None:
         )
 
 
-def _frames(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame:
-        yield frame
-        frame = frame.f_back
-
-
-def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
-
-
 def _around_transform(stack: list[FrameType]) -> tuple[FrameType, FrameType | None]:
     """The function that the innermost transform was given, and the code that called that."""
     for i, frame in enumerate(stack):
-        if frame.f_globals.get("__name__", "").startswith(("algrad.transforms", "algrad.checks")):
+        if frame_module(frame).startswith(("algrad.transforms", "algrad.checks")):
             return next(filter(is_users, stack[i::-1])), next(filter(is_users, stack[i:]), None)
     return stack[0], None
 

@@ -13,6 +13,7 @@ from algrad.algebra.call_sites import names_compared, names_imported
 from algrad.backends.plain import outside_transforms
 from algrad.frontends.adapt.stand_ins import ImportedFrom, stand_in_for
 from algrad.frontends.drop_ins import ROOTS
+from algrad.introspection import package_of
 
 
 class ImportStatements:
@@ -34,7 +35,7 @@ class ImportStatements:
         level: int = 0,
     ) -> Data:
         module = self._next(name, globals, locals, fromlist, level)
-        if level or name.partition(".")[0] not in ROOTS:
+        if level or package_of(name) not in ROOTS:
             return module
         frame = sys._getframe(1)
         while frame.f_globals is not globals and frame.f_back:  # past any later hook

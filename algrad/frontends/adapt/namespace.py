@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial, partialmethod
-from types import CellType, CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from algrad.algebra.call_sites import Role, names_compared
 from algrad.frontends.adapt.shadows import Shadow
 from algrad.frontends.adapt.stand_ins import stand_in_for, stand_in_to_pass
 from algrad.frontends.drop_ins import BUILTIN_NAMES, drop_in_for, original_of
+from algrad.introspection import closure_of, outer_frames, package_of
 from algrad.numpy.scalar_types import is_scalar_type
 
 Globals = dict[str, Any]
@@ -102,30 +103,20 @@ def _change_locals(f: FunctionType, change: Callable[[str, Data], Data]) -> None
             f.__defaults__ = new
     if defaults := f.__kwdefaults__:
         defaults.update({name: change(name, x) for name, x in defaults.items()})
-    for name, cell in zip(f.__code__.co_freevars, f.__closure__ or ()):
-        for x in _contents([cell]):
-            if (y := change(name, x)) is not x:
-                cell.cell_contents = y
-
-
-def _contents(cells: Iterable[CellType]) -> Iterator[Data]:
-    for cell in cells:
-        with suppress(ValueError):  # the variable has no value yet
-            yield cell.cell_contents
+    cells = dict(zip(f.__code__.co_freevars, f.__closure__ or ()))
+    for name, x in closure_of(f).items():
+        if (y := change(name, x)) is not x:
+            cells[name].cell_contents = y
 
 
 def _running_code(names: Globals) -> Iterator[CodeType]:
     """The module's code on this thread's stack. That of a script holds the functions to come."""
-    frame: Data = sys._getframe()
-    while frame:
-        if frame.f_globals is names:
-            yield frame.f_code
-        frame = frame.f_back
+    return (frame.f_code for frame in outer_frames(sys._getframe()) if frame.f_globals is names)
 
 
 def _is_from_a_sibling_factory(f: FunctionType, names: Globals) -> bool:
     """Whether another module of the package made the closure `f`, which it has no name for."""
-    here, there = (str(g.get("__name__")).partition(".")[0] for g in (names, f.__globals__))
+    here, there = (package_of(g.get("__name__")) for g in (names, f.__globals__))
     return here == there and "<locals>" in f.__code__.co_qualname
 
 
@@ -138,7 +129,7 @@ def _functions_in(names: Globals, pending: list[Data]) -> Iterator[FunctionType]
             continue
         seen[id(x)], kind = x, type(x)  # `isinstance` would wake a lazy proxy
         if kind is FunctionType:
-            pending += [*_contents(x.__closure__ or ()), vars(x).get("__wrapped__")]
+            pending += [*closure_of(x).values(), vars(x).get("__wrapped__")]
             if x.__globals__ is names or _is_from_a_sibling_factory(x, names):
                 yield x
         elif issubclass(kind, type):

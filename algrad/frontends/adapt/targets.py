@@ -13,6 +13,7 @@ from algrad.algebra.arraytype import Data
 from algrad.errors import ArgumentError, UnsupportedError, UsageError
 from algrad.frontends.adapt.namespace import Globals
 from algrad.frontends.drop_ins import ROOTS, original_of
+from algrad.introspection import package_of
 
 OPAQUE = (
     "Give it a derivative with ag.custom_jvp or as an ag.Operation. If it needs none, pass it "
@@ -32,7 +33,7 @@ def globals_of(target: Data) -> Globals:
             f"adapt takes modules, functions and classes, and not this {type(x).__name__}",
             "For an object, pass its class.",
         )
-    root = names.get("__name__", "").partition(".")[0]
+    root = package_of(names.get("__name__", ""))
     if root in ROOTS or root == "algrad":
         raise ArgumentError(
             f"adapt never changes {root} itself, as it would have to for {name}",
@@ -84,4 +85,4 @@ def _definition(x: Data) -> tuple[str, Globals]:
         return name, next(
             (g for g in own if g.get("__name__", "").startswith(module)), vars(sys.modules[module])
         )
-    return name, {"__name__": module} if module.partition(".")[0] in ROOTS else {}
+    return name, {"__name__": module} if package_of(module) in ROOTS else {}

@@ -13,6 +13,7 @@ from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
 from algrad.frontends.drop_ins.interpolators import is_interpolator_class, taking_values
 from algrad.frontends.drop_ins.python import BUILTINS
+from algrad.introspection import package_of
 from algrad.numpy.mapping import vectorize
 from algrad.numpy.registry import Function, involves_algrad
 from algrad.numpy.scalar_types import conversion_to, is_scalar_type
@@ -126,7 +127,7 @@ def _homes(x: object) -> Iterator[str]:
         yield from (name for name in ("numpy", "scipy.special") if name in sys.modules)
         return
     name = _own_attribute(x, "__module__")
-    if name.partition(".")[0] in ROOTS:
+    if package_of(name) in ROOTS:
         while name:
             if name in sys.modules and _module_drop_in(name):
                 yield name

@@ -13,12 +13,11 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Operation
 from algrad.frontends.loops.items import check_change
 from algrad.frontends.loops.regions import NotKept
+from algrad.introspection import package_of
+from algrad.packages import NOT_INTERPRETED
 from algrad.transforms.arguments import Function
 
 _PURE_PACKAGES = frozenset({"algrad", "cmath", "math", "numpy", "scipy"})
-_LIBRARIES = (
-    sys.stdlib_module_names | _PURE_PACKAGES | {"jax", "pandas", "sympy", "torch", "xarray"}
-)
 _PURE_BUILTINS = {
     *("abs", "all", "any", "bool", "complex", "dict", "divmod", "enumerate"),
     *("float", "frozenset", "getattr", "hasattr", "int", "isinstance", "len", "list"),
@@ -50,7 +49,7 @@ def python_function(f: Data) -> tuple[FunctionType, tuple[Data, ...], dict[str, 
             f, args, options = f.func, f.args + args, f.keywords | options
         elif type(f) is MethodType:
             f, args = f.__func__, (f.__self__, *args)
-        elif _package(type(f)) == "numba":
+        elif package_of(_module(type(f))) == "numba":
             f = getattr(f, "py_func", None)
         elif callable(f) and type(type(f).__call__) is FunctionType:
             f, args = type(f).__call__, (f, *args)
@@ -58,7 +57,7 @@ def python_function(f: Data) -> tuple[FunctionType, tuple[Data, ...], dict[str, 
             return None
     name = f.__globals__.get("__name__", "")
     is_in_module = getattr(sys.modules.get(name), "__dict__", None) is f.__globals__
-    is_library = is_in_module and name.partition(".")[0] in _LIBRARIES
+    is_library = is_in_module and package_of(name) in NOT_INTERPRETED
     return None if is_library else (f, args, options)
 
 
@@ -76,7 +75,7 @@ def in_region(f: Function, drop_in: Function, name: str) -> Function:
         return drop_in
     is_record = isinstance(f, type) and (issubclass(f, tuple) or _is_plain_dataclass(f))
     module = _module(f.func if type(f) is partial else f)
-    is_pure = module.partition(".")[0] in _PURE_PACKAGES and not (
+    is_pure = package_of(module) in _PURE_PACKAGES and not (
         "random" in module or own_name == "rvs" or own_name.startswith(_FOR_FILES)
     )
     if is_record or is_pure or isinstance(f, Operation):
@@ -110,7 +109,3 @@ def _module(f: object) -> str:
     if isinstance(owner, ModuleType):
         return owner.__name__
     return str(owner.__module__ if isinstance(owner, type) else type(owner).__module__)
-
-
-def _package(f: object) -> str:
-    return _module(f).partition(".")[0]

@@ -43,6 +43,7 @@ from algrad.frontends.loops.statements import (
     parse,
 )
 from algrad.frontends.loops.variables import CHOSEN, JUMP, RESULT, Variables, flag_of
+from algrad.introspection import closure_of
 from algrad.numpy.operands import algebra_stack, mark_contiguous
 from algrad.shapes.sizes import Size
 from algrad.transforms.arguments import Function
@@ -102,9 +103,7 @@ def _callee(session: Session, f: Data, name: str) -> Function:
 def _interpret(session: Session, f: FunctionType, /, *args: Tree, **options: Tree) -> Tree:
     parsed = parse(f)
     space = {x: f.__globals__[x] for x in (*parsed.other_names, "__name__") if x in f.__globals__}
-    for name, cell in zip(f.__code__.co_freevars, f.__closure__ or ()):
-        with suppress(ValueError):  # the variable has no value yet
-            space[name] = cell.cell_contents
+    space |= closure_of(f)
     for name, x in space.items():
         x = original_of(x)
         space[name] = drop_in_for(x) if isinstance(x, ModuleType) else x

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import dis
 import linecache
-from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import TypeAlias
+
+from algrad.introspection import nested_code
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
@@ -40,18 +41,10 @@ def definition_of(f: FunctionType) -> Definition:
     asserts = [x for x in ast.walk(node) if isinstance(x, ast.Assert)]
     skipped = {line for x in asserts for line in range(x.lineno, (x.end_lineno or 0) + 1)}
     fingerprint = _fingerprint(code, skipped)
-    others = (x for x in all_code(compiled) if x.co_firstlineno == code.co_firstlineno)
+    others = (x for x in nested_code(compiled) if x.co_firstlineno == code.co_firstlineno)
     if not any(_fingerprint(other, skipped) == fingerprint for other in others):
         raise NoSource("its source has changed since it was loaded")
     return node
-
-
-def all_code(code: CodeType) -> Iterator[CodeType]:
-    """`code`, and that of the functions and comprehensions nested in it."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from all_code(constant)
 
 
 @lru_cache(maxsize=16)
@@ -74,7 +67,7 @@ def _defines(node: ast.AST, code: CodeType) -> bool:
 def _fingerprint(code: CodeType, skipped: set[int]) -> list[tuple[int | None, str]]:
     """The variables, constants and operators of each line."""
     found = []
-    for step in (x for inner in all_code(code) for x in dis.get_instructions(inner)):
+    for step in (x for inner in nested_code(code) for x in dis.get_instructions(inner)):
         line = step.positions.lineno if step.positions else None
         if step.opname.startswith(_COMPARED + _VARIABLES) and line not in skipped:
             items = step.argval if type(step.argval) is tuple else [step.argval]

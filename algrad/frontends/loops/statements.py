@@ -12,7 +12,8 @@ from typing import NamedTuple, TypeAlias
 
 from algrad.errors import Location
 from algrad.frontends.loops.expressions import Rewriter
-from algrad.frontends.loops.source import NotInterpretable, all_code, definition_of
+from algrad.frontends.loops.source import NotInterpretable, definition_of
+from algrad.introspection import names_in
 
 Names: TypeAlias = frozenset[str]
 NONE, CONTINUE, BREAK, RETURN = range(4)  # the jumps
@@ -98,7 +99,7 @@ def _parsed(key: _SameCode) -> Parsed | NotInterpretable:
     except NotInterpretable as refusal:
         return refusal.with_traceback(None)
     _mark_live(statements, captured, {RETURN: captured}, captured)
-    names = {name for inner in all_code(code) for name in inner.co_names}
+    names = set(names_in(code))
     return Parsed(statements, local_names, frozenset(names - local_names), changed)
 
 

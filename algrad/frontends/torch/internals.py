@@ -14,6 +14,7 @@ import torch
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.locks import awaited_by_fork
+from algrad.introspection import frame_module
 
 # PyTorch's argument parser takes any instance of these as a size or a number. It hands the object
 # to the mode unread, so a subclass needs no `node`.
@@ -47,7 +48,7 @@ def is_python(function: Data) -> bool:
 
 def is_from_functorch(error: BaseException) -> bool:
     """Whether it has come through `torch.vmap` or `torch.func`, which work below any mode."""
-    modules = (f.f_globals.get("__name__", "") for f, _ in traceback.walk_tb(error.__traceback__))
+    modules = (frame_module(f) for f, _ in traceback.walk_tb(error.__traceback__))
     return any(name.startswith("torch._functorch") for name in modules)
 
 

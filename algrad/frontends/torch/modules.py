@@ -14,6 +14,7 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 from algrad.algebra.arraytype import Data, type_of
 from algrad.frontends.torch.arguments import leaves
 from algrad.frontends.torch.mode import MODE, Proxy, Translation, unobserved
+from algrad.introspection import package_of
 
 _SKIPPED = type, ModuleType, FunctionType, str, int, float, type(None)
 
@@ -43,11 +44,7 @@ class SavedState:
                 waiting += x.values() if isinstance(x, dict) else x
             elif isinstance(x, MethodType):
                 waiting.append(x.__self__)
-            elif str(type(x).__module__).partition(".")[0] not in (
-                "logging",
-                "threading",
-                "algrad",
-            ):
+            elif package_of(type(x).__module__) not in ("logging", "threading", "algrad"):
                 self._classes.append((x, type(x)))
                 waiting.append(getattr(x, "__dict__", None))
 

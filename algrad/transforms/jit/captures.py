@@ -6,15 +6,14 @@ import hashlib
 import pickle
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
 from types import FunctionType, ModuleType, SimpleNamespace
 
 import numpy as np
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value
+from algrad.introspection import closure_of, names_in
 from algrad.transforms.holders import children, is_library, is_ordinary
-from algrad.transforms.jit.draws import names_in
 from algrad.transforms.jit.objects import comparable
 
 _MOST_CAPTURED = 5000  # objects
@@ -58,9 +57,7 @@ def _parts(x: Data) -> dict[Data, Data] | None:
 
 def _read_by(f: FunctionType) -> dict[Data, Data]:
     found: dict[Data, Data] = {"__defaults__": (f.__defaults__, f.__kwdefaults__)}
-    for i, cell in enumerate(f.__closure__ or ()):
-        with suppress(ValueError):  # the variable has no value yet
-            found[i] = cell.cell_contents
+    found |= {("cell", name): x for name, x in closure_of(f).items()}
     if not is_library(f.__globals__.get("__name__", "")):
         names = names_in(f.__code__)
         found |= {name: f.__globals__[name] for name in names if name in f.__globals__}

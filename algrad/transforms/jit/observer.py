@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from types import CodeType, FrameType
 
 from algrad.errors import is_users
+from algrad.introspection import frame_module, frame_package, outer_frames
+from algrad.packages import STANDARD
 
 CLOCKS = frozenset({"time", "time_ns", "perf_counter", "perf_counter_ns", "monotonic", "now"})
 # The names through which code may make a generator that has no seed.
@@ -43,7 +45,7 @@ class Observer:
 
     def _note(self, frame: FrameType, event: str, called: object) -> None:
         if event == "call":
-            if is_users(frame) and not _is_standard(frame):
+            if is_users(frame) and frame_package(frame) not in STANDARD:
                 self._code.add(frame.f_code)
         elif event == "c_call":
             name = getattr(called, "__name__", "")
@@ -53,18 +55,15 @@ class Observer:
                 self.may_have_read_clock = True
 
 
-def _is_standard(frame: FrameType) -> bool:
-    return frame.f_globals.get("__name__", "").partition(".")[0] in sys.stdlib_module_names
-
-
 def _is_unseeded_random(frame: FrameType) -> bool:
-    return frame.f_globals.get("__name__") == "random" and frame.f_locals.get("a", 0) is None
+    return frame_module(frame) == "random" and frame.f_locals.get("a", 0) is None
 
 
-def _is_importing(frame: FrameType | None) -> bool:
+def traced_frames(frame: FrameType) -> Iterator[FrameType]:
+    """`frame` and its callers, as far as the function that is being traced."""
+    return outer_frames(frame, until="algrad.transforms.jit.tracing")
+
+
+def _is_importing(frame: FrameType) -> bool:
     """Whether a module is being loaded inside the traced function. Some seed a generator then."""
-    while frame and frame.f_globals.get("__name__") != "algrad.transforms.jit.tracing":
-        if frame.f_code.co_name == "<module>":
-            return True
-        frame = frame.f_back
-    return False
+    return any(x.f_code.co_name == "<module>" for x in traced_frames(frame))

@@ -16,11 +16,12 @@ from algrad.backends.plain import Running
 from algrad.errors import AlgradError, UsageError
 from algrad.transforms.arguments import mark_as_argument
 from algrad.transforms.holders import is_ordinary
-from algrad.transforms.jit.draws import Draws, Reach, frozen_error, frozen_randomness_refused
+from algrad.transforms.jit.draws import Draws, frozen_error, frozen_randomness_refused
 from algrad.transforms.jit.effects import Effects
 from algrad.transforms.jit.guards import Guards
 from algrad.transforms.jit.objects import Place, Watch, put
 from algrad.transforms.jit.observer import CLOCKS, UNSEEDED, Observer
+from algrad.transforms.jit.references import References
 from algrad.transforms.jit.signature import SWAPPING, Call, Signature
 from algrad.transforms.jit.unrolling import JitTrace
 
@@ -34,7 +35,7 @@ class Tracing:
     def __init__(self, call: Call, watch: Watch, cause: AlgradError | None = None) -> None:
         whole = Signature(call, watch.of_everything())
         if whole.state:
-            found = Reach([call.f]).objects.items()
+            found = References([call.f]).objects.items()
             watch.captured |= {key: x for key, x in found if is_ordinary(type(x))}
         self._trace, self._cause = JitTrace(), cause
         self.guards = Guards(self._trace)
@@ -64,11 +65,13 @@ class Tracing:
                 for place in [*state.leaves, *state.aliases]:
                     put(state.roots, place, given[state.aliases.get(place, place)])
             args, options = signature.arguments(given)
-            reach = Reach([f, *signature.objects, *(x for x in signature.leaves if callable(x))])
+            references = References(
+                [f, *signature.objects, *(x for x in signature.leaves if callable(x))]
+            )
             self.effects = Effects((f, args, options))
             stack.enter_context(Running(self._trace))
-            stack.enter_context(frozen_randomness_refused(reach.generators))
-            is_watched = state or not reach.names.isdisjoint(CLOCKS | UNSEEDED)
+            stack.enter_context(frozen_randomness_refused(references.generators))
+            is_watched = state or not references.names.isdisjoint(CLOCKS | UNSEEDED)
             with self._observer.watching() if is_watched else ExitStack():
                 result = f(*args, **options)
             self.written = [at for at in self._variables if self._was_written(at, given[at])]

@@ -7,13 +7,13 @@ import linecache
 import sys
 import time
 from contextlib import suppress
-from types import FrameType
 from typing import ClassVar
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Operation
 from algrad.backends.trace import Trace
 from algrad.errors import Location, is_users, warn
+from algrad.transforms.jit.observer import traced_frames
 
 _EVERY = 1024  # instructions between two looks at the clock
 # Compiling takes about twice as long as tracing, so either limit means a wait of over two seconds.
@@ -52,12 +52,8 @@ class JitTrace(Trace):
 
 def _user_stack() -> list[Location]:
     """The user's frames inside the traced function, from the outermost."""
-    found: list[Location] = []
-    frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_globals.get("__name__") != "algrad.transforms.jit.tracing":
-        found += [Location(frame.f_code, frame.f_lineno, 0)] if is_users(frame) else []
-        frame = frame.f_back
-    return found[::-1]
+    frames = filter(is_users, traced_frames(sys._getframe(1)))
+    return [Location(frame.f_code, frame.f_lineno, 0) for frame in frames][::-1]
 
 
 def _loop_around(at: Location) -> Location | None:
