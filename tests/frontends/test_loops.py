@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from random_sources import check, function_of
 
 import algrad as ag
+from algrad.algebra.program import all_instructions
 
 X = np.array([0.3, -1.2, 0.8, 2.1, -0.4, 1.7, 0.9])
 TABLE = np.linspace(1, 2, 7)
@@ -182,9 +183,8 @@ def test_checkpoints_change_no_result(every):
 def test_a_pickle_keeps_its_checkpoints():
     kept = ag.loops(thomas, checkpoint_every=3)
     copy = pickle.loads(pickle.dumps(kept))
-    programs = [program_of(f, X) for f in (copy, kept, ag.loops(thomas))]
-    traced = [[getattr(x.op, "checkpoint_every", None) for x in p.instructions] for p in programs]
-    assert traced[0] == traced[1] != traced[2]
+    sizes = [len(list(all_instructions(program_of(f, X)))) for f in (copy, kept, ag.loops(thomas))]
+    assert sizes[0] == sizes[1] > sizes[2]
 
 
 @pytest.mark.parametrize("transform", [lambda f: f, ag.grad], ids=["value", "gradient"])
