@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import algrad as ag
 from algrad import nn
 from algrad.algebra.operations.products import CHAIN_MATMUL
+from algrad.backends.devices import Device
 from algrad.checks.conformance.verdicts import assert_same
 from algrad.compiler.engines import loop_reversal
 
@@ -320,6 +321,22 @@ def test_on_an_accelerator_zero_wins_without_a_wait():
     tensors = [x.to("meta") for x in TorchGraph().put(MASKED)]
     found = ag.jit(ag.grad(masked))(*tensors)
     assert found.is_meta and found.shape == (2,)
+
+
+@pytest.mark.torch
+def test_the_flags_of_a_product_are_exact_in_bfloat16(monkeypatch):
+    monkeypatch.setattr("algrad.compiler.engines.torch._has_fast_bfloat16", lambda device: True)
+    a, b = np.ones((2, 3000)), np.ones((3000, 3))
+    a[0, 0], b[0], b[1, 2] = np.inf, (0, -1, 1), -np.inf
+    found = TorchGraph().run(ag.jit(CHAIN_MATMUL), a, b)
+    assert_array_equal(found, [[2999, -np.inf, np.nan], [2999, 2998, -np.inf]])
+
+
+@pytest.mark.torch
+def test_a_device_without_float64_replays_a_program_that_has_some(monkeypatch):
+    monkeypatch.setattr(Device, "lacks", lambda self, dtype: dtype.char in "dD")
+    monkeypatch.setattr("torch.compile", None)
+    agrees(TorchGraph, lambda x, rate: x * (1 - rate), X.astype("f4"), 0.25)
 
 
 @pytest.mark.torch
