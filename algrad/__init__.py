@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from algrad.algebra.hooks import load as _load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Algebra",
