@@ -5,16 +5,18 @@ import linecache
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 from itertools import islice
-from types import CodeType, FrameType, TracebackType
-from typing import Any, NamedTuple
+from types import CodeType, FrameType, FunctionType, TracebackType
+from typing import Any, NamedTuple, TypeVar
 
 from algrad.introspection import frame_module, package_of
 from algrad.packages import NOT_BLAMED
+
+T = TypeVar("T")
 
 
 class Location(NamedTuple):
@@ -35,7 +37,7 @@ class Location(NamedTuple):
     def operands(self) -> list[str]:
         """The source of the two sides, where the expression here is a binary operator."""
         first, last, start, stop = next(islice(self.code.co_positions(), self.offset // 2, None))
-        if first is None or first != last:
+        if first is None or start is None or first != last:
             return []
         try:
             source = linecache.getline(self.filename, first).encode()[start:stop].decode()
@@ -131,6 +133,23 @@ def warn(message: str, location: Location | None = None) -> None:
     at = location or user_location()
     filename, line = (at.filename, at.lineno) if at else (__file__, 0)
     warnings.warn_explicit(message, RuntimeWarning, filename, line)
+
+
+def call_as_user(function: Callable[..., T], args: Sequence[object], options: object) -> T:
+    """Call from a frame that stands for the user's line, where a library points its warnings."""
+    frame = user_frame() or sys._getframe(1)
+    code = _calling_code(frame.f_code.co_filename, frame.f_code.co_name, frame.f_lineno or 1)
+    result: T = FunctionType(code, frame.f_globals)(function, args, options)
+    return result
+
+
+@lru_cache(maxsize=1024)
+def _calling_code(filename: str, name: str, line: int) -> CodeType:
+    tree = ast.parse("lambda f, args, options: f(*args, **options)", mode="eval")
+    for node in ast.walk(tree):
+        vars(node).update(lineno=line, end_lineno=line, col_offset=-1, end_col_offset=-1)
+    code: CodeType = compile(tree, filename, "eval", dont_inherit=True).co_consts[0]
+    return code.replace(co_name=name, co_qualname=name)
 
 
 class AlgradError(Exception):

@@ -18,7 +18,7 @@ from algrad.algebra.tables import is_tracked_table
 from algrad.algebra.trees import Tree
 from algrad.backends.eval import NUMPY
 from algrad.backends.steps import STEP_WATCH, StepWatch
-from algrad.errors import UsageError
+from algrad.errors import UsageError, call_as_user
 from algrad.introspection import package_of
 from algrad.numpy.operands import cast, operand
 from algrad.numpy.registry import Function
@@ -121,8 +121,9 @@ def solver(original: Function) -> Callable[[Function], Function]:
         def drop_in(*args: Data, **options: Data) -> Data:
             try:
                 watched = [*map(_watched, names, args), *args[len(names) :]]
+                named = {k: _watched(k, x) for k, x in options.items()}
                 with StepWatch():
-                    return original(*watched, **{k: _watched(k, x) for k, x in options.items()})
+                    return call_as_user(original, watched, named)
             except _Tracked:
                 bound = signature.bind(*args, **options)
             bound.apply_defaults()

@@ -11,63 +11,78 @@ from itertools import pairwise
 
 import numpy as np
 
-from algrad.algebra.arraytype import FLOAT, Data, broadcast_shapes, dtype_of, is_inexact, shape_of
+from algrad.algebra.arraytype import FLOAT, Data, broadcast_shapes, shape_of
 from algrad.algebra.operation import Args, Elementwise, Flags, Operation, or_zeros
 from algrad.algebra.operations.arithmetic import FLOOR_DIVIDE
 from algrad.algebra.operations.conversion import Astype, StopGradient
-from algrad.algebra.operations.guard import Guard
-from algrad.algebra.program import Program, Var
+from algrad.algebra.program import Instruction, Program, Var
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.questions import peek
 from algrad.backends.drivers import vjp_flat
 from algrad.backends.plain import owner
-from algrad.control.batching import is_total
-from algrad.control.checkpoint import Checkpoint
-from algrad.control.cond import Cond
 from algrad.control.scan import Scan
 from algrad.control.staged import select, stage
 from algrad.errors import UnsupportedError
 from algrad.shapes.sizes import Dim
 from algrad.solvers.closure import Kernel
+from algrad.solvers.hidden_jumps import (
+    LEAST_OVERALL,
+    bracket,
+    follow_nudges,
+    has_moved,
+    is_at_switch,
+    may_hide,
+    narrowed,
+    nudged,
+    refusal,
+)
 from algrad.solvers.implicit import as_root
+from algrad.solvers.quadpack import Samples
 from algrad.solvers.slopes import with_slope_of
+from algrad.solvers.straight_line import (
+    COMPARISONS,
+    DIVISIONS,
+    RANKINGS,
+    ROUNDINGS,
+    is_switch,
+    straight_line,
+)
 
 _MOST_JUMPS = 10_000
+_UNDEFINED = 0.5  # stands for a level of NaN, since all others are whole numbers
 ON_T, ON_PARAMETERS, ON_BOTH = 1, 2, 3  # what a variable depends on
 
 
-def _margin(g: Algebra, op: Operation, *args: Data) -> tuple[Data, Data] | None:
+def _margin(g: Algebra, op: Operation, *args: Data) -> tuple[Data, Data]:
     """A smooth function that passes a fixed value where `op` jumps, and a level that changes there.
 
     The level rounds as `op` does, so that the two change between the same pair of floats.
     """
     name, x = op.name, args[0]
-    if name in ("floor", "ceil", "trunc", "rint") or (type(op) is Astype and op.dtype.kind in "iu"):
+    if name in ROUNDINGS or type(op) is Astype:
         return x, g.bind(op, x)
     if name in ("floor_divide", "remainder"):
         return g.divide(*args), g.bind(FLOOR_DIVIDE, *args)
     if name == "fmod":
         return g.divide(*args), np.rint((x - g.bind(op, *args)) / args[1])
-    if name in ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"):
+    if name in COMPARISONS:
         x = g.subtract(*args)
     elif name == "searchsorted":
         x = g.subtract(g.expand_dims(g.flat(x), 1), g.flat(args[1]))
-    elif name in ("argmax", "argmin", "argsort"):
+    elif name in RANKINGS:
         x = g.subtract(g.expand_dims(g.flat(x), 1), g.flat(x))
-    elif name not in ("sign", "signbit", "arctan2"):
-        return None
     return x, g.sign(x)
 
 
 def switch_of(g: Algebra, op: Operation, args: Args) -> list[Data] | None:
     """The margins and the levels of an operation that may jump, as two vectors."""
-    is_real = all(dtype_of(x).kind != "c" for x in args) and any(map(is_inexact, args))
-    found = _margin(g, op, *args) if is_real else None
-    return None if found is None else [g.astype(g.flat(x), FLOAT) for x in found]
+    if not is_switch(op, args):
+        return None
+    return [g.astype(g.flat(x), FLOAT) for x in _margin(g, op, *args)]
 
 
 def margins_of(g: Algebra, program: Program, args: Args, sources: list[int]) -> Args:
-    """All the margins and all the levels of a program, or nothing if it has none."""
+    """All the margins and all the levels of straight-line code, or nothing if it has none."""
     found = _Switches(g)
     found.run(program, args, sources)
     return [g.concat(found.margins), g.concat(found.levels)] if found.margins else []
@@ -91,7 +106,7 @@ class _Switches:
         if not isinstance(op, Elementwise) or op.name == "arctan2":
             return args
         offset = g.reshape(offset, broadcast_shapes(*map(shape_of, args)))
-        is_division = op.name in ("floor_divide", "remainder", "fmod")
+        is_division = op.name in DIVISIONS
         return g.add(x, g.multiply(offset, *others) if is_division else offset), *others
 
     def run(self, program: Program, args: Args, sources: list[int]) -> tuple[Args, list[int]]:
@@ -110,16 +125,7 @@ class _Switches:
     def _step(
         self, op: Operation, several: bool, args: Args, sources: list[int]
     ) -> tuple[Args, list[int]]:
-        g, source = self.g, int(np.bitwise_or.reduce([0, *sources]))
-        if type(op) is Guard:
-            return args, sources
-        if type(op) is Checkpoint:
-            return self.run(op.body, args, sources)
-        if type(op) is Cond and _is_safe(op):
-            n = 1 + len(op.if_true.inputs)
-            a, _ = self.run(op.if_true, args[1:n], sources[1:n])
-            b, _ = self.run(op.if_false, args[n:], sources[n:])
-            return [g.where(args[0], *pair) for pair in zip(a, b)], [source] * len(a)
+        g, source = self.g, _source(op, sources)
         if source == ON_BOTH and (found := switch_of(g, op, args)):
             self.margins.append(found[0])
             self.levels.append(found[1])
@@ -132,7 +138,23 @@ class _Switches:
             )
         y = g.bind(op, *args)
         ys = y if several else [y]
-        return ys, [source & ON_T if type(op) is StopGradient else source] * len(ys)
+        return ys, [source] * len(ys)
+
+
+def _source(op: Operation, sources: list[int]) -> int:
+    source = int(np.bitwise_or.reduce([0, *sources]))
+    return source & ON_T if type(op) is StopGradient else source
+
+
+def suspects_in(program: Program, sources: list[int], with_kinks: bool) -> list[Instruction]:
+    """The steps of straight-line code that may hide a jump which moves."""
+    known, found = dict(zip(program.inputs, sources)), []
+    for step in program.instructions:
+        source = _source(step.op, [known[x] for x in step.variables])
+        known.update(dict.fromkeys(step.results, source))
+        if source == ON_BOTH and may_hide(step, with_kinks):
+            found.append(step)
+    return found
 
 
 def switches_in(program: Program, sources: list[int]) -> Program:
@@ -146,31 +168,24 @@ def _hides_switch(op: Operation, sources: list[int]) -> bool:
     if type(op) is not Scan:
         return False
     sources = [ON_BOTH] * op.carried + sources[op.carried :]
-    return bool(switches_in(op.body, sources).outputs)
-
-
-def _is_safe(op: Cond) -> bool:
-    """Whether both branches can run at any point, so that the tests inside them can be seen."""
-    return all(
-        _is_safe(step.op)
-        if type(step.op) is Cond
-        else type(step.op) is Guard or is_total(Program([], [step], []))
-        for branch in (op.if_true, op.if_false)
-        for step in branch.instructions
-    )
+    return bool(switches_in(straight_line(op.body), sources).outputs)
 
 
 class Jumps:
-    """`switches` gives the margins, and levels that stay the same between two jumps."""
+    """The switches of an integrand that the `active` parameters move, and its suspect steps."""
 
-    def __init__(self, switches: Program, active: Flags) -> None:
-        self._switches, self._active = Kernel(switches), active
+    def __init__(self, integrand: Kernel, active: Flags) -> None:
+        self._integrand, self._active = integrand, active
+        program = straight_line(integrand.program)
+        sources = [ON_T, *(ON_PARAMETERS * bool(flag) for flag in active)]
+        # This gives the margins, and levels that stay the same between two jumps.
+        self._switches = Kernel(switches_in(program, sources))
+        self._suspects = suspects_in(program, sources, False)
+        if self._suspects:  # a switch at a fixed place explains a jump too
+            self._in_sight = Kernel(switches_in(program, [ON_BOTH, *sources[1:]]))
 
-    @classmethod
-    def of(cls, integrand: Program, active: Flags) -> Jumps | None:
-        """None if no step of the integrand can jump at a place that the `active` ones move."""
-        program = switches_in(integrand, [ON_T, *(ON_PARAMETERS * bool(flag) for flag in active)])
-        return cls(program, active) if program.outputs else None
+    def __bool__(self) -> bool:
+        return bool(self._switches.program.outputs or self._suspects)
 
     @np.errstate(all="ignore")
     def cotangents(
@@ -178,7 +193,10 @@ class Jumps:
     ) -> Args:
         """The terms for the active parameters, from the jumps of `height` between the nodes."""
         totals = [or_zeros(g, None, p) for p in select(parameters, self._active)]
-        for left, right, i, t in self._located(nodes, list(map(peek, parameters))):
+        numbers = list(map(peek, parameters))
+        if self._suspects and len(nodes):
+            self._refuse_hidden(nodes, numbers)
+        for left, right, i, t in self._located(nodes, numbers):
 
             def place(h: Algebra, *ps: Data, i: int = i, t: float = t) -> Args:
                 def margin(t: Data) -> Data:
@@ -193,15 +211,49 @@ class Jumps:
             totals = [x if term is None else g.add(x, term) for x, term in zip(totals, terms)]
         return totals
 
+    def _nudged(self, parameters: Args) -> Args:
+        pairs = enumerate(zip(parameters, self._active))
+        return [nudged(p, i) if flag else p for i, (p, flag) in pairs]
+
+    def _refuse_hidden(self, nodes: Data, parameters: Args) -> None:
+        others = self._nudged(parameters)
+        sample, moved = (Samples(self._integrand, ps).rows for ps in (parameters, others))
+        points = np.unique([*nodes[::4], nodes[-1]])
+        # A mean that is weighted by area, since the largest value may be beside a pole.
+        sizes = np.nan_to_num(abs(sample(points)), posinf=0)
+        areas = sizes * np.gradient(points)[:, None] if len(points) > 1 else sizes
+        sizes = np.nan_to_num((areas * sizes).sum(0) / areas.sum(0))
+        floor, pending = LEAST_OVERALL * sizes + 1e-13 * sizes.max(), list(pairwise(points))
+        for count, (left, right) in enumerate(pending):
+            first = bracket(sample, left, right - left, max(abs(left), abs(right)))
+            last = narrowed(sample, first, floor, _repeat)
+            if not (jumps := last.jumps(floor)).any():
+                continue
+            is_seen = bool(self._in_sight.program.outputs) and is_at_switch(
+                lambda t: self._in_sight(t, *parameters), first, last
+            )
+            if not is_seen and (
+                not follow_nudges(self._suspects)
+                or has_moved(jumps, moved(last.ends))[jumps > 0].any()
+            ):
+                raise refusal(
+                    "the integrand of quad, or a derivative of it, jumps",
+                    self._suspects,
+                    "split the integral there, with the place as a limit of both parts",
+                )
+            if count > len(points) + 2 * _MOST_JUMPS:
+                raise _too_many()
+            pending += [(left, last.ends[0]), (last.ends[1], right)]
+
     def _located(self, nodes: Data, parameters: Args) -> Iterator[tuple[Data, Data, int, Data]]:
         """For each jump: a point on either side, which margin it is, and where that is smooth."""
 
-        def levels(t: Data) -> Data:
-            return np.nan_to_num(self._switches(t, *parameters)[1], nan=0.5)
+        def levels(t: Data, parameters: Args = parameters) -> Data:
+            return np.nan_to_num(self._switches(t, *parameters)[1], nan=_UNDEFINED)
 
         # A node is often a round number, where a margin may touch zero and not cross it.
         points = [*nodes[:1], *(nodes[:-1] + 0.382 * np.diff(nodes)), *nodes[-1:]]
-        count = 0
+        count, points = 0, points if self._switches.program.outputs else []
         for (left, before), (end, last) in pairwise((t, levels(t)) for t in points):
             resolution = np.spacing(max(abs(left), abs(end)))
             while not np.array_equal(before, last):
@@ -211,12 +263,26 @@ class Jumps:
                         left = middle
                     else:
                         right, after = middle, level
-                i = int(np.flatnonzero(before != after)[0])
-                # A margin such as `x - max(x)` is flat on the side where it is zero.
-                yield left, right, i, left if before[i] else right
+                is_defined = (before != _UNDEFINED) & (after != _UNDEFINED)
+                i = int(np.argmax((before != after) * (1 + is_defined)))
+                # A margin is also undefined outside its branch, whose edge may be at a fixed place.
+                others = self._nudged(parameters)
+                if is_defined[i] or levels(left, others)[i] == levels(right, others)[i]:
+                    # A margin such as `x - max(x)` is flat on the side where it is zero.
+                    yield left, right, i, left if before[i] else right
                 left, before, count = right, after, count + 1
                 if count > _MOST_JUMPS:
-                    raise UnsupportedError(
-                        f"the integrand of quad has over {_MOST_JUMPS:,} jumps or kinks that move",
-                        "Smooth it, or integrate it in pieces.",
-                    )
+                    raise _too_many()
+
+
+def _too_many() -> UnsupportedError:
+    return UnsupportedError(
+        f"the integrand of quad has over {_MOST_JUMPS:,} jumps or kinks that move",
+        "Smooth it, or integrate it in pieces.",
+    )
+
+
+def _repeat(test: Callable[[Data], Data], body: Callable[[Data], Data], state: Data) -> Data:
+    while test(state):
+        state = body(state)
+    return state

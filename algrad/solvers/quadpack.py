@@ -24,7 +24,7 @@ class Domain(NamedTuple):
     points: Data
 
 
-class _Samples(dict[float, Data]):
+class Samples(dict[float, Data]):
     """The integrand's results at each point, laid out as `Packing` does.
 
     The integrals of all elements visit much the same points, so each point is computed once.
@@ -39,6 +39,9 @@ class _Samples(dict[float, Data]):
             [*map(np.real, ys), *map(np.imag, filter(np.iscomplexobj, ys))]
         )
         return found
+
+    def rows(self, points: Data) -> Data:
+        return np.array([self[t] for t in points], float)
 
 
 @dataclass
@@ -66,16 +69,16 @@ class Rule:
 
         Takes the domain's arrays and the parameters. Its last result is whether all are finite.
         """
-        totals = self._totals(kernel, Domain(*args[:4]), _Samples(kernel, args[4:]))
+        totals = self._totals(kernel, Domain(*args[:4]), Samples(kernel, args[4:]))
         return *Packing(kernel.program.output_types).unpack(totals), np.isfinite(totals).all()
 
     @np.errstate(all="ignore")
     def nodes(self, kernel: Kernel, *args: Data) -> Data:
         """The points, in order, at which `integrate` calls the kernel. They crowd at a jump."""
-        self._totals(kernel, Domain(*args[:4]), samples := _Samples(kernel, args[4:]))
+        self._totals(kernel, Domain(*args[:4]), samples := Samples(kernel, args[4:]))
         return np.sort(list(samples))
 
-    def _totals(self, kernel: Kernel, domain: Domain, samples: _Samples) -> Data:
+    def _totals(self, kernel: Kernel, domain: Domain, samples: Samples) -> Data:
         size = len(Packing(kernel.program.output_types).elements)
         return np.array([self._total(lambda t, i=i: samples[t][i], domain) for i in range(size)])
 

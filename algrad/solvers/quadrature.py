@@ -175,7 +175,7 @@ class _Derivative:
             return instantiate_zeros(h, found, parameters, self.active)
 
         terms = _integrate(g, slopes, self.rule, domain)
-        if jumps := Jumps.of(self.integrand.program, self.active):
+        if jumps := Jumps(self.integrand, self.active):
             types = list(map(strong_type, select(parameters, self.active)))
             op = Deferred(partial(self._at_jumps, jumps, len(parameters)), types)
             terms = list(map(g.add, terms, g.bind(op, *domain, *parameters, *seeds)))

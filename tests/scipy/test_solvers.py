@@ -1,5 +1,6 @@
 """SciPy's solvers work on ordinary numbers, and refuse to lose a derivative."""
 
+import linecache
 import math
 
 import numpy as np
@@ -52,3 +53,9 @@ def test_sums_over_samples_agree_with_scipy():
     Call(integrate.trapezoid, y, x, axis=0).check()
     Call(integrate.cumulative_trapezoid, y, x, axis=0, initial=0).check()
     Call(integrate.cumulative_trapezoid, y, dx=0.5).check()
+
+
+def test_scipys_warning_points_at_the_users_line():
+    with pytest.warns(scipy.integrate.IntegrationWarning) as caught:
+        algrad.scipy.integrate.quad(lambda t: 1 / t, 0, 1)
+    assert "integrate.quad(lambda" in linecache.getline(caught[0].filename, caught[0].lineno)

@@ -42,6 +42,7 @@ class Cursor(NamedTuple):
     attempts: Data
     implicit: Data  # how many of the attempts were
     states: list[list[Data]]  # the stepper's state, and then that of each probe
+    evidence: Tree = None  # of hidden jumps, where they are searched for
 
 
 class Control:

@@ -18,6 +18,7 @@ from algrad.algebra.operations.indexing import Gather, Scatter
 from algrad.algebra.trees import Tree
 from algrad.backends.plain import owner
 from algrad.solvers.ode.control import RUNNING, Control, Cursor
+from algrad.solvers.ode.hidden import Search
 from algrad.solvers.ode.steppers import Segment
 from algrad.solvers.ode.switches import Switches
 from algrad.solvers.ode.system import Problem, fixed
@@ -78,6 +79,7 @@ def flow(
     rows = trees.tree_map(unwritten, record(cursor, control.blank(cursor), cursor.time))
     first = _Run(cursor, np.int64(0), rows, patience)
     last = system.loop(g, lambda x: (x.written < size) & (x.cursor.status == RUNNING), body, first)
+    chunks.finish(last.cursor)
     return last.rows, last.written, fixed(last.cursor)
 
 
@@ -93,6 +95,9 @@ class _Chunks:
 
     def start(self) -> Cursor:
         return self.control.start()
+
+    def finish(self, last: Cursor) -> None:
+        """Raise if the run has met what its derivative cannot account for."""
 
     def take(self, first: Cursor, goal: Data, deadline: Data) -> Position:
         """The cursor after at least one step, and the last of them."""
@@ -113,7 +118,9 @@ class _Planned(_Chunks):
 
     def __init__(self, control: Control, problem: Problem) -> None:
         super().__init__(control)
-        self.problem, self.switches = problem, Switches.of(control)
+        self.problem, switches = problem, Switches.of(control)
+        self.switches = switches if switches.may_move else None
+        self.search = Search(control, switches) if switches.suspects else None
         n = shape_of(problem.state)[0]
         # A plan then takes about as much memory as the state that is stored with it.
         self.length = int(np.clip(4 * n, _SHORTEST_CHUNK, _LONGEST_CHUNK)) if type(n) is int else 1
@@ -121,7 +128,12 @@ class _Planned(_Chunks):
     def start(self) -> Cursor:
         cursor, (t, _, y, parameters, _) = self.control.start(), self.problem
         state = self.control.stepper.start(t, y, parameters)
-        return cursor._replace(time=t, states=[state, *cursor.states[1:]])
+        evidence = self.search and self.search.start()
+        return cursor._replace(time=t, states=[state, *cursor.states[1:]], evidence=evidence)
+
+    def finish(self, last: Cursor) -> None:
+        if self.search:
+            self.search.conclude(fixed(last.evidence), fixed(last))
 
     def take(self, first: Cursor, goal: Data, deadline: Data) -> Position:
         cursor, plan, last = self._plan(fixed(first), goal, deadline)
@@ -143,7 +155,9 @@ class _Planned(_Chunks):
 
         def body(carry: _Plan) -> _Plan:
             before, plan, _ = carry
-            after, _ = self.control.advance(before, deadline)
+            after, _ = self.control.advance(before._replace(evidence=None), deadline)
+            if self.search:
+                after = after._replace(evidence=self.search.step(before.evidence, before, after))
             crossing = self.switches and self.switches.crossed(before, after)
             plan = _with_row(plan, before.steps - first.steps, (after.time, crossing))
             return after, plan, before.time

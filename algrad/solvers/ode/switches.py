@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from algrad.algebra.operation import Args, Operation, or_zeros
 from algrad.algebra.operations.accumulations import CUMSUM
 from algrad.algebra.operations.guard import Guard
 from algrad.algebra.operations.indexing import Gather, Scatter
-from algrad.algebra.program import Program
+from algrad.algebra.program import Instruction, Program
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.uses import Use
 from algrad.algebra.value import Value
@@ -29,18 +30,21 @@ from algrad.backends.drivers import jvp_flat, run_under
 from algrad.backends.eval import NUMPY
 from algrad.backends.interpreter import Interpreter
 from algrad.backends.plain import owner
-from algrad.errors import UnsupportedError, UsageError
+from algrad.errors import UnsupportedError, UsageError, user_location
+from algrad.solvers.hidden_jumps import may_hide
 from algrad.solvers.jumps import (
     ON_BOTH,
     ON_PARAMETERS,
     ON_T,
     margins_of,
+    suspects_in,
     switch_of,
     switches_in,
     with_offsets,
 )
 from algrad.solvers.ode.control import Control, Cursor
 from algrad.solvers.ode.system import either, fixed
+from algrad.solvers.straight_line import straight_line
 
 _BISECTIONS = 24
 _MOST_AT_ONCE = 8
@@ -61,39 +65,45 @@ _NONE = Crossing(np.int64(0), np.zeros(_MOST_AT_ONCE, INT), *np.zeros((2, _MOST_
 class Switches:
     """The switches of a traced system. Each has a margin, which is smooth, and a level."""
 
-    def __init__(self, control: Control) -> None:
+    def __init__(self, control: Control, program: Data = None) -> None:
         self.control, self.system, self.g = control, control.system, control.g
         self.parameters = control.problem.parameters
-        self._program: Data = control.system.rates
+        self._program = program  # the rates, as straight-line code
         # A switch at a fixed time counts too, since it may coincide with one that moves.
         self._sources = [ON_BOTH, ON_BOTH, *[0] * len(self.parameters)]
+        self.may_move, self.suspects = True, list[Instruction]()  # the steps that may hide a jump
 
     @staticmethod
-    def of(control: Control) -> Switches | None:
-        """None if no switch can move."""
-        program = control.system.rates
-        if not isinstance(program, Program):
+    def of(control: Control) -> Switches:
+        rates = control.system.rates
+        if not isinstance(rates, Program):
             return _Untraced(control)
+        # A kink that moves adds to the second derivative, as a jump does to the first.
+        program = straight_line(rates, with_kinks := control.order > 1)
         sources = [ON_T, ON_BOTH, *(ON_PARAMETERS * (x is not None) for x in control.along[1:])]
-        return Switches(control) if switches_in(program, sources).outputs else None
+        switches = Switches(control, program)
+        switches.may_move = bool(switches_in(program, sources).outputs)
+        if any(x is not None for x in control.along):
+            switches.suspects = suspects_in(program, sources, with_kinks)
+        return switches
 
     def blank(self, length: int) -> Crossing:
         return Crossing(*(self.g.full((length, *x.shape), 0, x.dtype) for x in _NONE))
 
-    def _margins(self, t: Data, y: Data, parameters: Args | None = None) -> Args:
+    def margins(self, t: Data, y: Data, parameters: Args | None = None) -> Args:
         """The margins, and their levels."""
         args = [t, y, *(self.parameters if parameters is None else parameters)]
         return margins_of(owner(*args), self._program, args, self._sources)
 
     def _changes(self, t: Data, y: Data) -> Callable[[Data, Data], Data]:
         """Which levels are different at another point."""
-        levels = self._margins(t, y)[1]
-        return lambda t, y: _differ(levels, self._margins(t, y)[1])
+        levels = self.margins(t, y)[1]
+        return lambda t, y: _differ(levels, self.margins(t, y)[1])
 
     def _slopes(self, t: Data, y: Data, along: Args) -> Data:
         g = owner(t, y, *along)
         (margins,), (slopes,) = jvp_flat(
-            g, lambda _, t, y, *ps: self._margins(t, y, ps)[:1], [t, y, *self.parameters], along
+            g, lambda _, t, y, *ps: self.margins(t, y, ps)[:1], [t, y, *self.parameters], along
         )
         return or_zeros(g, slopes, margins)
 
@@ -134,7 +144,7 @@ class Switches:
 
         def examined() -> Crossing:
             (jumps, beyond), speeds = self._jump(t, y, h, far), self._speeds(t, y)
-            moves = self._margins(after.time, far)[0] - self._margins(t, y)[0]
+            moves = self.margins(after.time, far)[0] - self.margins(t, y)[0]
             heads = changed & (speeds * h * moves > 0)
             slides = np.any(heads & (speeds * self._speeds(*beyond) < 0))
             _refuse(jumps & slides, "the solution slides along a jump of the rates")
@@ -195,14 +205,14 @@ class Switches:
 
             delay, there = np.float64(0), y
             for _ in range(self.control.order):  # each round of Newton's method gains an order
-                margins = self._margins(t + total + delay, there, parameters)[0]
+                margins = self.margins(t + total + delay, there, parameters)[0]
                 margin = g.bind(Gather(0), margins, switch)
                 delay = delay - (margin - fixed(margin)) / speed
                 there = self._flowed(rates, t + total, y, delay)
             return i + 1, total + delay, there, g.bind(Scatter(0), offsets, move, switch)
 
         def moved() -> tuple[Data, list[Data]]:
-            offsets = g.full(shape_of(self._margins(t, state[0], parameters)[0]), 0)
+            offsets = g.full(shape_of(self.margins(t, state[0], parameters)[0]), 0)
             first = np.int64(0), np.float64(0), state[0], offsets
             _, delay, y, _ = self.system.loop(g, lambda x: x[0] < crossing.count, to_next, first)
             return delay, self._restarted(t + delay, y, state, parameters)
@@ -238,21 +248,25 @@ def _refuse(test: Data, reason: str) -> None:
 class _Untraced(Switches):
     """The rule needs a time that has derivatives, so here a jump that moves is only refused."""
 
+    def __init__(self, control: Control) -> None:
+        super().__init__(control)
+        self.suspects = self._watched(control.problem.start, control.problem.state).suspects
+
     def _changes(self, t: Data, y: Data) -> Callable[[Data, Data], Data]:
-        before = self._levels(t, y)
+        before = self._watched(t, y).levels
 
         def changes(t: Data, y: Data) -> Data:
-            pairs = zip(before, self._levels(t, y))
+            pairs = zip_longest(before, self._watched(t, y).levels, fillvalue=np.zeros(0))
             return np.array([a.shape != b.shape or _differ(a, b).any() for a, b in pairs], bool)
 
         return changes
 
-    def _levels(self, t: Data, y: Data) -> list[Data]:
+    def _watched(self, t: Data, y: Data) -> _Watch:
         watch = _Watch(NUMPY)
         run_under(
             watch, lambda _, t, y: [self.system(t, y, [])], [watch.wrap(t), watch.wrap(y, True)]
         )
-        return watch.levels
+        return watch
 
     def crossed(self, before: Cursor, after: Cursor) -> Crossing:
         t, y, end, far = before.time, before.states[0][0], after.time, after.states[0][0]
@@ -268,12 +282,16 @@ class _Watch(Interpreter):
     def __init__(self, inner: Algebra) -> None:
         super().__init__(inner)
         self.levels: list[Data] = []
+        self.suspects: list[Instruction] = []
 
     def apply(self, op: Operation, *args: Data) -> Data:
         data, links = self.unwrap(args)
         g, moves = owner(*data), any(links)
-        if (moves or any(map(_has_derivative, data))) and (found := switch_of(g, op, data)):
-            self.levels.append(np.asarray(contents_of(found[1], uses.PEEK)))
+        if moves or any(map(_has_derivative, data)):
+            if found := switch_of(g, op, data):
+                self.levels.append(np.asarray(contents_of(found[1], uses.PEEK)))
+            elif may_hide(step := Instruction(op, data, (), False, user_location()), False):
+                self.suspects.append(step)
         y = g.bind(op, *data)
         is_linked = moves and op.differentiable and type(y) is not tuple
         return self.wrap(y, True) if is_linked else self.unlinked(y)
