@@ -12,14 +12,14 @@ autodoc_member_order = "bysource"
 autodoc_inherit_docstrings = False
 autodoc_preserve_defaults = True
 autosummary_generate = False
-maximum_signature_line_length = 110
+toc_object_entries_show_parents = "hide"
 
 myst_heading_anchors = 3
-smartquotes = False  # a quoted word is usually a string to type
+smartquotes_action = "D"  # dashes only, since a quoted word is usually a string to type
 
 html_theme_options = {
     "description": "One model, many interpreters.",
-    "page_width": "1160px",
+    "page_width": "1220px",
     "sidebar_width": "250px",
     "font_family": "system-ui, sans-serif",
 }
