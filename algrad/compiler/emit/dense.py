@@ -30,7 +30,7 @@ def work(node: DenseCall) -> int:
 
 def has_threads(node: DenseCall) -> bool:
     """Whether it calls a library that has threads of its own."""
-    return isinstance(node.plan, Batched) and node.plan.has_threads
+    return isinstance(node.plan, Batched) and node.plan.most_callers == 1
 
 
 def dense_step(module: Module, node: DenseCall, threads: bool) -> tuple[str, int]:
@@ -40,7 +40,9 @@ def dense_step(module: Module, node: DenseCall, threads: bool) -> tuple[str, int
     """
     plan, views = node.plan, node.operands + node.results
     # Items are independent, so the number of tasks never changes a result.
-    most = 4 * thread_count() if threads and not has_threads(node) else 1
+    most = 4 * thread_count() if threads else 1
+    if isinstance(plan, Batched) and plan.most_callers:
+        most = min(most, plan.most_callers)
     tasks = max(1, min(work(node) // _TASK_WORK, _items(node), most))
     passed = len(host.passed(node.host)) if node.host else 0
     layout = plan[1:], node.op.name, [(x.shape, x.strides) for x in views], tasks, passed

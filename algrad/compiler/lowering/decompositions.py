@@ -31,13 +31,13 @@ from algrad.compiler.lowering.views import BufferView, Sizes, new_view
 from algrad.compiler.passes.matrices import ComplexExpm, Relaxed
 
 _LARGEST_EXPONENTIAL = 256  # rows. SciPy, with the threads of BLAS, is quicker beyond.
-_LARGEST_IN_LANES, _LARGEST_ALONE = (
-    48,
-    16,
-)  # rows of a square; the latter with too few to fill a vector
+# Rows of a square matrix, up to which it goes in a lane: of a vector that has no other matrices,
+# of a pair of vectors, and of one vector, whose work then outgrows the caches.
+_LARGEST_ALONE, _LARGEST_PAIRED, _LARGEST_IN_LANES = 20, 40, 80
 _LARGEST_SERIAL_LAPACK = 64  # rows of a square, beyond which LAPACK may start threads of its own
 # With more vectors than this, LAPACK's signs turn on its rounding in ways that cannot be foreseen.
 _MOST_SIGNED = {Eigh: 4, Svd: 3}
+_MOST_CALLERS = 32  # of LAPACK at one time, since OpenBLAS has buffers for only so many
 _PROBES = 32
 _WANTED = {"basis": ANY_BASIS, "signs": ANY_SIGNS}
 
@@ -89,7 +89,8 @@ def _spectral(given: Spectral | Relaxed, shape: Sizes, single: bool, _: int) -> 
     work = weight * m * n * (k * (3 if wanted else 1) + 30)
     lanes = _lanes((*shape[:-2], max(m, n), width))
     scratch = scratch_bytes(max(m, n), width, 2 * weight, lanes)
-    plan = Batched(routines[0], (*head, wanted, single), work, scratch, lanes)
+    routine = routines[0].specialised(signed=wanted == SIGNED)
+    plan = Batched(routine, (*head, wanted, single), work, scratch, lanes)
     if lanes and (
         wanted != SIGNED or (k <= _MOST_SIGNED[type(op)] and _has_numpys_signs(plan, op, m, n))
     ):
@@ -133,7 +134,13 @@ def _lanes(shape: Sizes) -> int:
     count, size, native = math.prod(shape[:-2]), math.prod(shape[-2:]), processor().lanes(64)
     if size > (_LARGEST_IN_LANES if count > 2 else _LARGEST_ALONE) ** 2:
         return 0
-    return 2 if count <= 2 else native if count < 4 * native else 2 * native
+    return (
+        2
+        if count <= 2
+        else native
+        if count < 4 * native or size > _LARGEST_PAIRED**2
+        else 2 * native
+    )
 
 
 def _in_lapack(
@@ -147,7 +154,9 @@ def _in_lapack(
         return None
     sizes, words = workspace()
     has_threads = math.prod(shape[-2:]) > _LARGEST_SERIAL_LAPACK**2
-    return Batched(routine, options + sizes, work, 8 * words, 1, has_threads)
+    return Batched(
+        routine, options + sizes, work, 8 * words, 1, 1 if has_threads else _MOST_CALLERS
+    )
 
 
 @cache

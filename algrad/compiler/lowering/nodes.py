@@ -134,7 +134,7 @@ class Batched(NamedTuple):
     work: int  # multiplications for each matrix
     scratch_bytes: int = 0
     lanes: int = 1  # matrices in one call
-    has_threads: bool = False  # of its own
+    most_callers: int | None = None  # at one time. It is 1 for a routine with threads of its own.
 
     @property
     def name(self) -> str:

@@ -102,7 +102,7 @@ class _Proof:
         if type(x) is not Var:
             return _Signs(0, np.equal(x, 0) | np.not_equal(x, x))
         if x not in self._signs:
-            return _Signs(0, self._is_void(x))
+            return _Signs(0, np.bool_(self._is_void(x)))
         if (signs := self._signs[x]) is None:
             raise _SignMatters
         return signs
@@ -123,7 +123,7 @@ class _Proof:
         if kind in _PRODUCTS:
             return _product(*xs)
         if kind in _QUOTIENTS:
-            return _Signs(xs[0].labels ^ xs[1].labels, xs[0].is_void)
+            return _Signs(xs[0].labels ^ xs[1].labels * ~xs[1].is_void, xs[0].is_void)
         if kind in _SUMS:
             return _merged(*xs)
         if kind in _ODD and y.dtype.kind in "fc":

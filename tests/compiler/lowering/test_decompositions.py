@@ -118,6 +118,12 @@ def test_free_signs_give_the_same_functions_of_a_matrix(shape):
     assert_same(f, awkward(6, *shape), tolerance=1e-12)
 
 
+@pytest.mark.parametrize("lanes", [2, 16])
+def test_other_processors_numbers_of_lanes(lanes, monkeypatch):
+    monkeypatch.setattr(decompositions, "_lanes", lambda shape: lanes)
+    assert_same(lambda a: (*la.eigh(a), *la.svd(a), *la.qr(a)), awkward(5, 3, 3), tolerance=1e-7)
+
+
 def test_tiny_singular_values_keep_their_digits():
     a = np.triu(np.tril(normal(40, 6, 6), 1)) * 1e-8 ** np.arange(6)[:, None]
     np.testing.assert_allclose(ag.jit(la.svdvals)(a), la.svdvals(a), rtol=1e-12)

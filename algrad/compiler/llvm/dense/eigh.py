@@ -36,12 +36,14 @@ def eigh(
     wanted: Register,
     single: Register,
     lanes: int,
+    *,
+    signed: bool,
 ) -> None:
     """The ascending values, and the vectors if they are `wanted`."""
     work, rows = Workspace(batch, lanes), select(wanted == VALUES, 0, n)
     a, z = work.matrix(n, n), work.matrix(n, n)
     d, e, taus, spare, order = (work.vector(n) for _ in range(5))
-    doubts = shared.loaded(work, batch, a, n, n, 1 - 2 * upper)
+    doubts = Doubts(shared.loaded(work, batch, a, n, n, 1 - 2 * upper), signed)
 
     def as_lower(x: Interleaved, size: Register) -> Interleaved:
         """LAPACK reduces an upper triangle from its last row, which is the mirror image."""
@@ -58,7 +60,7 @@ def eigh(
     with f.when(wanted != VALUES):
         unreflect(f, a.at(1), taus, n, as_lower(z, n).at(1), n - 1, n)
         shared.store(batch, 2, z, n, n, order)
-    doubts.report(batch, wanted)
+    doubts.report(batch)
 
 
 def _tridiagonalise(
@@ -137,9 +139,9 @@ def _iterate(
         """Set the negligible entries to zero, and find the `end` of the block at `top`."""
         with f.loop(n - 2, top - 1, -1, carried=[last]) as loop:
             i = loop.index
-            size, limit = abs(e[i]), root(abs(d[i] * d[i + 1])) * ROUNDOFF
-            doubts.doubt_convergence(size, limit, sines[i])
-            counts = size > limit
+            square = abs(d[i] * d[i + 1]) * ROUNDOFF**2
+            doubts.doubt_convergence(abs(e[i]), root(square), sines[i])
+            counts = e[i] * e[i] > square
             e[i], sines[i] = select(counts, e[i], 0), select(counts, sines[i], 0)
             loop.carry(select(counts, loop.carried[0], i.convert(F64)))
         end.set(loop.results[0])

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cache
 
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.dense.blocks import BLOCK, padded, pitch, subtract
@@ -50,7 +49,7 @@ class Exponential:
 
     @property
     def routine(self) -> DenseRoutine:
-        return _routine(self)
+        return expm.specialised(code=self)
 
     @property
     def _width(self) -> int:
@@ -64,7 +63,7 @@ class Exponential:
     def _size(self) -> int:
         return self._width * self._pitch
 
-    def expm(self, f: Function, batch: Batch) -> None:
+    def write(self, f: Function, batch: Batch) -> None:
         def matrix(i: Operand) -> DenseMatrix:
             return DenseMatrix(ir.offset(batch.scratch, i * self._size, F64), self._pitch)
 
@@ -170,12 +169,9 @@ class Exponential:
             subtract(f, total.at(0, start), left, right.at(0, start), self._width, depth, width)
 
 
-@cache
-def _routine(exponential: Exponential) -> DenseRoutine:
-    def expm(f: Function, batch: Batch) -> None:
-        exponential.expm(f, batch)
-
-    return DenseRoutine(expm)
+@DenseRoutine
+def expm(f: Function, batch: Batch, *, code: Exponential) -> None:
+    code.write(f, batch)
 
 
 def _coefficients() -> list[float]:

@@ -65,8 +65,9 @@ class Variable:
 class Doubts:
     """For each lane: whether the signs could differ from LAPACK's, and whether it has failed."""
 
-    def __init__(self, state: Interleaved) -> None:
-        self.state = state
+    def __init__(self, state: Interleaved, signed: bool = True) -> None:
+        """Unless the results are `signed`, no code is written for doubts."""
+        self.state, self.signed = state, signed
 
     @property
     def size(self) -> Register:
@@ -90,7 +91,8 @@ class Doubts:
         self._set(_NOISE, NOISE, where)
 
     def doubt(self, where: Register) -> None:
-        self._set(_DOUBT, 1, where)
+        if self.signed:
+            self._set(_DOUBT, 1, where)
 
     def fail(self, where: Register) -> None:
         self._set(_FAILURE, 1, where)
@@ -109,11 +111,12 @@ class Doubts:
         yield
         self.state[_DOUBT] = ir.select(condition, before, self.state[_DOUBT])
 
-    def report(self, batch: Batch, wanted: Operand) -> None:
-        """Return from the routine. Doubts count only if signs are `wanted`."""
+    def report(self, batch: Batch) -> None:
+        """Flag the matrices that are given up, and return from the routine."""
         f, lanes = batch.size.function, self.state.lanes
-        weight = (f.index(wanted) == SIGNED).convert(F64)
-        self.state[_FAILURE] = lost = ir.fma(self.state[_DOUBT], weight, self.state[_FAILURE])
+        if self.signed:
+            self.fail(self.state[_DOUBT] != 0)
+        lost = self.state[_FAILURE]
         with span(f, 0, batch.size) as lane:
             flag = ir.load(self.state.address, F64, _FAILURE * lanes + lane)
             ir.store(batch.given_up, flag.convert(BOOL), lane)
@@ -125,11 +128,14 @@ class Doubts:
 
 def loaded(
     work: Workspace, batch: Batch, a: Interleaved, m: Register, n: Register, triangle: Operand = 0
-) -> Doubts:
-    """Fill `a` from the operand. A `triangle` of 1 is the lower one alone, and of -1 the upper."""
+) -> Interleaved:
+    """Fill `a` from the operand, and return the state of its `Doubts`.
+
+    A `triangle` of 1 is the lower one alone, and of -1 the upper.
+    """
     state = work.vector(4)
     _interleave(m.function, batch, a, m, n, triangle, state)
-    return Doubts(state)
+    return state
 
 
 @DenseRoutine
@@ -208,6 +214,8 @@ def rank(
     If the basis is `wanted`, values must not come near to a tie, in float32 if `single`.
     """
     doubts, sign = Doubts(state), direction.convert(F64)
+    with f.loop(0, n, carried=[doubts.size.like(0)]) as largest:
+        largest.carry(ir.maximum(largest.carried[0], abs(w[largest.index])))
     with span(f, 0, n) as j:
         own = w[j] * sign
         with f.loop(0, n, carried=[f.constant(0, I64, w.lanes), own.like(float("inf"))]) as i:
@@ -216,7 +224,8 @@ def rank(
             distance = ir.select(i.index == j, gap, abs(other - own))
             i.carry(place + earlier.convert(I64), ir.select(distance < gap, distance, gap))
         ir.store(order.at(j).address, i.results[0])
-        tie = abs(own) * (single.convert(F64) * 2.0**-16)
+        # This is about twice the gap at which the derivative counts float32 values as tied.
+        tie = ir.fma(abs(own), 16, largest.results[0]) * (single.convert(F64) * 2.0**-20)
         is_close = i.results[1] <= ir.fma(doubts.size, NOISE, tie)
         doubts.fail(is_close & (wanted > ANY_BASIS).splat(w.lanes))
         doubts.fail(~(abs(own) < float("inf")))

@@ -15,7 +15,7 @@ def qr(f: Function, batch: Batch, m: Register, n: Register, complete: Register, 
     work, width = Workspace(batch, lanes), select(complete != 0, m, n)
     a, r, q = work.matrix(m, n), work.matrix(n, n), work.matrix(m, width)
     taus, order = work.vector(n), work.vector(width)
-    doubts = shared.loaded(work, batch, a, m, n)
+    doubts = Doubts(shared.loaded(work, batch, a, m, n))
     triangularise(f, a, m, n, r, taus, doubts.state)
     shared.identity(f, q, m, width)
     with f.loop(n - 1, -1, -1) as loop:  # the columns before `k` are still those of the identity
@@ -26,7 +26,7 @@ def qr(f: Function, batch: Batch, m: Register, n: Register, complete: Register, 
     shared.store(batch, 2, r, n, n, order)
     with f.when(complete != 0):
         shared.store(batch, 3, q.at(0, n), m, m - n, order)
-    doubts.report(batch, shared.SIGNED)
+    doubts.report(batch)
 
 
 @DenseRoutine
@@ -129,7 +129,7 @@ def givens(x: Register, y: Register, where: Register, doubts: Doubts) -> tuple[R
     """
     square = fma(x, x, y * y)
     length = with_sign_of(root(square), x)
-    inverse = 1 / length
+    inverse = length * (1 / square)  # the division need not wait for the root
     cosine, sine = select(where, x * inverse, 1), select(where, y * inverse, 0)
     doubts.doubt(cosine < 16 * shared.NOISE)
     doubts.fail(where & (square < TINY))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -104,9 +104,14 @@ class DenseRoutine:
     once for each number of lanes, which is that of its interleaved arguments unless it is given.
     """
 
-    def __init__(self, write: Callable[..., None]) -> None:
-        self._write = write
+    def __init__(self, write: Callable[..., None], **constants: Hashable) -> None:
+        self._write, self._constants = write, constants
         self.name = write.__name__
+
+    @engine.once
+    def specialised(self, **constants: Hashable) -> DenseRoutine:
+        """The routine with values for the keyword-only parameters of `write`."""
+        return DenseRoutine(self._write, **constants)
 
     def __call__(
         self, f: Function, *arguments: DenseMatrix | Interleaved | Batch | Operand, lanes: int = 1
@@ -123,6 +128,7 @@ class DenseRoutine:
     @engine.once
     def _compiled(self, lanes: int) -> engine.Code:
         _, *parameters = inspect.signature(self._write).parameters.values()
+        parameters = [p for p in parameters if p.kind is not p.KEYWORD_ONLY]
         kinds = {p.name: p.annotation for p in parameters if p.name != "lanes"}
         flat = {f"{x}_{i}": each for x in kinds for i, each in enumerate(_FIELDS[kinds[x]])}
         f = Module().function(self.name, flat, I32)
@@ -136,7 +142,7 @@ class DenseRoutine:
             x: builders[kind](*(f[f"{x}_{i}"] for i in range(len(_FIELDS[kind]))))
             for x, kind in kinds.items()
         }
-        self._write(f, *(arguments.get(p.name, lanes) for p in parameters))
+        self._write(f, *(arguments.get(p.name, lanes) for p in parameters), **self._constants)
         f.ret(0)
         return engine.compile(f.module)
 

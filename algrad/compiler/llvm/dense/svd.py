@@ -73,16 +73,16 @@ def svd(
     wanted: Register,
     single: Register,
     lanes: int,
+    *,
+    signed: bool,
 ) -> None:
     """The descending values, `u` and `v` if `wanted`, and if `full` the rest of a basis."""
     work, p, k, is_wide = Workspace(batch, lanes), ir.maximum(m, n), ir.minimum(m, n), m < n
     width = select(full != 0, p, k)
     a, r, large, small = (work.matrix(*shape) for shape in ((p, k), (k, k), (p, width), (k, k)))
     d, e, sines, qr_taus, left_taus, right_taus = (work.vector(k) for _ in range(6))
-    order, doubts = (
-        work.vector(width),
-        shared.loaded(work, batch, pick(is_wide, a.transposed, a), m, n),
-    )
+    order = work.vector(width)
+    doubts = Doubts(shared.loaded(work, batch, pick(is_wide, a.transposed, a), m, n), signed)
 
     # As in LAPACK, a long matrix is first made square. If it is wide, that is a lower triangle.
     is_long = p >= k * 11 // 6
@@ -120,7 +120,7 @@ def svd(
         with f.when(full != 0):
             shared.in_turn(f, order, 0, p - k)
             shared.store(batch, select(is_wide, 5, 4), large.at(0, k), p, p - k, order)
-    doubts.report(batch, wanted)
+    doubts.report(batch)
 
 
 def _diagonalise(x: _Bidiagonal, is_lower: Register, wanted: Register, doubts: Doubts) -> None:
@@ -172,7 +172,9 @@ def _iterate(x: _Bidiagonal, doubts: Doubts) -> None:
             variable.set(value)
         # A new block converges at its smaller end.
         is_new = (end > 0) & ((start > old_high()) | (end < old_low()))
-        upwards.set((abs(first) < abs(last)).convert(F64), where=is_new)
+        # Lanes that go opposite ways take turns, so if signs are free, it must be far smaller.
+        bias = 1 if doubts.signed else 100
+        upwards.set((abs(first) * bias < abs(last)).convert(F64), where=is_new)
         doubts.doubt(is_new & (abs(abs(first) - abs(last)) < doubts.noise))
         return end > 0
 

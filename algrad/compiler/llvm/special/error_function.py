@@ -6,7 +6,7 @@ whose exponent is kept in two floats, since the exponential would magnify its ro
 
 import math
 
-from algrad.compiler.llvm.elementary.exponential import cap, exp, floor, scaled_exp
+from algrad.compiler.llvm.elementary.exponential import cap, exp, scaled_exp
 from algrad.compiler.llvm.elementary.floats import FORMATS, exact_product
 from algrad.compiler.llvm.elementary.logarithm import assemble, decompose
 from algrad.compiler.llvm.ir import Register, fma, intrinsic, minimum, select
@@ -32,7 +32,10 @@ def erfc(x: Register) -> Register:
 def erfcx(x: Register) -> Register:
     """`exp(x**2) * erfc(x)`."""
     right = _scaled_tail(abs(x))
-    return select(x < 0, fma(_gaussian(x, 1), 2, -right), right)
+    square, error = exact_product(x, x)
+    bounded = cap(square)
+    doubled = scaled_exp(bounded, tail=select(bounded == square, error, 0)) * 2
+    return select(x < 0, doubled - right, right)
 
 
 def ndtr(x: Register) -> Register:
@@ -78,10 +81,10 @@ def _mills(x: Register) -> Register:
 
 
 def _gaussian(x: Register, factor: float) -> Register:
-    """`exp(factor * x**2)`, where the factor is a power of two or its negative."""
-    exponent, error = exact_product(x * factor, x)
-    bounded = cap(exponent) if factor > 0 else floor(exponent)
-    return scaled_exp(bounded, tail=select(bounded == exponent, error, 0))
+    """`exp(factor * x**2)`, where the factor is -1 or -1/2. A slope can share the exponential."""
+    square, error = exact_product(x, x)
+    y = exp(-square if factor == -1 else square * factor)
+    return select(square < 1e4, fma(y, error * factor, y), y)
 
 
 def _inverse(y: Register, rest: Register) -> Register:
