@@ -34,7 +34,7 @@ _LARGEST_EXPONENTIAL = 256  # rows. SciPy, with the threads of BLAS, is quicker 
 # Rows of a square matrix, up to which it goes in a lane: of a vector that has no other matrices,
 # of a pair of vectors, and of one vector, whose work then outgrows the caches.
 _LARGEST_ALONE, _LARGEST_PAIRED, _LARGEST_IN_LANES = 20, 40, 80
-_LARGEST_SERIAL_LAPACK = 64  # rows of a square, beyond which LAPACK may start threads of its own
+_LARGEST_SERIAL_LAPACK = 40  # rows of a square, beyond which LAPACK may start threads of its own
 # With more vectors than this, LAPACK's signs turn on its rounding in ways that cannot be foreseen.
 _MOST_SIGNED = {Eigh: 4, Svd: 3}
 _MOST_CALLERS = 32  # of LAPACK at one time, since OpenBLAS has buffers for only so many

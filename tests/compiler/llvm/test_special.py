@@ -145,7 +145,7 @@ def samples(name, dtype):
     low, high = DOMAINS.get(name, (-np.inf, np.inf))
     inside = (low < xs[-1]) & (xs[-1] < high)
     if "difference" in name:
-        inside &= (xs[0] >= np.finfo(dtype).tiny) & np.isfinite(xs[0] + xs[1])
+        inside &= (np.minimum(*xs) >= np.finfo(dtype).tiny) & np.isfinite(xs[0] + xs[1])
     if name == "betaln":  # and negative arguments whose sum is exact
         a, b = (rng.integers(-30 * 2**10, 30 * 2**10, (2, 4 * SAMPLES)) / 2**10).astype(dtype)
         xs = [np.concatenate(pair) for pair in zip(xs, (a, b))]

@@ -190,7 +190,9 @@ def _sweep(
         r = fma(d[i] - below, sine, cosine * (kept + kept))
         d[i + 1] = fma(sine, r, below)
         rotate(z, rows, i, cosine, -sine)
-        loop.carry(fma(cosine, r, -kept), cosine, sine, sine * r)
+        g = fma(cosine, r, -kept)
+        doubts.doubt_cancellation(g, kept, inside & (i > top).splat(g.lanes))
+        loop.carry(g, cosine, sine, sine * r)
     d[top], e[top] = d[top] - loop.results[3], select(active, loop.results[0], link)
 
 

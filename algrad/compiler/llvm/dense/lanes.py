@@ -104,6 +104,10 @@ class Doubts:
         """
         self.doubt(abs(entry - limit) < ir.fma(limit, 1e-4, sine * self.size * 1e-14))
 
+    def doubt_cancellation(self, x: Register, term: Register, where: Register) -> None:
+        """Doubt the sign of a sum that is far smaller than one of its terms."""
+        self.doubt(where & (abs(x) < abs(term) * 1e-9))
+
     @contextmanager
     def dismissed(self, condition: Register) -> Iterator[None]:
         """Forget the doubts that arise in the body, if a scalar condition holds."""

@@ -264,6 +264,7 @@ def _sweep(
         cosine, sine, length = givens(entry, bulge, inside, doubts)
         d[i], d[i + 1] = select(inside, length, above), fma(cosine, below, -(sine * link))
         e[i] = entry = fma(cosine, link, sine * below)
+        doubts.doubt_cancellation(entry, sine * below, inside & (end > here + 1))
         bulge, e[i + 1] = sine * e[i + 1], cosine * e[i + 1]
         x.sines[i] = select(inside, abs(turn[1]) + abs(sine), x.sines[i])
         rotate(x.right, x.rows, i, *turn)
