@@ -1,5 +1,7 @@
 """Compiled `eigh`, `svd`, `qr` and `expm` against NumPy's and SciPy's, with their signs."""
 
+import sys
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -93,6 +95,11 @@ OBLONGS = [(3, 2), (2, 3), (4, 3), (3, 4), (9, 3), (3, 9), (1, 3), (3, 1)]
 )
 def test_vectors_have_numpys_signs_and_bases(f, shape):
     assert_same(f, awkward(300, *shape), tolerance=1e-7)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it is known to work only there")
+def test_numpys_lapack_is_found():
+    assert lapack.is_found()
 
 
 @needs_lapack

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import ctypes
 from functools import cache
+from importlib.util import find_spec
 
 import numpy as np
-from numpy.linalg import lapack_lite
 
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.dense.lanes import ANY_BASIS, VALUES
@@ -38,7 +38,9 @@ def _addresses() -> dict[str, int]:
     """Looking in one of NumPy's modules finds what it is linked to, except on Windows."""
     if not np.show_config("dicts")["Build Dependencies"]["lapack"].get("found"):
         return {}  # NumPy then has a translation of its own, which threads cannot share
-    library = ctypes.CDLL(lapack_lite.__file__)
+    if (module := find_spec("numpy.linalg.lapack_lite")) is None:
+        return {}
+    library = ctypes.CDLL(module.origin)
     for spelling in _SPELLINGS:
         found = {name: getattr(library, spelling.format(name), None) for name in _NAMES}
         if all(found.values()):

@@ -54,5 +54,5 @@ ULPS: dict[str, float] = {
 """Bounds on the error over the whole range, in units in the last place of the true result.
 
 They come from sampling, in both precisions, with and without FMA. Where a function has zeros that
-are not factored out, the unit is that of its terms: `docs/compiling.md` lists these cases.
+are not factored out, the unit is that of its terms: `docs/kernels.md` lists these cases.
 """

@@ -1,8 +1,8 @@
 """The logarithm of the gamma function, and its derivatives.
 
-Below 8 each is a rational function with its zeros and poles factored out, and above that it is an
-asymptotic form with a fitted correction. A negative `x` is reflected to `1 - x`, in a branch that a
-vector of positive numbers never takes.
+Each is a rational function with its zeros and poles factored out. From 8 up, the two that grow take
+an asymptotic form with a fitted correction instead. A negative `x` is reflected to `1 - x`, in a
+branch that a vector of positive numbers never takes.
 """
 
 import math
