@@ -43,6 +43,8 @@ keeps_values: Callable[[Any, FrameType], bool]
 python_numbers: Callable[[Any], Any]
 advise_on_conversion: Callable[[Any], None]
 explain_rejection: Callable[[BaseException], None]
+# A context in which one module takes named sizes, from `len` too.
+with_named_sizes: Callable[[dict[str, Any]], Any]
 # The tables of pandas and xarray.
 attach: Callable[[], None]
 detach: Callable[[BaseException | None, TracebackType | None], None]
@@ -77,6 +79,7 @@ _PROVIDERS = {
     "python_numbers": "algrad.frontends.adapt.methods",
     "advise_on_conversion": "algrad.frontends.adapt.advice",
     "explain_rejection": "algrad.frontends.adapt.advice",
+    "with_named_sizes": "algrad.frontends.adapt.sizes",
     "attach": "algrad.tables.attached",
     "detach": "algrad.tables.attached",
     "refuse_by_name": "algrad.tables.refusals",

@@ -8,6 +8,7 @@ from itertools import permutations
 
 import sympy as sp
 
+from algrad.symbolic.fingerprints import is_symmetric, is_zero
 from algrad.symbolic.index_notation import (
     ArrayNode,
     Delta,
@@ -38,33 +39,54 @@ class NodeTable:
         self._known: dict[tuple[str, Expr, tuple[IndexSymbol, ...]], ArrayNode] = {}
         self._sums: dict[tuple[Expr, IndexSymbol], Expr] = {}
 
-    def given(self, array: Expr, slots: Sequence[Expr], **facts: bool) -> Expr:
+    def given(
+        self, array: Expr, slots: Sequence[Expr], symmetric: bool = False, **facts: bool
+    ) -> Expr:
         """The entry of an input or a constant, for which the SymPy object `array` stands."""
         key = "given", array, ()
         if key not in self._known:
-            self._add(key, tuple(slots), facts).weight = 1
+            self._add(key, tuple(slots), facts).symmetric = symmetric
         return Entry(self._known[key], *slots)
 
-    def define(self, role: str, body: Expr, bound: Sequence[IndexSymbol] = ()) -> Expr:
-        """The entry of the node with this definition, up to a renaming of its indices."""
+    def find(self, role: str, body: Expr, bound: Sequence[IndexSymbol] = ()) -> Expr:
+        """The entry of the node with this definition, up to a renaming of its indices, or None."""
         free = [i for i in in_order(body) if i not in bound]
-        own = tuple(index(-1 - k, i.size) for k, i in enumerate(bound))
-
-        def renamed(order: Sequence[IndexSymbol]) -> Expr:
-            slots = [index(k, i.size) for k, i in enumerate(order)]
-            return body.xreplace(dict(zip((*order, *bound), (*slots, *own))))
-
         for order in permutations(free) if len(free) <= 3 else [tuple(free)]:
-            if node := self._known.get((role, renamed(order), own)):
+            if node := self._known.get(_key(role, body, order, bound)):
                 return Entry(node, *order)
+        return None
+
+    def define(self, role: str, body: Expr, bound: Sequence[IndexSymbol] = ()) -> Expr:
+        """The entry of the node with this definition, which is made if there is none."""
+        if (known := self.find(role, body, bound)) is not None:
+            return known
+        free = [i for i in in_order(body) if i not in bound]
         slots = tuple(index(k, i.size) for k, i in enumerate(free))
         facts = ("real", "integer", "extended_positive", "extended_nonnegative")
         holding = {fact: True for fact in facts if getattr(body, f"is_{fact}")}
         if role == "sum" and counts_ties(body, bound[0]):
             holding["extended_positive"] = True
-        node = self._add((role, renamed(free), own), slots, holding)
-        node.symmetric = len(free) == 2 and renamed(free[::-1]) == node.body
+        node = self._add(_key(role, body, free, bound), slots, holding)
+        if len(free) == 2:
+            whole = Entry(node, *slots) if role == "sum" else node.body
+            node.symmetric = is_symmetric(whole, *slots)
         return Entry(node, *free)
+
+    def symmetric(self, body: Expr) -> Expr:
+        """The entry of a node for `body`, which the caller knows to be symmetric."""
+        if len(indices(body)) != 2:
+            return body
+        entry = self.define("group", body)
+        entry.node.symmetric = True
+        return Entry(*entry.args)
+
+    def derived(
+        self, role: str, body: Expr, bound: Sequence[Expr], at: Sequence[Expr], **facts: bool
+    ) -> Expr:
+        """The entry `at` of a function of the whole array `body`, whose indices are `bound`."""
+        key = role, body, tuple(bound)
+        slots = tuple(index(k, i.size) if type(i) is IndexSymbol else i for k, i in enumerate(at))
+        return Entry(self._known.get(key) or self._add(key, slots, facts), *at)
 
     def inverse(self, body: Expr, row: IndexSymbol, column: IndexSymbol) -> Expr:
         """The inverse of the matrix `body` at `row` and `column`; other indices make a stack."""
@@ -76,7 +98,7 @@ class NodeTable:
             return Entry(node, *stack, column, row)
         key = "inverse", straight, slots
         node = self._known.get(key) or self._add(key, slots, {"real": True} if body.is_real else {})
-        node.symmetric, node.bound = straight == swapped and not stack, ()
+        node.symmetric, node.bound = not stack and is_symmetric(straight, *slots), ()
         return Entry(node, *stack, row, column)
 
     def _add(
@@ -89,6 +111,8 @@ class NodeTable:
             facts = {"real": True} if "real" in facts else {}
         node = self._known[key] = ArrayNode(f"{key[0]}{len(self._known):05}", **facts)
         node.role, node.body, node.bound = key
+        node.serial = len(self._known)
+        node.markers = frozenset().union(*(part.markers for part in node.body.atoms(ArrayNode)))
         node.slots, node.has_steps = slots, has_steps(node.body)
         node.weight = 1 if node.role == "given" else min(weight(node.body), _HEAVIEST_NODE)
         return node
@@ -146,13 +170,18 @@ class NodeTable:
             parts = factors(shortest(x))
             inside = sp.Mul(*(f for f in parts if k in indices(f)))
             outside = [f for f in parts if k not in indices(f)]
-            self._sums[x, k] = sp.Mul(*outside, self._sum_of_product(inside, k))
+            total = self._sum_of_product(inside, k)
+            may_cancel = any(factor.is_Add for factor in sp.Mul.make_args(inside))
+            self._sums[x, k] = sp.S.Zero if may_cancel and is_zero(total) else sp.Mul(*outside, total)
         return self._sums[x, k]
 
     def _sum_of_product(self, x: Expr, k: IndexSymbol) -> Expr:
         """The sum over `k` of a product in which every factor has that index."""
         if x == 1:
             return k.size
+        if type(x) is Entry and x.node.role == "softmax" and x.positions[-1] == k:
+            if k.size == x.node.slots[-1].size and not any(p.has(k) for p in x.positions[:-1]):
+                return sp.S.One
         if x.is_Add:
             return sp.Add(*(self._sum(term, k) for term in x.args))
         if any(p.coeff(k) == -1 for entry in x.atoms(Entry) for p in entry.positions):
@@ -214,6 +243,15 @@ class NodeTable:
             if len(sp.Add.make_args(apart)) < len(sums[0].args) and weight(apart) <= weight(x):
                 return apart
         return None
+
+
+def _key(
+    role: str, body: Expr, free: Sequence[IndexSymbol], bound: Sequence[IndexSymbol]
+) -> tuple[str, Expr, tuple[IndexSymbol, ...]]:
+    """A definition, with its free indices numbered from 0 and its bound ones from -1."""
+    slots = [index(k, i.size) for k, i in enumerate(free)]
+    own = tuple(index(-1 - k, i.size) for k, i in enumerate(bound))
+    return role, body.xreplace(dict(zip((*free, *bound), (*slots, *own)))), own
 
 
 def _neighbours(x: Expr, k: IndexSymbol) -> frozenset[IndexSymbol]:

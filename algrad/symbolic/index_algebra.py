@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from algrad.algebra.operations import (
     accumulations,
     analytic,
     arithmetic,
+    comparison,
     conversion,
     indexing,
     layout,
@@ -27,7 +28,9 @@ from algrad.shapes.sizes import Shape
 from algrad.symbolic import step_functions
 from algrad.symbolic.closed_forms import FORMS, PREDICATES, Form, Forms, piecewise_forms, truncated
 from algrad.symbolic.contraction import NodeTable
+from algrad.symbolic.factorisations import Factorisations
 from algrad.symbolic.index_notation import (
+    ArrayNode,
     Delta,
     Entry,
     IndexSymbol,
@@ -44,9 +47,10 @@ from algrad.symbolic.indexed_array import (
     slice_positions,
 )
 from algrad.symbolic.numbers import Expr, exact
+from algrad.symbolic.optional_terms import OptionalTerms
 from algrad.symbolic.simplify import shortest
-from algrad.symbolic.softmax_shift import exponential, is_cotangent_of_shift, logarithm
-from algrad.symbolic.sympy_algebra import Rules, SympyAlgebra
+from algrad.symbolic.softmax import Softmaxes, exponential, logarithm
+from algrad.symbolic.sympy_algebra import Rules
 
 MOST_OPERATIONS, LARGEST_CONSTANT = 2000, 100
 _MOST_DISTINCT_PARTS, _MOST_PARTS = 30, 150  # a larger expression becomes a node
@@ -54,6 +58,7 @@ _ARITHMETIC = {
     *(arithmetic.Add, arithmetic.Subtract, arithmetic.Negative),
     *(arithmetic.Multiply, arithmetic.Divide, arithmetic.Square, *step_functions.LOGIC),
 }
+_DIVISIONS = arithmetic.Divide, arithmetic.ChainDivide, analytic.Log
 _ROLES: dict[type[Operation], str] = {
     reductions.Sum: "sum",
     reductions.Max: "max",
@@ -70,8 +75,11 @@ def too_long() -> ArgumentError:
     )
 
 
-class IndexAlgebra(SympyAlgebra):
-    """Computes with `IndexedArray`s: each array is one expression in the indices of its axes."""
+class IndexAlgebra(Factorisations):
+    """Computes with `IndexedArray`s: each array is one expression in the indices of its axes.
+
+    `needless` is as for `OptionalTerms`.
+    """
 
     _forms: ClassVar[Forms] = {
         **FORMS,
@@ -83,11 +91,15 @@ class IndexAlgebra(SympyAlgebra):
     }
     _title = "a formula"
 
-    def __init__(self) -> None:
+    def __init__(self, needless: Collection[Hashable] | None = None) -> None:
         self.nodes = NodeTable()
-        self._applied = 0
+        self.optional = OptionalTerms(self.nodes, needless)
+        self.applied, self.were_symmetric = 0, []
+        self.is_real = True  # whether it has met no complex array
+        self._softmaxes = Softmaxes(self.nodes)
+        self._maxima: dict[ArrayNode, int] = {}  # the number of the operation that took each
 
-    def symbol(self, name: str, of: ArrayType) -> IndexedArray:
+    def symbol(self, name: str, of: ArrayType, symmetric: bool = False) -> IndexedArray:
         """An input of the formula."""
         sizes = [exact(n) for n in of.shape]
         if len(sizes) > 2:
@@ -97,7 +109,7 @@ class IndexAlgebra(SympyAlgebra):
         facts = {"f": ["real"], "c": [], "i": ["integer"]}.get(
             of.dtype.kind, ["integer", "nonnegative"]
         )
-        entry = self.nodes.given(array, axes(of.shape), **dict.fromkeys(facts, True))
+        entry = self.nodes.given(array, axes(of.shape), symmetric, **dict.fromkeys(facts, True))
         return IndexedArray(entry, of.shape, of.dtype)
 
     def constant(self, x: Data) -> Data:
@@ -135,13 +147,25 @@ class IndexAlgebra(SympyAlgebra):
             array = sp.ImmutableDenseNDimArray(elements, x.shape)
         else:
             array = sp.ImmutableMatrix(*(*x.shape, 1)[:2], elements)
-        return self.nodes.given(array, at, **dict.fromkeys(facts, True))
+        return self.nodes.given(array, at, False, **dict.fromkeys(facts, True))
 
     def apply(self, op: Operation, *args: Data) -> Data:
-        self._applied += 1
-        if self._applied > 3 * MOST_OPERATIONS:  # loops unroll, and operations expand
+        self.applied += 1
+        if self.applied > 3 * MOST_OPERATIONS:  # loops unroll, and operations expand
             raise too_long()
-        return super().apply(op, *map(self.constant, args))
+        arrays = [self.constant(x) for x in args]
+        if type(op) in _DIVISIONS:
+            self._softmaxes.note_divisor(arrays[-1].entry)
+        for x in arrays:
+            self.is_real &= x.dtype.kind != "c"
+            x.entry = self._softmaxes.rewritten(x.entry)
+        return super().apply(op, *arrays)
+
+    def finished(self, x: Data) -> IndexedArray:
+        """A result or a variable of the program, in its shortest form."""
+        x = self.constant(x)
+        entry = shortest(self.nodes.merged(self._softmaxes.rewritten(x.entry)))
+        return IndexedArray(entry, x.shape, x.dtype)
 
     def _array(self, entry: Expr, of: ArrayType) -> IndexedArray:
         """The array with this entry. A large entry becomes a node, to stop expression swell."""
@@ -156,14 +180,24 @@ class IndexAlgebra(SympyAlgebra):
 
     def _map(self, kind: type[Operation], form: Form, args: Args, result: ArrayType) -> Data:
         at = axes(result.shape)
-        if kind is arithmetic.ChainDivide and is_cotangent_of_shift(
-            self.nodes, *(x.at(at) for x in args)
-        ):
-            return IndexedArray(sp.S.Zero, result.shape, result.dtype)
+        if kind is arithmetic.ChainDivide and (key := self._maximum_with_ties(args[1].entry)):
+            share = self.optional.factor(key) * args[0].at(at)
+            return self._array(form(share, args[1].at(at)), result)
+        if kind is comparison.Where:
+            if (half := self.half_lower_of_symmetric(*(x.at(at) for x in args))) is not None:
+                return self._array(half, result)
         for x in args if kind not in _ARITHMETIC else ():
             if _nesting(x.entry) > 1:  # in place, so that later uses share the node
                 x.entry = self.nodes.define("group", x.entry)
         return self._array(form(*(x.at(at) for x in args)), result)
+
+    def _maximum_with_ties(self, x: Expr) -> int | None:
+        """The key of the maximum whose ties `x` counts. Each term of its derivative divides by `x`."""
+        if type(x) is Entry and x.node.role == "sum":
+            if step_functions.counts_ties(x.node.body, *x.node.bound):
+                nodes = x.node.body.atoms(ArrayNode)
+                return self._maxima.get(max(nodes, key=lambda node: node.serial))
+        return None
 
     def _apply_astype(self, op: conversion.Astype, x: IndexedArray) -> IndexedArray:
         if op.dtype.kind == "b":
@@ -269,6 +303,7 @@ class IndexAlgebra(SympyAlgebra):
             return self._array(self.nodes.sum(entry, over), of)
         for i in reversed(over):
             entry = self.nodes.define(role, entry, [i])
+            self._maxima.setdefault(entry.node, self.applied)
         return IndexedArray(entry, of.shape, of.dtype)
 
     def _apply_cumsum(self, op: Operation, x: IndexedArray) -> IndexedArray:
@@ -311,7 +346,7 @@ class IndexAlgebra(SympyAlgebra):
         return self._array(self.nodes.inverse(shortest(a.entry), *at[-2:]), of)
 
     _rules: ClassVar[Rules] = {
-        **SympyAlgebra._rules,
+        **Factorisations._rules,
         **dict.fromkeys(_ROLES, _apply_reduction),
         **dict.fromkeys((products.Matmul, products.ChainMatmul), _apply_matmul),
         conversion.Astype: _apply_astype,

@@ -14,6 +14,7 @@ import sympy as sp
 from sympy.core.cache import cacheit
 
 from algrad.symbolic.numbers import Expr, floor
+from algrad.symbolic.printing.layout import sigmoid_argument
 
 
 class IndexSymbol(sp.Symbol):
@@ -52,12 +53,14 @@ class ArrayNode(sp.Dummy):
     `body` defines it, in terms of the free indices `slots` and the indices `bound` that it reduces.
     """
 
-    role: str  # given, group, sum, prod, max, min, inverse or det
+    role: str  # given, group, sum, prod, max, min, softmax, inverse, det, or a factor's name
     body: Expr  # for an input or a constant, the SymPy object that stands for it
     slots: tuple[Expr, ...]
     bound: tuple[IndexSymbol, ...]
     weight: int  # roughly, what it adds to the length of a formula
     has_steps: bool  # whether it contains a step function, at any depth
+    serial: int  # a node is newer than those in its body
+    markers: frozenset[ArrayNode]  # those of `optional_terms.py` that it contains, at any depth
     symmetric = False
 
     def at(self, positions: Sequence[Expr], bound: Sequence[IndexSymbol] = ()) -> Expr:
@@ -182,6 +185,8 @@ def weight(x: Expr) -> int:
     """An estimate of the length of `x` as a formula."""
     if type(x) is Entry:
         return x.node.weight
+    if (u := sigmoid_argument(x)) is not None:
+        return 1 + weight(u) + (x.exp != -1)
     return 1 if isinstance(x, Position) else 1 + sum(map(weight, x.args))
 
 

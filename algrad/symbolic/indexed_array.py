@@ -11,7 +11,7 @@ from algrad.algebra.arraytype import ArrayType, DType, count
 from algrad.algebra.indices import Basic, Span
 from algrad.shapes.sizes import Dim, Shape
 from algrad.symbolic.index_notation import IndexSymbol, index
-from algrad.symbolic.numbers import Expr, exact
+from algrad.symbolic.numbers import Expr, Mod, exact
 
 
 @dataclass(slots=True, eq=False)
@@ -76,6 +76,6 @@ def gather_positions(
     stop = axis + max(len(key.shape) for key in keys)
     picked = [key.at(at[axis:stop]) for key in keys]
     wrapped = [
-        p if p.is_nonnegative else sp.Mod(p, exact(n)) for p, n in zip(picked, x.shape[axis:])
+        p if p.is_nonnegative else Mod(p, exact(n)) for p, n in zip(picked, x.shape[axis:])
     ]
     return [*at[:axis], *wrapped, *at[stop:]]

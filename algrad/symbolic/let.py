@@ -1,4 +1,4 @@
-"""Let expressions, which name intermediate results: "..., where z1 = ..., z2 = ..."."""
+"""Let expressions, which name intermediate results: "..., where P = ..., alpha = ..."."""
 
 from __future__ import annotations
 
@@ -8,14 +8,17 @@ import sympy as sp
 from sympy.core.symbol import Str
 
 from algrad.errors import ArgumentError
-from algrad.symbolic.matrix_classes import MatrixElement, Printer, evaluated
+from algrad.symbolic.matrix_classes import MatrixElement, evaluated
 from algrad.symbolic.numbers import Expr
+from algrad.symbolic.printing.hooks import Printer, Typeset
 
 LONGEST_WRITTEN_OUT = 20_000
 
 
-class NamedMatrix(sp.MatrixExpr):
+class NamedMatrix(Typeset, sp.MatrixExpr):
     """The name of an intermediate matrix. It is no `MatrixSymbol`, since it is no input."""
+
+    is_symbol = True
 
     def __new__(cls, name: Str, rows: Expr, cols: Expr) -> Expr:
         return super().__new__(cls, name, rows, cols)
@@ -35,16 +38,22 @@ class NamedMatrix(sp.MatrixExpr):
     def _entry(self, i: Expr, j: Expr, **_: Any) -> Expr:
         return MatrixElement(self, i, j)
 
-    def _sympystr(self, printer: Printer) -> str:
+    def _numpycode(self, printer: Printer) -> str:
         return self.name
 
-    _numpycode = _sympystr
 
-    def _latex(self, printer: Printer) -> str:
-        return str(printer._print(sp.Symbol(self.name)))
+class SymmetricMatrix(NamedMatrix):
+    """Stands for a symmetric input or intermediate matrix, while a formula is being written."""
 
 
-class _WithDefinitions:
+def name_like(name: str, x: Expr) -> Expr:
+    """A name for something of the kind and shape of `x`, which may be another name."""
+    if x.is_Matrix:
+        return NamedMatrix(Str(name), *map(sp.sympify, x.shape))
+    return sp.IndexedBase(name, shape=x.shape) if hasattr(x, "shape") else sp.Symbol(name)
+
+
+class _WithDefinitions(Typeset):
     """The arguments are the result and then pairs of a name and its value, the earliest first."""
 
     args: tuple[Expr, ...]
@@ -87,29 +96,28 @@ class _WithDefinitions:
             lengths[name] = length(value, lengths)
         return lengths
 
-    def _lines(self, printer: Printer, form: str) -> list[str]:
-        return [form.format(*map(printer._print, pair)) for pair in self.definitions.items()]
-
-    def _sympystr(self, printer: Printer) -> str:
-        return "\n".join(
-            [f"{printer._print(self.result)}, where", *self._lines(printer, "  {} = {}")]
-        )
-
-    def _latex(self, printer: Printer) -> str:
-        first = rf"& {printer._print(self.result)}, \quad \text{{where}}"
-        lines = r" \\ ".join([first, *self._lines(printer, "{} &= {}")])
-        return rf"\begin{{aligned}} {lines} \end{{aligned}}"
+    def _eval_derivative(self, x: Expr) -> Expr:
+        return self.doit().diff(x)
 
     def _numpycode(self, printer: Printer) -> str:
-        return (
-            f"({', '.join(self._lines(printer, '({} := {})'))}, {printer._print(self.result)})[-1]"
+        # In code, a name such as `mean` or `exp` would hide NumPy's function.
+        safe = {name: name_like(f"_{name.name}", name) for name in self.definitions}
+        *values, result = (
+            printer._print(x.xreplace(safe)) for x in (*self.definitions.values(), self.result)
         )
+        steps = [f"({name.name} := {value})" for name, value in zip(safe.values(), values)]
+        return f"({', '.join(steps)}, {result})[-1]"
+
+    _pythoncode = _mpmathcode = _numpycode
 
 
 class Let(_WithDefinitions, sp.Expr):
     """A scalar, or an array with three axes or more, with definitions of the names that it uses."""
 
     is_commutative = True
+
+    def _eval_evalf(self, bits: int) -> Expr:
+        return None if self.free_symbols else self.doit().evalf(bits // 3)
 
 
 class MatrixLet(_WithDefinitions, sp.MatrixExpr):

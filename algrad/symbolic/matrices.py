@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import sympy as sp
+from sympy.core.cache import cacheit
 
-from algrad.symbolic import matrix_classes
+from algrad.symbolic import array_functions, matrix_classes
+from algrad.symbolic.let import SymmetricMatrix
+from algrad.symbolic.measure import marks
 from algrad.symbolic.numbers import Expr
 
 
-def _split_scalar(x: Expr) -> tuple[Expr, list[Expr]]:
+def split_scalar(x: Expr) -> tuple[Expr, list[Expr]]:
     """The scalar coefficient and the matrices of a product."""
     args = x.args if isinstance(x, sp.MatMul) else (x,)
     return sp.Mul(*(a for a in args if not a.is_Matrix)), [a for a in args if a.is_Matrix]
@@ -20,15 +23,18 @@ def _split_scalar(x: Expr) -> tuple[Expr, list[Expr]]:
 def product(*factors: Expr) -> Expr:
     scale, chain = sp.S.One, []
     for factor in map(sp.sympify, factors):
-        coefficient, matrices = _split_scalar(factor)
+        coefficient, matrices = split_scalar(factor)
         scale *= coefficient
         chain += matrices
     kept: list[Expr] = []
     for matrix in chain:
-        if kept and _are_inverses(kept[-1], matrix):
-            kept.pop()
-        elif not isinstance(matrix, sp.Identity):
-            kept.append(matrix)
+        kept += [] if isinstance(matrix, sp.Identity) else [matrix]
+        for n in 2, 3:
+            if len(kept) >= n and (short := _multiplied(*kept[-n:])) is not None:
+                coefficient, kept[-n:] = split_scalar(product(*short)) if short else (1, [])
+                scale *= coefficient
+    if scale == 0:
+        return sp.ZeroMatrix(chain[0].rows, chain[-1].cols)
     kept = kept or [matrix_classes.Identity(chain[0].rows)]
     if scale.could_extract_minus_sign():
         for k, matrix in enumerate(kept):
@@ -55,11 +61,35 @@ def _is_plain(scale: Expr, chain: Sequence[Expr]) -> bool:
 def _opposite(x: Expr) -> Expr:
     """`-x` without a minus sign in front, or None: `b - a` for `a - b`."""
     if isinstance(x, sp.MatAdd) and any(map(_is_negative, x.args)):
-        return _sum([_scaled(-scale, chain) for scale, chain in map(_split_scalar, x.args)])
+        return _sum([_scaled(-scale, chain) for scale, chain in map(split_scalar, x.args)])
     if isinstance(x, sp.HadamardProduct | sp.MatMul | sp.DiagMatrix | sp.Transpose):
         for k, part in enumerate(x.args):
             if (opposite := _opposite(part)) is not None:
                 return x.func(*x.args[:k], opposite, *x.args[k + 1 :])
+    return None
+
+
+def _multiplied(*chain: Expr) -> list[Expr] | None:
+    """A shorter chain with the same product, by an inverse or a factorisation, or None."""
+    first, *middle, last = chain
+    if not middle and _are_inverses(first, last):
+        return []
+    left, right = (x.arg if isinstance(x, sp.Transpose) else x for x in (first, last))
+    sides = isinstance(first, sp.Transpose), isinstance(last, sp.Transpose)
+    if not middle and left == right:
+        if type(left) is array_functions.Cholesky and sides == (False, True):
+            return [left.args[0]]
+        if isinstance(left, sp.Inverse) and type(left.arg) is array_functions.Cholesky:
+            return [inverse(left.arg.args[0])] if sides == (True, False) else None
+        if isinstance(left, array_functions.SpectralFactor) and left != left.factors[1]:
+            is_square = left.rows == left.cols
+            return [] if sides == (True, False) or (is_square and sides == (False, True)) else None
+    if middle and isinstance(left, array_functions.SpectralFactor) and sides == (False, True):
+        u, values, v = left.factors
+        if (left, *middle, right) == (u, diagonal(values), v):
+            return [left.args[0]]
+        if (left, *middle, right) == (u, diagonal(power(values, -1)), u) and u == v:
+            return [inverse(left.args[0])]
     return None
 
 
@@ -70,11 +100,11 @@ def _are_inverses(a: Expr, b: Expr) -> bool:
 
 
 def _is_negative(term: Expr) -> bool:
-    return bool(_split_scalar(term)[0].could_extract_minus_sign())
+    return bool(split_scalar(term)[0].could_extract_minus_sign())
 
 
 def _sum(terms: Sequence[Expr]) -> Expr:
-    is_plain = all(_is_plain(*_split_scalar(term)) for term in terms)
+    is_plain = all(_is_plain(*split_scalar(term)) for term in terms)
     kind = sp.MatAdd if is_plain else matrix_classes.MatAdd
     return terms[0] if len(terms) == 1 else kind(*sorted(terms, key=sp.default_sort_key))
 
@@ -84,7 +114,7 @@ def total(*terms: Expr) -> Expr:
     scales: dict[tuple[Expr, ...], Expr] = defaultdict(lambda: sp.S.Zero)
     for term in terms:
         for part in term.args if isinstance(term, sp.MatAdd) else (term,):
-            scale, matrices = _split_scalar(part)
+            scale, matrices = split_scalar(part)
             scales[tuple(matrices)] += scale
     chains = {chain: scale for chain, scale in scales.items() if scale != 0}
     if not chains:
@@ -104,36 +134,73 @@ def total(*terms: Expr) -> Expr:
 
 
 def _with_common_scale(chains: dict[tuple[Expr, ...], Expr]) -> Expr:
-    """A scalar comes out of a sum only if that leaves every term as it is, up to its sign."""
+    """A scalar comes out of a sum if that leaves every term bare, or makes the sum shorter."""
     scales = list(chains.values())
-    common = scales[0] * (-1 if scales[0].could_extract_minus_sign() else 1)
-    if any(scale not in (common, -common) for scale in scales):
-        common = sp.S.One
-    if all(scale.could_extract_minus_sign() for scale in scales):
-        common = -common
-    return product(common, _sum([product(s / common, *chain) for chain, s in chains.items()]))
+    sign = -1 if all(scale.could_extract_minus_sign() for scale in scales) else 1
+    sizes = [-scale if scale.could_extract_minus_sign() else scale for scale in scales]
+
+    def with_factor(common: Expr) -> Expr:
+        terms = [product(sign * s / common, *chain) for chain, s in chains.items()]
+        return product(sign * common, _sum(terms))
+
+    if len(set(sizes)) == 1:
+        return with_factor(sizes[0])
+    return min(map(with_factor, dict.fromkeys([sp.S.One, *sizes])), key=marks)
 
 
 def hadamard(*factors: Expr) -> Expr:
     scale = sp.S.One
     parts: list[Expr] = []
     for factor in factors:
-        coefficient, matrices = _split_scalar(factor)
+        coefficient, matrices = split_scalar(factor)
         scale *= coefficient
         matrix = product(*matrices)
         parts += matrix.args if isinstance(matrix, sp.HadamardProduct) else [matrix]
+    exponents: dict[Expr, Expr] = defaultdict(int)
+    for part in parts:
+        base, exponent = part.args if isinstance(part, sp.HadamardPower) else (part, 1)
+        exponents[base] += exponent
+    parts = sorted((power(*pair) for pair in exponents.items()), key=_place_in_hadamard)
     return product(scale, parts[0] if len(parts) == 1 else sp.HadamardProduct(*parts))
+
+
+def _place_in_hadamard(x: Expr) -> tuple[bool, int, object]:
+    return isinstance(x, sp.MatAdd), marks(x), sp.default_sort_key(x)
+
+
+def power(x: Expr, exponent: Expr) -> Expr:
+    """The power of each element."""
+    scale, matrices = split_scalar(x)
+    if exponent == 1:
+        return x
+    if scale != 1 and sp.sympify(exponent).is_Integer:
+        return product(scale**exponent, matrix_classes.HadamardPower(product(*matrices), exponent))
+    return matrix_classes.HadamardPower(x, exponent)
+
+
+@cacheit
+def is_symmetric(x: Expr) -> bool:
+    if x.rows != x.cols:
+        return False
+    matrices = [arg for arg in x.args if arg.is_Matrix]
+    if isinstance(x, sp.MatMul):
+        return matrices == [transpose(matrix) for matrix in reversed(matrices)]
+    if isinstance(x, sp.MatAdd | sp.HadamardProduct):
+        return set(matrices) == set(map(transpose, matrices))
+    if isinstance(x, sp.Inverse | sp.HadamardPower | matrix_classes.ElementwiseApplyFunction):
+        return is_symmetric(matrices[0])
+    return isinstance(x, SymmetricMatrix | sp.Identity | sp.DiagMatrix | sp.OneMatrix)
 
 
 def transpose(x: Expr) -> Expr:
     if isinstance(x, sp.Transpose):
         return x.arg
     if isinstance(x, sp.MatMul):
-        scale, matrices = _split_scalar(x)
+        scale, matrices = split_scalar(x)
         return product(scale, *map(transpose, reversed(matrices)))
     if isinstance(x, sp.OneMatrix):
         return matrix_classes.OneMatrix(x.cols, x.rows)
-    if isinstance(x, sp.Identity | sp.DiagMatrix):
+    if is_symmetric(x):
         return x
     if isinstance(x, sp.MatAdd | sp.HadamardProduct | matrix_classes.ElementwiseApplyFunction):
         # Move it inside, if that takes away more transposes than it adds.
@@ -149,17 +216,45 @@ def _transposes(x: Expr) -> int:
 
 def trace(x: Expr) -> Expr:
     """The trace, which for a 1 by 1 matrix is its entry."""
-    scale, matrices = _split_scalar(x)
+    scale, matrices = split_scalar(x)
+    if isinstance(inner := product(*matrices), sp.ZeroMatrix):
+        return sp.S.Zero
+    coefficient, matrices = split_scalar(inner)
     inner = product(*matrices)
-    return scale * matrix_classes.Trace(min(inner, transpose(inner), key=_transposes))
+    return scale * coefficient * matrix_classes.Trace(min(inner, transpose(inner), key=_transposes))
 
 
 def inverse(x: Expr) -> Expr:
     if isinstance(x, sp.Transpose):
-        return sp.Transpose(inverse(x.arg))
+        return transpose(inverse(x.arg))
+    if isinstance(x, sp.Inverse):
+        return x.arg
     return sp.Inverse(x) if isinstance(x, sp.MatrixSymbol) else matrix_classes.Inverse(x)
 
 
 def diagonal(column: Expr) -> Expr:
-    scale, matrices = _split_scalar(column)
+    scale, matrices = split_scalar(column)
     return product(scale, matrix_classes.DiagMatrix(product(*matrices)))
+
+
+_CONSTRUCTORS: dict[type, Callable[..., Expr]] = {
+    sp.MatMul: product,
+    sp.MatAdd: total,
+    sp.HadamardProduct: hadamard,
+    sp.HadamardPower: power,
+    sp.Transpose: transpose,
+    sp.Trace: trace,
+    sp.DiagMatrix: diagonal,
+    sp.Inverse: lambda x, _: inverse(x),
+}
+
+
+def map_parts(function: Callable[[Expr], Expr], x: Expr) -> Expr:
+    """`x` with `function` applied to each of its arguments, and tidied again."""
+    if getattr(x, "is_symbol", False) or not x.args:
+        return x
+    args = tuple(map(function, x.args))
+    if args == x.args:
+        return x
+    found = (build for kind, build in _CONSTRUCTORS.items() if isinstance(x, kind))
+    return next(found, x.func)(*args)

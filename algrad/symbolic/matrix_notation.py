@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 
 import sympy as sp
 
-from algrad.symbolic import matrix_classes, sum_classes
+from algrad.symbolic import array_functions, matrix_classes, sum_classes
 from algrad.symbolic.contraction import NodeTable
 from algrad.symbolic.index_notation import (
     ArrayNode,
     Delta,
     Entry,
     IndexSymbol,
+    Position,
     RavelIndex,
     UnravelIndex,
     indices,
@@ -23,14 +24,17 @@ from algrad.symbolic.matrices import (
     diagonal,
     hadamard,
     inverse,
+    power,
     product,
     total,
     trace,
     transpose,
 )
 from algrad.symbolic.numbers import Expr
-from algrad.symbolic.scalar_functions import Z, as_function, group_by_operand, is_affine
-from algrad.symbolic.sum_notation import Axis, InlinedEntry, SumWriter, size_of
+from algrad.symbolic.printing.layout import sigmoid_argument
+from algrad.symbolic.scalar_functions import Z, as_function
+from algrad.symbolic.step_functions import StepFunction
+from algrad.symbolic.sum_notation import FACTORS, Axis, InlinedEntry, SumWriter, size_of
 
 _NONE = sp.S.Zero  # the axis of size 1 that makes a vector a column
 _MOST_EXPLICIT = 16  # entries of a matrix that is written out
@@ -58,6 +62,11 @@ class MatrixWriter(SumWriter):
             return inverse(self._matrix(node.body, *node.slots))
         if node.role == "det" and not node.slots:
             return matrix_classes.Determinant(self._matrix(node.body, *node.bound))
+        if node.role in FACTORS:
+            return FACTORS[node.role](self._matrix(node.body, *node.bound))
+        if node.role == "softmax" and len(node.slots) <= 2:
+            scores = self.array(node.body, node.slots)
+            return array_functions.Softmax(scores, len(node.slots) - 1)
         if node.role == "group":
             return self.array(node.body, node.slots)
         if node.role == "sum" and len(node.slots) <= 2:
@@ -84,46 +93,40 @@ class MatrixWriter(SumWriter):
             return product(self._matrix(x, r, _NONE), matrix_classes.OneMatrix(1, c.size))
         if r == _NONE:
             return transpose(self._matrix(x, c, _NONE))
+        if (labels := _labels(x, r, c)) is not None:
+            return array_functions.OneHot(self._matrix(labels, r, _NONE), c.size)
+        if (labels := _labels(x, c, r)) is not None:
+            return transpose(self._matrix(x, c, r))
         if type(x) in (Entry, Delta):
             return self._entry_as_matrix(x, r, c)
-        operand, function = as_function(x)
-        if x.is_Mul:
+        if x.is_Add:
+            arrays, scalars = sp.sift(x.args, lambda term: bool(indices(term)), binary=True)
+            terms = [*arrays, sp.Add(*scalars)]
+            return total(*(self._matrix(term, r, c) for term in terms if term != 0))
+        if x.is_Mul or _triangles(x, r, c):
             return self._product(x, r, c)
-        if x.is_Add and (operand is None or is_affine(function)):
-            return self._total(x, r, c)
         return self._applied(x, r, c)
 
     def _applied(self, x: Expr, r: Axis, c: Axis) -> Expr:
-        operand, function = as_function(x)
+        """A function of each element of one matrix, if `x` is that."""
+        operand, function = _outermost_function(x)
         if operand is None or not any(map(indices, operand.atoms(Entry))):
             return self._entries(x, r, c)
         named = operand if type(operand) is Entry else self._nodes.define("group", operand)
         matrix, function = self._matrix(named, r, c), self._scalar(function)
-        scale, function = function.as_independent(Z, as_Add=False)
-        if function.is_Pow and function.base == Z and not function.exp.has(Z):
-            return product(scale, matrix_classes.HadamardPower(matrix, function.exp))
-        if function == Z:
-            return product(scale, matrix)
-        return product(
-            scale, matrix_classes.ElementwiseApplyFunction(sp.Lambda(Z, function), matrix)
-        )
-
-    def _total(self, x: Expr, r: Axis, c: Axis) -> Expr:
-        arrays, scalars = sp.sift(x.args, lambda term: bool(indices(term)), binary=True)
-        terms = []
-        for group in group_by_operand(arrays, sp.Add):
-            operand, function = as_function(group)
-            if operand is None or is_affine(function):
-                terms += sp.Add.make_args(group)
-            else:
-                terms.append(group + sp.Add(*scalars))
-                scalars = []
-        terms.append(sp.Add(*scalars))
-        return total(*(self._matrix(term, r, c) for term in terms if term != 0))
+        if function.is_Pow and function.base == Z:
+            return power(matrix, function.exp)
+        if sigmoid_argument(function) is not None:
+            sigmoid = sp.Lambda(Z, 1 / function.base)
+            return power(matrix_classes.ElementwiseApplyFunction(sigmoid, matrix), -function.exp)
+        return matrix_classes.ElementwiseApplyFunction(sp.Lambda(Z, function), matrix)
 
     def _product(self, x: Expr, r: Axis, c: Axis) -> Expr:
-        parts = x.args
+        parts = sp.Mul.make_args(x)
         for factor in parts:
+            if triangles := _triangles(factor, r, c):
+                whole = self._matrix(x / factor, r, c)
+                return total(*(product(scale, kind(whole, k)) for scale, kind, k in triangles))
             if factor.is_Add and c != _NONE and factor.has(Delta(r, c, r.size)):
                 return total(*(self._matrix(x / factor * term, r, c) for term in factor.args))
         if c != _NONE and r.size == c.size and (delta := Delta(r, c, r.size)) in parts:
@@ -146,10 +149,7 @@ class MatrixWriter(SumWriter):
 
     def _hadamard(self, parts: Sequence[Expr], r: Axis, c: Axis) -> list[Expr]:
         """A list that holds the elementwise product of the parts, or nothing if there are none."""
-        matrices = [
-            self._applied(group, r, c) if group.is_Mul else self._matrix(group, r, c)
-            for group in group_by_operand(parts, sp.Mul)
-        ]
+        matrices = [self._matrix(part, r, c) for part in parts]
         return [hadamard(*matrices)] if matrices else []
 
     def _entry_as_matrix(self, x: Expr, r: Axis, c: Axis) -> Expr:
@@ -163,7 +163,7 @@ class MatrixWriter(SumWriter):
         if len(positions) > 2:
             return self._entries(x, r, c)
         positions, sizes = (*positions, _NONE)[:2], (*sizes, sp.S.One)[:2]
-        views: list[Callable[[Expr], Expr]] = [product, transpose, _diagonal_of]
+        views: list[Callable[[Expr], Expr]] = [product, transpose, matrix_classes.DiagonalOf]
         for axes, view in zip([(r, c), (c, r), (r, r)], views):
             starts = [p - axis for p, axis in zip(positions, axes)]
             if not any(indices(s) or s.has(Entry) for s in starts):
@@ -212,9 +212,45 @@ def _is_matrix_like(x: Expr) -> bool:
     )
 
 
-def _diagonal_of(matrix: Expr) -> Expr:
-    n = matrix.rows
-    return product(hadamard(matrix, matrix_classes.Identity(n)), matrix_classes.OneMatrix(n, 1))
+def _outermost_function(x: Expr) -> tuple[Expr, Expr]:
+    """As `as_function`, but it takes off just one function wherever it can."""
+    if (u := sigmoid_argument(x)) is not None:
+        return u, (1 + sp.exp(-Z)) ** x.exp
+    arrays = [arg for arg in x.args if indices(arg)]
+    if len(arrays) != 1 or isinstance(x, Position):
+        return as_function(x)
+    operand, argument = arrays[0], Z
+    if type(x) is StepFunction and operand == x.args[0] and x.args[1:] != (0, sp.S.Half, 1):
+        bound, operand = operand.as_independent(*indices(operand), as_Add=True)
+        argument += bound  # so that it reads x > 1, and not x - 1 > 0
+    return operand, x.func(*(argument if indices(arg) else arg for arg in x.args))
+
+
+def _labels(x: Expr, r: Axis, c: Axis) -> Expr:
+    """The labels, if `x` tests whether the label of row `r` is `c`, and otherwise None."""
+    if type(x) is Delta:
+        gap = x.args[0] - x.args[1]
+    elif type(x) is StepFunction and x.args[1:] == (0, 1, 0):
+        gap = x.args[0]
+    else:
+        return None
+    found = (y for y in (c + gap, c - gap) if indices(y) == {r} and y.has(Entry))
+    return next(found, None) if c != _NONE else None
+
+
+def _triangles(x: Expr, r: Axis, c: Axis) -> list[tuple[Expr, type, int]]:
+    """If `x` is a mask by triangles, then each triangle's weight, function and first diagonal."""
+    if type(x) is not StepFunction or not x.is_mask or _NONE in (r, c):
+        return []
+    if x.args[0] not in (r - c, c - r):
+        return []
+    upper, diagonal, lower = x.args[1:][:: 1 if x.args[0] == r - c else -1]
+    tril, triu = array_functions.Tril, array_functions.Triu
+    if abs(diagonal - lower) <= abs(diagonal - upper):
+        terms = [(diagonal, tril, 0), (lower - diagonal, tril, -1), (upper, triu, 1)]
+    else:
+        terms = [(diagonal, triu, 0), (upper - diagonal, triu, 1), (lower, tril, -1)]
+    return [term for term in terms if term[0]]
 
 
 def _picks_entries(x: Expr) -> bool:

@@ -33,6 +33,12 @@ class floor(sp.floor):
         return "(({})//({}))".format(*map(printer._print, self.args[0].as_numer_denom()))
 
 
+class Mod(sp.Mod):
+    """A position that may count from the end."""
+
+    is_position = True
+
+
 def exact(x: Any) -> Expr:
     """A number or named size as a SymPy expression; a truth value is 0 or 1.
 

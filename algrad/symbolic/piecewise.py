@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sympy as sp
 
-from algrad.symbolic.matrix_classes import Printer, Typeset
 from algrad.symbolic.numbers import Expr
+from algrad.symbolic.printing.hooks import Printer, Typeset
 
 
 def piecewise(z: Expr, below: Expr, at: Expr, above: Expr) -> Expr:
@@ -26,7 +26,7 @@ def piecewise(z: Expr, below: Expr, at: Expr, above: Expr) -> Expr:
     return sp.Piecewise((above, rest > -constant), (below, rest < -constant), (at, True))
 
 
-class Choice(sp.Function):
+class Choice(Typeset, sp.Function):
     """`piecewise` for a `z` that has a `Piecewise` inside a sum or a matrix.
 
     SymPy lifts every `Piecewise` out of a condition, even past the index that it depends on.
@@ -40,12 +40,10 @@ class Choice(sp.Function):
         z, *branches = (arg.doit(**hints) for arg in self.args)
         return (self.func if z.has(sp.Piecewise) or z.free_symbols else piecewise)(z, *branches)
 
-    def _latex(self, printer: Printer, exp: str | None = None) -> str:
-        z = Typeset(printer._print(self.args[0]))
-        text: str = printer._print(piecewise(z, *self.args[1:]))
-        return text if exp is None else rf"\left({text}\right)^{{{exp}}}"
+    def with_argument(self, z: Expr) -> Expr:
+        return piecewise(z, *self.args[1:])
 
     def _numpycode(self, printer: Printer) -> str:
         z = sp.Dummy("z")
-        name, body, value = map(printer._print, (z, piecewise(z, *self.args[1:]), self.args[0]))
+        name, body, value = map(printer._print, (z, self.with_argument(z), self.args[0]))
         return f"(lambda {name}: {body})({value})"

@@ -27,7 +27,10 @@ def shortest(x: Expr) -> Expr:
     uses: Counter[Expr] = Counter()
     rational = _with_unknowns(x, unknowns, uses)
     has_sum = x.is_Add or any(f.as_base_exp()[0].is_Add for f in x.args)
-    if not (has_sum and uses) or max(uses.values()) < 2 or len(unknowns) > _MOST_UNKNOWNS:
+    logistic = _logistic_unknowns(rational, unknowns)
+    if not (has_sum and uses) or len(unknowns) > _MOST_UNKNOWNS:
+        return x
+    if max(uses.values()) < 2 and not logistic:
         return x
     if max(_term_counts(rational)) > _MOST_TERMS:
         return x
@@ -36,7 +39,19 @@ def shortest(x: Expr) -> Expr:
     if growth := {s: 1 / s for s, part in meanings.items() if type(part) is sp.exp}:
         inverted = {s: 1 / part if s in growth else part for s, part in meanings.items()}
         forms += _forms(rational.xreplace(growth), inverted)
+    for sign in (1, -1) if logistic else ():
+        odds = {u: (u / (1 - u)) ** sign for u in logistic}
+        sigmoids = {u: 1 / (1 + meanings[u] ** -sign) for u in logistic}
+        forms += _forms(rational.xreplace(odds), meanings | sigmoids)
     return min([x, *forms], key=cost)
+
+
+def _logistic_unknowns(rational: Expr, unknowns: dict[Expr, Expr]) -> list[Expr]:
+    """The exponentials `u` with `1 + u` or `1 + 1/u` in a denominator: the odds of a sigmoid."""
+    divisors = {power.base for power in rational.atoms(sp.Pow) if power.exp.is_negative}
+    return [
+        u for part, u in unknowns.items() if type(part) is sp.exp and divisors & {1 + u, 1 + 1 / u}
+    ]
 
 
 def _with_unknowns(x: Expr, unknowns: dict[Expr, Expr], uses: Counter[Expr]) -> Expr:

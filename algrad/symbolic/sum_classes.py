@@ -10,11 +10,11 @@ import sympy as sp
 from sympy.concrete.expr_with_limits import ExprWithLimits
 from sympy.tensor.array import array_comprehension
 
-from algrad.symbolic.matrix_classes import Printer, in_parentheses
 from algrad.symbolic.numbers import Expr
+from algrad.symbolic.printing.hooks import Printer, Typeset
 
 
-class FunctionMatrix(sp.FunctionMatrix):
+class FunctionMatrix(Typeset, sp.FunctionMatrix):
     """A matrix given entry by entry."""
 
     def doit(self, **hints: Any) -> Expr:
@@ -29,11 +29,8 @@ class FunctionMatrix(sp.FunctionMatrix):
     def _numpycode(self, printer: Printer) -> str:
         return _array_code(printer, self.lamda.expr, self._limits)
 
-    def _latex(self, printer: Printer) -> str:
-        return _array_latex(printer, self.lamda.expr, self._limits)
 
-
-class ArrayComprehension(array_comprehension.ArrayComprehension):
+class ArrayComprehension(Typeset, array_comprehension.ArrayComprehension):
     """An array with three axes or more, given entry by entry."""
 
     def doit(self, **hints: Any) -> Expr:
@@ -48,12 +45,6 @@ class ArrayComprehension(array_comprehension.ArrayComprehension):
     def _numpycode(self, printer: Printer) -> str:
         return _array_code(printer, self.function, self.limits)
 
-    def _latex(self, printer: Printer) -> str:
-        return _array_latex(printer, self.function, self.limits)
-
-    def _repr_latex_(self) -> str:
-        return rf"$\displaystyle {sp.latex(self)}$"
-
 
 def _loop(printer: Printer, body: str, limit: Any) -> str:
     i, start, stop = map(printer._print, (limit[0], limit[1], limit[2] + 1))
@@ -67,12 +58,7 @@ def _array_code(printer: Printer, body: Expr, limits: Any) -> str:
     return f"{printer._module_format('numpy.array')}({code})"
 
 
-def _array_latex(printer: Printer, body: Expr, limits: Any) -> str:
-    subscripts = ",".join(printer._print(i) for i, _, last in limits if last != 0)
-    return rf"\left[{printer._print(body)}\right]_{{{subscripts}}}"
-
-
-class _OverIndex:
+class _OverIndex(Typeset):
     """A reduction over one index. Within known limits, `doit` visits each term and no more."""
 
     args: tuple[Expr, ...]
@@ -108,10 +94,6 @@ class Maximum(_OverIndex, ExprWithLimits):
     """The largest value of an expression over an index."""
 
     combine, numpy_name = sp.Max, "max"
-
-    def _latex(self, printer: Printer) -> str:
-        body, i = printer._print(self.args[0]), printer._print(self.args[1][0])
-        return rf"\{self.numpy_name}_{{{i}}}{in_parentheses(body)}"
 
 
 class Minimum(Maximum):

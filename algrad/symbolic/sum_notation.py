@@ -8,8 +8,9 @@ from itertools import count
 from typing import TypeAlias
 
 import sympy as sp
+from sympy.core.symbol import Str
 
-from algrad.symbolic import matrix_classes, sum_classes
+from algrad.symbolic import array_functions, matrix_classes, sum_classes
 from algrad.symbolic.index_notation import (
     ArrayNode,
     Delta,
@@ -19,6 +20,7 @@ from algrad.symbolic.index_notation import (
     UnravelIndex,
     unused_index,
 )
+from algrad.symbolic.let import SymmetricMatrix
 from algrad.symbolic.matrices import inverse
 from algrad.symbolic.numbers import Expr
 from algrad.symbolic.piecewise import Choice, piecewise
@@ -32,6 +34,14 @@ _REDUCTIONS = {
     "prod": sum_classes.Product,
     "max": sum_classes.Maximum,
     "min": sum_classes.Minimum,
+}
+FACTORS = {
+    "cholesky": array_functions.Cholesky,
+    "eigenvalues": array_functions.Eigenvalues,
+    "eigenvectors": array_functions.Eigenvectors,
+    "singular values": array_functions.SingularValues,
+    "left vectors": array_functions.LeftVectors,
+    "right vectors": array_functions.RightVectors,
 }
 
 
@@ -57,7 +67,8 @@ class SumWriter:
 
     def _value(self, node: ArrayNode) -> Expr:
         if node.role == "given":
-            return node.body
+            x = node.body
+            return SymmetricMatrix(Str(x.name), *x.shape) if node.symmetric else x
         name = self._name_of(node)
         return self.definition(node) if name is None else name
 
@@ -96,7 +107,9 @@ class SumWriter:
     def _element(self, node: ArrayNode, positions: Sequence[Expr]) -> Expr:
         if not positions:
             return self._value(node)
-        is_whole = node.role == "given" or (node.role == "inverse" and len(positions) == 2)
+        is_whole = node.role in ("given", *FACTORS) or (
+            node.role in ("inverse", "softmax") and len(positions) <= 2
+        )
         if not is_whole and self._name_of(node) is None:
             return self._spelled_out(node, positions)
         array, at = self._value(node), [self._scalar(p) for p in positions]
@@ -114,6 +127,11 @@ class SumWriter:
             own.append(unused_index(own[0].size, *positions, *own))
             matrix = inverse(self._entries(node.at([*positions[:-2], *own]), *own))
             return matrix_classes.MatrixElement(matrix, *map(self._scalar, positions[-2:]))
+        if node.role == "softmax":
+            k = unused_index(node.slots[-1].size, *positions)
+            with self._binding(node.at([*positions[:-1], k]), [k]) as (score, (j,)):
+                total = sum_classes.Sum(sp.exp(self._scalar(score)), (j, 0, k.size - 1))
+            return sp.exp(self._scalar(node.at(positions))) / total
         if node.role == "det":
             return matrix_classes.Determinant(self._entries(node.at(positions), *node.bound))
         with self._binding(node.at(positions), node.bound) as (body, (k,)):

@@ -15,7 +15,7 @@ from algrad.algebra.program import eliminate_dead_code
 from algrad.algebra.trees import Tree
 from algrad.backends.plain import Running
 from algrad.backends.trace import Trace
-from algrad.errors import NeedsDataError, UsageError
+from algrad.errors import NeedsDataError, UsageError, user_frame
 from algrad.shapes.env import SHAPE_ENV, ShapeEnv
 from algrad.shapes.sizes import Size, names_of
 from algrad.shapes.specs import canonical_name, parse_spec
@@ -73,15 +73,23 @@ class NamedProgram:
         return names
 
 
+class NeedsIntegerError(NeedsDataError):
+    """Code has asked for the number that a named size stands for. `module` has its globals."""
+
+    module: dict[str, Data] | None = None
+
+
 class _NamedSizeEnv(ShapeEnv):
     """Refuses to give a named size a number, so that the result holds for every size."""
 
     def integer(self, size: Size) -> int:
-        raise NeedsDataError(
+        error = NeedsIntegerError(
             f"this needs a real integer, but {size} is a named size",
-            "Write x.shape[0] for len(x), and make arrays with algrad.numpy; or give the size as a "
-            "number.",
+            "Write x.shape[0] for len(x), make arrays with algrad.numpy, and use whole arrays in "
+            "place of a loop;\n  or give the size as a number.",
         )
+        error.module = frame.f_globals if (frame := user_frame()) else None
+        raise error
 
 
 @contextmanager

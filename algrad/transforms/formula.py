@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from contextlib import ExitStack, suppress
+
+from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
-from algrad.algebra.operation import Operation
+from algrad.algebra.operation import Elementwise
+from algrad.algebra.program import Instruction, Var
 from algrad.algebra.trees import Tree
-from algrad.backends.trace import Trace
-from algrad.symbolic.index_algebra import MOST_OPERATIONS, IndexAlgebra, too_long
-from algrad.symbolic.indexed_array import axes
+from algrad.errors import AlgradError, ArgumentError, located
+from algrad.symbolic.containers import as_display
+from algrad.symbolic.factorisations import TRIANGLE
+from algrad.symbolic.index_algebra import IndexAlgebra
+from algrad.symbolic.indexed_array import IndexedArray, axes
 from algrad.symbolic.naming import to_sympy
-from algrad.symbolic.simplify import shortest
+from algrad.symbolic.optional_terms import markers_in
 from algrad.transforms.arguments import Function
-from algrad.transforms.described import NamedProgram
+from algrad.transforms.described import NamedProgram, NeedsIntegerError
+from algrad.transforms.formula_trace import FormulaTrace
 
 
-def formula(f: Function, *specs: Tree) -> Tree:
+def formula(f: Function, *specs: Tree, symmetric: Iterable[str] = ()) -> Tree:
     """The result of `f` as a SymPy expression, in symbols named after its parameters.
 
     Each spec describes one argument, as for `check`; an array or a tree of either will do too.
     A scalar becomes a `Symbol`, a vector a column `MatrixSymbol`, a matrix a `MatrixSymbol` and
-    anything larger an `IndexedBase`. A long formula names its intermediate results.
+    anything larger an `IndexedBase`. A part that repeats is named after the variable that held it.
+    `symmetric` names the parameters that are symmetric matrices.
 
     >>> import algrad as ag, numpy as np
     >>> def loss(w, X, y):
@@ -28,23 +37,99 @@ def formula(f: Function, *specs: Tree) -> Tree:
     2*X.T*(X*w - y)
     >>> formula(ag.hessian(loss), "d", "n d", "n")
     2*X.T*X
+    >>> formula(ag.grad(lambda x, P: x @ P @ x), "d", "d d", symmetric=["P"])
+    2*P*x
     """
-    described, g = NamedProgram(f, specs, _BoundedTrace("formula")), IndexAlgebra()
-    inputs = [g.symbol(name, x.type) for name, x in zip(described.names, described.program.inputs)]
+    described, trace = _traced(f, specs)
+    names = _symmetric_inputs(described, [symmetric] if isinstance(symmetric, str) else symmetric)
+    run = _Run(described, names, None)
+    if optional := run.g.optional.keys_in([y.entry for y in run.results]):
+        run = _Run(described, names, optional - run.needed_terms())
+    variables = run.variables(trace)
     taken = described.sizes | set(described.names)
-    results = map(g.constant, described.program.run(g, *inputs))
-    return described.result(
-        [
-            to_sympy(g.nodes, shortest(g.nodes.merged(y.entry)), axes(y.shape), taken)
-            for y in results
-        ]
-    )
+    formulas = to_sympy(run.g.nodes, run.results, variables, taken, run.g.is_real)
+    return as_display(described.result(formulas))
 
 
-class _BoundedTrace(Trace):
-    """Stops as soon as the program is too long for a formula."""
+def _traced(f: Function, specs: Sequence[Tree]) -> tuple[NamedProgram, FormulaTrace]:
+    """Where code wants a real integer, as `np.eye(len(y))` does, try again with it adapted."""
+    adapted: list[object] = []
+    with ExitStack() as stack:
+        while True:
+            try:
+                with FormulaTrace() as trace:
+                    return NamedProgram(f, specs, trace), trace
+            except NeedsIntegerError as error:
+                if error.module is None or any(error.module is names for names in adapted):
+                    raise
+                adapted.append(error.module)
+                stack.enter_context(hooks.with_named_sizes(error.module))
 
-    def apply(self, op: Operation, *args: Data) -> Data:
-        if len(self.instructions) >= MOST_OPERATIONS:
-            raise too_long()
-        return super().apply(op, *args)
+
+def _symmetric_inputs(described: NamedProgram, listed: Iterable[str]) -> set[str]:
+    shapes = {name: x.shape for name, x in zip(described.names, described.program.inputs)}
+    square = [name for name, shape in shapes.items() if len(shape) == 2 and shape[0] == shape[1]]
+    for name in (names := list(listed)):
+        if name not in square:
+            fault = "is not a square matrix" if name in list(shapes) else "is not a parameter"
+            raise ArgumentError(
+                f"symmetric names {name!r}, which {fault}",
+                f"The square matrices are {', '.join(square)}."
+                if square
+                else 'A square matrix has a spec such as "n n".',
+            )
+    return set(names)
+
+
+class _Run:
+    """One run of the program in index notation, without the optional terms that are `needless`."""
+
+    def __init__(
+        self, described: NamedProgram, symmetric: set[str], needless: Collection[Hashable] | None
+    ) -> None:
+        self.g, self._symmetric, program = IndexAlgebra(needless), symmetric, described.program
+        self._values = {
+            x: self.g.symbol(name, x.type, name in symmetric)
+            for name, x in zip(described.names, program.inputs)
+        }
+        for instruction in program.instructions:
+            self._apply(instruction)
+        self.results = [self.g.finished(self._value(y)) for y in program.outputs]
+
+    def _value(self, x: Data) -> Data:
+        return self._values[x] if type(x) is Var else x
+
+    def _apply(self, instruction: Instruction) -> None:
+        with located(instruction.location):
+            y = self.g.bind(instruction.op, *map(self._value, instruction.args))
+        self._values.update(zip(instruction.results, y if instruction.several else (y,)))
+
+    def needed_terms(self) -> set[Hashable]:
+        """The gradient in a symmetric matrix is shown as symmetric, and not as a triangle."""
+        needed = self.g.optional.needed_by([y.entry for y in self.results])
+        if not (self._symmetric and all(self.g.were_symmetric)):
+            return needed
+        still_needed = self.g.optional.needed_by([*map(_symmetric_part, self.results)])
+        return {key for key in needed if key in still_needed or not _is_triangle(key)}
+
+    def variables(self, trace: FormulaTrace) -> list[tuple[str, IndexedArray]]:
+        """The user's variables. One that no result needs may still be the best name for a part."""
+        for instruction in trace.instructions:
+            is_new = instruction.results[0] not in self._values if instruction.results else False
+            if is_new and isinstance(instruction.op, Elementwise):
+                if all(x in self._values for x in instruction.variables):
+                    with suppress(AlgradError):
+                        self._apply(instruction)
+        known = [(name, self._values[x]) for name, x in trace.variables() if x in self._values]
+        arrays = [(name, self.g.finished(x)) for name, x in known]
+        return [(name, x) for name, x in arrays if not markers_in(x.entry)]
+
+
+def _is_triangle(key: Hashable) -> bool:
+    return isinstance(key, tuple) and key[0] == TRIANGLE
+
+
+def _symmetric_part(y: IndexedArray) -> Data:
+    if len(y.shape) != 2 or y.shape[0] != y.shape[1]:
+        return y.entry
+    return y.entry + y.at(axes(y.shape)[::-1])

@@ -17,6 +17,7 @@ from algrad.backends.eval import NUMPY
 from algrad.backends.foreign import lifting
 from algrad.errors import ArgumentError, ShapeError, UsageError
 from algrad.shapes.constraints import unify
+from algrad.symbolic.containers import plain
 from algrad.symbolic.numbers import Expr
 from algrad.transforms.arguments import Function
 from algrad.transforms.described import fresh_name
@@ -46,7 +47,7 @@ def from_sympy(expr: Tree, *symbols: Any) -> Function:
     >>> ag.grad(energy)(np.array([1.0, 3.0]))
     array([4., 3.])
     """
-    leaves, structure = trees.flatten(expr)
+    leaves, structure = trees.flatten(plain(expr))
     listed = [_as_array(symbol) for symbol in symbols]
     flat = [symbol for group in listed for symbol in group.flat]
     leaves = _with_plain_symbols([_sympified(leaf) for leaf in leaves], flat)

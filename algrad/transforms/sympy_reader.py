@@ -94,6 +94,19 @@ _FUNCTIONS: dict[str, Callable[..., Data]] = {
     "Determinant": np.linalg.det,
     "DiagMatrix": np.diagflat,
     "DiagonalOf": lambda a: np.diagonal(a)[:, None],
+    "Mean": np.mean,
+    "Variance": np.var,
+    "Norm": lambda x, p: np.linalg.vector_norm(x, ord=p),
+    "Softmax": special.softmax,
+    "OneHot": lambda labels, k: np.where(labels == anp.arange(k), 1.0, 0.0),
+    "Tril": np.tril,
+    "Triu": np.triu,
+    "Cholesky": np.linalg.cholesky,
+    "Eigenvalues": lambda a: np.linalg.eigvalsh(a)[:, None],
+    "Eigenvectors": lambda a: np.linalg.eigh(a)[1],
+    "SingularValues": lambda a: np.linalg.svdvals(a)[:, None],
+    "LeftVectors": lambda a: np.linalg.svd(a, full_matrices=False)[0],
+    "RightVectors": lambda a: np.linalg.svd(a, full_matrices=False)[2].T,
     "Identity": anp.eye,
     "ZeroMatrix": lambda *shape: anp.zeros(shape),
     "OneMatrix": lambda *shape: anp.ones(shape),
@@ -237,13 +250,13 @@ class Reader:
     def _Let(self, x: Let | MatrixLet) -> Data:
         inner = Reader(dict(self._named))
         for name, value in x.definitions.items():
-            inner._named[str(name)] = inner.read(value)
+            inner._named[name.name] = inner.read(value)
         return inner.read(x.result)
 
     _MatrixLet = _Let
 
     def _NamedMatrix(self, x: NamedMatrix) -> Data:
-        return self._named[str(x)]
+        return self._named[x.name]
 
 
 def _unsupported(x: Expr, what: str, advice: str = _WORK_IT_OUT) -> UnsupportedError:

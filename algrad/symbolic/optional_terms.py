@@ -1,0 +1,50 @@
+"""Terms that the code needs and the mathematics often does not.
+
+A maximum that only shifts a softmax has a derivative, which cancels in the end. A routine that
+reads one triangle of a matrix has a triangular gradient, whose antisymmetric part cancels if the
+matrix is symmetric. Both cancel too late to be simplified away. So the first run of a program
+multiplies each by an unknown, its marker. If the results turn out not to depend on a marker, the
+second run leaves its terms out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+
+import sympy as sp
+
+from algrad.symbolic.contraction import NodeTable
+from algrad.symbolic.fingerprints import is_independent
+from algrad.symbolic.index_notation import ArrayNode
+from algrad.symbolic.numbers import Expr
+
+
+class OptionalTerms:
+    """`needless` has the keys of the terms to leave out, and is None in the first run."""
+
+    def __init__(self, nodes: NodeTable, needless: Collection[Hashable] | None) -> None:
+        self._nodes, self._needless = nodes, needless
+        self._keys: dict[ArrayNode, Hashable] = {}
+
+    def factor(self, key: Hashable) -> Expr:
+        """What to multiply the terms by. They have the same `key` in each run."""
+        if self._needless is not None:
+            return sp.Integer(key not in self._needless)
+        marker = self._nodes.given(sp.Symbol(f"#{key}"), (), real=True)
+        marker.node.markers, self._keys[marker.node] = frozenset([marker.node]), key
+        return marker
+
+    def keys_in(self, results: Sequence[Expr]) -> set[Hashable]:
+        return {self._keys[marker] for x in results for marker in markers_in(x)}
+
+    def needed_by(self, results: Sequence[Expr]) -> set[Hashable]:
+        return {
+            self._keys[marker]
+            for x in results
+            for marker in markers_in(x)
+            if not is_independent(x, marker)
+        }
+
+
+def markers_in(x: Expr) -> frozenset[ArrayNode]:
+    return frozenset().union(*(node.markers for node in x.atoms(ArrayNode)))
