@@ -10,24 +10,39 @@ from algrad.algebra import trees
 from algrad.algebra.trees import Tree
 from algrad.symbolic.let import Let, MatrixLet
 from algrad.symbolic.numbers import Expr
-from algrad.symbolic.printing.hooks import Printer, paper_printer
+from algrad.symbolic.printing.hooks import Printer, paper_printer, typeset
 from algrad.symbolic.printing.latex_names import as_word, latex_name
+from algrad.symbolic.printing.text import TextPrinter
 
 
 class _Formulas:
-    def _latex(self, printer: Printer) -> str:
-        """A line for each formula, after its key or place. The definitions follow, once."""
-        leaves, structure = trees.flatten(plain(self))
-        found = [(p, y) for p, y in zip(structure.paths(), leaves) if isinstance(y, sp.Basic)]
+    def _split(self) -> tuple[Tree, dict[Expr, Expr]]:
+        """The tree without the definitions of its formulas, and those, each just once."""
         definitions: dict[Expr, Expr] = {}
-        lines = []
-        for path, y in found:
-            if isinstance(y, Let | MatrixLet):
-                # One that has been put in since may use a name for something else.
-                if all(definitions.get(k, x) == x for k, x in y.definitions.items()):
-                    y, definitions = y.result, definitions | y.definitions
-            lines.append((rf"{_label(path)}: \quad", y))
-        return paper_printer((y for _, y in found), printer).lines(lines, definitions)
+
+        def result(y: Expr) -> Expr:
+            # One that has been put in since may use a name for something else.
+            if not isinstance(y, Let | MatrixLet) or any(
+                definitions.get(name, x) != x for name, x in y.definitions.items()
+            ):
+                return y
+            definitions.update(y.definitions)
+            return y.result
+
+        return trees.tree_map(result, plain(self)), definitions
+
+    def __repr__(self) -> str:
+        results, definitions = self._split()
+        shown = trees.tree_map(lambda y: typeset(y) if isinstance(y, sp.Basic) else y, results)
+        return TextPrinter().lines(repr(shown), definitions) if definitions else repr(plain(self))
+
+    def _latex(self, printer: Printer) -> str:
+        """A line for each formula, after its key or its place."""
+        results, definitions = self._split()
+        leaves, structure = trees.flatten(results)
+        pairs = [(p, y) for p, y in zip(structure.paths(), leaves) if isinstance(y, sp.Basic)]
+        paper = paper_printer([*(y for _, y in pairs), *definitions, *definitions.values()], printer)
+        return paper.lines([(rf"{_label(path)}{{:}} \quad", y) for path, y in pairs], definitions)
 
     def _repr_latex_(self) -> str:
         return rf"$\displaystyle {sp.latex(self)}$"

@@ -167,7 +167,7 @@ class NodeTable:
 
     def _sum(self, x: Expr, k: IndexSymbol) -> Expr:
         if (x, k) not in self._sums:
-            parts = factors(shortest(x))
+            parts = factors(_cancelled_by_deltas(shortest(x)))
             inside = sp.Mul(*(f for f in parts if k in indices(f)))
             outside = [f for f in parts if k not in indices(f)]
             total = self._sum_of_product(inside, k)
@@ -252,6 +252,17 @@ def _key(
     slots = [index(k, i.size) for k, i in enumerate(free)]
     own = tuple(index(-1 - k, i.size) for k, i in enumerate(bound))
     return role, body.xreplace(dict(zip((*free, *bound), (*slots, *own)))), own
+
+
+def _cancelled_by_deltas(x: Expr) -> Expr:
+    """Beside `Delta(j, y[i])`, the factors `p[i, j]` and `1 / p[i, y[i]]` cancel."""
+    for delta in sp.Mul.make_args(x):
+        for j, other in permutations(delta.args[:2]) if type(delta) is Delta else ():
+            if type(j) is IndexSymbol and other.has(Entry):
+                rest = (x / delta).xreplace({j: other})
+                if len(sp.Mul.make_args(rest)) < len(sp.Mul.make_args(x / delta)):
+                    return delta * rest
+    return x
 
 
 def _neighbours(x: Expr, k: IndexSymbol) -> frozenset[IndexSymbol]:

@@ -154,10 +154,10 @@ class IndexAlgebra(Factorisations):
         if self.applied > 3 * MOST_OPERATIONS:  # loops unroll, and operations expand
             raise too_long()
         arrays = [self.constant(x) for x in args]
-        if type(op) in _DIVISIONS:
+        self.is_real &= all(x.dtype.kind != "c" for x in arrays)
+        if type(op) in _DIVISIONS and self.is_real:
             self._softmaxes.note_divisor(arrays[-1].entry)
         for x in arrays:
-            self.is_real &= x.dtype.kind != "c"
             x.entry = self._softmaxes.rewritten(x.entry)
         return super().apply(op, *arrays)
 
@@ -187,9 +187,12 @@ class IndexAlgebra(Factorisations):
             if (half := self.half_lower_of_symmetric(*(x.at(at) for x in args))) is not None:
                 return self._array(half, result)
         for x in args if kind not in _ARITHMETIC else ():
-            if _nesting(x.entry) > 1:  # in place, so that later uses share the node
+            if _nesting(x.entry) > 1 or _is_radicand(kind, x.entry):  # in place, so that later uses share the node
                 x.entry = self.nodes.define("group", x.entry)
-        return self._array(form(*(x.at(at) for x in args)), result)
+        entry = form(*(x.at(at) for x in args))
+        if kind is arithmetic.Divide and _is_mean(*(x.entry for x in args)):
+            entry = self.nodes.define("group", entry)  # so that `x - mean(x)` stays as it is
+        return self._array(entry, result)
 
     def _maximum_with_ties(self, x: Expr) -> int | None:
         """The key of the maximum whose ties `x` counts. Each term of its derivative divides by `x`."""
@@ -302,6 +305,8 @@ class IndexAlgebra(Factorisations):
         if role == "sum":
             return self._array(self.nodes.sum(entry, over), of)
         for i in reversed(over):
+            if role != "prod" and (end := step_functions.extreme_of_sorted(entry, i, role)):
+                return IndexedArray(end, of.shape, of.dtype)
             entry = self.nodes.define(role, entry, [i])
             self._maxima.setdefault(entry.node, self.applied)
         return IndexedArray(entry, of.shape, of.dtype)
@@ -364,6 +369,15 @@ class IndexAlgebra(Factorisations):
         determinants.Det: _apply_det,
         solving.Inv: _apply_inv,
     }
+
+
+def _is_mean(total: Expr, size: Expr) -> bool:
+    return type(total) is Entry and total.node.role == "sum" and total.node.bound[0].size == size
+
+
+def _is_radicand(kind: type[Operation], x: Expr) -> bool:
+    """Whether `x` is like the variance in `sqrt(var + eps)`, and is best not multiplied out."""
+    return kind is analytic.Sqrt and x.is_Add and any(e.node.role != "given" for e in x.atoms(Entry))
 
 
 def _nesting(x: Expr) -> int:

@@ -12,6 +12,7 @@ from algrad.symbolic import array_functions, matrix_classes
 from algrad.symbolic.let import SymmetricMatrix
 from algrad.symbolic.measure import marks
 from algrad.symbolic.numbers import Expr
+from algrad.symbolic.printing.layout import is_name
 
 
 def split_scalar(x: Expr) -> tuple[Expr, list[Expr]]:
@@ -38,7 +39,7 @@ def product(*factors: Expr) -> Expr:
     kept = kept or [matrix_classes.Identity(chain[0].rows)]
     if scale.could_extract_minus_sign():
         for k, matrix in enumerate(kept):
-            is_paired = transpose(matrix) in kept  # as in (x - m) (x - m).T
+            is_paired = transpose(matrix) in kept[:k] + kept[k + 1 :]  # as in (x - m) (x - m).T
             if not is_paired and (opposite := _opposite(matrix)) is not None:
                 scale, kept[k] = -scale, opposite
                 break
@@ -47,13 +48,25 @@ def product(*factors: Expr) -> Expr:
 
 def _scaled(scale: Expr, chain: Sequence[Expr]) -> Expr:
     if scale == 1:
-        return chain[0] if len(chain) == 1 else sp.MatMul(*chain)
+        return chain[0] if len(chain) == 1 else matrix_classes.MatMul(*chain)
+    return matrix_classes.MatMul(scale, *chain)
+
+
+def with_plain_classes(x: Expr) -> Expr:
+    """The simplest sums and products in SymPy's own classes, so that they equal what one types."""
+    if not isinstance(x, sp.MatMul | sp.MatAdd):
+        return x
+    args = [*map(with_plain_classes, x.args)]
+    if isinstance(x, sp.MatAdd):
+        is_plain = all(_is_plain(*split_scalar(term)) for term in args)
+        return (sp.MatAdd if is_plain else x.func)(*sorted(args, key=sp.default_sort_key))
+    scale, chain = split_scalar(x)
     is_plain = _is_plain(scale, chain) or (scale.is_Integer and scale > 0)
-    return (sp.MatMul if is_plain else matrix_classes.MatMul)(scale, *chain)
+    return (sp.MatMul if is_plain else x.func)(*args)
 
 
 def _is_plain(scale: Expr, chain: Sequence[Expr]) -> bool:
-    """Whether SymPy's own classes, which compare equal to a user's, will print the term well."""
+    """Whether SymPy's own classes will print the term well."""
     symbols = [x.arg if isinstance(x, sp.Transpose) else x for x in chain]
     return bool(scale.is_Integer) and all(isinstance(x, sp.MatrixSymbol) for x in symbols)
 
@@ -74,6 +87,8 @@ def _multiplied(*chain: Expr) -> list[Expr] | None:
     first, *middle, last = chain
     if not middle and _are_inverses(first, last):
         return []
+    if not middle and all(isinstance(x, sp.OneMatrix) for x in chain) and first.cols == 1:
+        return [matrix_classes.OneMatrix(first.rows, last.cols)]
     left, right = (x.arg if isinstance(x, sp.Transpose) else x for x in (first, last))
     sides = isinstance(first, sp.Transpose), isinstance(last, sp.Transpose)
     if not middle and left == right:
@@ -104,9 +119,9 @@ def _is_negative(term: Expr) -> bool:
 
 
 def _sum(terms: Sequence[Expr]) -> Expr:
-    is_plain = all(_is_plain(*split_scalar(term)) for term in terms)
-    kind = sp.MatAdd if is_plain else matrix_classes.MatAdd
-    return terms[0] if len(terms) == 1 else kind(*sorted(terms, key=sp.default_sort_key))
+    if len(terms) == 1:
+        return terms[0]
+    return matrix_classes.MatAdd(*sorted(terms, key=sp.default_sort_key))
 
 
 def total(*terms: Expr) -> Expr:
@@ -124,7 +139,7 @@ def total(*terms: Expr) -> Expr:
         for end in (0, -1) if len(chain) > 1 else ():
             groups[end, chain[end]].append(chain)
     if groups:
-        (end, shared), group = max(groups.items(), key=lambda item: len(item[1]))
+        (end, shared), group = max(groups.items(), key=lambda item: (len(item[1]), item[0][0]))
         if len(group) > 1:
             rest = [c[:-1] if end else c[1:] for c in group]
             inner = total(*(product(chains.pop(c), *r) for c, r in zip(group, rest)))
@@ -251,7 +266,7 @@ _CONSTRUCTORS: dict[type, Callable[..., Expr]] = {
 
 def map_parts(function: Callable[[Expr], Expr], x: Expr) -> Expr:
     """`x` with `function` applied to each of its arguments, and tidied again."""
-    if getattr(x, "is_symbol", False) or not x.args:
+    if is_name(x) or not x.args:
         return x
     args = tuple(map(function, x.args))
     if args == x.args:

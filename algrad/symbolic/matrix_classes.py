@@ -161,3 +161,7 @@ class MatMul(Typeset, sp.MatMul):
 
 class MatAdd(Typeset, sp.MatAdd):
     """SymPy's own evaluates a negative term in order to print it."""
+
+    def could_extract_minus_sign(self) -> bool:
+        """Otherwise `Abs` and `simplify` would turn it into a scalar product with -1."""
+        return False

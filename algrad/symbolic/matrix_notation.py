@@ -216,6 +216,8 @@ def _outermost_function(x: Expr) -> tuple[Expr, Expr]:
     """As `as_function`, but it takes off just one function wherever it can."""
     if (u := sigmoid_argument(x)) is not None:
         return u, (1 + sp.exp(-Z)) ** x.exp
+    if type(x) is StepFunction and x.args[1:] == (1, sp.S.Half, 0):
+        x = StepFunction(-x.args[0], *x.args[:0:-1])
     arrays = [arg for arg in x.args if indices(arg)]
     if len(arrays) != 1 or isinstance(x, Position):
         return as_function(x)

@@ -8,12 +8,12 @@ from sympy.core.cache import cacheit
 from algrad.symbolic.array_functions import ArrayFunction
 from algrad.symbolic.matrix_classes import ElementwiseApplyFunction
 from algrad.symbolic.numbers import Expr
-from algrad.symbolic.printing.layout import sigmoid_argument
+from algrad.symbolic.printing.layout import is_name, sigmoid_argument
 
 
 def shown_parts(x: Expr) -> list[Expr]:
     """The parts of `x` that are printed, each as often as it is."""
-    if getattr(x, "is_symbol", False) or isinstance(x, sp.Identity | sp.OneMatrix | sp.ZeroMatrix):
+    if is_name(x) or isinstance(x, sp.Identity | sp.OneMatrix | sp.ZeroMatrix):
         return []
     if isinstance(x, ElementwiseApplyFunction):
         return [x.function.expr, *[x.expr] * x.function.expr.count(*x.function.variables)]

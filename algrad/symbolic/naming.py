@@ -15,6 +15,7 @@ from algrad.symbolic.contraction import NodeTable
 from algrad.symbolic.index_notation import ArrayNode, Entry
 from algrad.symbolic.indexed_array import IndexedArray, axes
 from algrad.symbolic.let import Let, MatrixLet, NamedMatrix, SymmetricMatrix, length, name_like
+from algrad.symbolic.matrices import with_plain_classes
 from algrad.symbolic.matrix_notation import MatrixWriter
 from algrad.symbolic.measure import marks
 from algrad.symbolic.numbers import Expr
@@ -62,7 +63,7 @@ def to_sympy(
     formulas = []
     for y, names in zip(sheet.results, needs):
         pairs = [sp.Tuple(name, sheet.definitions[name]).xreplace(final) for name in names]
-        y = y.xreplace(final)
+        y = with_plain_classes(y.xreplace(final))
         formulas.append((MatrixLet if y.is_Matrix else Let)(y, *pairs) if pairs else typeset(y))
     return formulas
 
@@ -185,6 +186,9 @@ def _final_names(sheet: Worksheet, names: Sequence[Expr], taken: set[str]) -> di
         usual = value.letter if isinstance(value, Factor) else _rank(name)
         if isinstance(value, Softmax):
             usual = "pP"[value.args[1]]
+        if isinstance(value, sp.MatrixSlice) and value.cols == 1:
+            whole = sheet.definitions.get(value.parent)
+            usual = whole.letter.lower() if isinstance(whole, Factor) else usual
         groups[sheet.wishes.get(name, usual)].append(name)
     final = {}
     for wish, group in sorted(groups.items(), key=lambda item: item[1][0] not in sheet.wishes):

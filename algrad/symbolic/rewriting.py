@@ -39,9 +39,23 @@ def bottom_up(rule: Rule) -> Rule:
 
 def regrouped(x: Expr) -> Expr:
     """A sum or product of matrices, multiplied out and factored anew if that is shorter."""
+    if x.is_Mul and not x.is_Matrix:
+        return _regrouped_scalar(x)
     if not isinstance(x, sp.MatAdd | sp.MatMul) or not 1 < len(terms := _terms(x)) <= _MOST_TERMS:
         return x
-    return min(x, total(*terms), key=marks)
+    return min(total(*terms), x, key=marks)
+
+
+def _regrouped_scalar(x: Expr) -> Expr:
+    """Cancels numbers that SymPy has multiplied into a sum, and takes a minus into a trace."""
+    contents, rests = zip(*(f.primitive() if f.is_Add else (1, f) for f in x.args))
+    x = min(x, sp.Mul(*contents, *rests), key=marks)
+    for factor in x.args if x.is_Mul and x.could_extract_minus_sign() else ():
+        if isinstance(factor, sp.Trace):
+            flipped = product(-1, factor.arg)
+            if split_scalar(flipped)[0] == 1:
+                return -x / factor * factor.func(flipped)
+    return x
 
 
 def _terms(x: Expr) -> list[Expr]:
@@ -157,7 +171,8 @@ def _within_matrix(x: Expr, core: Expr, other: Expr) -> Expr:
         terms, parts = ({tuple(c): s for s, c in map(split_scalar, y.args)} for y in (x, core))
         if parts.keys() <= terms.keys():
             ratios = {terms.pop(chain) / scale for chain, scale in parts.items()}
-            if len(ratios) == 1 and (ratio := ratios.pop()).is_number:
+            if len(ratios) == 1:
+                ratio = ratios.pop()
                 return total(product(ratio, other), *(product(s, *c) for c, s in terms.items()))
     return x
 

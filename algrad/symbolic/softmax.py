@@ -41,12 +41,11 @@ class Softmaxes:
     def note_divisor(self, x: Expr) -> None:
         """Note that `x` is a denominator, or the argument of a logarithm."""
         for total in (f.node for f in sp.Mul.make_args(x) if type(f) is Entry):
-            if total.role == "sum" and type(total.body) is sp.exp and total.is_real:
+            if total.role == "sum" and type(total.body) is sp.exp:
                 at = [*total.slots, index(len(total.slots), total.bound[0].size)]
                 scores = total.at(total.slots, at[-1:]).exp
-                self._of_sum[total] = self._nodes.derived(
-                    "softmax", scores, (), at, positive=True
-                ).node
+                facts = {"positive": True} if total.is_real else {}
+                self._of_sum[total] = self._nodes.derived("softmax", scores, (), at, **facts).node
 
     def rewritten(self, x: Expr) -> Expr:
         found = {}

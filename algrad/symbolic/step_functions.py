@@ -20,6 +20,7 @@ from algrad.symbolic.index_notation import Delta, Entry, IndexSymbol, indices
 from algrad.symbolic.numbers import Expr
 
 _ZERO, _ONE = sp.S.Zero, sp.S.One
+_SORTED = {"eigenvalues": 1, "singular values": -1}  # the sign of their steps
 
 
 class StepFunction(sp.Expr):
@@ -59,6 +60,8 @@ def step(z: Expr, *choices: Expr) -> Expr:
     branches = [sp.sympify(choice) for choice in choices]
     if variable := z.as_coeff_Add()[1]:
         z /= variable.primitive()[0]
+    if (found := _step_of_sorted(z, *branches)) is not None:
+        return found
     for sign, possible in (1, 0), (-1, 2):
         if _extreme_over(sign * z) is not None:
             branches[0] = branches[2] = branches[possible]
@@ -66,6 +69,10 @@ def step(z: Expr, *choices: Expr) -> Expr:
         z, branches = -z, branches[::-1]
     if type(z) is sp.Max and len(z.args) == 2 and _ZERO in z.args:
         return step(sum(z.args), branches[1], *branches[1:])
+    for delta in z.atoms(Delta) if z.is_Add and all(b.is_real for b in branches) else ():
+        off, on = (z.xreplace({delta: value}) for value in (_ZERO, _ONE))
+        if off.is_number and on.is_number:
+            return (1 - delta) * step(off, *branches) + delta * step(on, *branches)
     for factor in sp.Mul.make_args(z):
         if type(factor) is StepFunction and factor.is_mask:
             rest = z / factor
@@ -77,6 +84,27 @@ def step(z: Expr, *choices: Expr) -> Expr:
             {s: s.args[1 + k] for s in branch.atoms(StepFunction) if s.args[0] == z}
         )
     return _as_masks(z, branches)
+
+
+def extreme_of_sorted(x: Expr, k: IndexSymbol, role: str) -> Expr:
+    """The maximum or minimum over `k`, if `x` is an eigenvalue or singular value, or else None."""
+    if type(x) is not Entry or x.node.role not in _SORTED or x.positions != (k,):
+        return None
+    if k.size != x.node.slots[0].size:
+        return None
+    return Entry(x.node, k.size - 1 if (role == "max") == (_SORTED[x.node.role] > 0) else _ZERO)
+
+
+def _step_of_sorted(z: Expr, below: Expr, at: Expr, above: Expr) -> Expr:
+    """Eigenvalues are taken to differ, so only the largest one equals the largest."""
+    for x in z.atoms(Entry):
+        if len(x.positions) == 1 and type(k := x.positions[0]) is IndexSymbol:
+            for role, sign in ("max", -1), ("min", 1):
+                extreme = extreme_of_sorted(x, k, role)
+                if extreme is not None and z in (x - extreme, extreme - x):
+                    rest = above if z == sign * (x - extreme) else below
+                    return where(Delta(k, *extreme.positions, k.size), at, rest)
+    return None
 
 
 def _as_masks(z: Expr, branches: list[Expr]) -> Expr:
@@ -133,6 +161,19 @@ def equal(a: Expr, b: Expr) -> Expr:
     return step(difference(a, b), 0, 1, 0)
 
 
+class IsLabel(comparison.Equal):
+    """`Equal` of labels and the range of classes, where each label is known to be a class."""
+
+    name = "equal"
+
+
+def is_label(a: Expr, b: Expr) -> Expr:
+    for position, label in (a, b), (b, a):
+        if type(position) is IndexSymbol and label.has(Entry):
+            return Delta(position, label, position.size)
+    return equal(a, b)
+
+
 def difference(a: Expr, b: Expr) -> Expr:
     """An expression with the sign of `a - b`, even if one of them is infinite."""
     return _ZERO if a == b else a if a.is_infinite else -b if b.is_infinite else a - b
@@ -164,6 +205,7 @@ LOGIC: Forms = {
     comparison.Greater: lambda a, b: step(difference(a, b), 0, 0, 1),
     comparison.GreaterEqual: lambda a, b: step(difference(a, b), 0, 1, 1),
     comparison.Equal: equal,
+    IsLabel: is_label,
     comparison.NotEqual: lambda a, b: where(equal(a, b), _ZERO, _ONE),
     comparison.LogicalAnd: lambda a, b: where(a, where(b, _ONE, _ZERO), _ZERO),
     comparison.LogicalOr: lambda a, b: where(a, _ONE, where(b, _ONE, _ZERO)),

@@ -8,6 +8,8 @@ from contextlib import ExitStack, suppress
 from algrad.algebra import hooks
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Elementwise
+from algrad.algebra.operations.indexing import Slice
+from algrad.algebra.operations.layout import Permute, Reshape
 from algrad.algebra.program import Instruction, Var
 from algrad.algebra.trees import Tree
 from algrad.errors import AlgradError, ArgumentError, located
@@ -116,7 +118,7 @@ class _Run:
         """The user's variables. One that no result needs may still be the best name for a part."""
         for instruction in trace.instructions:
             is_new = instruction.results[0] not in self._values if instruction.results else False
-            if is_new and isinstance(instruction.op, Elementwise):
+            if is_new and isinstance(instruction.op, Elementwise | Reshape | Permute | Slice):
                 if all(x in self._values for x in instruction.variables):
                     with suppress(AlgradError):
                         self._apply(instruction)

@@ -11,13 +11,15 @@ from typing import Self
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value
 from algrad.algebra.operation import Operation
-from algrad.algebra.operations.comparison import Where
+from algrad.algebra.operations.comparison import Equal, Where
 from algrad.algebra.program import Var
 from algrad.backends.trace import Trace
 from algrad.errors import is_users
 from algrad.symbolic.index_algebra import MOST_OPERATIONS, too_long
+from algrad.symbolic.step_functions import IsLabel
 
 _GUARDED = "algrad.nn.", "algrad.scipy."  # these give NaN for an argument that is out of range
+_CHECKS_LABELS = ("algrad.nn.losses",)
 
 
 class FormulaTrace(Trace):
@@ -49,9 +51,11 @@ class FormulaTrace(Trace):
         self._read_names()
         now = len(self._serials)
         self._calls = {f: self._calls.get(f, now) for f in reversed(frames) if is_users(f)}
-        if type(op) is Where and any(map(_is_nan, args[1:])) and _is_in_library(frames):
+        if type(op) is Where and any(map(_is_nan, args[1:])) and _is_from(_GUARDED, frames):
             valid = args[1] if _is_nan(args[2]) else args[2]
             args = args[0], valid, valid
+        if type(op) is Equal and _is_from(_CHECKS_LABELS, frames):
+            op = IsLabel()
         y = super().apply(op, *args)
         for result in y if isinstance(y, tuple) else [y]:
             if is_value(result):
@@ -79,11 +83,11 @@ def _is_nan(x: Data) -> bool:
     return not is_value(x) and not getattr(x, "shape", ()) and x != x
 
 
-def _is_in_library(frames: list[FrameType]) -> bool:
-    """Whether one of algrad's own functions, and not the user's code, asked for the operation."""
+def _is_from(modules: tuple[str, ...], frames: list[FrameType]) -> bool:
+    """Whether one of these modules, and not the user's code, asked for the operation."""
     for frame in frames:
         if is_users(frame):
             return False
-        if frame.f_globals.get("__name__", "").startswith(_GUARDED):
+        if frame.f_globals.get("__name__", "").startswith(modules):
             return True
     return False

@@ -7,6 +7,7 @@ import numpy as np
 from algrad.algebra.arraytype import Axes, Data, normal_axes
 from algrad.algebra.operations.linalg.norm import Norm
 from algrad.algebra.operations.linalg.solving import Inv
+from algrad.algebra.operations.special.family import STABILIZED
 from algrad.algebra.roots import mark_as_root
 from algrad.errors import ArgumentError, ShapeError
 from algrad.numpy.linalg.arguments import as_matrix
@@ -84,7 +85,8 @@ def _matrix_norm(x: Data, ord: float | str | None, axes: tuple[int, ...], keepdi
     if ord == "nuc":
         s = svdvals(stack)
         # A singular value that is zero but for rounding is at its kink.
-        y = g.sum(g.where(s > _rank_tolerance(stack, s), s, g.stop_gradient(s)), -1)
+        is_zero = g.logical_not(s > _rank_tolerance(stack, s))
+        y = g.sum(g.bind(STABILIZED, is_zero, g.stop_gradient(s), s), -1)
     elif ord in (2, -2, 1, -1, np.inf, -np.inf):
         sizes = svdvals(stack) if abs(ord) == 2 else g.sum(abs(stack), -2 if abs(ord) == 1 else -1)
         y = _largest(sizes, -1, False) if ord > 0 else g.min(sizes, -1)

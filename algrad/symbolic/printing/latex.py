@@ -12,7 +12,7 @@ from sympy.printing.latex import LatexPrinter
 
 from algrad.symbolic.numbers import Expr
 from algrad.symbolic.printing.latex_names import distinct_names
-from algrad.symbolic.printing.layout import Layout, Precedence, Printed, precedence_of
+from algrad.symbolic.printing.layout import Layout, Precedence, Printed, is_name, precedence_of
 
 _LONGEST_NUMERATOR = 60  # characters of a matrix that goes above the line of a fraction
 _BUILT_IN = {"det", "exp", "max", "min"}
@@ -48,7 +48,7 @@ class PaperPrinter(Layout, LatexPrinter):
     def __init__(self, formulas: Sequence[Expr], custom: Callable[[Expr], str | None]) -> None:
         super().__init__()
         parts = {part for x in formulas for part in sp.preorder_traversal(x)}
-        symbols = [x for x in parts if getattr(x, "is_symbol", False) and not x.is_Dummy]
+        symbols = [x for x in parts if is_name(x) and not x.is_Dummy]
         reserved = [_LETTERS_OF.get(x.func if x.args else x, "") for x in parts]
         self._names = distinct_names({x.name for x in symbols if x.name.isidentifier()}, reserved)
         self._taken, self._custom = set(self._names.values()), custom

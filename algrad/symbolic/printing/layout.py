@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import Any, ClassVar, Self
 
 import sympy as sp
+from sympy.matrices.expressions.matexpr import MatrixElement
 
 from algrad.symbolic.numbers import Expr
 
@@ -34,6 +35,11 @@ class Printed(str):
 
 def precedence_of(text: str) -> Precedence:
     return getattr(text, "precedence", Precedence.ATOM)
+
+
+def is_name(x: Expr) -> bool:
+    """Whether `x` is a symbol of any kind. SymPy says so of an element of one too."""
+    return getattr(x, "is_symbol", False) and not isinstance(x, MatrixElement | sp.Indexed)
 
 
 def sigmoid_argument(x: Expr) -> Expr:

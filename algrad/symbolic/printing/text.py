@@ -106,7 +106,10 @@ class TextPrinter(Layout, StrPrinter):
         return f"Matrix({self._print(x.tolist())})"
 
     def _print_Let(self, x: Expr) -> str:
-        lines = [f"  {name} = {value}" for name, value in self._definitions(x.definitions)]
-        return Printed("\n".join([f"{self._print(x.result)}, where", *lines]), Precedence.SUM)
+        return Printed(self.lines(self._print(x.result), x.definitions), Precedence.SUM)
 
     _print_MatrixLet = _print_Let
+
+    def lines(self, result: str, definitions: Mapping[Expr, Expr]) -> str:
+        lines = [f"  {name} = {value}" for name, value in self._definitions(definitions)]
+        return "\n".join([f"{result}, where", *lines])
