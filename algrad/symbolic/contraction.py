@@ -29,6 +29,7 @@ from algrad.symbolic.simplify import shortest
 from algrad.symbolic.step_functions import counts_ties, has_steps
 
 _HEAVIEST_NODE = 12  # a longer node will get a name, so it adds no more than this
+_DEEPEST_RESHAPE = 12
 _MOST_TERMS = 32  # a product of sums is multiplied out only up to this many terms
 
 
@@ -37,6 +38,7 @@ class NodeTable:
 
     def __init__(self) -> None:
         self._known: dict[tuple[str, Expr, tuple[IndexSymbol, ...]], ArrayNode] = {}
+        self._reshaped: dict[Expr, Expr] = {}
         self._sums: dict[tuple[Expr, IndexSymbol], Expr] = {}
 
     def given(
@@ -133,6 +135,21 @@ class NodeTable:
             if entry.node.role == "sum" and entry.node.body.has(Delta):
                 k = unused_index(entry.node.bound[0].size, entry)
                 again[entry] = self._sum(entry.node.at(entry.positions, [k]), k)
+        return x.xreplace(again)
+
+    def after_reshaping(self, x: Expr, depth: int = _DEEPEST_RESHAPE) -> Expr:
+        """Redo the nodes in `x` with an index for each of the axes that they took as one."""
+        again = {}
+        for entry in x.atoms(Entry) if depth else ():
+            node = entry.node
+            if node.role in ("sum", "group") and RavelIndex in map(type, entry.positions):
+                if entry not in self._reshaped:
+                    bound = [unused_index(k.size, entry) for k in node.bound]
+                    body = self.after_reshaping(node.at(entry.positions, bound), depth - 1)
+                    y = self.sum(body, bound) if bound else shortest(body)
+                    is_long = sp.count_ops(y) > _HEAVIEST_NODE
+                    self._reshaped[entry] = self.define("group", y) if is_long else y
+                again[entry] = self._reshaped[entry]
         return x.xreplace(again)
 
     def merged(self, x: Expr) -> Expr:

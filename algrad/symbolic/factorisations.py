@@ -24,13 +24,14 @@ from algrad.symbolic.contraction import NodeTable
 from algrad.symbolic.fingerprints import is_symmetric, is_zero
 from algrad.symbolic.index_notation import Delta, Entry, IndexSymbol
 from algrad.symbolic.indexed_array import IndexedArray, axes
-from algrad.symbolic.numbers import Expr
+from algrad.symbolic.numbers import Expr, exact
 from algrad.symbolic.optional_terms import OptionalTerms
 from algrad.symbolic.simplify import shortest
 from algrad.symbolic.step_functions import StepFunction, step
 from algrad.symbolic.sympy_algebra import Rules, SympyAlgebra
 
 TRIANGLE = "triangle"  # the first item in the key of a triangular gradient's optional terms
+_FOR_TIES = ties.Tied, ties.AcrossTies, ties.ShareTies, ties.Untie
 
 
 class Factorisations(SympyAlgebra):
@@ -83,8 +84,8 @@ class Factorisations(SympyAlgebra):
         self, op: SolveTriangular, a: IndexedArray, b: IndexedArray
     ) -> Data:
         """A Cholesky factor has zeros already where the solver does not look."""
-        x, at = a.entry, tuple(axes(a.shape)[:: 1 if op.lower else -1])
-        if op.unit or not (type(x) is Entry and x.node.role == "cholesky" and x.positions == at):
+        at = tuple(axes(a.shape)[-2:][:: 1 if op.lower else -1])
+        if op.unit or not (_is_factor(a, "cholesky") and a.entry.positions == at):
             return NotImplemented
         return self.matmul(self.bind(INV, a), b)
 
@@ -93,7 +94,8 @@ class Factorisations(SympyAlgebra):
     ) -> Data:
         """`inv(L).T M inv(L)`, where `M` is made of the lower triangle of `L.T @ cotangent`."""
         i, j = axes(low.shape)[-2:]
-        if len(low.shape) > 2 or len(cotangent.shape) > 2 or type(i) is not IndexSymbol:
+        is_one_matrix = len(low.shape) == len(cotangent.shape) == 2 and type(i) is IndexSymbol
+        if not (is_one_matrix and _is_factor(low, "cholesky") and low.entry.positions == (i, j)):
             return NotImplemented
 
         def matrix(entry: Expr) -> IndexedArray:
@@ -130,16 +132,14 @@ class Factorisations(SympyAlgebra):
             return None
         return self._folded(on, i, j)
 
-    def _apply_tied(self, op: Operation, *args: IndexedArray) -> Data:
-        of = infer_types(op, [*map(type_of, args)])
-        return IndexedArray(sp.S.Zero, of.shape, of.dtype)
-
-    def _apply_share_ties(self, op: Operation, w: IndexedArray, x: IndexedArray) -> Data:
-        return x
-
-    def _apply_untie(self, op: Operation, w: IndexedArray, change: IndexedArray) -> Data:
-        *_, i, j = axes(change.shape)
-        return IndexedArray(Delta(i, j, getattr(i, "size", 1)), change.shape, change.dtype)
+    def _apply_without_ties(self, op: Operation, w: IndexedArray, *args: IndexedArray) -> Data:
+        if not _is_factor(w, "eigenvalues", "singular values"):
+            return NotImplemented
+        if type(op) is ties.ShareTies:
+            return args[0]
+        of = infer_types(op, [*map(type_of, (w, *args))])
+        identity = Delta(*axes(of.shape)[-2:], exact(of.shape[-1]))
+        return IndexedArray(identity if type(op) is ties.Untie else sp.S.Zero, of.shape, of.dtype)
 
     _rules: ClassVar[Rules] = {
         **SympyAlgebra._rules,
@@ -148,10 +148,12 @@ class Factorisations(SympyAlgebra):
         Eigh: _apply_eigh,
         Svd: _apply_svd,
         SolveTriangular: _apply_solve_triangular,
-        **dict.fromkeys((ties.Tied, ties.AcrossTies), _apply_tied),
-        ties.ShareTies: _apply_share_ties,
-        ties.Untie: _apply_untie,
+        **dict.fromkeys(_FOR_TIES, _apply_without_ties),
     }
+
+
+def _is_factor(x: IndexedArray, *roles: str) -> bool:
+    return type(x.entry) is Entry and x.entry.node.role in roles
 
 
 def _below_diagonal(x: Expr, i: IndexSymbol, j: IndexSymbol) -> Expr:

@@ -78,7 +78,8 @@ def too_long() -> ArgumentError:
 class IndexAlgebra(Factorisations):
     """Computes with `IndexedArray`s: each array is one expression in the indices of its axes.
 
-    `needless` is as for `OptionalTerms`.
+    `needless` is as for `OptionalTerms`. It knows from the start what `earlier` found, in a run of
+    the same program.
     """
 
     _forms: ClassVar[Forms] = {
@@ -91,12 +92,14 @@ class IndexAlgebra(Factorisations):
     }
     _title = "a formula"
 
-    def __init__(self, needless: Collection[Hashable] | None = None) -> None:
-        self.nodes = NodeTable()
+    def __init__(
+        self, earlier: IndexAlgebra | None = None, needless: Collection[Hashable] | None = None
+    ) -> None:
+        self.nodes: NodeTable = earlier.nodes if earlier else NodeTable()
+        self.softmaxes: Softmaxes = earlier.softmaxes if earlier else Softmaxes(self.nodes)
         self.optional = OptionalTerms(self.nodes, needless)
         self.applied, self.were_symmetric = 0, []
         self.is_real = True  # whether it has met no complex array
-        self._softmaxes = Softmaxes(self.nodes)
         self._maxima: dict[ArrayNode, int] = {}  # the number of the operation that took each
 
     def symbol(self, name: str, of: ArrayType, symmetric: bool = False) -> IndexedArray:
@@ -156,15 +159,15 @@ class IndexAlgebra(Factorisations):
         arrays = [self.constant(x) for x in args]
         self.is_real &= all(x.dtype.kind != "c" for x in arrays)
         if type(op) in _DIVISIONS and self.is_real:
-            self._softmaxes.note_divisor(arrays[-1].entry)
+            self.softmaxes.note_divisor(arrays[-1].entry)
         for x in arrays:
-            x.entry = self._softmaxes.rewritten(x.entry)
+            x.entry = self.softmaxes.rewritten(x.entry)
         return super().apply(op, *arrays)
 
     def finished(self, x: Data) -> IndexedArray:
         """A result or a variable of the program, in its shortest form."""
         x = self.constant(x)
-        entry = shortest(self.nodes.merged(self._softmaxes.rewritten(x.entry)))
+        entry = shortest(self.nodes.merged(self.softmaxes.rewritten(x.entry)))
         return IndexedArray(entry, x.shape, x.dtype)
 
     def _array(self, entry: Expr, of: ArrayType) -> IndexedArray:
@@ -228,7 +231,7 @@ class IndexAlgebra(Factorisations):
             whole = RavelIndex([at[k] for k in targets], [at[k].size for k in targets])
             for place, k in enumerate(sources):
                 positions[k] = UnravelIndex(whole, [exact(x.shape[j]) for j in sources], place)
-        return IndexedArray(x.at(positions), op.shape, x.dtype)
+        return IndexedArray(self.nodes.after_reshaping(x.at(positions)), op.shape, x.dtype)
 
     def _apply_slice(self, op: indexing.Slice, x: IndexedArray) -> IndexedArray:
         shape = selected_shape(op.index)

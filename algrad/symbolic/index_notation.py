@@ -186,7 +186,7 @@ def weight(x: Expr) -> int:
     if type(x) is Entry:
         return x.node.weight
     if (u := sigmoid_argument(x)) is not None:
-        return 1 + weight(u) + (x.exp != -1)
+        return 1 + min(weight(u), weight(-u)) + (x.exp != -1)
     return 1 if isinstance(x, Position) else 1 + sum(map(weight, x.args))
 
 

@@ -2,9 +2,9 @@
 
 A maximum that only shifts a softmax has a derivative, which cancels in the end. A routine that
 reads one triangle of a matrix has a triangular gradient, whose antisymmetric part cancels if the
-matrix is symmetric. Both cancel too late to be simplified away. So the first run of a program
+matrix is symmetric. Both cancel too late to be simplified away. So a first run of a program
 multiplies each by an unknown, its marker. If the results turn out not to depend on a marker, the
-second run leaves its terms out.
+last run leaves its terms out.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from algrad.symbolic.numbers import Expr
 
 
 class OptionalTerms:
-    """`needless` has the keys of the terms to leave out, and is None in the first run."""
+    """`needless` has the keys of the terms to leave out, and is None until that is known."""
 
     def __init__(self, nodes: NodeTable, needless: Collection[Hashable] | None) -> None:
         self._nodes, self._needless = nodes, needless

@@ -38,6 +38,9 @@ class Softmaxes:
         self._nodes = nodes
         self._of_sum: dict[ArrayNode, ArrayNode] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._of_sum)
+
     def note_divisor(self, x: Expr) -> None:
         """Note that `x` is a denominator, or the argument of a logarithm."""
         for total in (f.node for f in sp.Mul.make_args(x) if type(f) is Entry):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 
 from algrad.algebra import hooks
@@ -44,9 +44,11 @@ def formula(f: Function, *specs: Tree, symmetric: Iterable[str] = ()) -> Tree:
     """
     described, trace = _traced(f, specs)
     names = _symmetric_inputs(described, [symmetric] if isinstance(symmetric, str) else symmetric)
-    run = _Run(described, names, None)
+    run = _Run(IndexAlgebra(), described, names)
+    if run.g.softmaxes:  # forward mode uses the exponentials before they are known for a softmax's
+        run = _Run(IndexAlgebra(run.g), described, names)
     if optional := run.g.optional.keys_in([y.entry for y in run.results]):
-        run = _Run(described, names, optional - run.needed_terms())
+        run = _Run(IndexAlgebra(run.g, optional - run.needed_terms()), described, names)
     variables = run.variables(trace)
     taken = described.sizes | set(described.names)
     formulas = to_sympy(run.g.nodes, run.results, variables, taken, run.g.is_real)
@@ -84,12 +86,10 @@ def _symmetric_inputs(described: NamedProgram, listed: Iterable[str]) -> set[str
 
 
 class _Run:
-    """One run of the program in index notation, without the optional terms that are `needless`."""
+    """One run of the program in index notation."""
 
-    def __init__(
-        self, described: NamedProgram, symmetric: set[str], needless: Collection[Hashable] | None
-    ) -> None:
-        self.g, self._symmetric, program = IndexAlgebra(needless), symmetric, described.program
+    def __init__(self, g: IndexAlgebra, described: NamedProgram, symmetric: set[str]) -> None:
+        self.g, self._symmetric, program = g, symmetric, described.program
         self._values = {
             x: self.g.symbol(name, x.type, name in symmetric)
             for name, x in zip(described.names, program.inputs)

@@ -85,7 +85,7 @@ class PaperPrinter(Layout, LatexPrinter):
     def _quotient(self, above: Sequence[str], below: Sequence[str], matrices: Sequence[str]) -> str:
         is_number = len(below) == 1 and below[0].isdigit()
         if len(matrices) == 1 and len(matrices[0]) <= _LONGEST_NUMERATOR:
-            if not above and not is_number:
+            if not above and not is_number and r"\frac" not in matrices[0]:
                 above, matrices = matrices, []
         elif not matrices and above and _is_over_an_index(above[-1]):
             above, matrices = above[:-1], above[-1:]
@@ -211,9 +211,10 @@ class PaperPrinter(Layout, LatexPrinter):
 
     def lines(self, results: Sequence[tuple[str, Expr]], definitions: Mapping[Expr, Expr]) -> str:
         """Each result after its label, and then the definitions."""
-        lines = [rf"{label} & {self._print(result)}".lstrip() for label, result in results]
-        for k, (name, value) in enumerate(self._definitions(definitions)):
-            lines.append(r"\text{where} \quad " * (k == 0) + f"{name} &= {value}")
+        # After a label, LaTeX would space a minus sign as a subtraction.
+        lines = [f"{label} & {re.sub('^-', '{-}', self._print(y))}".lstrip() for label, y in results]
+        lines[-1] += r", \quad \text{where}" if definitions else ""
+        lines += [rf"& \quad {name} = {value}" for name, value in self._definitions(definitions)]
         body = r" \\ ".join(lines)
         return rf"\begin{{aligned}} {body} \end{{aligned}}"
 

@@ -150,9 +150,9 @@ class Layout:
         return bool(x.is_Pow and x.exp.could_extract_minus_sign()) and sigmoid_argument(x) is None
 
     def _print_Add(self, x: Expr) -> str:
-        """Positive terms come first, and then constants last: `x + 1`, but `1 - x`."""
+        """Positive terms come first, and small ones last: `x + 1` and `K + s I`, but `1 - x`."""
         terms = x.args if x.is_Matrix else x.as_ordered_terms()
-        terms = sorted(terms, key=lambda term: not term.has(*self._operands))
+        terms = sorted(terms, key=lambda term: (not term.has(*self._operands), _is_small(term, x)))
         first, *rest = sorted(map(self._print, terms), key=lambda text: text.startswith("-"))
         signed = (f" - {t[1:]}" if t.startswith("-") else f" + {t}" for t in rest)
         return Printed(first + "".join(signed), Precedence.SUM)
@@ -301,6 +301,8 @@ class Layout:
     def _print_ArrayFunction(self, x: Expr) -> str:
         return self._call(x.title, *x.shown_args)
 
+    _print_Variance = _print_ArrayFunction  # SymPy has a class of that name too
+
     # Definitions.
 
     def _definitions(self, definitions: Mapping[Expr, Expr]) -> list[tuple[str, str]]:
@@ -325,10 +327,19 @@ def _scaled(number: Expr, rest: Expr) -> Expr:
     return sp.Mul(number, *sp.Mul.make_args(rest), evaluate=False)
 
 
+def _is_small(term: Expr, total: Expr) -> bool:
+    """Whether a term looks like an offset or a penalty, beside the others in its sum."""
+    if not total.is_Matrix:
+        return bool(term.is_number or (term.is_Symbol and total.has(sp.MatrixExpr)))
+    scalars = [arg for arg in term.args if not arg.is_Matrix]
+    is_multiple = isinstance(term, sp.MatMul) and len(term.args) == len(scalars) + 1
+    return is_multiple or isinstance(term, sp.Identity)
+
+
 def _place_in_product(factor: Expr) -> tuple[int, object]:
-    """Constants come first, then symbols, sums of terms, functions, and sums over an index."""
+    """Constants and sizes come first, then symbols, sums of terms, functions, and sums over an index."""
     base = factor.base if factor.is_Pow else factor
     is_call = base.is_Function or sigmoid_argument(factor) is not None
     kinds = isinstance(base, sp.Sum | sp.Product), is_call, base.is_Add, not base.is_Atom
     place = next((5 - k for k, holds in enumerate(kinds) if holds), 1)
-    return 0 if factor.is_number else place, sp.default_sort_key(base)
+    return -1 if factor.is_number else place - bool(base.is_Symbol and base.is_integer), sp.default_sort_key(base)
