@@ -104,8 +104,8 @@ def _index_counts(
     parts = [_index_counts(arg, known, opened) for arg in x.args]
     if x.is_Mul:
         return sum(parts, Counter())
-    if x.is_Pow and x.exp.is_Integer and x.exp > 0:
-        return Counter({size: n * int(x.exp) for size, n in parts[0].items()})
+    if x.is_Pow and x.exp.is_Rational:
+        return Counter({size: n * abs(x.exp.p) for size, n in parts[0].items()})
     most = reduce(or_, parts, Counter())
     # The argument of a function is an identity of its own.
     return most if x.is_Add or max(most.values(), default=0) > _LENGTH - 2 else Counter()
@@ -145,11 +145,14 @@ class _Evaluation:
             return reduce(_times, args)
         if x.is_Pow and x.exp.is_Rational:
             base = args[0]
-            if x.exp.is_Integer and x.exp < 0 and not x.has(Entry):
+            if x.exp.q > 1:
+                base = self._function(("root", x.exp.q), base)
+            if x.exp < 0:
                 base = _reciprocal(base)
-            elif x.exp < 0 or x.exp.q > 1:
-                base = self._function(("root", x.exp.q, x.exp.p < 0), base)
             return _power(base, abs(x.exp.p))
+        if type(x) is sp.exp:  # so that exp(-z) is 1 / exp(z)
+            up, down = (self._function(sp.exp, sign * args[0] % _PRIME) for sign in (1, -1))
+            return _times(up, _reciprocal(down))
         if type(x) is StepFunction:
             z, below, at, above = args
             rise, fall = self._function("step", z), self._function("step", -z % _PRIME)
@@ -220,7 +223,8 @@ def _power(x: Data, n: int) -> Data:
 
 
 def _reciprocal(x: Data) -> Data:
-    return _power(x, _PRIME - 2)
+    """A pole gets an arbitrary value."""
+    return _power(np.where(x == 0, _PRIME // 3, x), -1)
 
 
 def _placed(y: Data, positions: Sequence[Expr], axes: Sequence[Expr]) -> Data:

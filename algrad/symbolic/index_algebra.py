@@ -193,6 +193,8 @@ class IndexAlgebra(Factorisations):
             if _nesting(x.entry) > 1 or _is_radicand(kind, x.entry):  # in place, so that later uses share the node
                 x.entry = self.nodes.define("group", x.entry)
         entry = form(*(x.at(at) for x in args))
+        if kind is arithmetic.Add and self.were_symmetric:
+            entry = self.optional.without_needless(entry)
         if kind is arithmetic.Divide and _is_mean(*(x.entry for x in args)):
             entry = self.nodes.define("group", entry)  # so that `x - mean(x)` stays as it is
         return self._array(entry, result)

@@ -222,14 +222,15 @@ def common_factor(total: Expr) -> tuple[Expr, Expr]:
 
 
 def leading_sign(x: Expr) -> int:
-    """The sign of a sum's constant, or else of its longest term, or of the last in the alphabet.
+    """The sign of a sum's constant, or else of its largest term, or of the last in the alphabet.
 
     It is 1 for `1 - p`, `X w - y` and `x - mu`.
     """
 
-    def rank(term: Expr) -> tuple[bool, int, str, object]:
+    def rank(term: Expr) -> tuple[bool, int, int, str, object]:
         unsigned = term.as_coeff_Mul()[1]
         name = getattr(unsigned.node.body, "name", "") if type(unsigned) is Entry else ""
-        return unsigned == 1, weight(unsigned), name, sp.default_sort_key(unsigned)
+        axes = len(indices(unsigned))
+        return unsigned == 1, axes, weight(unsigned), name, sp.default_sort_key(unsigned)
 
     return -1 if max(sp.Add.make_args(x), key=rank).as_coeff_Mul()[0].is_negative else 1

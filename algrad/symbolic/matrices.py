@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import count
 
 import sympy as sp
 from sympy.core.cache import cacheit
@@ -12,7 +14,8 @@ from algrad.symbolic import array_functions, matrix_classes
 from algrad.symbolic.let import SymmetricMatrix
 from algrad.symbolic.measure import marks
 from algrad.symbolic.numbers import Expr
-from algrad.symbolic.printing.layout import is_name
+from algrad.symbolic.printing.layout import count_free, is_name
+from algrad.symbolic.scalar_functions import Z
 
 
 def split_scalar(x: Expr) -> tuple[Expr, list[Expr]]:
@@ -34,6 +37,8 @@ def product(*factors: Expr) -> Expr:
             if len(kept) >= n and (short := _multiplied(*kept[-n:])) is not None:
                 coefficient, kept[-n:] = split_scalar(product(*short)) if short else (1, [])
                 scale *= coefficient
+    if len(kept) == 2 and all(isinstance(x, sp.OneMatrix) for x in kept) and kept[0].cols == 1:
+        kept = [matrix_classes.OneMatrix(kept[0].rows, kept[1].cols)]
     if scale == 0:
         return sp.ZeroMatrix(chain[0].rows, chain[-1].cols)
     kept = kept or [matrix_classes.Identity(chain[0].rows)]
@@ -87,8 +92,6 @@ def _multiplied(*chain: Expr) -> list[Expr] | None:
     first, *middle, last = chain
     if not middle and _are_inverses(first, last):
         return []
-    if not middle and all(isinstance(x, sp.OneMatrix) for x in chain) and first.cols == 1:
-        return [matrix_classes.OneMatrix(first.rows, last.cols)]
     left, right = (x.arg if isinstance(x, sp.Transpose) else x for x in (first, last))
     sides = isinstance(first, sp.Transpose), isinstance(last, sp.Transpose)
     if not middle and left == right:
@@ -160,7 +163,9 @@ def _with_common_scale(chains: dict[tuple[Expr, ...], Expr]) -> Expr:
 
     if len(set(sizes)) == 1:
         return with_factor(sizes[0])
-    return min(map(with_factor, dict.fromkeys([sp.S.One, *sizes])), key=marks)
+    # Not 1/n, though: `x - mean` is plainer than `(n x - sum) / n`.
+    choices = [size for size in sizes if not (1 / size).is_integer]
+    return min(map(with_factor, dict.fromkeys([sp.S.One, *choices])), key=marks)
 
 
 def hadamard(*factors: Expr) -> Expr:
@@ -189,8 +194,43 @@ def power(x: Expr, exponent: Expr) -> Expr:
     if exponent == 1:
         return x
     if scale != 1 and sp.sympify(exponent).is_Integer:
-        return product(scale**exponent, matrix_classes.HadamardPower(product(*matrices), exponent))
+        return product(scale**exponent, power(product(*matrices), exponent))
+    if _transposes(flipped := transpose(x)) < _transposes(x):
+        return sp.Transpose(matrix_classes.HadamardPower(flipped, exponent))
     return matrix_classes.HadamardPower(x, exponent)
+
+
+def elementwise(body: Expr, x: Expr, z: Expr = Z) -> Expr:
+    """The function `body` of `z`, applied to each element. A transpose or a sign comes outside."""
+    if _transposes(flipped := transpose(x)) < _transposes(x):
+        return sp.Transpose(_applied(body, flipped, z))
+    scale, (inner, *others) = split_scalar(x)
+    if body == sp.exp(z) and scale.is_Integer and not others and hasattr(inner, "function"):
+        if inner.function.expr == sp.log(*inner.function.variables):
+            return power(inner.expr, scale)
+    if _is_negative(x) and body.args == (z,):
+        for sign in 1, -1:
+            if body.func(-z) == sign * body:
+                return product(sign, _applied(body, product(-1, x), z))
+    return _applied(body, x, z)
+
+
+def _applied(body: Expr, x: Expr, z: Expr) -> Expr:
+    """Calling a `Lambda` replaces its variable everywhere, so an inner one must have another."""
+    inner = {variable for f in body.atoms(sp.Lambda) for variable in f.variables}
+    own = next(v for k in count() if (v := sp.Dummy("z", dummy_index=k)) not in inner)
+
+    def renamed(y: Expr) -> Expr:
+        if y == z or not count_free(y, z):
+            return own if y == z else y
+        return y.func(*map(renamed, y.args))
+
+    return matrix_classes.ElementwiseApplyFunction(sp.Lambda(own, renamed(body)), x)
+
+
+def triangle(kind: type, x: Expr, k: Expr) -> Expr:
+    scale, matrices = split_scalar(x)
+    return product(scale, kind(product(*matrices), k))
 
 
 @cacheit
@@ -219,10 +259,28 @@ def transpose(x: Expr) -> Expr:
         return x
     if isinstance(x, sp.MatAdd | sp.HadamardProduct | matrix_classes.ElementwiseApplyFunction):
         # Move it inside, if that takes away more transposes than it adds.
-        inside = x.func(*(transpose(arg) if arg.is_Matrix else arg for arg in x.args))
-        if _transposes(inside) <= _transposes(x):
+        if _transposes(inside := _transposed_inside(x)) <= _transposes(x):
             return inside
     return x.T if isinstance(x, sp.MatrixBase | sp.ZeroMatrix) else sp.Transpose(x)
+
+
+def _transposed_inside(x: Expr) -> Expr:
+    return map_parts(lambda arg: transpose(arg) if arg.is_Matrix else arg, x)
+
+
+def upright(x: Expr) -> Expr:
+    """`(X - 1 mu.T).T` for `X.T - mu 1.T`, so that the same sum looks the same everywhere."""
+    if not isinstance(x, sp.MatAdd | sp.HadamardProduct) or 1 in x.shape:
+        return x
+
+    def transposed_matrices(y: Expr) -> int:
+        parts = sp.preorder_traversal(y)
+        return sum(isinstance(part, sp.Transpose) and 1 not in part.shape for part in parts)
+
+    scale, chain = split_scalar(inside := _transposed_inside(x))
+    if transposed_matrices(inside) < transposed_matrices(x) and len(chain) == 1:
+        return product(scale, sp.Transpose(*chain))
+    return x
 
 
 def _transposes(x: Expr) -> int:
@@ -260,6 +318,9 @@ _CONSTRUCTORS: dict[type, Callable[..., Expr]] = {
     sp.Transpose: transpose,
     sp.Trace: trace,
     sp.DiagMatrix: diagonal,
+    matrix_classes.ElementwiseApplyFunction: lambda f, x: elementwise(f.expr, x, *f.variables),
+    array_functions.Triu: partial(triangle, array_functions.Triu),
+    array_functions.Tril: partial(triangle, array_functions.Tril),
     sp.Inverse: lambda x, _: inverse(x),
 }
 

@@ -18,10 +18,12 @@ from algrad.symbolic.index_notation import (
     RavelIndex,
     UnravelIndex,
     indices,
+    unused_index,
     weight,
 )
 from algrad.symbolic.matrices import (
     diagonal,
+    elementwise,
     hadamard,
     inverse,
     power,
@@ -29,6 +31,7 @@ from algrad.symbolic.matrices import (
     total,
     trace,
     transpose,
+    triangle,
 )
 from algrad.symbolic.numbers import Expr
 from algrad.symbolic.printing.layout import sigmoid_argument
@@ -97,6 +100,8 @@ class MatrixWriter(SumWriter):
             return array_functions.OneHot(self._matrix(labels, r, _NONE), c.size)
         if (labels := _labels(x, c, r)) is not None:
             return transpose(self._matrix(x, c, r))
+        if type(x) is Entry and (picked := self._picked_by_labels(x, r, c)) is not None:
+            return picked
         if type(x) in (Entry, Delta):
             return self._entry_as_matrix(x, r, c)
         if x.is_Add:
@@ -117,16 +122,15 @@ class MatrixWriter(SumWriter):
         if function.is_Pow and function.base == Z:
             return power(matrix, function.exp)
         if sigmoid_argument(function) is not None:
-            sigmoid = sp.Lambda(Z, 1 / function.base)
-            return power(matrix_classes.ElementwiseApplyFunction(sigmoid, matrix), -function.exp)
-        return matrix_classes.ElementwiseApplyFunction(sp.Lambda(Z, function), matrix)
+            return power(elementwise(1 / function.base, matrix), -function.exp)
+        return elementwise(function, matrix)
 
     def _product(self, x: Expr, r: Axis, c: Axis) -> Expr:
         parts = sp.Mul.make_args(x)
         for factor in parts:
             if triangles := _triangles(factor, r, c):
                 whole = self._matrix(x / factor, r, c)
-                return total(*(product(scale, kind(whole, k)) for scale, kind, k in triangles))
+                return total(*(product(scale, triangle(kind, whole, k)) for scale, kind, k in triangles))
             if factor.is_Add and c != _NONE and factor.has(Delta(r, c, r.size)):
                 return total(*(self._matrix(x / factor * term, r, c) for term in factor.args))
         if c != _NONE and r.size == c.size and (delta := Delta(r, c, r.size)) in parts:
@@ -151,6 +155,18 @@ class MatrixWriter(SumWriter):
         """A list that holds the elementwise product of the parts, or nothing if there are none."""
         matrices = [self._matrix(part, r, c) for part in parts]
         return [hadamard(*matrices)] if matrices else []
+
+    def _picked_by_labels(self, x: Entry, r: Axis, c: Axis) -> Expr:
+        """`W[labels]` as `onehot(labels) W`, or None."""
+        labels = [place for place, p in enumerate(x.positions) if p.has(Entry) and indices(p)]
+        if len(labels) != 1 or not _is_matrix_like(x):
+            return None
+        at = list(x.positions)
+        k = unused_index(size_of(x.node.slots[labels[0]]), x)
+        label, at[labels[0]] = at[labels[0]], k
+        if k == _NONE:
+            return None
+        return self._contraction(Delta(k, label, k.size) * Entry(x.node, *at), k, r, c)
 
     def _entry_as_matrix(self, x: Expr, r: Axis, c: Axis) -> Expr:
         """An entry or a delta as its matrix, or as a transpose, slice or diagonal of that."""
@@ -207,7 +223,8 @@ class MatrixWriter(SumWriter):
 def _is_matrix_like(x: Expr) -> bool:
     return all(
         len(entry.positions) <= 2
-        and not any(p.has(Entry, UnravelIndex, RavelIndex) for p in entry.positions)
+        and not any(p.has(UnravelIndex, RavelIndex) for p in entry.positions)
+        and not any(p.has(Entry) and len(indices(p)) != 1 for p in entry.positions)
         for entry in x.atoms(Entry)
     )
 

@@ -8,7 +8,7 @@ from sympy.core.cache import cacheit
 from algrad.symbolic.array_functions import ArrayFunction
 from algrad.symbolic.matrix_classes import ElementwiseApplyFunction
 from algrad.symbolic.numbers import Expr
-from algrad.symbolic.printing.layout import is_name, sigmoid_argument
+from algrad.symbolic.printing.layout import count_free, is_name, sigmoid_argument
 
 
 def shown_parts(x: Expr) -> list[Expr]:
@@ -16,7 +16,7 @@ def shown_parts(x: Expr) -> list[Expr]:
     if is_name(x) or isinstance(x, sp.Identity | sp.OneMatrix | sp.ZeroMatrix):
         return []
     if isinstance(x, ElementwiseApplyFunction):
-        return [x.function.expr, *[x.expr] * x.function.expr.count(*x.function.variables)]
+        return [x.function.expr, *[x.expr] * count_free(x.function.expr, *x.function.variables)]
     if isinstance(x, sp.FunctionMatrix):
         return [x.lamda.expr]
     if isinstance(x, ArrayFunction):
@@ -25,7 +25,7 @@ def shown_parts(x: Expr) -> list[Expr]:
         return list(x)
     if (u := sigmoid_argument(x)) is not None:
         return [u]
-    return list(x.args[:1] if isinstance(x, sp.Inverse | sp.Sum) else x.args)
+    return list(x.args[:1] if isinstance(x, sp.Inverse | sp.Sum | sp.MatrixSlice) else x.args)
 
 
 @cacheit
@@ -43,4 +43,4 @@ def marks(x: Expr) -> int:
         return inside + 1 - len(parts)
     if isinstance(x, sp.Mul) or (x.is_Pow and sigmoid_argument(x) is None):
         return inside
-    return inside + (1 if isinstance(x, sp.Transpose | sp.Trace | sp.HadamardPower) else 3)
+    return inside + (1 if isinstance(x, sp.Transpose | sp.Trace | sp.MatrixSlice | sp.HadamardPower) else 3)

@@ -10,7 +10,6 @@ import sympy as sp
 from sympy.core.symbol import Str
 
 from algrad.symbolic import sum_classes
-from algrad.symbolic.array_functions import Factor, Softmax
 from algrad.symbolic.contraction import NodeTable
 from algrad.symbolic.index_notation import ArrayNode, Entry
 from algrad.symbolic.indexed_array import IndexedArray, axes
@@ -22,7 +21,7 @@ from algrad.symbolic.numbers import Expr
 from algrad.symbolic.piecewise import Choice
 from algrad.symbolic.printing.hooks import typeset
 from algrad.symbolic.printing.latex_names import latex_name
-from algrad.symbolic.rewriting import bottom_up, regrouped, with_broadcast_scalar, with_norm
+from algrad.symbolic.rewriting import bottom_up, regrouped, with_broadcast_scalar, with_norm, with_upright_factors
 from algrad.symbolic.sum_notation import FACTORS
 from algrad.symbolic.worksheet import LONGEST_LINE, Worksheet
 
@@ -46,6 +45,7 @@ def to_sympy(
     """A formula for each result. Parts are named after the `variables`, and never as `taken`."""
     sheet = _first_draft(nodes, results, variables, taken)
     sheet.rewrite(bottom_up(regrouped))
+    sheet.rewrite(bottom_up(with_upright_factors))
     if is_real:
         sheet.rewrite(bottom_up(with_norm))
         sheet.find_statistics()
@@ -182,13 +182,7 @@ def _final_names(sheet: Worksheet, names: Sequence[Expr], taken: set[str]) -> di
     used = set(map(latex_name, taken | dummies))
     groups: dict[str | int, list[Expr]] = defaultdict(list)
     for name in names:
-        value = sheet.definitions[name]
-        usual = value.letter if isinstance(value, Factor) else _rank(name)
-        if isinstance(value, Softmax):
-            usual = "pP"[value.args[1]]
-        if isinstance(value, sp.MatrixSlice) and value.cols == 1:
-            whole = sheet.definitions.get(value.parent)
-            usual = whole.letter.lower() if isinstance(whole, Factor) else usual
+        usual = sheet.usual_letter(sheet.definitions[name]) or _rank(name)
         groups[sheet.wishes.get(name, usual)].append(name)
     final = {}
     for wish, group in sorted(groups.items(), key=lambda item: item[1][0] not in sheet.wishes):

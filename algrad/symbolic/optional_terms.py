@@ -15,7 +15,7 @@ import sympy as sp
 
 from algrad.symbolic.contraction import NodeTable
 from algrad.symbolic.fingerprints import is_independent
-from algrad.symbolic.index_notation import ArrayNode
+from algrad.symbolic.index_notation import ArrayNode, Entry
 from algrad.symbolic.numbers import Expr
 
 
@@ -34,8 +34,14 @@ class OptionalTerms:
         marker.node.markers, self._keys[marker.node] = frozenset([marker.node]), key
         return marker
 
-    def keys_in(self, results: Sequence[Expr]) -> set[Hashable]:
-        return {self._keys[marker] for x in results for marker in markers_in(x)}
+    @property
+    def keys(self) -> set[Hashable]:
+        return set(self._keys.values())
+
+    def without_needless(self, x: Expr) -> Expr:
+        """`x` without the markers that cancel in it, as they do in a triangle plus its transpose."""
+        own = [e for e in x.atoms(Entry) if e.node in self._keys]
+        return x.xreplace({e: sp.S.Zero for e in own if is_independent(x, e.node)})
 
     def needed_by(self, results: Sequence[Expr]) -> set[Hashable]:
         return {

@@ -11,12 +11,14 @@ import sympy as sp
 from algrad.symbolic import matrix_classes
 from algrad.symbolic.array_functions import Mean, Norm, Variance
 from algrad.symbolic.matrices import (
+    elementwise,
     hadamard,
     map_parts,
     product,
     split_scalar,
     total,
     transpose,
+    upright,
 )
 from algrad.symbolic.measure import marks
 from algrad.symbolic.numbers import Expr
@@ -46,6 +48,10 @@ def regrouped(x: Expr) -> Expr:
     return min(total(*terms), x, key=marks)
 
 
+def with_upright_factors(x: Expr) -> Expr:
+    return map_parts(upright, x) if isinstance(x, sp.MatMul | sp.HadamardProduct) else x
+
+
 def _regrouped_scalar(x: Expr) -> Expr:
     """Cancels numbers that SymPy has multiplied into a sum, and takes a minus into a trace."""
     contents, rests = zip(*(f.primitive() if f.is_Add else (1, f) for f in x.args))
@@ -59,7 +65,7 @@ def _regrouped_scalar(x: Expr) -> Expr:
 
 
 def _terms(x: Expr) -> list[Expr]:
-    """Multiplies out only the sums that have products in them, so `x - mu` stays whole."""
+    """Multiplies out only the sums that have products in them, so `x - mu` and `X - 1 mu.T` stay."""
     if isinstance(x, sp.MatAdd):
         return [term for arg in x.args for term in _terms(arg)]
     scale, chain = split_scalar(x)
@@ -70,10 +76,11 @@ def _terms(x: Expr) -> list[Expr]:
 
 
 def _has_products(x: Expr) -> bool:
-    return isinstance(x, sp.MatAdd) and any(
-        len(chain := split_scalar(term)[1]) > 1 or isinstance(chain[0], sp.Identity)
-        for term in x.args
-    )
+    chains = [split_scalar(term)[1] for term in x.args] if isinstance(x, sp.MatAdd) else []
+    return any(
+        len(chain) > 1 or isinstance(chain[0], sp.Identity)
+        for chain in chains
+    ) and not any(isinstance(m, sp.OneMatrix) for chain in chains for m in chain)
 
 
 def with_norm(x: Expr) -> Expr:
@@ -130,8 +137,7 @@ def with_broadcast_scalar(x: Expr) -> Expr:
     if len(rest) == 1 and split_scalar(matrix)[0].could_extract_minus_sign():
         scale, chain = split_scalar(matrix)
         matrix, sign = product(-scale, *chain), -1
-    function = sp.Lambda(Z, sign * Z + split_scalar(offsets[0])[0])
-    return matrix_classes.ElementwiseApplyFunction(function, matrix)
+    return elementwise(sign * Z + split_scalar(offsets[0])[0], matrix)
 
 
 def replacing(value: Expr, name: Expr) -> Rule:

@@ -9,12 +9,14 @@ from collections.abc import Iterator
 import sympy as sp
 from sympy.core.cache import cacheit
 
-from algrad.symbolic.index_notation import common_factor
+from algrad.symbolic.index_notation import common_factor, factors
 from algrad.symbolic.numbers import Expr
+from algrad.symbolic.printing.layout import sigmoid_argument
 from algrad.symbolic.scalar_functions import cost
 
 _MOST_TERMS, _MOST_UNKNOWNS = 200, 9  # a larger polynomial is not worth multiplying out
 _HIGHEST_POWER = 8
+_COST_OF_MIXING = 12  # a textbook has p * (1 - p), though p * sigmoid(-z) is shorter
 
 
 @cacheit
@@ -23,6 +25,8 @@ def shortest(x: Expr) -> Expr:
     if not (x.is_Add or x.is_Mul or x.is_Pow):
         return x
     x = x.func(*map(shortest, x.args))
+    if x.is_Mul and len(pulled := factors(x)) <= len(x.args):  # so some factors have cancelled
+        x = min(x, sp.Mul(*pulled), key=cost)
     unknowns: dict[Expr, Expr] = {}
     uses: Counter[Expr] = Counter()
     rational = _with_unknowns(x, unknowns, uses)
@@ -43,7 +47,15 @@ def shortest(x: Expr) -> Expr:
         odds = {u: (u / (1 - u)) ** sign for u in logistic}
         sigmoids = {u: 1 / (1 + meanings[u] ** -sign) for u in logistic}
         forms += _forms(rational.xreplace(odds), meanings | sigmoids)
-    return min([x, *forms], key=cost)
+    return min([x, *forms], key=lambda y: cost(y) + _mixes_sigmoids(y) * _COST_OF_MIXING)
+
+
+def _mixes_sigmoids(x: Expr) -> bool:
+    """Whether `x` has `sigmoid(u)`, and beside it `sigmoid(-u)` or an exponential of `u`."""
+    sigmoids = {p: u for p in x.atoms(sp.Pow) if (u := sigmoid_argument(p)) is not None}
+    rest = x.xreplace({p: sp.Dummy() for p in sigmoids})
+    others = {sign * power.exp for power in rest.atoms(sp.exp) for sign in (1, -1)}
+    return any(u in others or -u in sigmoids.values() for u in sigmoids.values())
 
 
 def _logistic_unknowns(rational: Expr, unknowns: dict[Expr, Expr]) -> list[Expr]:

@@ -34,6 +34,8 @@ class StepFunction(sp.Expr):
             return at
         if z.is_extended_positive or z.is_extended_negative:
             return above if z.is_extended_positive else below
+        if at == above and z.is_extended_nonnegative:
+            return at
         return super().__new__(cls, z, *branches)
 
     @property
@@ -50,7 +52,8 @@ class StepFunction(sp.Expr):
         return all(branch.is_extended_nonnegative for branch in self.args[1:]) or None
 
     def _eval_power(self, exponent: Expr) -> Expr:
-        if self.is_mask and exponent.is_Integer and exponent > 0:
+        is_divisor = exponent == -1 and sp.oo in self.args[1:]  # which stands for a mask
+        if is_divisor or (self.is_mask and exponent.is_Integer and exponent > 0):
             return StepFunction(self.args[0], *(branch**exponent for branch in self.args[1:]))
         return None
 

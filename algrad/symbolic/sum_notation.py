@@ -94,6 +94,11 @@ class SumWriter:
             return self._element(x.node, x.positions)
         if type(x) in (RavelIndex, UnravelIndex):
             return self._scalar(x.spelled_out())
+        if type(x) is StepFunction and type(x.args[0]) is Delta:
+            a, b, unequal, equal = map(self._scalar, (*x.args[0].args[:2], *x.args[2:]))
+            if not (a - b).has(sp.Piecewise):
+                y = sp.Piecewise((equal, sp.Eq(a, b)), (unequal, True))
+                return y.xreplace({sp.zoo: sp.nan})
         args = [self._scalar(arg) for arg in x.args]
         if type(x) is Delta:
             return sp.KroneckerDelta(*args[:2])

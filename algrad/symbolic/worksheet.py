@@ -120,12 +120,24 @@ class Worksheet:
         while len(names) < _MOST_REPEATS:
             uses = self._uses()
             savings = {x: (n - 1) * (marks(x) - 1) for x, n in uses.items() if _may_be_named(x)}
-            savings |= {x: 99 for x, n in uses.items() if isinstance(x, Softmax) and n > 1}
+            savings |= {x: LONGEST_LINE for x, n in uses.items() if n > 1 and self._has_letter(x)}
             best = max(savings, key=savings.__getitem__, default=None)
             if best is None or savings[best] < _SHORTEST_REPEAT:
                 break
             names.append(self._define(best))
         return names
+
+    def _has_letter(self, x: Expr) -> bool:
+        return bool(self.usual_letter(x)) and not any(s.is_Dummy for s in x.free_symbols)
+
+    def usual_letter(self, x: Expr) -> str | None:
+        """What a textbook calls `x`, if it is a factor, a column of one, or a softmax."""
+        if isinstance(x, Softmax):
+            return "pP"[x.args[1]]
+        if isinstance(x, sp.MatrixSlice) and x.cols == 1 and x.rows != 1:
+            whole = self.definitions.get(x.parent)
+            return whole.letter.lower() if isinstance(whole, Factor) and whole.cols != 1 else None
+        return x.letter if isinstance(x, Factor) else None
 
     def _uses(self) -> Counter[Expr]:
         uses: Counter[Expr] = Counter()
@@ -144,7 +156,7 @@ class Worksheet:
                     self.wishes.setdefault(value, self.wishes[name])
             elif name not in candidates:
                 continue
-            elif marks(value) >= _SHORTEST_VARIABLE:
+            elif marks(value) >= _SHORTEST_VARIABLE or self.usual_letter(value):
                 hosts = [x for x in self.lines if x.has(name)]
                 is_long = any(marks(x) > 2 and marks(x) + marks(value) > LONGEST_LINE for x in hosts)
                 if self._uses()[name] > 1 or is_long:

@@ -47,8 +47,8 @@ def formula(f: Function, *specs: Tree, symmetric: Iterable[str] = ()) -> Tree:
     run = _Run(IndexAlgebra(), described, names)
     if run.g.softmaxes:  # forward mode uses the exponentials before they are known for a softmax's
         run = _Run(IndexAlgebra(run.g), described, names)
-    if optional := run.g.optional.keys_in([y.entry for y in run.results]):
-        run = _Run(IndexAlgebra(run.g, optional - run.needed_terms()), described, names)
+    if any(markers_in(y.entry) for y in run.results):
+        run = _Run(IndexAlgebra(run.g, run.g.optional.keys - run.needed_terms()), described, names)
     variables = run.variables(trace)
     taken = described.sizes | set(described.names)
     formulas = to_sympy(run.g.nodes, run.results, variables, taken, run.g.is_real)

@@ -93,6 +93,22 @@ def noise_of_a_gaussian_process(sigma, K, y):
     return -y @ alpha / 2 - np.sum(np.log(np.diag(L)))
 
 
+@lecture("d d,n d,d", symmetric="Sigma")
+def gaussian_covariance(Sigma, X, mu):
+    return np.sum(stats.multivariate_normal.logpdf(X, mu, Sigma))
+
+
+@lecture("d,n d,n,")
+def huber_regression(beta, X, y, c):
+    r = X @ beta - y
+    return np.sum(np.where(abs(r) <= c, r**2 / 2, c * (abs(r) - c / 2)))
+
+
+@lecture("d d,d,d", symmetric="Sigma")
+def reparameterisation(Sigma, eps, g):
+    return g @ cholesky(Sigma) @ eps
+
+
 @lecture("n")
 def standard_deviation(x):
     return np.std(x)
@@ -182,6 +198,22 @@ def matrix_factorisation(U, V, R, lam):
 @lecture("k m,n k,n m")
 def nonnegative_factorisation(H, W, V):
     return np.sum(V * np.log(V / (W @ H)) - V + W @ H)
+
+
+@lecture("n d,d d,n d")
+def self_attention(X, W, G):
+    return np.sum(G * (nn.softmax(X @ W @ X.T) @ X))
+
+
+@lecture("d m,m,m k,n d,int[n]", in_first(3))
+def classifier(W1, b1, W2, X, y):
+    H = np.tanh(X @ W1 + b1)
+    return nn.cross_entropy(H @ W2, y)
+
+
+@lecture("d")
+def swish(x):
+    return np.sum(nn.silu(x))
 
 
 @lecture("d,d,")

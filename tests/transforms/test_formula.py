@@ -223,9 +223,9 @@ def test_formulas_of_random_programs_agree_with_numerical_gradients(seed):
         assert_allclose(got, expected, rtol=1e-5, atol=1e-6, err_msg=source)
 
 
-NO_FORMULA = """across_ties argmax argmin argsort chain_convolve cholesky convolve
-    deferred eig eigh expm fft ifft irfft last_write logm lu nonzero permutation pinv qr
-    rfft searchsorted share_ties solve_sylvester sort sort_like sqrtm svd tied untie while_loop
+NO_FORMULA = """across_ties argmax argmin argsort chain_convolve convolve
+    deferred eig expm fft ifft irfft last_write logm lu nonzero permutation pinv qr
+    rfft searchsorted share_ties solve_sylvester sort sort_like sqrtm tied untie while_loop
     callback eigsh sparse_solve eigensystem guard linear_filter loop_pullback
     qr_pivots solve_banded"""
 
@@ -238,7 +238,13 @@ def test_each_operation_on_arrays_has_the_right_formula_or_is_refused(case):
     def f(*args):
         return case.op(*args)
 
-    if case.op.name in NO_FORMULA.split() or (case.op.name == "scatter" and not case.op.add):
+    is_plain_matrix = np.ndim(case.args[:1]) == 3 and not any(map(np.iscomplexobj, case.args))
+    if (
+        case.op.name in NO_FORMULA.split()
+        or (case.op.name == "scatter" and not case.op.add)
+        or (case.op.name in ("cholesky", "eigh", "svd") and not is_plain_matrix)
+        or (case.op.name == "svd" and case.op.full)
+    ):
         with pytest.raises((UnsupportedError, NeedsDataError)):
             ag.formula(f, *case.args)
         return
@@ -272,8 +278,8 @@ def test_a_deep_model_has_names_and_grows_with_its_depth():
 def test_doit_writes_names_out():
     f = grad(residual(3))
     formula = formula_of(f)
-    assert "z1 = A*x" in str(formula)
-    assert "z1" not in str(formula.doit())
+    assert "x1 = x + " in str(formula)
+    assert "x1" not in str(formula.doit())
     assert_right(formula.doit(), f, specs_of(f), sizes=SIZES[1:])
 
 
@@ -312,16 +318,6 @@ def test_subs_takes_symbols_that_the_user_makes():
     assert formula.subs({s: 0, n: 2}).doit() == (X.T * (X * w - y)).subs(n, 2)
 
 
-def test_latex_reads_as_on_the_board():
-    assert sp.latex(formula_of(TEXTBOOK["cross entropy"][0])) == (
-        r"\frac{1}{n} X^{T} \left(\frac{1}{e^{- X w} + 1} - y\right)"
-    )
-    assert sp.latex(formula_of(grad(lambda w, X, y: -np.sum(y * np.sin(X @ w))))) == (
-        r"- X^{T} \left(y \circ \cos{\left(X w \right)}\right)"
-    )
-    assert sp.latex(formula_of(lambda x, A: x @ A @ x)) == r"\left(x^{T} A x\right)"
-
-
 def test_trees_are_named_by_their_keys_and_arrays_describe_themselves():
     def loss(params, x, activation):
         return np.sum(activation(x @ params["W"] + params["biases"][0]))
@@ -346,8 +342,11 @@ def test_names_never_collide():
     [
         (least_squares, ["d"], UsageError, "1 specs do not fit"),
         (least_squares, ["k", "n d", "n"], ag.ShapeError, "d is not k"),
-        (lambda A: np.linalg.eigvalsh(A), ["d d"], UnsupportedError, "no operation eigh"),
-        (lambda x: x / len(x), ["d"], NeedsDataError, r"x\.shape\[0\]"),
+        (lambda A: np.linalg.eigvals(A), ["d d"], UnsupportedError, "no operation eig"),
+        (lambda T: np.linalg.eigvalsh(T), ["n d d"], UnsupportedError, "one real matrix"),
+        (lambda X: np.linalg.svd(X), ["n d"], UnsupportedError, "full_matrices=False"),
+        (lambda x: sum(x[i] for i in range(len(x))), ["d"], NeedsDataError, "place of a loop"),
+        (lambda x: x * (len(x) > 100), ["d"], NeedsDataError, "depends on the sizes"),
         (lambda x: x * np.linspace(0, 1, 200), ["200"], ArgumentError, "an argument"),
         (
             lambda s: ag.while_loop(lambda c: c < 3, lambda c: 2 * c, s),

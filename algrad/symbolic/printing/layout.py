@@ -42,6 +42,13 @@ def is_name(x: Expr) -> bool:
     return getattr(x, "is_symbol", False) and not isinstance(x, MatrixElement | sp.Indexed)
 
 
+def count_free(x: Expr, z: Expr) -> int:
+    """How often `z` occurs in `x`, apart from functions that have it as their own variable."""
+    if isinstance(x, sp.Lambda) and z in x.variables:
+        return 0
+    return 1 if x == z else sum(count_free(arg, z) for arg in x.args)
+
+
 def sigmoid_argument(x: Expr) -> Expr:
     """`u`, if `x` is a power of `1 / (1 + exp(-u))`, and otherwise None."""
     if x.is_Pow and x.exp.is_Integer and x.exp < 0 and isinstance(rest := x.base - 1, sp.exp):
@@ -127,6 +134,9 @@ class Layout:
 
     def _product(self, scale: Expr, matrices: Sequence[Expr]) -> str:
         number, rest = scale.as_coeff_Mul()
+        for factor in sp.Mul.make_args(rest):
+            if factor.is_Add and all(term.could_extract_minus_sign() for term in factor.args):
+                number, rest = -number, rest / factor * -factor
         if number.is_extended_negative:
             return self._negative(self._product(_scaled(-number, rest), matrices))
         above, below = self._number(number)
@@ -179,8 +189,10 @@ class Layout:
         return self._call("step", *x.pargs)
 
     def _print_Piecewise(self, x: Expr) -> str:
-        if [value for value, _ in x.args] == [1, 0] and x.args[1].cond == sp.true:
-            return self._form("indicator", Precedence.ATOM, self._print(x.args[0].cond))
+        if [value for value, _ in x.args] in ([1, 0], [0, 1]) and x.args[1].cond == sp.true:
+            value, condition = x.args[0]
+            holds = self._print(condition if value else ~condition)
+            return self._form("indicator", Precedence.ATOM, holds)
         cases = [
             self._forms["otherwise" if condition == sp.true else "case"].format(
                 self._print(value), self._print(condition)
@@ -236,7 +248,7 @@ class Layout:
     def _print_ElementwiseApplyFunction(self, x: Expr) -> str:
         """`tanh(X w)` as on the board, or by entries if it could be taken for a matrix product."""
         (z,), body = x.function.variables, x.function.expr
-        if body.count(z) == 1:
+        if count_free(body, z) == 1:
             with self._standing_for(z, self._print(x.expr)):
                 return self._function_of_elements(body, z, x.expr)
         at = self._unused_indices(x)[: 1 + (x.cols != 1)]
@@ -342,4 +354,4 @@ def _place_in_product(factor: Expr) -> tuple[int, object]:
     is_call = base.is_Function or sigmoid_argument(factor) is not None
     kinds = isinstance(base, sp.Sum | sp.Product), is_call, base.is_Add, not base.is_Atom
     place = next((5 - k for k, holds in enumerate(kinds) if holds), 1)
-    return -1 if factor.is_number else place - bool(base.is_Symbol and base.is_integer), sp.default_sort_key(base)
+    return -1 if factor.is_number and not is_call else place - bool(base.is_Symbol and base.is_integer), sp.default_sort_key(base)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from algrad.algebra.arraytype import V
 from algrad.algebra.operation import RESULT, Args
-from algrad.algebra.operations.special.family import STABILIZED, Special, polynomial
+from algrad.algebra.operations.special.family import STABILIZED, STABILIZED, Special, polynomial
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
@@ -92,7 +92,7 @@ class LogNdtr(Special):
     def slope(self, g: Algebra[V], x: V, y: V) -> V:
         # Far to the left, both the density and the distribution function underflow.
         left = g.divide(math.sqrt(2 / math.pi), g.bind(ERFCX, g.divide(x, -math.sqrt(2))))
-        return g.where(g.less(g.real(x), 0), left, g.divide(_normal_pdf(g, x), g.exp(y)))
+        return g.bind(STABILIZED, g.less(g.real(x), 0), left, g.divide(_normal_pdf(g, x), g.exp(y)))
 
     def expand(self, g: Algebra[V], x: V) -> V:
         return g.log(g.bind(NDTR, x))
