@@ -86,7 +86,12 @@ def test_imports_have_no_cycle():
 @pytest.mark.parametrize("layer", LEVEL)
 def test_no_package_uses_the_private_names_of_another(layer):
     defined = {"_replace", "_asdict", "_fields", "_getframe"}  # documented by Python
-    defined |= {"_print", "_module_format", "_ARRAY_API"}  # SymPy's printers, and NumPy's C API
+    defined |= {
+        "_print",
+        "_print_level",
+        "_module_format",
+        "_ARRAY_API",
+    }  # SymPy's printers, and NumPy's C API
     if layer == "compiler":
         defined.add("_lock")  # llvmlite's, for which a fork must wait
     defined |= {"_data"} if layer == "tables" else set()  # of xarray's Variable

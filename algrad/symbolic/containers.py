@@ -43,7 +43,9 @@ class _Formulas:
         pairs = [(p, y) for p, y in zip(structure.paths(), leaves) if isinstance(y, sp.Basic)]
         if not pairs:
             return str(printer._print(results))
-        paper = paper_printer([*(y for _, y in pairs), *definitions, *definitions.values()], printer)
+        paper = paper_printer(
+            [*(y for _, y in pairs), *definitions, *definitions.values()], printer
+        )
         return paper.lines([(rf"{_label(path)}{{:}} \quad", y) for path, y in pairs], definitions)
 
     def _repr_latex_(self) -> str:

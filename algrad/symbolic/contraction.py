@@ -74,9 +74,9 @@ class NodeTable:
             node.symmetric = is_symmetric(whole, *slots)
         return Entry(node, *free)
 
-    def symmetric(self, body: Expr) -> Expr:
-        """The entry of a node for `body`, which the caller knows to be symmetric."""
-        if len(indices(body)) != 2:
+    def symmetric(self, body: Expr, i: Expr, j: Expr) -> Expr:
+        """The entry of a node for `body`, which the caller knows to be symmetric in `i` and `j`."""
+        if indices(body) != {i, j}:
             return body
         entry = self.define("group", body)
         entry.node.symmetric = True
@@ -189,7 +189,9 @@ class NodeTable:
             outside = [f for f in parts if k not in indices(f)]
             total = self._sum_of_product(inside, k)
             may_cancel = any(factor.is_Add for factor in sp.Mul.make_args(inside))
-            self._sums[x, k] = sp.S.Zero if may_cancel and is_zero(total) else sp.Mul(*outside, total)
+            self._sums[x, k] = (
+                sp.S.Zero if may_cancel and is_zero(total) else sp.Mul(*outside, total)
+            )
         return self._sums[x, k]
 
     def _sum_of_product(self, x: Expr, k: IndexSymbol) -> Expr:

@@ -7,7 +7,7 @@ values are equal, so the rules for ties do nothing.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import sympy as sp
 
@@ -18,6 +18,7 @@ from algrad.algebra.operations.linalg.eigh import Eigh
 from algrad.algebra.operations.linalg.factors import Cholesky, CholeskyPullback
 from algrad.algebra.operations.linalg.matrices import half_lower, hermitian_part
 from algrad.algebra.operations.linalg.solving import INV, SolveTriangular
+from algrad.algebra.operations.linalg.spectra import Recompose
 from algrad.algebra.operations.linalg.svd import Svd
 from algrad.errors import UnsupportedError
 from algrad.symbolic.contraction import NodeTable
@@ -30,8 +31,13 @@ from algrad.symbolic.simplify import shortest
 from algrad.symbolic.step_functions import StepFunction, step
 from algrad.symbolic.sympy_algebra import Rules, SympyAlgebra
 
-TRIANGLE = "triangle"  # the first item in the key of a triangular gradient's optional terms
 _FOR_TIES = ties.Tied, ties.AcrossTies, ties.ShareTies, ties.Untie
+
+
+class TriangularGradient(NamedTuple):
+    """The key of the optional terms that make a symmetric gradient triangular."""
+
+    operation: int
 
 
 class Factorisations(SympyAlgebra):
@@ -42,6 +48,7 @@ class Factorisations(SympyAlgebra):
     applied: int  # the number of operations so far
     # For each matrix of which one triangle was read, whether it is known to be symmetric.
     were_symmetric: list[bool]
+    _has_spectral_gradient = False  # after which a triangle is taken for that of a gradient
 
     def _factors(self, op: Operation, roles: Sequence[str], a: IndexedArray, entry: Expr) -> Data:
         types = infer_types(op, [type_of(a)])
@@ -65,7 +72,7 @@ class Factorisations(SympyAlgebra):
             return a.entry
         gap = j - i if upper else i - j
         halves = step(gap, 0, 1, 1) * a.entry, step(gap, 1, 0, 0) * a.at([*stack, j, i])
-        return self.nodes.symmetric(sp.Add(*halves))
+        return self.nodes.symmetric(sp.Add(*halves), i, j)
 
     def _apply_cholesky(self, op: Cholesky, a: IndexedArray) -> Data:
         return self._factors(op, ["cholesky"], a, self._mirrored(a))[0]
@@ -113,14 +120,16 @@ class Factorisations(SympyAlgebra):
         middle += delta * shortest(diagonal.xreplace({j: i})) / 2
         inverse = self.bind(INV, low)
         y = self.matmul(self.matmul(self.matrix_transpose(inverse), matrix(middle)), inverse)
-        return matrix(self._folded(y.entry, i, j))
+        return matrix(self._folded(y.entry, i, j, True))
 
-    def _folded(self, x: Expr, i: IndexSymbol, j: IndexSymbol) -> Expr:
+    def _folded(self, x: Expr, i: IndexSymbol, j: IndexSymbol, is_gradient: bool) -> Expr:
         """The symmetric matrix `x`, with its upper triangle added to its lower one."""
-        weight = self.optional.factor((TRIANGLE, self.applied))
+        weight = self.optional.factor(
+            TriangularGradient(self.applied) if is_gradient else self.applied
+        )
         if weight == 0:
             return x
-        x = self.nodes.symmetric(x)
+        x = self.nodes.symmetric(x, i, j)
         return x * (step(i - j, 0, 1, 2) if weight == 1 else 1 + weight * step(i - j, -1, 0, 1))
 
     def half_lower_of_symmetric(self, condition: Expr, on: Expr, off: Expr) -> Expr:
@@ -130,16 +139,21 @@ class Factorisations(SympyAlgebra):
         i, j = sorted(condition.args[:2], key=lambda p: getattr(p, "number", 0))
         if not (is_symmetric(on, i, j) and is_zero(off - step(i - j, 0, 1, 1) * 2 * on)):
             return None
-        return self._folded(on, i, j)
+        return self._folded(on, i, j, self._has_spectral_gradient)
 
     def _apply_without_ties(self, op: Operation, w: IndexedArray, *args: IndexedArray) -> Data:
         if not _is_factor(w, "eigenvalues", "singular values"):
             return NotImplemented
+        self._has_spectral_gradient |= type(op) is ties.AcrossTies
         if type(op) is ties.ShareTies:
             return args[0]
         of = infer_types(op, [*map(type_of, (w, *args))])
         identity = Delta(*axes(of.shape)[-2:], exact(of.shape[-1]))
         return IndexedArray(identity if type(op) is ties.Untie else sp.S.Zero, of.shape, of.dtype)
+
+    def _apply_recompose(self, op: Operation, *args: IndexedArray) -> Data:
+        self._has_spectral_gradient = True
+        return NotImplemented
 
     _rules: ClassVar[Rules] = {
         **SympyAlgebra._rules,
@@ -147,6 +161,7 @@ class Factorisations(SympyAlgebra):
         CholeskyPullback: _apply_cholesky_pullback,
         Eigh: _apply_eigh,
         Svd: _apply_svd,
+        Recompose: _apply_recompose,
         SolveTriangular: _apply_solve_triangular,
         **dict.fromkeys(_FOR_TIES, _apply_without_ties),
     }

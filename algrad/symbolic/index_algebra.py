@@ -190,7 +190,9 @@ class IndexAlgebra(Factorisations):
             if (half := self.half_lower_of_symmetric(*(x.at(at) for x in args))) is not None:
                 return self._array(half, result)
         for x in args if kind not in _ARITHMETIC else ():
-            if _nesting(x.entry) > 1 or _is_radicand(kind, x.entry):  # in place, so that later uses share the node
+            if _nesting(x.entry) > 1 or _is_radicand(
+                kind, x.entry
+            ):  # in place, so that later uses share the node
                 x.entry = self.nodes.define("group", x.entry)
         entry = form(*(x.at(at) for x in args))
         if kind is arithmetic.Add and self.were_symmetric:
@@ -382,7 +384,9 @@ def _is_mean(total: Expr, size: Expr) -> bool:
 
 def _is_radicand(kind: type[Operation], x: Expr) -> bool:
     """Whether `x` is like the variance in `sqrt(var + eps)`, and is best not multiplied out."""
-    return kind is analytic.Sqrt and x.is_Add and any(e.node.role != "given" for e in x.atoms(Entry))
+    return (
+        kind is analytic.Sqrt and x.is_Add and any(e.node.role != "given" for e in x.atoms(Entry))
+    )
 
 
 def _nesting(x: Expr) -> int:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import sympy as sp
-
 from algrad.algebra.arraytype import ArrayType, DType, count
 from algrad.algebra.indices import Basic, Span
 from algrad.shapes.sizes import Dim, Shape
@@ -75,7 +73,5 @@ def gather_positions(
     """The position in `x` of the element `at` of a gather. Keys may count from the end."""
     stop = axis + max(len(key.shape) for key in keys)
     picked = [key.at(at[axis:stop]) for key in keys]
-    wrapped = [
-        p if p.is_nonnegative else Mod(p, exact(n)) for p, n in zip(picked, x.shape[axis:])
-    ]
+    wrapped = [p if p.is_nonnegative else Mod(p, exact(n)) for p, n in zip(picked, x.shape[axis:])]
     return [*at[:axis], *wrapped, *at[stop:]]

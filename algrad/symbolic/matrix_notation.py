@@ -130,7 +130,9 @@ class MatrixWriter(SumWriter):
         for factor in parts:
             if triangles := _triangles(factor, r, c):
                 whole = self._matrix(x / factor, r, c)
-                return total(*(product(scale, triangle(kind, whole, k)) for scale, kind, k in triangles))
+                return total(
+                    *(product(scale, triangle(kind, whole, k)) for scale, kind, k in triangles)
+                )
             if factor.is_Add and c != _NONE and factor.has(Delta(r, c, r.size)):
                 return total(*(self._matrix(x / factor * term, r, c) for term in factor.args))
         if c != _NONE and r.size == c.size and (delta := Delta(r, c, r.size)) in parts:

@@ -43,4 +43,6 @@ def marks(x: Expr) -> int:
         return inside + 1 - len(parts)
     if isinstance(x, sp.Mul) or (x.is_Pow and sigmoid_argument(x) is None):
         return inside
-    return inside + (1 if isinstance(x, sp.Transpose | sp.Trace | sp.MatrixSlice | sp.HadamardPower) else 3)
+    return inside + (
+        1 if isinstance(x, sp.Transpose | sp.Trace | sp.MatrixSlice | sp.HadamardPower) else 3
+    )

@@ -21,7 +21,13 @@ from algrad.symbolic.numbers import Expr
 from algrad.symbolic.piecewise import Choice
 from algrad.symbolic.printing.hooks import typeset
 from algrad.symbolic.printing.latex_names import latex_name
-from algrad.symbolic.rewriting import bottom_up, regrouped, with_broadcast_scalar, with_norm, with_upright_factors
+from algrad.symbolic.rewriting import (
+    bottom_up,
+    regrouped,
+    with_broadcast_scalar,
+    with_norm,
+    with_upright_factors,
+)
 from algrad.symbolic.sum_notation import FACTORS
 from algrad.symbolic.worksheet import LONGEST_LINE, Worksheet
 
@@ -186,7 +192,9 @@ def _final_names(sheet: Worksheet, names: Sequence[Expr], taken: set[str]) -> di
         groups[sheet.wishes.get(name, usual)].append(name)
     final = {}
     for wish, group in sorted(groups.items(), key=lambda item: item[1][0] not in sheet.wishes):
-        candidates = (text for text in _candidates(wish, len(group)) if latex_name(text) not in used)
+        candidates = (
+            text for text in _candidates(wish, len(group)) if latex_name(text) not in used
+        )
         for name, text in zip(group, candidates):
             final[name] = name_like(text, name)
             used.add(latex_name(text))

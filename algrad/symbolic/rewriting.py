@@ -77,10 +77,9 @@ def _terms(x: Expr) -> list[Expr]:
 
 def _has_products(x: Expr) -> bool:
     chains = [split_scalar(term)[1] for term in x.args] if isinstance(x, sp.MatAdd) else []
-    return any(
-        len(chain) > 1 or isinstance(chain[0], sp.Identity)
-        for chain in chains
-    ) and not any(isinstance(m, sp.OneMatrix) for chain in chains for m in chain)
+    return any(len(chain) > 1 or isinstance(chain[0], sp.Identity) for chain in chains) and not any(
+        isinstance(m, sp.OneMatrix) for chain in chains for m in chain
+    )
 
 
 def with_norm(x: Expr) -> Expr:

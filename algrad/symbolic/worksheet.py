@@ -158,7 +158,9 @@ class Worksheet:
                 continue
             elif marks(value) >= _SHORTEST_VARIABLE or self.usual_letter(value):
                 hosts = [x for x in self.lines if x.has(name)]
-                is_long = any(marks(x) > 2 and marks(x) + marks(value) > LONGEST_LINE for x in hosts)
+                is_long = any(
+                    marks(x) > 2 and marks(x) + marks(value) > LONGEST_LINE for x in hosts
+                )
                 if self._uses()[name] > 1 or is_long:
                     continue
             del self.definitions[name]

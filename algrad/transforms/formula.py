@@ -14,7 +14,7 @@ from algrad.algebra.program import Instruction, Var
 from algrad.algebra.trees import Tree
 from algrad.errors import AlgradError, ArgumentError, located
 from algrad.symbolic.containers import as_display
-from algrad.symbolic.factorisations import TRIANGLE
+from algrad.symbolic.factorisations import TriangularGradient
 from algrad.symbolic.index_algebra import IndexAlgebra
 from algrad.symbolic.indexed_array import IndexedArray, axes
 from algrad.symbolic.naming import to_sympy
@@ -112,7 +112,7 @@ class _Run:
         if not (self._symmetric and all(self.g.were_symmetric)):
             return needed
         still_needed = self.g.optional.needed_by([*map(_symmetric_part, self.results)])
-        return {key for key in needed if key in still_needed or not _is_triangle(key)}
+        return {key for key in needed if key in still_needed or type(key) is not TriangularGradient}
 
     def variables(self, trace: FormulaTrace) -> list[tuple[str, IndexedArray]]:
         """The user's variables. One that no result needs may still be the best name for a part."""
@@ -125,10 +125,6 @@ class _Run:
         known = [(name, self._values[x]) for name, x in trace.variables() if x in self._values]
         arrays = [(name, self.g.finished(x)) for name, x in known]
         return [(name, x) for name, x in arrays if not markers_in(x.entry)]
-
-
-def _is_triangle(key: Hashable) -> bool:
-    return isinstance(key, tuple) and key[0] == TRIANGLE
 
 
 def _symmetric_part(y: IndexedArray) -> Data:

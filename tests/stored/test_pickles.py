@@ -12,8 +12,11 @@ import tarfile
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pickle_uses
 import pytest
+
+import algrad as ag
 
 HERE = Path(__file__).parent
 RELEASES = ["0.1.0"]
@@ -86,3 +89,16 @@ def test_public_functions_and_classes_keep_the_names_that_they_were_pickled_by(r
     names = [(namespace, module, x) for namespace, module, *entries in lines for x in entries]
     assert len(names) > 300
     assert [name for name in names if not is_kept(*name)] == []
+
+
+def test_formulas_of_the_first_release_open_and_evaluate():
+    def deep(x, A):
+        for _ in range(4):
+            x = np.tanh(A @ x)
+        return np.sum(x) / (x @ x)
+
+    formulas = pickle.loads((HERE / "formulas-0.1.0.pickle").read_bytes())
+    x, A = np.array([0.5, -0.2]), np.array([[1.0, 0.3], [-0.4, 2.0]])
+    gradient, scalar = ag.from_sympy(formulas, "x", "A")(x, A)
+    assert gradient == pytest.approx(ag.grad(deep)(x, A))
+    assert scalar == pytest.approx(0.5 * np.linalg.det(A + A.T))

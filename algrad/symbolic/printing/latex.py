@@ -212,7 +212,9 @@ class PaperPrinter(Layout, LatexPrinter):
     def lines(self, results: Sequence[tuple[str, Expr]], definitions: Mapping[Expr, Expr]) -> str:
         """Each result after its label, and then the definitions."""
         # After a label, LaTeX would space a minus sign as a subtraction.
-        lines = [f"{label} & {re.sub('^-', '{-}', self._print(y))}".lstrip() for label, y in results]
+        lines = [
+            f"{label} & {re.sub('^-', '{-}', self._print(y))}".lstrip() for label, y in results
+        ]
         lines[-1] += r", \quad \text{where}" if definitions else ""
         lines += [rf"& \quad {name} = {value}" for name, value in self._definitions(definitions)]
         body = r" \\ ".join(lines)

@@ -27,7 +27,8 @@ def as_word(text: str, font: str = "mathrm") -> str:
 
 def _letter(name: str) -> str | None:
     """The one letter that `name` spells, perhaps under an accent, or None."""
-    if len(name) == 1 and (greek := re.match(r"GREEK (\w+) LETTER (\w+)$", unicodedata.name(name))):
+    title = unicodedata.name(name, "") if len(name) == 1 else ""
+    if greek := re.match(r"GREEK (\w+) LETTER (\w+)$", title):
         return _LETTERS.get(greek[2].lower() if greek[1] == "SMALL" else greek[2].title(), name)
     if len(name) == 1 and name.isalpha():
         return name

@@ -183,7 +183,9 @@ class Layout:
     def _print_Mod(self, x: Expr) -> str:
         if getattr(x, "is_position", False):  # that -1 means the last is no news to a reader
             return self._print(x.args[0])
-        return self._form("mod", Precedence.SUM, *(self._within(a, Precedence.POWER) for a in x.args))
+        return self._form(
+            "mod", Precedence.SUM, *(self._within(a, Precedence.POWER) for a in x.args)
+        )
 
     def _print_Heaviside(self, x: Expr) -> str:
         return self._call("step", *x.pargs)
@@ -259,7 +261,7 @@ class Layout:
         return self._print(body)
 
     def _unused_indices(self, x: Expr) -> list[Expr]:
-        taken = {symbol.name for symbol in x.atoms(sp.Symbol, sp.MatrixSymbol)}
+        taken = {part.name for part in sp.preorder_traversal(x) if is_name(part)}
         return [sp.Dummy(name) for name in (*"ijlmpq", "i_1", "i_2") if name not in taken]
 
     def _by_entries(self, entry: str, axes: Any) -> str:
@@ -354,4 +356,6 @@ def _place_in_product(factor: Expr) -> tuple[int, object]:
     is_call = base.is_Function or sigmoid_argument(factor) is not None
     kinds = isinstance(base, sp.Sum | sp.Product), is_call, base.is_Add, not base.is_Atom
     place = next((5 - k for k, holds in enumerate(kinds) if holds), 1)
-    return -1 if factor.is_number and not is_call else place - bool(base.is_Symbol and base.is_integer), sp.default_sort_key(base)
+    return -1 if factor.is_number and not is_call else place - bool(
+        base.is_Symbol and base.is_integer
+    ), sp.default_sort_key(base)

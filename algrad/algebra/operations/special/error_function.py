@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from algrad.algebra.arraytype import V
 from algrad.algebra.operation import RESULT, Args
-from algrad.algebra.operations.special.family import STABILIZED, STABILIZED, Special, polynomial
+from algrad.algebra.operations.special.family import STABILIZED, Special, polynomial
 
 if TYPE_CHECKING:
     from algrad.algebra.protocols import Algebra
