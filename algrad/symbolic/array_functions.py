@@ -7,10 +7,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 import sympy as sp
+from sympy.core.cache import cacheit
 
 from algrad.symbolic.matrix_classes import MatrixElement, OfMatrix
 from algrad.symbolic.numbers import Expr
 from algrad.symbolic.printing.hooks import Printer
+
+
+@cacheit
+def _smaller(rows: Expr, columns: Expr) -> Expr:
+    """`Min` takes milliseconds, and a shape is asked for very often."""
+    return sp.Min(rows, columns)
 
 
 class ArrayFunction(OfMatrix):
@@ -187,7 +194,7 @@ class SingularValues(SpectralFactor):
 
     @property
     def shape(self) -> tuple[Expr, ...]:
-        return sp.Min(*self.args[0].shape), sp.S.One
+        return _smaller(*self.args[0].shape), sp.S.One
 
 
 class LeftVectors(SingularValues):
@@ -196,7 +203,7 @@ class LeftVectors(SingularValues):
 
     @property
     def shape(self) -> tuple[Expr, ...]:
-        return self.args[0].rows, sp.Min(*self.args[0].shape)
+        return self.args[0].rows, _smaller(*self.args[0].shape)
 
 
 class RightVectors(SingularValues):
@@ -205,4 +212,4 @@ class RightVectors(SingularValues):
 
     @property
     def shape(self) -> tuple[Expr, ...]:
-        return self.args[0].cols, sp.Min(*self.args[0].shape)
+        return self.args[0].cols, _smaller(*self.args[0].shape)

@@ -198,9 +198,8 @@ class NodeTable:
         """The sum over `k` of a product in which every factor has that index."""
         if x == 1:
             return k.size
-        if type(x) is Entry and x.node.role == "softmax" and x.positions[-1] == k:
-            if k.size == x.node.slots[-1].size and not any(p.has(k) for p in x.positions[:-1]):
-                return sp.S.One
+        if _sums_to_one(x, k):
+            return sp.S.One
         if x.is_Add:
             return sp.Add(*(self._sum(term, k) for term in x.args))
         if any(p.coeff(k) == -1 for entry in x.atoms(Entry) for p in entry.positions):
@@ -271,6 +270,13 @@ def _key(
     slots = [index(k, i.size) for k, i in enumerate(free)]
     own = tuple(index(-1 - k, i.size) for k, i in enumerate(bound))
     return role, body.xreplace(dict(zip((*free, *bound), (*slots, *own)))), own
+
+
+def _sums_to_one(x: Expr, k: IndexSymbol) -> bool:
+    if type(x) is not Entry or x.node.role != "softmax":
+        return False
+    *others, last = x.positions
+    return last == k and k.size == x.node.slots[-1].size and not any(p.has(k) for p in others)
 
 
 def _cancelled_by_deltas(x: Expr) -> Expr:

@@ -134,7 +134,7 @@ class Factorisations(SympyAlgebra):
 
     def half_lower_of_symmetric(self, condition: Expr, on: Expr, off: Expr) -> Expr:
         """`where(condition, on, off)` if it is `half_lower` of a symmetric matrix, or else None."""
-        if type(condition) is not Delta or not self.were_symmetric:
+        if type(condition) is not Delta:
             return None
         i, j = sorted(condition.args[:2], key=lambda p: getattr(p, "number", 0))
         if not (is_symmetric(on, i, j) and is_zero(off - step(i - j, 0, 1, 1) * 2 * on)):

@@ -170,12 +170,11 @@ class _Evaluation:
         if node in self._opened:
             y = self.value(node.body, [*node.slots, *node.bound])
             return self._total(y, node.bound[0].size) if node.bound else y
-        if node.role == "inverse" and type(x := node.body) is Entry and x.node.role == "cholesky":
-            if x.positions in (node.slots, node.slots[::-1]):
-                weights = self._weights(node.slots[0].size)
-                rows = _times(self.value(x, node.slots), _times(weights[:, None], weights))
-                inverse = DomainMatrix.from_list(rows.tolist(), sp.GF(_PRIME)).inv()
-                return np.array(inverse.to_Matrix(), np.int64) % _PRIME
+        if _is_inverse_of_cholesky(node):
+            weights = self._weights(node.slots[0].size)
+            rows = _times(self.value(node.body, node.slots), _times(weights[:, None], weights))
+            inverse = DomainMatrix.from_list(rows.tolist(), sp.GF(_PRIME)).inv()
+            return np.array(inverse.to_Matrix(), np.int64) % _PRIME
         y = self._arbitrary(node, len(node.slots))
         if node.role == "softmax":
             return _times(y, _reciprocal(self._total(y, node.slots[-1].size))[..., None])
@@ -206,6 +205,13 @@ class _Evaluation:
             for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
                 y = (y ^ (y >> np.uint64(shift))) * np.uint64(factor)
         return (y % np.uint64(_PRIME - 1) + np.uint64(1)).astype(np.int64)[..., 0]
+
+
+def _is_inverse_of_cholesky(node: ArrayNode) -> bool:
+    """Only this inverse is computed. With every axis of one length, `X inv(X.T X) X.T` is I."""
+    x = node.body
+    is_of_factor = node.role == "inverse" and type(x) is Entry and x.node.role == "cholesky"
+    return is_of_factor and x.positions in (node.slots, node.slots[::-1])
 
 
 def _runs_along(position: Expr, slot: Expr) -> bool:

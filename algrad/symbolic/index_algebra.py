@@ -186,13 +186,13 @@ class IndexAlgebra(Factorisations):
         if kind is arithmetic.ChainDivide and (key := self._maximum_with_ties(args[1].entry)):
             share = self.optional.factor(key) * args[0].at(at)
             return self._array(form(share, args[1].at(at)), result)
-        if kind is comparison.Where:
-            if (half := self.half_lower_of_symmetric(*(x.at(at) for x in args))) is not None:
+        if kind is comparison.Where and self.were_symmetric:
+            half = self.half_lower_of_symmetric(*(x.at(at) for x in args))
+            if half is not None:
                 return self._array(half, result)
         for x in args if kind not in _ARITHMETIC else ():
-            if _nesting(x.entry) > 1 or _is_radicand(
-                kind, x.entry
-            ):  # in place, so that later uses share the node
+            if _nesting(x.entry) > 1 or _is_radicand(kind, x.entry):
+                # In place, so that later uses share the node.
                 x.entry = self.nodes.define("group", x.entry)
         entry = form(*(x.at(at) for x in args))
         if kind is arithmetic.Add and self.were_symmetric:
@@ -202,12 +202,11 @@ class IndexAlgebra(Factorisations):
         return self._array(entry, result)
 
     def _maximum_with_ties(self, x: Expr) -> int | None:
-        """The key of the maximum whose ties `x` counts. Each term of its derivative divides by `x`."""
-        if type(x) is Entry and x.node.role == "sum":
-            if step_functions.counts_ties(x.node.body, *x.node.bound):
-                nodes = x.node.body.atoms(ArrayNode)
-                return self._maxima.get(max(nodes, key=lambda node: node.serial))
-        return None
+        """The key of the maximum whose ties `x` counts. Its derivative is divided by `x`."""
+        is_sum = type(x) is Entry and x.node.role == "sum"
+        if not (is_sum and step_functions.counts_ties(x.node.body, *x.node.bound)):
+            return None
+        return self._maxima.get(max(x.node.body.atoms(ArrayNode), key=lambda node: node.serial))
 
     def _apply_astype(self, op: conversion.Astype, x: IndexedArray) -> IndexedArray:
         if op.dtype.kind == "b":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from algrad.algebra.arraytype import ArrayType, DType, count
 from algrad.algebra.indices import Basic, Span
@@ -36,7 +37,12 @@ class IndexedArray:
 
 
 def axes(shape: Shape, first: int = 0) -> list[Expr]:
-    return [index(k, exact(n)) for k, n in enumerate(shape, first)]
+    return [index(k, _length(n)) for k, n in enumerate(shape, first)]
+
+
+@lru_cache(maxsize=256)
+def _length(n: Dim) -> Expr:
+    return exact(n)
 
 
 def reshape_groups(source: Shape, target: Shape) -> Iterator[tuple[list[int], list[int]]]:

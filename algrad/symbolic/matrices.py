@@ -205,14 +205,19 @@ def elementwise(body: Expr, x: Expr, z: Expr = Z) -> Expr:
     if _transposes(flipped := transpose(x)) < _transposes(x):
         return sp.Transpose(_applied(body, flipped, z))
     scale, (inner, *others) = split_scalar(x)
-    if body == sp.exp(z) and scale.is_Integer and not others and hasattr(inner, "function"):
-        if inner.function.expr == sp.log(*inner.function.variables):
-            return power(inner.expr, scale)
+    if body == sp.exp(z) and scale.is_Integer and not others and is_applied(sp.log, inner):
+        return power(inner.expr, scale)
     if _is_negative(x) and body.args == (z,):
         for sign in 1, -1:
             if body.func(-z) == sign * body:
                 return product(sign, _applied(body, product(-1, x), z))
     return _applied(body, x, z)
+
+
+def is_applied(function: type, x: Expr) -> bool:
+    """Whether `x` is just this function of each element of some matrix."""
+    is_elementwise = isinstance(x, matrix_classes.ElementwiseApplyFunction)
+    return is_elementwise and x.function.expr == function(*x.function.variables)
 
 
 def _applied(body: Expr, x: Expr, z: Expr) -> Expr:
@@ -259,7 +264,8 @@ def transpose(x: Expr) -> Expr:
         return x
     if isinstance(x, sp.MatAdd | sp.HadamardProduct | matrix_classes.ElementwiseApplyFunction):
         # Move it inside, if that takes away more transposes than it adds.
-        if _transposes(inside := _transposed_inside(x)) <= _transposes(x):
+        inside = _transposed_inside(x)
+        if _transposes(inside) <= _transposes(x):
             return inside
     return x.T if isinstance(x, sp.MatrixBase | sp.ZeroMatrix) else sp.Transpose(x)
 

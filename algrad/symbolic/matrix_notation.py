@@ -133,7 +133,7 @@ class MatrixWriter(SumWriter):
                 return total(
                     *(product(scale, triangle(kind, whole, k)) for scale, kind, k in triangles)
                 )
-            if factor.is_Add and c != _NONE and factor.has(Delta(r, c, r.size)):
+            if factor.is_Add and c != _NONE and _has_mask(factor, r, c):
                 return total(*(self._matrix(x / factor * term, r, c) for term in factor.args))
         if c != _NONE and r.size == c.size and (delta := Delta(r, c, r.size)) in parts:
             rest = (x / delta).xreplace({c: r})
@@ -263,15 +263,21 @@ def _triangles(x: Expr, r: Axis, c: Axis) -> list[tuple[Expr, type, int]]:
     """If `x` is a mask by triangles, then each triangle's weight, function and first diagonal."""
     if type(x) is not StepFunction or not x.is_mask or _NONE in (r, c):
         return []
-    if x.args[0] not in (r - c, c - r):
+    offset, gap = x.args[0].as_coeff_Add()
+    if gap not in (r - c, c - r) or not offset.is_Integer:
         return []
-    upper, diagonal, lower = x.args[1:][:: 1 if x.args[0] == r - c else -1]
+    sign = 1 if gap == r - c else -1
+    (upper, diagonal, lower), k = x.args[1:][::sign], sign * offset
     tril, triu = array_functions.Tril, array_functions.Triu
     if abs(diagonal - lower) <= abs(diagonal - upper):
-        terms = [(diagonal, tril, 0), (lower - diagonal, tril, -1), (upper, triu, 1)]
+        terms = [(diagonal, tril, k), (lower - diagonal, tril, k - 1), (upper, triu, k + 1)]
     else:
-        terms = [(diagonal, triu, 0), (upper - diagonal, triu, 1), (lower, tril, -1)]
+        terms = [(diagonal, triu, k), (upper - diagonal, triu, k + 1), (lower, tril, k - 1)]
     return [term for term in terms if term[0]]
+
+
+def _has_mask(x: Expr, r: Axis, c: Axis) -> bool:
+    return x.has(Delta(r, c, r.size)) or any(_triangles(s, r, c) for s in x.atoms(StepFunction))
 
 
 def _picks_entries(x: Expr) -> bool:

@@ -39,7 +39,7 @@ class OptionalTerms:
         return set(self._keys.values())
 
     def without_needless(self, x: Expr) -> Expr:
-        """`x` without the markers that cancel in it, as they do in a triangle plus its transpose."""
+        """`x` without the markers that cancel in it, as in a triangle plus its transpose."""
         own = [e for e in x.atoms(Entry) if e.node in self._keys]
         return x.xreplace({e: sp.S.Zero for e in own if is_independent(x, e.node)})
 

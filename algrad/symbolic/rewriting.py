@@ -13,6 +13,7 @@ from algrad.symbolic.array_functions import Mean, Norm, Variance
 from algrad.symbolic.matrices import (
     elementwise,
     hadamard,
+    is_applied,
     map_parts,
     product,
     split_scalar,
@@ -65,7 +66,7 @@ def _regrouped_scalar(x: Expr) -> Expr:
 
 
 def _terms(x: Expr) -> list[Expr]:
-    """Multiplies out only the sums that have products in them, so `x - mu` and `X - 1 mu.T` stay."""
+    """Multiplies out only the sums of products, so `x - mu` and `X - 1 mu.T` stay."""
     if isinstance(x, sp.MatAdd):
         return [term for arg in x.args for term in _terms(arg)]
     scale, chain = split_scalar(x)
@@ -88,13 +89,12 @@ def with_norm(x: Expr) -> Expr:
         return x
     chain = split_scalar(x.arg)[1]
     half = len(chain) // 2
-    if half and [transpose(m) for m in reversed(chain[:half])] == chain[half:]:
-        if transpose(chain[0]) != chain[0] or half > 1:  # for a symmetric A, tr(A A) is as short
-            sides = product(*chain[half:]), product(*chain[:half])
-            return Norm(min(sides, key=marks), 2) ** 2
-    if isinstance(summed := _summed(x), matrix_classes.ElementwiseApplyFunction):
-        if summed.function.expr == sp.Abs(*summed.function.variables):
-            return Norm(summed.expr, 1)
+    is_mirrored = half and [transpose(m) for m in reversed(chain[:half])] == chain[half:]
+    if is_mirrored and chain != [chain[0]] * 2:  # for a symmetric A, tr(A A) is as short
+        sides = product(*chain[half:]), product(*chain[:half])
+        return Norm(min(sides, key=marks), 2) ** 2
+    if is_applied(sp.Abs, summed := _summed(x)):
+        return Norm(summed.expr, 1)
     return x
 
 
@@ -169,9 +169,8 @@ def _within_matrix(x: Expr, core: Expr, other: Expr) -> Expr:
             if chain[k : k + len(wanted)] == wanted:
                 chain[k : k + len(wanted)] = [other]
         return x if chain == split_scalar(x)[1] else product(scale, *chain)
-    if isinstance(x, sp.HadamardProduct) and isinstance(core, sp.HadamardProduct):
-        if set(core.args) <= set(x.args):
-            return hadamard(other, *(part for part in x.args if part not in core.args))
+    if type(x) is type(core) is sp.HadamardProduct and set(core.args) <= set(x.args):
+        return hadamard(other, *(part for part in x.args if part not in core.args))
     if isinstance(x, sp.MatAdd) and isinstance(core, sp.MatAdd):
         terms, parts = ({tuple(c): s for s, c in map(split_scalar, y.args)} for y in (x, core))
         if parts.keys() <= terms.keys():

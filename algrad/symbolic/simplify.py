@@ -121,5 +121,10 @@ def _factored(fraction: Expr) -> Expr:
     for polynomial, sign in (fraction.numer, 1), (fraction.denom, -1):
         content, found = polynomial.factor_list()
         parts.append(sp.QQ.to_sympy(content) ** sign)
-        parts += [factor.as_expr() ** (sign * power) for factor, power in found]
+        powers = dict(found)
+        for u in polynomial.ring.gens:  # the slope of tanh is best left as it is
+            if u + 1 in powers and powers[u + 1] == powers.get(u - 1):
+                del powers[u - 1]
+                powers[u**2 - 1] = powers.pop(u + 1)
+        parts += [factor.as_expr() ** (sign * power) for factor, power in powers.items()]
     return sp.Mul(*parts)

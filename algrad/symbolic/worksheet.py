@@ -13,8 +13,10 @@ from sympy.core.symbol import Str
 from algrad.symbolic.array_functions import Factor, Softmax
 from algrad.symbolic.let import SymmetricMatrix, name_like
 from algrad.symbolic.matrices import is_symmetric, split_scalar
+from algrad.symbolic.matrix_classes import ElementwiseApplyFunction
 from algrad.symbolic.measure import marks, shown_parts
 from algrad.symbolic.numbers import Expr
+from algrad.symbolic.printing.layout import sigmoid_argument
 from algrad.symbolic.rewriting import Rule, bottom_up, replacing, statistics
 
 LONGEST_LINE = 60
@@ -131,9 +133,14 @@ class Worksheet:
         return bool(self.usual_letter(x)) and not any(s.is_Dummy for s in x.free_symbols)
 
     def usual_letter(self, x: Expr) -> str | None:
-        """What a textbook calls `x`, if it is a factor, a column of one, or a softmax."""
+        """What a textbook calls `x`, if it is a factor, a column of one, or a probability."""
         if isinstance(x, Softmax):
             return "pP"[x.args[1]]
+        if (
+            isinstance(x, ElementwiseApplyFunction)
+            and sigmoid_argument(x.function.expr) is not None
+        ):
+            return "pP"[x.cols != 1]
         if isinstance(x, sp.MatrixSlice) and x.cols == 1 and x.rows != 1:
             whole = self.definitions.get(x.parent)
             return whole.letter.lower() if isinstance(whole, Factor) and whole.cols != 1 else None

@@ -117,11 +117,11 @@ class _Run:
     def variables(self, trace: FormulaTrace) -> list[tuple[str, IndexedArray]]:
         """The user's variables. One that no result needs may still be the best name for a part."""
         for instruction in trace.instructions:
-            is_new = instruction.results[0] not in self._values if instruction.results else False
-            if is_new and isinstance(instruction.op, Elementwise | Reshape | Permute | Slice):
-                if all(x in self._values for x in instruction.variables):
-                    with suppress(AlgradError):
-                        self._apply(instruction)
+            is_cheap = isinstance(instruction.op, Elementwise | Reshape | Permute | Slice)
+            is_ready = all(x in self._values for x in instruction.variables)
+            if is_cheap and is_ready and instruction.results[0] not in self._values:
+                with suppress(AlgradError):
+                    self._apply(instruction)
         known = [(name, self._values[x]) for name, x in trace.variables() if x in self._values]
         arrays = [(name, self.g.finished(x)) for name, x in known]
         return [(name, x) for name, x in arrays if not markers_in(x.entry)]

@@ -74,9 +74,9 @@ class FormulaTrace(Trace):
             for name, x in list(frame.f_locals.items()):
                 while is_value(x):
                     x = x.payload
-                if type(x) is Var and self._serials.get(x, -1) >= start and name[0].isalpha():
-                    if depth < self._names.get(x, (math.inf,))[0]:
-                        self._names[x] = depth, name
+                is_made_here = type(x) is Var and self._serials.get(x, -1) >= start
+                if is_made_here and name[0].isalpha() and depth < self._names.get(x, [math.inf])[0]:
+                    self._names[x] = depth, name
 
 
 def _is_nan(x: Data) -> bool:

@@ -278,7 +278,7 @@ def test_a_deep_model_has_names_and_grows_with_its_depth():
 def test_doit_writes_names_out():
     f = grad(residual(3))
     formula = formula_of(f)
-    assert "x1 = x + " in str(formula)
+    assert "x1 = tanh(z1) + x" in str(formula)
     assert "x1" not in str(formula.doit())
     assert_right(formula.doit(), f, specs_of(f), sizes=SIZES[1:])
 

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import algrad as ag
 from algrad import grad, hessian, nn
-from algrad.algebra.trees import leaves_of
+from algrad.algebra.trees import leaves_of, tree_map
 from algrad.errors import ArgumentError
 from algrad.scipy import stats
 from algrad.symbolic.printing.latex_names import latex_name
@@ -36,6 +36,7 @@ def checked(f, specs, symmetric=(), ways=WAYS, sizes=SIZES):
         arrays[name] = (
             x + 2 * np.eye(len(x)) if spec in ("d d", "k k", "n n") else x + (name == "b")
         )
+    sizes = {name: n for name, n in sizes.items() if name not in arrays}
     pairs = zip(leaves_of(formula), leaves_of(f(*arrays.values())), strict=True)
     for y, expected in pairs:
         for way in ways:
@@ -137,7 +138,7 @@ def test_formulas_through_factorisations_are_right(name):
         (lambda x: norm(x, 1) + x.mean(), "d", "mean(x) + norm(x, 1)"),
         (lambda X: np.mean((X - X.mean()) ** 2), "n d", "var(X)"),
         (lambda X: norm(X), "n d", "norm(X)"),
-        (lambda A: np.tril(A, 0) - np.triu(A, 1), "d d", "tril(A)"),
+        (lambda A: np.tril(A, 0) - np.triu(A, 1), "d d", "tril(A) - triu(A, 1)"),
         (lambda A: np.diag(A), "d d", "diag(A)"),
         (lambda W, y: W[y], "k d,int[n]", "onehot(y)*W"),
         (lambda K: cholesky(K), "d d", "chol("),
@@ -299,7 +300,7 @@ def test_a_container_of_formulas_is_one_display_and_still_a_container():
     latex = formulas._repr_latex_()
     assert isinstance(formulas, dict) and latex.count("r = W x") == 1
     assert r"\mathrm{50\%\ b}" in latex
-    assert type(ag.tree_map(str, formulas)) is dict
+    assert type(tree_map(str, formulas)) is dict
     values = ag.from_sympy(formulas, "W", "x", "x_50__b")(np.eye(2), np.ones(2), np.ones(2))
     assert type(values) is dict and values["50% b"].tolist() == [2, 2]
 

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from algrad.symbolic.numbers import Expr
 from algrad.symbolic.printing.latex import PaperPrinter
@@ -17,7 +18,7 @@ Printer: TypeAlias = Any
 
 
 def paper_printer(formulas: Iterable[Expr], asked: Printer) -> PaperPrinter:
-    """A printer that keeps the `symbol_names` and `mat_symbol_style` of the one that was `asked`."""
+    """A printer that keeps the `symbol_names` and `mat_symbol_style` of the one `asked`."""
 
     def custom(symbol: Expr) -> str | None:
         if type(symbol) not in (sp.Symbol, sp.MatrixSymbol):
@@ -89,6 +90,8 @@ def _root_class(base: type) -> type:
 
 
 def _remade(x: Expr, kind: Any) -> Expr:
+    if isinstance(x, sp.Function):  # the constructor of `Heaviside` cannot serve a subclass
+        return sp.Function.__new__(kind, *x.args, evaluate=False)
     return kind(x.name, **x.assumptions0) if x.is_Symbol else kind(*x.args)
 
 
@@ -98,7 +101,7 @@ def typeset(x: Expr) -> Expr:
     SymPy asks only the outermost object how to print, and a product such as `2 * lam * w` is none
     of algrad's classes.
     """
-    if isinstance(x, Typeset) or not (x.args or x.is_Symbol):
+    if isinstance(x, Typeset | AppliedUndef) or not (x.args or x.is_Symbol):
         return x
     root = _remade(x, _root_class(type(x)))
     return root if isinstance(root, _Root) and root == x else x

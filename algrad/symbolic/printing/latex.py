@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import sympy as sp
@@ -68,7 +69,7 @@ class PaperPrinter(Layout, LatexPrinter):
 
     def _juxtaposed(self, factors: Sequence[str]) -> str:
         text = factors[0]
-        for before, factor in zip(factors, factors[1:]):
+        for before, factor in pairwise(factors):
             if factor[0].isdigit() or factor.startswith(r"\frac"):
                 text += r" \cdot "
             else:  # two words would run together
@@ -103,12 +104,16 @@ class PaperPrinter(Layout, LatexPrinter):
             return rf"\sqrt{{{base}}}"
         power = f"{exponent.p}/{exponent.q}" if exponent.is_Rational else self._print(exponent)
         power = power.removesuffix("/1")
-        if call := re.match(rf"\\({'|'.join(f.__name__ for f in _TAKES_ITS_POWER)})\\left", base):
-            if exponent.is_Integer and precedence_of(base) == Precedence.ATOM:
-                return Printed(rf"\{call[1]}^{{{power}}}{base[call.end(1) :]}", Precedence.POWER)
+        call = re.match(rf"\\({'|'.join(f.__name__ for f in _TAKES_ITS_POWER)})\\left", base)
+        if call and exponent.is_Integer and precedence_of(base) == Precedence.ATOM:
+            return Printed(rf"\{call[1]}^{{{power}}}{base[call.end(1) :]}", Precedence.POWER)
         if exponent.is_Add and form != "power":
             power = self._forms["group"].format(power)
         return self._form(form, Precedence.POWER, self._within(base, Precedence.ATOM), power)
+
+    def _print_Basic(self, x: Expr) -> str:
+        """Constants such as pi print themselves, by the hook that this printer does not call."""
+        return super()._print_Basic(x) if x.args else sp.latex(x)
 
     # Functions.
 

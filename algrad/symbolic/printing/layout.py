@@ -351,7 +351,7 @@ def _is_small(term: Expr, total: Expr) -> bool:
 
 
 def _place_in_product(factor: Expr) -> tuple[int, object]:
-    """Constants and sizes come first, then symbols, sums of terms, functions, and sums over an index."""
+    """Constants and sizes come first, then symbols, sums, functions, and sums over an index."""
     base = factor.base if factor.is_Pow else factor
     is_call = base.is_Function or sigmoid_argument(factor) is not None
     kinds = isinstance(base, sp.Sum | sp.Product), is_call, base.is_Add, not base.is_Atom
