@@ -36,6 +36,7 @@ from algrad.symbolic.index_notation import (
     IndexSymbol,
     RavelIndex,
     UnravelIndex,
+    factors,
     index,
     indices,
 )
@@ -168,6 +169,8 @@ class IndexAlgebra(Factorisations):
         """A result or a variable of the program, in its shortest form."""
         x = self.constant(x)
         entry = shortest(self.nodes.merged(self.softmaxes.rewritten(x.entry)))
+        if entry.is_Mul and indices(entry):  # which gives each sum its usual sign
+            entry = sp.Mul(*factors(entry))
         return IndexedArray(entry, x.shape, x.dtype)
 
     def _array(self, entry: Expr, of: ArrayType) -> IndexedArray:

@@ -83,6 +83,10 @@ class DiagMatrix(OfMatrix, sp.DiagMatrix):
 
 
 class DiagonalOf(OfMatrix, sp.DiagonalOf):
+    @property
+    def shape(self) -> tuple[Expr, ...]:
+        return sp.sympify(self.arg.rows), sp.S.One
+
     def _of_explicit(self, matrix: Expr) -> Expr:
         return sp.ImmutableMatrix(matrix.diagonal().T)
 

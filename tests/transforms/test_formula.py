@@ -97,7 +97,7 @@ TEXTBOOK = {
     "cross entropy": (grad(cross_entropy), X.T * (each(SIGMA, X * w) - y) / n),
     "newton's matrix": (
         hessian(cross_entropy),
-        X.T * Diag(each(SIGMA * (1 - SIGMA), X * w)) * X / n,
+        X.T * Diag(H(each(SIGMA, X * w), each(1 - SIGMA, X * w))) * X / n,
     ),
     "margins": (
         grad(lambda w, X, y: np.sum(np.logaddexp(0, -y * (X @ w)))),

@@ -123,6 +123,7 @@ FACTORISED = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:divide by zero")  # on the diagonal, which is then dropped
 @pytest.mark.parametrize("name", FACTORISED)
 def test_formulas_through_factorisations_are_right(name):
     f, specs, symmetric = FACTORISED[name]
