@@ -92,7 +92,7 @@ class Tensor(Value):
                 f"a tensor of {self.dtype} cannot have a gradient", "Make it with dtype=float."
             )
         self.link = Leaf(self) if requires_grad else None
-        if not isinstance(self.origin, _Mirror):
+        if not isinstance(self.origin, _ArrayMirror):
             self.origin = views.CONTIGUOUS
         return self
 
@@ -159,8 +159,8 @@ class Tensor(Value):
         data = refreshed(self).payload
         if is_value(data) or isinstance(self.origin, views.View):
             return snapshot(data) if is_value(data) else read_only(np.asarray(data))
-        if not isinstance(self.origin, _Mirror):
-            self.origin = _Mirror(np.array(data))
+        if not isinstance(self.origin, _ArrayMirror):
+            self.origin = _ArrayMirror(np.array(data))
         return self.origin.array
 
     @data.setter
@@ -259,7 +259,7 @@ def _restored(data: Data, requires_grad: bool, grad: Data) -> Tensor:
     return result
 
 
-class _Mirror(views.Mirror):
+class _ArrayMirror(views.Mirror):
     def __init__(self, array: Data) -> None:
         self.array = array
 
@@ -304,7 +304,7 @@ class TensorGraph(Graph):
         value.payload = content.payload
         if _RECORDING.get():
             value.link = content.link
-        if isinstance(value.origin, _Mirror):
+        if isinstance(value.origin, _ArrayMirror):
             value.origin.array[...] = content.payload
 
     def reveal(self, value: Value, use: Use) -> Data:

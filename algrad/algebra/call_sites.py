@@ -32,12 +32,12 @@ class Site(NamedTuple):
         return self.instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME")
 
 
-class _Table(NamedTuple):
+class _SiteTable(NamedTuple):
     offsets: list[int]
     sites: list[Site]
 
 
-_TABLES: dict[int, _Table] = {}  # by identity, since code objects are slow to hash
+_TABLES: dict[int, _SiteTable] = {}  # by identity, since code objects are slow to hash
 
 
 def site_at(frame: FrameType) -> Site:
@@ -45,7 +45,7 @@ def site_at(frame: FrameType) -> Site:
     code = frame.f_code
     if (table := _TABLES.get(id(code))) is None:
         sites = _sites(code)
-        table = _TABLES[id(code)] = _Table([site.instruction.offset for site in sites], sites)
+        table = _TABLES[id(code)] = _SiteTable([site.instruction.offset for site in sites], sites)
         weakref.finalize(code, _TABLES.pop, id(code), None)
     return table.sites[bisect_right(table.offsets, frame.f_lasti) - 1]
 

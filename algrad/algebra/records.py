@@ -11,7 +11,7 @@ from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Operation
 
 
-class Layout(NamedTuple):
+class RecordLayout(NamedTuple):
     kind: type
     names: tuple[str, ...]
 
@@ -25,12 +25,12 @@ class Record:
     def __init__(self, kind: type, values: dict[str, Data]) -> None:
         self.kind, self.values = kind, values
 
-    def flatten(self) -> tuple[list[Data], Layout, tuple[str, ...]]:
-        layout = Layout(self.kind, tuple(self.values))
+    def flatten(self) -> tuple[list[Data], RecordLayout, tuple[str, ...]]:
+        layout = RecordLayout(self.kind, tuple(self.values))
         return list(self.values.values()), layout, layout.names
 
     @staticmethod
-    def unflatten(layout: Layout, values: Iterable[Data]) -> object:
+    def unflatten(layout: RecordLayout, values: Iterable[Data]) -> object:
         instance: object = layout.kind.__new__(layout.kind)  # type: ignore[call-overload]
         for name, value in zip(layout.names, values):
             set_attribute(instance, name, value)

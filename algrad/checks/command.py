@@ -45,7 +45,7 @@ class _Unfinished(Exception):
     """The file did not import."""
 
 
-class _Target(NamedTuple):
+class _FileTarget(NamedTuple):
     path: Path
     name: str  # empty for every annotated function
 
@@ -101,12 +101,12 @@ def _parsed(argv: Sequence[str]) -> argparse.Namespace:
     return parser.parse_intermixed_args(rest)
 
 
-def _target(text: str) -> _Target:
+def _target(text: str) -> _FileTarget:
     """The file is the longest part before a colon, since both it and the rest may hold others."""
     ends = [len(text), *(i for i in reversed(range(len(text))) if text[i] == ":")]
     for end in ends:
         if os.path.isfile(text[:end]):
-            return _Target(Path(text[:end]), text[end + 1 :])
+            return _FileTarget(Path(text[:end]), text[end + 1 :])
     raise argparse.ArgumentTypeError(f"there is no file {text[: ends[:2][-1]]}")
 
 

@@ -62,7 +62,7 @@ class Kernel:
 
 
 @dataclass(eq=False)
-class _Code:
+class _ClosureCode:
     """The part of a closure that holds no value."""
 
     kernel: Kernel
@@ -73,7 +73,7 @@ class _Code:
 class Closure:
     """Acts as the function that it was traced from. As a tree, its leaves are what it captured."""
 
-    def __init__(self, code: _Code, captured: Args) -> None:
+    def __init__(self, code: _ClosureCode, captured: Args) -> None:
         self.code, self.captured = code, list(captured)
         self.kernel, self.program = code.kernel, code.kernel.program
         self._is_plain = not any(map(is_value, captured))
@@ -94,7 +94,7 @@ class Closure:
             return select(leaves, list(map(trees.is_numeric, leaves)))
 
         program, captured = stage_loop(all_paths(flat), types, name)
-        return cls(_Code(Kernel(program), *layouts[0]), captured)
+        return cls(_ClosureCode(Kernel(program), *layouts[0]), captured)
 
     @property
     def result_type(self) -> ArrayType:

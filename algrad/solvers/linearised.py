@@ -44,7 +44,7 @@ class Jacobian:
         return owner(x).stop_gradient(x)
 
 
-class _Scalar(Jacobian):
+class _ScalarJacobian(Jacobian):
     def __init__(self, g: Algebra, f: Function, x: Data) -> None:
         self._slope = value_and_slope(f, x, g.full(shape_of(x), 1, dtype_of(x)))[1]
         self.is_finite, self.is_regular = g.bind(ISFINITE, self._slope), g.not_equal(self._slope, 0)
@@ -82,7 +82,7 @@ def jacobian_at(g: Algebra, f: Function, x: Data) -> Jacobian:
     """The Jacobian of `f` at `x`, in the form that suits its size and its sparsity."""
     n = shape_of(x)[-1]
     if type(n) is int and n == 1:
-        return _Scalar(g, f, x)
+        return _ScalarJacobian(g, f, x)
     if is_large(n):
         large = hooks.load("algrad.solvers.sparse.linearised")  # it imports scipy.sparse
         found: Jacobian | None = large.jacobian_at(f, x, is_needed=int(n) > _LARGEST_DENSE)

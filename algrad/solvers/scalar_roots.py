@@ -20,7 +20,7 @@ from algrad.solvers.linearised import Function
 _GOING, _CONVERGED, _FAILED = np.int64(0), np.int64(1), np.int64(2)
 
 
-class Root(NamedTuple):
+class ScalarRoot(NamedTuple):
     root: Data
     iterations: Data
     function_calls: Data
@@ -70,7 +70,7 @@ def newton(
     tol: Data,
     rtol: Data,
     maxiter: Data,
-) -> Root:
+) -> ScalarRoot:
     """Newton's method, or with a second derivative, Halley's."""
 
     def step(h: Algebra, x: Data, _: Data) -> Args:
@@ -85,12 +85,12 @@ def newton(
 
     count, converged, (x, y) = _iterate(g, step, _status(g, False, tol <= 0), [x0, 1.0], maxiter)
     iterations = count - g.astype(y == 0, INT)  # SciPy stops at an exact zero, without a step
-    return Root(x, iterations, count + iterations * (2 if fprime2 else 1), converged)
+    return ScalarRoot(x, iterations, count + iterations * (2 if fprime2 else 1), converged)
 
 
 def secant(
     g: Algebra, f: Function, x0: Data, x1: Data, tol: Data, rtol: Data, maxiter: Data
-) -> Root:
+) -> ScalarRoot:
     """The secant method. Without `x1`, the second point is beside the first."""
     if x1 is None:
         x1 = x0 * (1 + 1e-4)
@@ -109,7 +109,7 @@ def secant(
     count, converged, state = _iterate(
         g, lambda h, a, fa, b: advance(h, a, fa, b, f(b)), status, state, maxiter - 1
     )
-    return Root(state[-1], count + 1, count + 2, converged)
+    return ScalarRoot(state[-1], count + 1, count + 2, converged)
 
 
 def _bracketed(g: Algebra, fa: Data, fb: Data, xtol: Data, rtol: Data) -> Data:
@@ -121,7 +121,7 @@ def _bracketed(g: Algebra, fa: Data, fb: Data, xtol: Data, rtol: Data) -> Data:
 
 def bisect(
     g: Algebra, f: Function, a: Data, b: Data, xtol: Data, rtol: Data, maxiter: Data
-) -> Root:
+) -> ScalarRoot:
     """Halves the bracket until it is narrow enough."""
     fa = f(a)
 
@@ -133,10 +133,12 @@ def bisect(
 
     status = _bracketed(g, fa, f(b), xtol, rtol)
     count, converged, state = _iterate(g, step, status, [a, b - a, a], maxiter)
-    return Root(state[-1], count, count + 2, converged)
+    return ScalarRoot(state[-1], count, count + 2, converged)
 
 
-def brent(g: Algebra, f: Function, a: Data, b: Data, xtol: Data, rtol: Data, maxiter: Data) -> Root:
+def brent(
+    g: Algebra, f: Function, a: Data, b: Data, xtol: Data, rtol: Data, maxiter: Data
+) -> ScalarRoot:
     """Brent's method: interpolation while it gains fast enough, and otherwise bisection.
 
     `x` is the best point, `w` the one before it, and `c` the other end of the bracket. `last` and
@@ -168,4 +170,4 @@ def brent(g: Algebra, f: Function, a: Data, b: Data, xtol: Data, rtol: Data, max
         g.maximum(status, _bracketed(g, fa, fb, xtol, rtol)), _FAILED * (maxiter < 1)
     )
     count, converged, state = _iterate(g, step, status, state, maxiter - 1)
-    return Root(state[0], count + 1, count + 2, converged)
+    return ScalarRoot(state[0], count + 1, count + 2, converged)

@@ -33,22 +33,22 @@ class TableCalls:
         """The result of `compiled`, which is given a tree of arrays in place of each table."""
         if not self._needs_constants:
             try:
-                return _Call(self, as_constants=False).run(compiled, args, options)
+                return _TableCall(self, as_constants=False).run(compiled, args, options)
             except ArgumentWriteError:
                 raise
             except (TypeError, AttributeError):  # algrad's refusals are of these two kinds
                 pass
-        result = _Call(self, as_constants=True).run(compiled, args, options)
+        result = _TableCall(self, as_constants=True).run(compiled, args, options)
         self._needs_constants = True
         return result
 
 
-class _Call:
+class _TableCall:
     def __init__(self, owner: TableCalls, as_constants: bool) -> None:
         self.owner, self.as_constants = owner, as_constants
         self.indexes: list[pd.Index] = []
         self.labels: list[Labels] = []
-        self.watched: list[_Constant | xarrays.Node] = []
+        self.watched: list[_ConstantTable | xarrays.ContainerNode] = []
 
     def run(self, compiled: Callable[..., Tree], args: Tree, options: Tree) -> Tree:
         args, options = trees.map_tables(self._argument, (args, options))
@@ -60,9 +60,9 @@ class _Call:
 
     def _argument(self, x: Data) -> Data:
         if xarrays.is_xarray(x) and not self.as_constants:
-            self.watched.append(xarrays.Node(x))
+            self.watched.append(xarrays.ContainerNode(x))
         elif self.as_constants or type(x) not in PANDAS:  # a subclass may change any method
-            self.watched.append(_Constant(x))
+            self.watched.append(_ConstantTable(x))
         else:
             return _with_labels(_by_column(as_table(x)), self._placed)
         return self.watched[-1]
@@ -106,7 +106,7 @@ def _with_labels(table: Table, function: Callable[[Labels], Labels]) -> Table:
     return type(table)(cells, function(table._rows), table._header)
 
 
-class _Constant:
+class _ConstantTable:
     """A node with no leaves, which equals another if their tables have the same contents."""
 
     def __init__(self, table: Data) -> None:
@@ -129,7 +129,7 @@ class _Constant:
         return hash(self.kind)
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, _Constant) or self.is_void or other.is_void:
+        if not isinstance(other, _ConstantTable) or self.is_void or other.is_void:
             return False
         return self.kind is other.kind and _are_same(self.table, other.table)
 
@@ -141,4 +141,4 @@ def _are_same(a: Data, b: Data) -> bool:
     return is_named_alike and all(map(are_identical, a.axes, b.axes)) and bool(a.equals(b))
 
 
-trees.register_node(_Constant, lambda node: ((), node), _Constant.given)
+trees.register_node(_ConstantTable, lambda node: ((), node), _ConstantTable.given)

@@ -97,7 +97,7 @@ def hides_value(table: Data) -> bool:
 
 def as_node(table: Data) -> Data:
     """A table as a node of a tree, whose leaves are its arrays."""
-    return xarrays.Node(table) if is_xarray(table) else as_table(table)
+    return xarrays.ContainerNode(table) if is_xarray(table) else as_table(table)
 
 
 def elements_of(table: Data, transform: str) -> Data:

@@ -15,7 +15,7 @@ from algrad.tables.table import Frame, Series, Table, in_pandas, is_tracked, num
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _TableLayout:
     """All of a table but its numbers: what a tree keeps beside the leaves."""
 
     kind: type[Table]
@@ -25,15 +25,15 @@ class _Layout:
     by_column: bool
 
 
-def _flatten(table: Table) -> tuple[list[Data], _Layout]:
+def _flatten(table: Table) -> tuple[list[Data], _TableLayout]:
     parts, header = parts_of(table._cells), table._header
     texts = tuple(x if isinstance(x, Labels) else None for x in parts)
     header = Labels(header) if isinstance(table, Frame) else header
-    layout = _Layout(type(table), table._rows, header, texts, isinstance(table._cells, list))
+    layout = _TableLayout(type(table), table._rows, header, texts, isinstance(table._cells, list))
     return [x for x in parts if not isinstance(x, Labels)], layout
 
 
-def _unflatten(layout: _Layout, leaves: Sequence[Data]) -> Data:
+def _unflatten(layout: _TableLayout, leaves: Sequence[Data]) -> Data:
     rest = iter(leaves)
     parts = [next(rest) if text is None else text for text in layout.texts]
     header = layout.header.read() if layout.kind is Frame else layout.header

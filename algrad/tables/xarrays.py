@@ -48,24 +48,24 @@ def dtypes_of(x: Data) -> list[Data]:
     return [v.dtype for v in _variables(x).values()]
 
 
-class Node:
+class ContainerNode:
     """A container of xarray's as a node of a tree. It is unflattened as a container again."""
 
     def __init__(self, container: Data) -> None:
         self.arrays = [v.data for v in _variables(container).values()]
-        self.layout = _Layout(container)
+        self.layout = _ContainerLayout(container)
 
     def was_changed(self) -> bool:
         """Whether the container that was last made from this node has been written to."""
         if (made := vars(self.layout).pop("made", None)) is None:
             return False
-        now = Node(made[0])
+        now = ContainerNode(made[0])
         is_same = now.layout == self.layout and all(map(operator.is_, now.arrays, made[1]))
         self.layout.is_void = not is_same
         return not is_same
 
 
-class _Layout:
+class _ContainerLayout:
     """A container with blanks for its numbers. One that `is_void` finds no compiled program."""
 
     def __init__(self, x: Data) -> None:
@@ -91,7 +91,7 @@ class _Layout:
         return hash(tuple(self.shapes))
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, _Layout) or self.is_void or other.is_void:
+        if not isinstance(other, _ContainerLayout) or self.is_void or other.is_void:
             return False
         is_alike = type(self.blank) is type(other.blank) and [*self.shapes] == [*other.shapes]
         return is_alike and bool(self.blank.identical(other.blank))
@@ -103,4 +103,4 @@ def _blank(shape: tuple[int, ...]) -> Data:
     return np.broadcast_to(False, shape)
 
 
-trees.register_node(Node, lambda node: (node.arrays, node.layout), _Layout.around)
+trees.register_node(ContainerNode, lambda node: (node.arrays, node.layout), _ContainerLayout.around)

@@ -41,7 +41,7 @@ def stop_gradient(x: Tree) -> Tree:
     return trees.tree_map(lambda y: y.algebra.stop_gradient(y) if is_value(y) else y, x)
 
 
-class _Call:
+class _CustomCall:
     """One call of a function with a custom rule, between trees and flat lists."""
 
     def __init__(self, f: Function, args: Sequence[Tree], nondiff_argnums: Sequence[int]) -> None:
@@ -130,11 +130,11 @@ class _Customised(Wrapper):
         if bound.kwargs:
             self._given_rules()
             raise UsageError("a function with a custom rule cannot have keyword-only arguments")
-        call = _Call(self._f, bound.args, self._nondiff_argnums)
+        call = _CustomCall(self._f, bound.args, self._nondiff_argnums)
         ys = owner(*call.leaves).bind(self._operation(call), *call.leaves)
         return call.like_results(ys)
 
-    def _operation(self, call: _Call) -> Operation:
+    def _operation(self, call: _CustomCall) -> Operation:
         raise NotImplementedError
 
     def _given_rules(self) -> Sequence[Function]:
@@ -173,7 +173,7 @@ class custom_vjp(_Customised):
         """
         self._rules = fwd, bwd
 
-    def _operation(self, call: _Call) -> Operation:
+    def _operation(self, call: _CustomCall) -> Operation:
         rules = _VjpRules(call, self._given_rules)
         return CustomVjp(
             call.primal,
@@ -192,7 +192,7 @@ class _VjpRules:
     the arguments are saved in their place, and `fwd` runs again unless it has just run on those.
     """
 
-    def __init__(self, call: _Call, rules: Callable[[], Sequence[Function]]) -> None:
+    def __init__(self, call: _CustomCall, rules: Callable[[], Sequence[Function]]) -> None:
         self._call, self._rules = call, rules
         self._types = [type_of(x) for x in call.inputs.leaves]
         self._latest: dict[tuple[bytes, ...], Tree] = {}
@@ -287,7 +287,7 @@ class custom_jvp(_Customised):
         self._rules = (rule,)
         return rule
 
-    def _operation(self, call: _Call) -> Operation:
+    def _operation(self, call: _CustomCall) -> Operation:
         def run(g: Algebra, leaves: Args, tangents: Args) -> tuple[Args, Args]:
             nondiff = call.nondiff_args(leaves[call.count :])
             pair = self._given_rules()[0](*nondiff, call.trees(leaves), call.trees(tangents))

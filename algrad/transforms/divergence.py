@@ -37,7 +37,7 @@ class _Diverged(BaseException):
     """Ends a run. It is no `Exception`, so that the user's code does not catch it."""
 
 
-class _Run:
+class _BatchRun:
     """One run on a batch. If the examples disagree, it ends early, with `groups` of them."""
 
     def __init__(self, g: Algebra, function: Flat, args: Args, batched: Flags) -> None:
@@ -70,7 +70,7 @@ class _Run:
 
 def run_on_batch(g: Algebra, function: Flat, args: Args, batched: Flags) -> Results:
     """Run `function(algebra, *args)`, where the `batched` arguments have the batch axis first."""
-    first = _Run(g, function, args, batched)
+    first = _BatchRun(g, function, args, batched)
     if first.groups is None:
         return first.results
     if not first.groups:
@@ -79,7 +79,7 @@ def run_on_batch(g: Algebra, function: Flat, args: Args, batched: Flags) -> Resu
     while pending:
         members = pending.pop()
         part = [g.getitem(x, members) if flag else x for x, flag in zip(args, batched)]
-        run = _Run(g, function, part, batched)
+        run = _BatchRun(g, function, part, batched)
         if run.groups is None:
             finished.append((members, run.results))
         elif not run.groups:
@@ -146,7 +146,7 @@ def _traced(g: Algebra, function: Flat, args: Args, batched: Flags) -> Results:
         ys = iter(program.run(h, *select(values, inputs), *captured))
         return [next(ys) if other is None else other for other in others]
 
-    return _Run(g, replay, args, batched).results
+    return _BatchRun(g, replay, args, batched).results
 
 
 def _is_same(a: Data, b: Data) -> bool:

@@ -42,7 +42,7 @@ def sharded(f: Function) -> Function:
     def total(params: Tree, *arrays: Data) -> Tree:
         _check_params(dask, params)
         _check_rows(dask, arrays)
-        step = dask.delayed(_Step(f, params), traverse=False)
+        step = dask.delayed(_BlockJob(f, params), traverse=False)
         terms = [dask.delayed(_term)(step, *row) for row in zip(*map(_blocks, arrays))]
         while len(terms) > 1:
             groups = (terms[i : i + _FAN_IN] for i in range(0, len(terms), _FAN_IN))
@@ -104,7 +104,7 @@ def _blocks(x: Data) -> Data:
     return whole.to_delayed(optimize_graph=False).ravel()
 
 
-class _Step:
+class _BlockJob:
     """What all the blocks of one call share. As one node of the graph it is sent once, and
     unlike scattered data it survives the loss of a worker.
     """
@@ -116,7 +116,7 @@ class _Step:
         import cloudpickle  # type: ignore[import-untyped]  # which Dask brings
 
         f = self.f if isinstance(self.f, bytes) else cloudpickle.dumps(self.f)
-        return _Step, (f, self.params)
+        return _BlockJob, (f, self.params)
 
     def function(self) -> Function:
         """A worker that meets a function again uses its old copy, and so compiles only once."""
@@ -128,7 +128,7 @@ _LOADING = per_process_lock()
 _loaded = lru_cache(_FUNCTIONS_KEPT)(pickle.loads)
 
 
-def _term(step: _Step, *blocks: Data) -> Tree:
+def _term(step: _BlockJob, *blocks: Data) -> Tree:
     rows = [shape_of(block)[0] for block in blocks]
     if len(set(rows)) > 1:
         raise _misaligned(f"those at one place have {rows} rows")

@@ -14,11 +14,11 @@ from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import owner
 from algrad.control.staged import select, unselect
 from algrad.errors import ShapeError, UsageError
-from algrad.scipy.sparse.formats import Kind
+from algrad.scipy.sparse.formats import SparseKind
 from algrad.scipy.sparse.value import SparseValue
 from algrad.solvers.packing import Packing
 from algrad.solvers.sparse.jacobian import SparseJacobian
-from algrad.solvers.sparse.matrix import Matrix
+from algrad.solvers.sparse.matrix import SparseMatrix
 from algrad.solvers.sparse.pattern import Pattern
 from algrad.transforms.arguments import Function, Inputs, mark_as_argument, split_aux
 from algrad.transforms.gradients import FlatFunction
@@ -54,7 +54,7 @@ class SparseBlocks:
             )
         function = _VectorFunction(run, rows, columns, has_rows)
         args, given = [columns.pack(xs), *function.parameters], self._real_pattern(rows, columns)
-        whole = Matrix(*self._jacobian(function, args, rows.pack(ys), self._mode, given))
+        whole = SparseMatrix(*self._jacobian(function, args, rows.pack(ys), self._mode, given))
         blocks = _split(_with_parts_joined(whole, rows, columns), rows, columns)
         return [row or [] for row in unselect(blocks, has_rows)], aux
 
@@ -128,17 +128,17 @@ def _replaced(old: Args, new: Args, flags: list[bool]) -> list[Data]:
     return [b if flag else a for a, b, flag in zip(old, unselect(new, flags), flags)]
 
 
-def _with_parts_joined(matrix: Matrix, rows: Packing, columns: Packing) -> Matrix:
+def _with_parts_joined(matrix: SparseMatrix, rows: Packing, columns: Packing) -> SparseMatrix:
     """The matrix with `1j` times each imaginary row or column added to its real one."""
     if rows.is_real and columns.is_real:
         return matrix
     i, j = matrix.pattern.rows, matrix.pattern.columns
     units = np.where((i >= rows.size) | (j >= columns.size), 1j, 1).astype(np.complex64)
     pattern = Pattern(rows.elements[i], columns.elements[j], (rows.size, columns.size))
-    return Matrix(pattern, matrix.g.multiply(matrix.entries, units))
+    return SparseMatrix(pattern, matrix.g.multiply(matrix.entries, units))
 
 
-def _split(matrix: Matrix, rows: Packing, columns: Packing) -> list[list[Data]]:
+def _split(matrix: SparseMatrix, rows: Packing, columns: Packing) -> list[list[Data]]:
     i, j = matrix.pattern.rows, matrix.pattern.columns
 
     def block(top: int, y: ArrayType, left: int, x: ArrayType) -> Data:
@@ -148,7 +148,7 @@ def _split(matrix: Matrix, rows: Packing, columns: Packing) -> list[list[Data]]:
         )
         pattern = Pattern(part.pattern.rows - top, part.pattern.columns - left, shape)
         entries = part.g.astype(part.entries, np.result_type(x.dtype, y.dtype))
-        return SparseValue.ordered(Matrix(pattern, entries), Kind("csr"))
+        return SparseValue.ordered(SparseMatrix(pattern, entries), SparseKind("csr"))
 
     return [
         [block(top, y, left, x) for left, x in zip(columns.starts, columns.types)]

@@ -6,12 +6,12 @@ import algrad as ag
 from algrad.algebra.trees import leaves_of
 from algrad.compiler.pipeline import fused, optimised
 from algrad.transforms.jit.objects import Watch
-from algrad.transforms.jit.signature import Call
+from algrad.transforms.jit.signature import JitCall
 from algrad.transforms.jit.tracing import Tracing
 
 
 def program_of(f, *args):
-    return Tracing(Call(f, args, {}), Watch()).program
+    return Tracing(JitCall(f, args, {}), Watch()).program
 
 
 def names(program):

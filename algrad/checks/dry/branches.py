@@ -36,7 +36,7 @@ _RELATIONS: dict[type, Relation] = {
 
 
 @dataclass(frozen=True)
-class Path:
+class DryPath:
     """The first answer at each site. Any other site takes the side that is not yet `covered`."""
 
     answers: Mapping[Site, bool] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Path:
     assertions: dict[Site, bool | None] = field(default_factory=dict)
 
 
-class Decision(NamedTuple):
+class BranchTaken(NamedTuple):
     site: Site
     answer: bool
     test: LineageNode | None  # None for a question about a mask's length
@@ -60,9 +60,9 @@ class _Question(NamedTuple):
 
 
 class Branches:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: DryPath) -> None:
         self.path = path
-        self.decisions: list[Decision] = []
+        self.decisions: list[BranchTaken] = []
         self.first: dict[Site, bool] = {}
         self._visits: Counter[Site] = Counter()
         self._answered: deque[tuple[_Question, bool]] = deque(maxlen=_REMEMBERED)
@@ -86,7 +86,7 @@ class Branches:
             first = self.first.setdefault(site, self.path.answers.get(site, is_new))
             self._visits[site] += 1
             answer = first == bool(self._visits[site] % _PERIOD)
-        self.decisions.append(Decision(site, answer, test))
+        self.decisions.append(BranchTaken(site, answer, test))
         return answer
 
     def _possible(self, question: _Question) -> set[bool]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
 
-from algrad.checks.dry.branches import Path
+from algrad.checks.dry.branches import DryPath
 from algrad.checks.dry.diagnostics import Diagnostic, Line, Point
 from algrad.shapes.conditions import Condition, may_defeat_search, related, solve
 from algrad.shapes.sizes import Dim, Size, names_of, substitute, terms_of
@@ -31,7 +31,7 @@ class RunConfig:
     concrete: frozenset[str] = frozenset()  # names that are integers even in the inputs' shapes
     keep_going: bool = True  # whether to go on after an error
     max_ops: float = math.inf  # a limit on operations, for a run whose sizes are a guess
-    path: Path = field(default_factory=Path)  # through the branches on data
+    path: DryPath = field(default_factory=DryPath)  # through the branches on data
     stored_are_dry: bool = True  # if not, stored arrays are real copies
     small_pins: bool = False  # whether nested loops call for the least pins that will do
     independent: str | None = None  # the size along which examples must not affect one another

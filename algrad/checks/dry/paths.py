@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from algrad.checks.dry.branches import Path, Site
+from algrad.checks.dry.branches import DryPath, Site
 from algrad.checks.dry.diagnostics import Diagnostic
 from algrad.checks.dry.independence.findings import leaks_by_branching
 from algrad.checks.dry.model_run import ModelRun, Outcome
@@ -17,7 +17,7 @@ MAX_PATHS = 16
 
 def on_all_paths(request: CheckRequest, search: Callable[[CheckRequest], Outcome]) -> Outcome:
     """The outcome of the longest path, with the diagnostics of them all."""
-    path, outcomes = Path(), list[Outcome]()
+    path, outcomes = DryPath(), list[Outcome]()
     pending: list[dict[Site, bool]] = [{}]
     for _ in range(2 * MAX_PATHS):  # some tries only find assertions
         if not pending or len(outcomes) >= MAX_PATHS:
@@ -51,11 +51,11 @@ def on_all_paths(request: CheckRequest, search: Callable[[CheckRequest], Outcome
     return outcome
 
 
-def _choices(plan: dict[Site, bool], path: Path) -> frozenset[tuple[Site, bool]]:
+def _choices(plan: dict[Site, bool], path: DryPath) -> frozenset[tuple[Site, bool]]:
     return frozenset(pair for pair in plan.items() if path.assertions.get(pair[0]) is None)
 
 
-def _is_covered(plan: dict[Site, bool], path: Path) -> bool:
+def _is_covered(plan: dict[Site, bool], path: DryPath) -> bool:
     return path.covered.issuperset(_choices(plan, path))
 
 

@@ -17,7 +17,7 @@ from algrad.algebra.operations.products import Matmul
 from algrad.compiler.emit import calls, dense, fourier, host, scans, schedule, tasks
 from algrad.compiler.emit.control import ControlFunction, Tapes
 from algrad.compiler.emit.intrinsics import LONG, cost
-from algrad.compiler.emit.schedule import Control, Operand, Schedule
+from algrad.compiler.emit.schedule import ControlFlow, Operand, Schedule
 from algrad.compiler.llvm import engine, ir, signals, tapes
 from algrad.compiler.llvm.ir import I32, PTR, Module
 from algrad.compiler.llvm.trampoline import FIRST_EXIT
@@ -131,8 +131,8 @@ class Assembly:
         ]
         return Schedule(routine, found, *arena.plan(touched))
 
-    def _as_function(self, step: str | CallNode | Control) -> str:
-        if not isinstance(step, Control):
+    def _as_function(self, step: str | CallNode | ControlFlow) -> str:
+        if not isinstance(step, ControlFlow):
             return step if isinstance(step, str) else calls.guard_step(self.module)
         inner = _steps_in(step.call)
         kernels = [self._loops[x][0] for x in inner if x in self._inline]
@@ -188,7 +188,7 @@ class Assembly:
             inner = [self._schedule(routine) for routine in step.routines]
             self.work += _WORK_OF_A_STEP * (1 + sum(len(each.entries) for each in inner))
             scratch = max(each.arena_bytes for each in inner)
-            control = Control(step, inner, self.work - before)
+            control = ControlFlow(step, inner, self.work - before)
             return control, [*operands, _scratch(scratch), "context"]
         work = step.results[0].size * step.operands[0].shape[-1]
         self.work += work
@@ -244,11 +244,11 @@ def _steps_in(step: CallNode) -> list[FusedLoop | CallNode]:
     return [x for routine in step.routines for x in all_steps(routine)]
 
 
-def _widest(control: Control) -> int:
+def _widest(control: ControlFlow) -> int:
     """The most pointers that any step called from inside has."""
     entries = [entry for inner in control.schedules for entry in inner.entries]
     widths = [
-        _widest(x) if isinstance(x, Control) else len(operands) * isinstance(x, str)
+        _widest(x) if isinstance(x, ControlFlow) else len(operands) * isinstance(x, str)
         for x, operands in entries
     ]
     return max(widths, default=0)

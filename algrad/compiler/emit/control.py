@@ -15,7 +15,7 @@ from algrad.algebra.operations.guard import Guard
 from algrad.compiler.emit import schedule
 from algrad.compiler.emit.intrinsics import NATIVE
 from algrad.compiler.emit.loops import LoopNest
-from algrad.compiler.emit.schedule import Control, Operand, Schedule
+from algrad.compiler.emit.schedule import ControlFlow, Operand, Schedule
 from algrad.compiler.llvm import ir, signals, tapes
 from algrad.compiler.llvm.ir import BOOL, I8, I32, I64, PTR, Function, Register
 from algrad.compiler.lowering.kernels import Kernel
@@ -39,7 +39,7 @@ class ControlFunction:
         self._has_stack = f.level == 2
         self._tapes: dict[Tape, Register] = {}
 
-    def emit(self, control: Control, used: Sequence[Tape], widest: int) -> None:
+    def emit(self, control: ControlFlow, used: Sequence[Tape], widest: int) -> None:
         """`used` are the tapes inside, and `widest` is the most pointers that a called step has."""
         f, call = self.f, control.call
         views = call.operands + call.results
@@ -65,7 +65,7 @@ class ControlFunction:
                 self._copy(at, own[x], _bytes(x))
         f.ret(0)
 
-    def _control(self, control: Control, pointers: list[Register], arena: Register) -> None:
+    def _control(self, control: ControlFlow, pointers: list[Register], arena: Register) -> None:
         f, (call, schedules, work) = self.f, control
         op: Data = call.op
         n, carried = len(call.operands), schedules[-1].routine.carried
@@ -133,7 +133,7 @@ class ControlFunction:
             pointers = list(map(pointer, operands))
             if isinstance(step, Kernel):
                 LoopNest(f, step, pointers, None, self._called_from).emit()
-            elif isinstance(step, Control):
+            elif isinstance(step, ControlFlow):
                 self._control(step, pointers[:-2], pointers[-2])
             elif isinstance(step, str):
                 self._call(step, pointers)

@@ -27,7 +27,7 @@ ARENA, NULL, CONTEXT = range(3)  # the slots of a frame after its inputs and out
 Operand: TypeAlias = Pointer | int | Literal["context"]  # an integer is an address
 
 
-class Control(NamedTuple):
+class ControlFlow(NamedTuple):
     """A loop or branch, the schedules of its routines, and the work of one pass through them."""
 
     call: CallNode
@@ -43,7 +43,7 @@ class Schedule:
     """
 
     routine: Routine
-    entries: list[tuple[str | Kernel | CallNode | Control, list[Operand]]]
+    entries: list[tuple[str | Kernel | CallNode | ControlFlow, list[Operand]]]
     offsets: dict[ArrayBuffer, int]
     arena_bytes: int
 

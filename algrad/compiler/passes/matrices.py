@@ -60,13 +60,13 @@ class Relaxed(Stacked):
 def prepare_matrices(program: Program) -> Program:
     """The program with free bases marked, spectral rules expanded, and exponentials in parts."""
     if any_instruction(program, lambda x: type(x.op) is Recompose):
-        program = _Marker.rewrite(program)
+        program = _BasisMarker.rewrite(program)
     if any_instruction(program, lambda x: type(x.op) in _EXPANDED + _EXPONENTIALS):
         program = _Preparer.rewrite(program)
     return program
 
 
-class _Marker(Builder):
+class _BasisMarker(Builder):
     """The gradient of a function of the values alone is the same in any basis."""
 
     @classmethod

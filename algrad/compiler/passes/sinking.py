@@ -31,7 +31,7 @@ class Factor(NamedTuple):
     is_transposed: bool
 
 
-class Term(NamedTuple):
+class ProductTerm(NamedTuple):
     """`left.T @ right`, which each pass adds to a carried sum."""
 
     op: Operation
@@ -80,7 +80,7 @@ def _is_in(x: Var, items: list[Data]) -> bool:
     return any(x is item for item in items)
 
 
-def _terms(op: Scan) -> dict[int, Term]:
+def _terms(op: Scan) -> dict[int, ProductTerm]:
     """The carried matrices that nothing in the body reads, and to which it adds one product."""
     body = op.body
     sums = [i for i, x in enumerate(body.inputs[: op.carried]) if _is_large_matrix(x)]
@@ -107,18 +107,20 @@ def _is_large_matrix(x: Var) -> bool:
     return len(x.shape) == 2 and x.dtype.kind == "f" and int(x.type.size) >= _SMALLEST_SUM
 
 
-def _term(made: dict[Var, Instruction], y: Var) -> Term | None:
+def _term(made: dict[Var, Instruction], y: Var) -> ProductTerm | None:
     step = made.get(y)
     if step is None or not all(type(x) is Var for x in step.args):
         return None
     if type(step.op) is Permute and step.op.axes == (1, 0):
         term = _term(made, step.args[0])
-        return term and Term(term.op, term.right, term.left)
+        return term and ProductTerm(term.op, term.right, term.left)
     shapes = [x.shape for x in step.args]
     if step.op is CHAIN and shapes == [(y.shape[0], 1), y.shape[1:]]:  # an outer product
-        return Term(CHAIN_MATMUL, *(Factor(x, False) for x in step.args))
+        return ProductTerm(CHAIN_MATMUL, *(Factor(x, False) for x in step.args))
     if isinstance(step.op, Matmul) and list(map(len, shapes)) == [2, 2]:
-        return Term(step.op, _factor(made, step.args[0], True), _factor(made, step.args[1], False))
+        return ProductTerm(
+            step.op, _factor(made, step.args[0], True), _factor(made, step.args[1], False)
+        )
     return None
 
 

@@ -22,7 +22,7 @@ from algrad.errors import Location, UnsupportedError, located
 from algrad.frontends.jax import internals
 from algrad.frontends.jax.indexing import RULES as INDEXING_RULES
 from algrad.frontends.jax.rules import ELEMENTWISE, FUNCTIONS, RULES
-from algrad.frontends.jax.sizes import Variables
+from algrad.frontends.jax.sizes import DimensionVariables
 from algrad.frontends.jax.unit_axes import added_axes
 from algrad.frontends.translation.library_call import Function, LibraryCall
 from algrad.frontends.translation.observer import Observer
@@ -54,7 +54,7 @@ def numpy_dtype(dtype: Data, is_dry: bool) -> DType:
     return np.dtype(dtype)
 
 
-class Jax:
+class JaxLibrary:
     """JAX, as a `LibraryCall` needs it."""
 
     def __init__(self) -> None:
@@ -74,10 +74,10 @@ class Jax:
         return found
 
 
-class Interpreter:
-    def __init__(self, variables: Variables, observer: Observer) -> None:
+class JaxprInterpreter:
+    def __init__(self, variables: DimensionVariables, observer: Observer) -> None:
         self._variables, self._observer, self._dry = variables, observer, observer.dry
-        self._library = Jax()
+        self._library = JaxLibrary()
 
     def type_of(self, aval: Data) -> ArrayType:
         """A random key is held as its data, which has a last axis of its own."""

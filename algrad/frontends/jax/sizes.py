@@ -76,7 +76,7 @@ def _text(size: Dim) -> str:
     return " ".join(["0", *terms])
 
 
-class Variables:
+class DimensionVariables:
     """JAX's dimension variables for some shapes, and what each means in algrad's names.
 
     JAX cannot be told that `d % 4 == 0`, so there the variable stands for `d // 4`.

@@ -14,8 +14,8 @@ from algrad.algebra.dispatch import is_value, snapshot
 from algrad.algebra.operation import Args
 from algrad.algebra.trees import Tree
 from algrad.control.staged import select, unselect
-from algrad.frontends.jax.interpreter import Interpreter, is_key, numpy_dtype
-from algrad.frontends.jax.sizes import Variables
+from algrad.frontends.jax.interpreter import JaxprInterpreter, is_key, numpy_dtype
+from algrad.frontends.jax.sizes import DimensionVariables
 from algrad.frontends.translation.observer import Observer
 from algrad.numpy.operands import as_writable
 
@@ -99,10 +99,10 @@ class Translator:
                 *specs
             )  # a new one misses JAX's cache
 
-        variables = Variables([of.shape for of in types])
+        variables = DimensionVariables([of.shape for of in types])
         with jax.enable_x64(jax.config.jax_enable_x64 or _is_double(types)):
             jaxpr = variables.trace(make_jaxpr)
-            ys = Interpreter(variables, observer).run(jaxpr, *inputs.arrays)
+            ys = JaxprInterpreter(variables, observer).run(jaxpr, *inputs.arrays)
         return results[0].rebuild(
             [snapshot(y) if is_value(y) else as_writable(np.array(y)[()], ()) for y in ys]
         )

@@ -38,7 +38,7 @@ from algrad.frontends.loops.statements import (
     ITEM,
     NONE,
     RETURN,
-    Code,
+    Snippet,
     Statement,
     parse,
 )
@@ -55,7 +55,7 @@ _QUIETLY_UNROLLED = 64
 
 
 @dataclass
-class Session:
+class CallContext:
     """What the frames of one call of a decorated function share."""
 
     base: Algebra | None  # the algebra without contents, if there is one
@@ -72,7 +72,7 @@ class Session:
 def run(f: Function, args: Sequence[Tree], options: dict[str, Tree], every: int | None) -> Tree:
     """`f(*args, **options)`, for a function that was decorated."""
     owners = [h for x in trees.leaves_of((args, options)) for h in algebra_stack(x)]
-    session = Session(next((h for h in (*running(), *owners) if h.is_abstract), None), every)
+    session = CallContext(next((h for h in (*running(), *owners) if h.is_abstract), None), every)
     found, name = calls.python_function(f), getattr(f, "__name__", repr(f))
     try:
         if found is None:
@@ -90,7 +90,7 @@ def run(f: Function, args: Sequence[Tree], options: dict[str, Tree], every: int 
     return _callee(session, f, name)(*args, **options)
 
 
-def _callee(session: Session, f: Data, name: str) -> Function:
+def _callee(session: CallContext, f: Data, name: str) -> Function:
     found = calls.python_function(f)
     if found and session.stack.count(found[0].__code__) < _MOST_RECURSIONS:
         with suppress(NotInterpretable):
@@ -100,7 +100,7 @@ def _callee(session: Session, f: Data, name: str) -> Function:
     return calls.in_region(f, drop_in, name) if REGION.get() else drop_in
 
 
-def _interpret(session: Session, f: FunctionType, /, *args: Tree, **options: Tree) -> Tree:
+def _interpret(session: CallContext, f: FunctionType, /, *args: Tree, **options: Tree) -> Tree:
     parsed = parse(f)
     space = {x: f.__globals__[x] for x in (*parsed.other_names, "__name__") if x in f.__globals__}
     space |= closure_of(f)
@@ -109,7 +109,7 @@ def _interpret(session: Session, f: FunctionType, /, *args: Tree, **options: Tre
         space[name] = drop_in_for(x) if isinstance(x, ModuleType) else x
     bound = inspect.signature(f, follow_wrapped=False).bind(*args, **options)
     bound.apply_defaults()
-    frame = Frame(session, space | bound.arguments, parsed)
+    frame = CallFrame(session, space | bound.arguments, parsed)
     session.stack.append(f.__code__)
     try:
         return frame.run()
@@ -117,10 +117,10 @@ def _interpret(session: Session, f: FunctionType, /, *args: Tree, **options: Tre
         session.stack.pop()
 
 
-class Frame:
+class CallFrame:
     """One call. Rewritten expressions reach its public methods through the variable `FRAME`."""
 
-    def __init__(self, session: Session, space: dict[str, Data], parsed: Data) -> None:
+    def __init__(self, session: CallContext, space: dict[str, Data], parsed: Data) -> None:
         self._session, self._space, self._parsed = session, space, parsed
         self._variables = Variables(space, parsed.local_names)
         space[FRAME] = self
@@ -201,7 +201,7 @@ class Frame:
 
         self._branch(NONE in jumps and self._space[JUMP] == NONE, going_on, jumping, scope)
 
-    def _evaluate(self, code: Code | None) -> Data:
+    def _evaluate(self, code: Snippet | None) -> Data:
         if code is None:
             return None
         for name in code.reads:

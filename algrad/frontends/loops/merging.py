@@ -48,7 +48,7 @@ class Moved(Shared):
         self.check_write()
 
 
-class Leaf(NamedTuple):
+class SnapshotLeaf(NamedTuple):
     """A leaf of a variable at one moment. `others` are its possible aliases, if it has any."""
 
     identity: Data
@@ -56,13 +56,13 @@ class Leaf(NamedTuple):
     others: list[Value] | None
 
 
-class Binding(NamedTuple):
+class Snapshot(NamedTuple):
     whole: Data
     structure: trees.Structure
-    leaves: list[Leaf]
+    leaves: list[SnapshotLeaf]
 
 
-def bindings(variables: dict[str, Data], names: Sequence[str], epoch: int) -> dict[str, Binding]:
+def bindings(variables: dict[str, Data], names: Sequence[str], epoch: int) -> dict[str, Snapshot]:
     """The values of some of the live `variables`. Arrays older than `epoch` are the caller's."""
     flat = {name: trees.flatten(trees.opened(variables[name])) for name in names}
     holders: Counter[int] = Counter()
@@ -70,14 +70,14 @@ def bindings(variables: dict[str, Data], names: Sequence[str], epoch: int) -> di
         everything = trees.leaves_of(trees.opened(list(variables.values())))
         holders.update(id(y) for x in everything for y in _aliases(x))
 
-    def leaf(x: Data) -> Leaf:
+    def leaf(x: Data) -> SnapshotLeaf:
         if not _is_array(x):
-            return Leaf(x, snapshot(x) if is_value(x) else x, None)
+            return SnapshotLeaf(x, snapshot(x) if is_value(x) else x, None)
         is_root = is_value(x) and not isinstance(x.origin, views.View | views.Argument | Shared)
         is_alone = is_root and x.epoch >= epoch and holders[id(x)] == 1
-        return Leaf(x, snapshot(x) if is_value(x) else x, None if is_alone else _aliases(x))
+        return SnapshotLeaf(x, snapshot(x) if is_value(x) else x, None if is_alone else _aliases(x))
 
-    return {k: Binding(variables[k], form, list(map(leaf, xs))) for k, (xs, form) in flat.items()}
+    return {k: Snapshot(variables[k], form, list(map(leaf, xs))) for k, (xs, form) in flat.items()}
 
 
 def _is_array(x: Data) -> bool:
@@ -103,19 +103,19 @@ class Carried:
         return self.type, self.is_shared, set(self.others)
 
 
-class Variable:
+class JoinedVariable:
     """The join of a variable's bindings. Each of `slots` is `Carried`, or else the one leaf."""
 
-    def __init__(self, name: str, first: Binding, carries_scalars: bool = False) -> None:
+    def __init__(self, name: str, first: Snapshot, carries_scalars: bool = False) -> None:
         self.name, self.structure, self._first = name, first.structure, first
-        self.slots: list[Carried | Leaf] = [
+        self.slots: list[Carried | SnapshotLeaf] = [
             Carried(type_of(x.contents))
             if carries_scalars and trees.is_numeric(x.identity) and not _is_array(x.identity)
             else x
             for x in first.leaves
         ]
 
-    def join(self, other: Binding, epoch: int) -> bool:
+    def join(self, other: Snapshot, epoch: int) -> bool:
         """Take in another binding, and say whether that changed anything.
 
         Of possible aliases, only those older than `epoch` will exist outside the region.
@@ -124,7 +124,7 @@ class Variable:
             raise self._conflict(f"has the forms {self.structure} and {other.structure}")
         before = self._summary()
         for i, (slot, leaf) in enumerate(zip(self.slots, other.leaves)):
-            if isinstance(slot, Leaf):
+            if isinstance(slot, SnapshotLeaf):
                 if _are_same(slot.identity, leaf.identity):
                     continue
                 if not trees.is_numeric(slot.identity):
@@ -136,13 +136,17 @@ class Variable:
     def carry_what_is_newer(self, epoch: int) -> None:
         """For a variable that is bound on one side only: its values cannot leave by themselves."""
         for i, slot in enumerate(self.slots):
-            if isinstance(slot, Leaf) and is_value(slot.identity) and slot.identity.epoch >= epoch:
+            if (
+                isinstance(slot, SnapshotLeaf)
+                and is_value(slot.identity)
+                and slot.identity.epoch >= epoch
+            ):
                 self.slots[i] = self._widened(Carried(type_of(slot.contents)), slot, epoch)
 
     def _summary(self) -> object:
         return [slot.summary() if isinstance(slot, Carried) else None for slot in self.slots]
 
-    def _widened(self, slot: Carried, leaf: Leaf, epoch: int) -> Carried:
+    def _widened(self, slot: Carried, leaf: SnapshotLeaf, epoch: int) -> Carried:
         if not trees.is_numeric(leaf.identity):
             raise self._conflict(f"is {slot.type} or {leaf.identity!r}")
         old, new = slot.type, type_of(leaf.contents)
@@ -171,7 +175,7 @@ class Variable:
     def types(self) -> list[ArrayType]:
         return [x.type.with_shape(x.type.shape) for x in self.slots if isinstance(x, Carried)]
 
-    def operands(self, g: Algebra, binding: Binding | None) -> list[Data]:
+    def operands(self, g: Algebra, binding: Snapshot | None) -> list[Data]:
         """The carried leaves of a binding in their common types, or zeros if there is none."""
         if binding is None:
             return [
@@ -188,7 +192,7 @@ class Variable:
             return self._first.whole
         leaves = []
         for slot in self.slots:
-            x = slot.identity if isinstance(slot, Leaf) else next(results)
+            x = slot.identity if isinstance(slot, SnapshotLeaf) else next(results)
             if isinstance(slot, Carried) and slot.type.weak:
                 x = AS_PYTHON(x)
             elif isinstance(slot, Carried) and slot.is_shared:
@@ -197,7 +201,7 @@ class Variable:
             leaves.append(x)
         return trees.unflatten(self.structure, leaves)
 
-    def retire(self, binding: Binding) -> None:
+    def retire(self, binding: Snapshot) -> None:
         """Mark the arrays that were taken by value, in case something unseen still holds one."""
         for slot, leaf in zip(self.slots, binding.leaves):
             if isinstance(slot, Carried) and _is_array(leaf.identity) and leaf.others is None:

@@ -17,10 +17,10 @@ from algrad.algebra.protocols import Algebra
 from algrad.algebra.value import Value
 from algrad.control.cond import Cond
 from algrad.control.while_loop import WhileLoop, bind_in_chunks
-from algrad.frontends.loops.merging import Binding, Moved, Variable, bindings
+from algrad.frontends.loops.merging import JoinedVariable, Moved, Snapshot, bindings
 from algrad.frontends.loops.regions import NotKept, Region
 from algrad.frontends.loops.statements import NONE, Names
-from algrad.frontends.loops.variables import JUMP, RESULT, State, Variables, flag_of
+from algrad.frontends.loops.variables import JUMP, RESULT, Variables, VariableState, flag_of
 from algrad.shapes.sizes import Dim
 
 Block: TypeAlias = Callable[[], object]
@@ -39,17 +39,17 @@ class Scope(NamedTuple):
     assigned: Names = frozenset()
 
 
-class Outcome(NamedTuple):
+class TracedBlock(NamedTuple):
     """A traced block. It has no `state` if it always raises."""
 
     region: Region
-    state: State | None
+    state: VariableState | None
     written: dict[int, tuple[Value, Value]]  # older arrays, and their new contents
 
 
 def _traced(
-    variables: Variables, block: Block, region: Region, state: Callable[[], State]
-) -> Outcome:
+    variables: Variables, block: Block, region: Region, state: Callable[[], VariableState]
+) -> TracedBlock:
     """Run a block in a region, and then put the variables back as they were."""
     saved = variables.save()
     try:
@@ -57,9 +57,9 @@ def _traced(
             block()
             arrays = (x for x in region.journal.written() if type(x.origin) is not Moved)
             written = {id(x): (x, snapshot(x)) for x in arrays}
-            return Outcome(region, state(), written)
+            return TracedBlock(region, state(), written)
     except Raises:
-        return Outcome(region, None, {})
+        return TracedBlock(region, None, {})
     except NameError as error:
         if error.name not in variables.names:
             raise
@@ -75,11 +75,11 @@ class Merge:
 
     def __init__(self, variables: Variables, epoch: int, is_loop: bool) -> None:
         self._variables, self._epoch, self._is_loop = variables, epoch, is_loop
-        self.joined: dict[str, Variable] = {}
+        self.joined: dict[str, JoinedVariable] = {}
         self.arrays: dict[int, Value] = {}
-        self._states: list[State] = []
+        self._states: list[VariableState] = []
 
-    def join(self, state: State, written: Iterable[Value] = ()) -> bool:
+    def join(self, state: VariableState, written: Iterable[Value] = ()) -> bool:
         """Take in one way of getting here, and say whether that changed what is carried."""
         count = len(self.arrays), len(self.joined)
         self.arrays |= {id(x): x for x in written}
@@ -88,7 +88,7 @@ class Merge:
         for name, binding in state.bindings.items():
             if name not in self.joined:
                 is_carried = self._is_loop and name != JUMP and not name.startswith("<has ")
-                self.joined[name] = Variable(name, binding, is_carried)
+                self.joined[name] = JoinedVariable(name, binding, is_carried)
             changed |= self.joined[name].join(binding, self._epoch)
         for name, variable in self.joined.items():
             if not all(name in each.bindings for each in self._states):
@@ -97,10 +97,10 @@ class Merge:
                     changed |= variable.join(_UNBOUND, self._epoch)
         return changed or count != (len(self.arrays), len(self.joined))
 
-    def operands(self, g: Algebra, state: State | None, written: Data = ()) -> list[Data]:
+    def operands(self, g: Algebra, state: VariableState | None, written: Data = ()) -> list[Data]:
         """What is carried, at one moment. Zeros stand for what is not bound, or is never read."""
         contents = [written[key][1] if key in written else x for key, x in self.arrays.items()]
-        found: dict[str, Binding] = state.bindings if state else {}
+        found: dict[str, Snapshot] = state.bindings if state else {}
         return contents + [
             x for name, each in self.joined.items() for x in each.operands(g, found.get(name))
         ]

@@ -24,7 +24,7 @@ _SCOPES = ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.AsyncFunctionDef
 _NEED_A_REAL_FRAME = frozenset({"eval", "exec", "globals", "locals", "super", "vars"})
 
 
-class Code(NamedTuple):
+class Snippet(NamedTuple):
     """A statement or expression that Python runs, and the variables that it reads."""
 
     code: CodeType
@@ -37,8 +37,8 @@ class Statement:
 
     kind: str
     location: Location
-    code: Code | None = None
-    target: Code | None = None
+    code: Snippet | None = None
+    target: Snippet | None = None
     sets: Names = frozenset()  # the variables that it, or its `target`, is certain to assign
     assigned: Names = frozenset()  # all that it may assign
     jumps: frozenset[int] = frozenset()  # those by which it may be left
@@ -214,20 +214,20 @@ class _Compiler:
             self._simple(ast.copy_location(assignment, target)),
         )
 
-    def _simple(self, node: ast.stmt) -> Code:
+    def _simple(self, node: ast.stmt) -> Snippet:
         deleted = _names(node, ast.Del)
         code, reads = self._compiled(ast.Module([self._rewriter.visit(node)], []), "exec")
-        return Code(code, reads | deleted)
+        return Snippet(code, reads | deleted)
 
-    def _expression(self, node: ast.expr) -> Code:
+    def _expression(self, node: ast.expr) -> Snippet:
         return self._compiled(ast.Expression(node), "eval")
 
-    def _compiled(self, tree: ast.Module | ast.Expression, mode: str) -> Code:
+    def _compiled(self, tree: ast.Module | ast.Expression, mode: str) -> Snippet:
         code = compile(
             ast.fix_missing_locations(tree), self._code.co_filename, mode, dont_inherit=True
         )
         named = code.replace(co_name=self._code.co_name, co_qualname=self._code.co_qualname)
-        return Code(named, _names(tree, ast.Load))
+        return Snippet(named, _names(tree, ast.Load))
 
 
 def _all_stored(targets: Iterable[ast.AST]) -> Names:

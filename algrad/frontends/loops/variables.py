@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import EPOCH, new_level
-from algrad.frontends.loops.merging import Binding, bindings
+from algrad.frontends.loops.merging import Snapshot, bindings
 from algrad.frontends.loops.statements import NONE, Names
 
 # The interpreter's own variables, which are merged and carried just as the user's are.
@@ -20,8 +20,8 @@ def flag_of(name: str) -> str:
     return f"<has {name}>"
 
 
-class State(NamedTuple):
-    bindings: dict[str, Binding]
+class VariableState(NamedTuple):
+    bindings: dict[str, Snapshot]
     jumps: frozenset[int]
 
 
@@ -81,9 +81,11 @@ class Variables:
         )
         return {name: self.space[name] for name in sorted(names) if name in self.space}
 
-    def state(self, live: Names, names: Names) -> State:
+    def state(self, live: Names, names: Names) -> VariableState:
         """The bindings of `names` and of their flags, with what aliases them among the `live`."""
         variables = self.bound(live)
         wanted = [name for name in variables if name in names or name in (JUMP, RESULT)]
         flags = {flag_of(x): self.space.get(flag_of(x), True) for x in wanted}
-        return State(bindings(variables | flags, [*wanted, *flags], self._epoch), self.jumps)
+        return VariableState(
+            bindings(variables | flags, [*wanted, *flags], self._epoch), self.jumps
+        )

@@ -73,7 +73,7 @@ class _Random(UnsupportedError):
     pass
 
 
-class _Call:
+class _TensorCall:
     """One call, as a function of its tensors alone."""
 
     def __init__(self, func: Data, name: str, arguments: Data, in_place: bool) -> None:
@@ -157,12 +157,12 @@ def call_unknown(
     func: Data, name: str, args: Sequence[Data], options: Mapping[str, Data], in_place: bool
 ) -> tuple[Data, bool]:
     """The result, and whether it is a view of an argument."""
-    call = _Call(func, name, (list(args), dict(options)), in_place)
+    call = _TensorCall(func, name, (list(args), dict(options)), in_place)
     ys = _results(call)
     return refilled(call.result, torch.is_tensor, ys), call.is_view
 
 
-def _results(call: _Call) -> Args:
+def _results(call: _TensorCall) -> Args:
     if not call.numbers and all(map(is_constant, call.values)):
         try:
             return Torch().call(call, [np.asarray(x) for x in call.values])
@@ -180,7 +180,7 @@ def _results(call: _Call) -> Args:
     return results
 
 
-def _types_of_this_call(call: _Call) -> list[ArrayType]:
+def _types_of_this_call(call: _TensorCall) -> list[ArrayType]:
     """The real arguments are asked only if they must be, and only where they are at hand."""
     try:
         return call.types_at({})
@@ -192,7 +192,7 @@ def _types_of_this_call(call: _Call) -> list[ArrayType]:
         return list(map(type_of, Torch().call(call, arrays)))
 
 
-def _general_types(call: _Call) -> list[ArrayType]:
+def _general_types(call: _TensorCall) -> list[ArrayType]:
     """Formulas that fit PyTorch's shapes at several sizes, or else its shapes at pinned ones."""
     dims = [*(n for x in call.values for n in x.shape), *call.numbers]
     names = sorted({name for n in dims if isinstance(n, Scalar) for name in n.names})
@@ -205,7 +205,9 @@ def _general_types(call: _Call) -> list[ArrayType]:
     return [of.with_shape(tuple(map(named, of.shape))) for of in call.types_at(point)]
 
 
-def _fitted_types(call: _Call, names: Sequence[str], dims: Sequence[Dim]) -> list[ArrayType] | None:
+def _fitted_types(
+    call: _TensorCall, names: Sequence[str], dims: Sequence[Dim]
+) -> list[ArrayType] | None:
     points, seen = [], []
     for k in range(len(_PROBES)):
         point = {

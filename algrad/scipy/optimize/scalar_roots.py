@@ -58,7 +58,7 @@ def _fields(of: ArrayType = REAL) -> Fields:
 
 
 def _shortcut(
-    loop: Callable[..., scalar_roots.Root], functions: Args, *numbers: Data
+    loop: Callable[..., scalar_roots.ScalarRoot], functions: Args, *numbers: Data
 ) -> Shortcut | None:
     """The loop, if each function that it is given is traced and has one real result."""
     if not all(f is None or _is_real_scalar(f) for f in functions):

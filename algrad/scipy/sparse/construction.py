@@ -18,9 +18,9 @@ from algrad.errors import ShapeError
 from algrad.numpy.matrix_value import MatrixValue
 from algrad.numpy.operands import cast, concrete, operand
 from algrad.numpy.registry import Function, involves_algrad
-from algrad.scipy.sparse.formats import Kind
+from algrad.scipy.sparse.formats import SparseKind
 from algrad.scipy.sparse.value import SparseValue
-from algrad.solvers.sparse.matrix import Matrix
+from algrad.solvers.sparse.matrix import SparseMatrix
 from algrad.solvers.sparse.pattern import Pattern
 
 
@@ -69,7 +69,7 @@ class DropInClass(ABCMeta):
         return isinstance(x, cls.__mro__[1]) or bool(includes(x))
 
 
-def _drop_in_class(base: type, includes: Callable[[Kind], bool], construct: Function) -> Data:
+def _drop_in_class(base: type, includes: Callable[[SparseKind], bool], construct: Function) -> Data:
     members = {
         "__doc__": f"As `scipy.sparse.{base.__name__}`, with entries that may be tracked.",
         "__module__": "algrad.scipy.sparse",
@@ -80,7 +80,7 @@ def _drop_in_class(base: type, includes: Callable[[Kind], bool], construct: Func
 
 
 def sparse_class(format: str, is_matrix: bool) -> Data:
-    kind = Kind(format, is_matrix)
+    kind = SparseKind(format, is_matrix)
     return _drop_in_class(kind.scipy_class, lambda k: k[:2] == kind[:2], partial(_construct, kind))
 
 
@@ -89,7 +89,7 @@ spmatrix = _drop_in_class(scipy.sparse.spmatrix, lambda k: k.is_matrix, scipy.sp
 
 
 def _construct(
-    kind: Kind,
+    kind: SparseKind,
     arg1: Data,
     shape: Data = None,
     dtype: Data = None,
@@ -107,20 +107,20 @@ def _construct(
     else:
         source = _from_parts(kind, cast(operand(arg1[0]), dtype), _plain(arg1[1:]), shape)
     source = SparseValue.of(source.asformat(kind.format, copy))
-    matrix = Matrix(source.matrix.pattern, cast(source.matrix.entries, dtype))
+    matrix = SparseMatrix(source.matrix.pattern, cast(source.matrix.entries, dtype))
     return SparseValue.make(
         matrix, kind._replace(is_vector=source.ndim == 1 and not kind.is_matrix)
     )
 
 
-def _from_parts(kind: Kind, data: Data, structure: Data, shape: Data) -> Data:
+def _from_parts(kind: SparseKind, data: Data, structure: Data, shape: Data) -> Data:
     """The array for `(data, coordinates)`, `(data, indices, indptr)` or `(data, offsets)`."""
     if kind.format == "dia" or data.ndim > 1:
         return SparseValue.moved(lambda x: kind.scipy_class((x, *structure), shape), data)
     # SciPy checks the structure, and finds the shape. As in SciPy, `data` is not copied.
     layout = scipy.sparse.coo_array if len(structure) == 1 else kind.scipy_class
     model = layout((np.ones(len(data)), *structure), shape)
-    return SparseValue(Matrix(Pattern.of(model), data), Kind.of(model))
+    return SparseValue(SparseMatrix(Pattern.of(model), data), SparseKind.of(model))
 
 
 def _plain(x: Data) -> Data:
@@ -202,7 +202,7 @@ def triu(A: Data, k: int = 0, format: str | None = None) -> Data:
 
 def _with_class(*xs: Data) -> list[SparseValue]:
     """The operands in COO format: as arrays if any is a sparse array, and otherwise as matrices."""
-    kind = Kind("coo", not any(isinstance(x, sparray) for x in xs))
+    kind = SparseKind("coo", not any(isinstance(x, sparray) for x in xs))
     return [SparseValue(_as_sparse(x).matrix, kind) for x in xs]
 
 
@@ -219,7 +219,7 @@ def kronsum(A: Data, B: Data, format: str | None = None) -> Data:
     a, b = _with_class(A, B)
     if a.shape != a.shape[::-1] or b.shape != b.shape[::-1]:
         raise ShapeError(f"kronsum needs square matrices, and not {a.shape} and {b.shape}")
-    like_a, like_b = (Matrix.diagonal_of(np.ones(x.shape[0], bool)) for x in (a, b))
+    like_a, like_b = (SparseMatrix.diagonal_of(np.ones(x.shape[0], bool)) for x in (a, b))
     total = like_b.kron(a.matrix).joined(b.matrix.kron(like_a))
     return SparseValue.ordered(total, a.kind._replace(format="csr")).asformat(format)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, dtype_of
 from algrad.backends.plain import owner
-from algrad.solvers.sparse.matrix import Matrix
+from algrad.solvers.sparse.matrix import SparseMatrix
 from algrad.solvers.sparse.pattern import Indices, Pattern, take
 
 SMALL = 4096  # positions, up to which a read looks in the log and does not apply it
@@ -17,7 +17,7 @@ SMALL = 4096  # positions, up to which a read looks in the log and does not appl
 class EditLog:
     """A matrix and the writes to it. A position is a key, as in `Pattern.keys`."""
 
-    def __init__(self, base: Matrix) -> None:
+    def __init__(self, base: SparseMatrix) -> None:
         base = base.canonical()
         self.shape, self.dtype = base.shape, dtype_of(base.entries)
         self._keys, self._entries = [base.pattern.keys], [base.entries]
@@ -30,7 +30,7 @@ class EditLog:
         self._keys.append(keys)
         self._entries.append(g.copy(g.astype(entries, self.dtype)))
 
-    def read(self, keys: Indices) -> Matrix:
+    def read(self, keys: Indices) -> SparseMatrix:
         """The matrix with only its entries at these distinct positions."""
         for i in range(self._indexed, len(self._keys)):
             self._latest.update((key, (i, k)) for k, key in enumerate(self._keys[i].tolist()))
@@ -48,18 +48,18 @@ class EditLog:
             [take(owner(self._entries[i]), self._entries[i], places) for i, places in picks],
         )
 
-    def applied(self) -> Matrix:
+    def applied(self) -> SparseMatrix:
         """The matrix after all the writes, with its entries sorted by row and column."""
         every = self._matrix(self._keys, self._entries)
         merged, places = every.pattern.merged
         last = np.zeros(len(merged), np.intp)
         np.maximum.at(last, places, np.arange(len(places)))
-        return Matrix(merged, take(every.g, every.entries, last))
+        return SparseMatrix(merged, take(every.g, every.entries, last))
 
-    def _matrix(self, keys: list[Indices], entries: list[Data]) -> Matrix:
+    def _matrix(self, keys: list[Indices], entries: list[Data]) -> SparseMatrix:
         rows, columns = np.divmod(np.concatenate(keys), self.shape[1])
         joined = owner(*entries).concat(entries) if len(entries) > 1 else entries[0]
-        return Matrix(Pattern(rows, columns, self.shape), joined)
+        return SparseMatrix(Pattern(rows, columns, self.shape), joined)
 
 
 def selected_keys(key: Data, shape: tuple[int, ...]) -> Data:

@@ -11,13 +11,13 @@ import scipy.sparse
 
 from algrad.algebra.arraytype import Data
 from algrad.errors import UnsupportedError
-from algrad.solvers.sparse.matrix import Matrix
+from algrad.solvers.sparse.matrix import SparseMatrix
 from algrad.solvers.sparse.pattern import Pattern
 
 FORMATS = "bsr", "coo", "csc", "csr", "dia", "dok", "lil"
 
 
-class Kind(NamedTuple):
+class SparseKind(NamedTuple):
     """Which class of SciPy's a matrix stands for. A vector is kept as a matrix with one row."""
 
     format: str
@@ -25,7 +25,7 @@ class Kind(NamedTuple):
     is_vector: bool = False
 
     @classmethod
-    def of(cls, x: Data) -> Kind:
+    def of(cls, x: Data) -> SparseKind:
         if x.ndim > 2:
             raise UnsupportedError(
                 f"algrad's sparse arrays have one or two axes, and this one has {x.ndim}",
@@ -43,25 +43,25 @@ class Kind(NamedTuple):
 
 
 @cache
-def result_kind(function: Callable[..., Data], *kinds: Kind | int) -> Kind:
+def result_kind(function: Callable[..., Data], *kinds: SparseKind | int) -> SparseKind:
     """The class that SciPy gives for such arguments. A number is the rank of a dense one."""
 
-    def example(kind: Kind | int) -> Data:
+    def example(kind: SparseKind | int) -> Data:
         if isinstance(kind, int):
             return np.ones((2,) * kind)[()]
         return kind.scipy_class(np.ones(2 if kind.is_vector else (2, 2)))
 
-    return Kind.of(function(*map(example, kinds)))
+    return SparseKind.of(function(*map(example, kinds)))
 
 
-def in_order(matrix: Matrix, format: str) -> Matrix:
+def in_order(matrix: SparseMatrix, format: str) -> SparseMatrix:
     """The matrix with its entries as a conversion to the format leaves them."""
     if format == "coo":
         return matrix
     return matrix.T.canonical().T if format == "csc" else matrix.canonical()
 
 
-def to_scipy(pattern: Pattern, entries: Data, kind: Kind) -> Data:
+def to_scipy(pattern: Pattern, entries: Data, kind: SparseKind) -> Data:
     """SciPy's own object, with indices that it may change. The entries are in the kind's order."""
     if kind == ("csr", False, False):
         return pattern.csr(entries)

@@ -18,8 +18,8 @@ from algrad.errors import ArgumentError, MemberError, ShapeError, UsageError, is
 from algrad.numpy.matrix_value import MatrixValue
 from algrad.numpy.operands import concrete, operand
 from algrad.scipy.sparse.edits import EditLog, is_position, is_small, selected_keys
-from algrad.scipy.sparse.formats import FORMATS, Kind, in_order, to_scipy
-from algrad.solvers.sparse.matrix import Matrix, by_numbering
+from algrad.scipy.sparse.formats import FORMATS, SparseKind, in_order, to_scipy
+from algrad.solvers.sparse.matrix import SparseMatrix, by_numbering
 from algrad.solvers.sparse.pattern import Pattern
 
 # Functions that ask for a class on behalf of their caller.
@@ -49,8 +49,8 @@ class Storage:
 
     __hash__: ClassVar[None] = None  # type: ignore[assignment]
 
-    def __init__(self, matrix: Matrix, kind: Kind) -> None:
-        self._contents: Matrix | EditLog = matrix
+    def __init__(self, matrix: SparseMatrix, kind: SparseKind) -> None:
+        self._contents: SparseMatrix | EditLog = matrix
         self.kind, self.format = kind, kind.format
         self.shape: tuple[int, ...] = matrix.shape[kind.is_vector :]
         self.ndim = len(self.shape)
@@ -63,13 +63,15 @@ class Storage:
         if not is_sparse(x):
             x = unboxed(operand(x.A if isinstance(x, MatrixValue | np.matrix) else x))
             if is_value(x) and x.ndim <= 2:
-                return cls(Matrix.full(np.atleast_2d(x)), Kind("coo", is_vector=x.ndim == 1))
+                return cls(
+                    SparseMatrix.full(np.atleast_2d(x)), SparseKind("coo", is_vector=x.ndim == 1)
+                )
             x = scipy.sparse.coo_array(np.atleast_1d(x))
-        kind = Kind.of(x)
-        return cls(Matrix.of(x), kind)
+        kind = SparseKind.of(x)
+        return cls(SparseMatrix.of(x), kind)
 
     @classmethod
-    def make(cls, matrix: Matrix, kind: Kind) -> Data:
+    def make(cls, matrix: SparseMatrix, kind: SparseKind) -> Data:
         """A result: SciPy's own object if nothing in it is tracked, and nothing is about to be."""
         entries = unboxed(matrix.entries)
         if is_value(entries) or (kind.format in ("lil", "dok") and running()):
@@ -77,7 +79,7 @@ class Storage:
         return to_scipy(matrix.pattern, entries.copy(), kind)
 
     @classmethod
-    def ordered(cls, matrix: Matrix, kind: Kind) -> Data:
+    def ordered(cls, matrix: SparseMatrix, kind: SparseKind) -> Data:
         """As `make`, from entries in any order."""
         return cls.make(in_order(matrix, kind.format), kind)
 
@@ -87,10 +89,10 @@ class Storage:
         numbers, elements = by_numbering(move, *arrays)
         if not is_sparse(numbers):
             return dense_result(elements(numbers), isinstance(numbers, np.matrix))
-        kind, coo = Kind.of(numbers), numbers.tocoo()
+        kind, coo = SparseKind.of(numbers), numbers.tocoo()
         if not coo.data.all():  # the padding of a block
             coo.eliminate_zeros()
-        return cls.make(Matrix(Pattern.of(coo), elements(coo.data)), kind)
+        return cls.make(SparseMatrix(Pattern.of(coo), elements(coo.data)), kind)
 
     @classmethod
     def rearranged(cls, move: Callable[..., Data], *xs: Data) -> Data:
@@ -107,7 +109,7 @@ class Storage:
         return cls.moved(on_numbers, *(part.entries for part in parts))
 
     @property
-    def matrix(self) -> Matrix:
+    def matrix(self) -> SparseMatrix:
         if isinstance(self._contents, EditLog):
             self._contents = in_order(self._contents.applied(), self.format)
         return self._contents
@@ -133,7 +135,7 @@ class Storage:
         if (entries := operand(entries)).shape != self.data.shape:
             raise ShapeError(f"this array has {self.nnz} entries, and not {entries.shape}")
         if entries is not self.data:  # which it is after `A.data *= 2`
-            self._replace(Matrix(self.matrix.pattern, entries))
+            self._replace(SparseMatrix(self.matrix.pattern, entries))
 
     @property
     def coords(self) -> tuple[Data, ...]:
@@ -181,8 +183,8 @@ class Storage:
     def copy(self) -> Data:
         return self.make(self._copied(), self.kind)
 
-    def _copied(self) -> Matrix:
-        return Matrix(self.matrix.pattern, self.matrix.g.copy(unboxed(self.matrix.entries)))
+    def _copied(self) -> SparseMatrix:
+        return SparseMatrix(self.matrix.pattern, self.matrix.g.copy(unboxed(self.matrix.entries)))
 
     def __copy__(self) -> Self:
         return type(self)(self.matrix, self.kind)
@@ -216,7 +218,7 @@ class Storage:
         x = x.reshape(keys.shape) if x.squeeze().shape == keys.squeeze().shape else x
         self._log().write(keys.ravel(), np.broadcast_to(x, keys.shape).ravel())
 
-    def _block_keys(self, key: Data, block: Matrix) -> Data:
+    def _block_keys(self, key: Data, block: SparseMatrix) -> Data:
         """Where the entries of a sparse block go. For slices, nothing dense is made."""
         grids = (np.broadcast_to(x, self.shape)[key] for x in np.indices(self.shape, sparse=True))
         places = []
@@ -259,8 +261,8 @@ class Storage:
         assert isinstance(self._contents, EditLog)
         return self._contents
 
-    def _replace(self, contents: Matrix | EditLog) -> None:
-        if isinstance(self._contents, Matrix) and is_value(entries := self._contents.entries):
+    def _replace(self, contents: SparseMatrix | EditLog) -> None:
+        if isinstance(self._contents, SparseMatrix) and is_value(entries := self._contents.entries):
             entries[:0] = 0  # this raises if they are an argument's, which the caller keeps
             if self.format in ("csr", "csc"):
                 entries.origin = _Superseded()

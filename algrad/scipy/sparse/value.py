@@ -17,10 +17,10 @@ from algrad.algebra.sparse_protocol import is_sparse
 from algrad.errors import ArgumentError, MemberError, ShapeError, UnsupportedError
 from algrad.numpy.matrix_value import MatrixValue
 from algrad.numpy.operands import cast, operand, weak_operand
-from algrad.scipy.sparse.formats import Kind, result_kind, to_scipy
+from algrad.scipy.sparse.formats import SparseKind, result_kind, to_scipy
 from algrad.scipy.sparse.storage import Storage, dense_result
 from algrad.shapes.constraints import unify
-from algrad.solvers.sparse.matrix import Matrix
+from algrad.solvers.sparse.matrix import SparseMatrix
 from algrad.solvers.sparse.pattern import Pattern, add_at
 
 # Those of NumPy's functions that are zero at zero, and that SciPy offers as methods.
@@ -48,7 +48,9 @@ class SparseValue(Storage):
     def _mapped(self, function: Callable[[Data], Data], is_linear: bool = True) -> Data:
         if not is_linear:
             self.sum_duplicates()
-        return self.make(Matrix(self.matrix.pattern, function(self.matrix.entries)), self.kind)
+        return self.make(
+            SparseMatrix(self.matrix.pattern, function(self.matrix.entries)), self.kind
+        )
 
     def __getattr__(self, name: str) -> Data:
         if name in _ELEMENTWISE:
@@ -174,7 +176,7 @@ class SparseValue(Storage):
             return self.ordered(matrix.multiply(other.matrix.broadcast_to(matrix.shape)), kind)
         entries = matrix.entries * matrix.gathered(np.atleast_2d(other))
         kind = result_kind(_multiply, self.kind, other.ndim)
-        return self.ordered(Matrix(matrix.pattern, entries), kind)
+        return self.ordered(SparseMatrix(matrix.pattern, entries), kind)
 
     def __mul__(self, other: Data) -> Data:
         return self @ other if self.kind.is_matrix and np.ndim(other) else self.multiply(other)
@@ -195,7 +197,7 @@ class SparseValue(Storage):
         if is_value(entries := self.matrix.entries):
             entries *= other  # a transpose shares them
         else:
-            self._replace(Matrix(self.matrix.pattern, entries * other))
+            self._replace(SparseMatrix(self.matrix.pattern, entries * other))
         return self
 
     def __itruediv__(self, other: Data) -> Data:
@@ -258,7 +260,7 @@ def matrix_power(A: Data, power: int) -> Data:
     if A.shape != A.shape[::-1] or operator.index(power) < 0:
         raise ArgumentError("matrix_power needs a square matrix, and a power that is not negative")
     if power == 0:
-        return SparseValue.ordered(Matrix.diagonal_of(np.ones(A.shape[0], A.dtype)), A.kind)
+        return SparseValue.ordered(SparseMatrix.diagonal_of(np.ones(A.shape[0], A.dtype)), A.kind)
     if power == 1:
         return A.copy()
     half = matrix_power(A, power // 2)
@@ -284,11 +286,11 @@ def as_sparse_node(x: Data) -> SparseValue:
     return SparseValue.of(x)
 
 
-def _flatten(x: SparseValue) -> tuple[list[Data], tuple[Pattern, Kind]]:
+def _flatten(x: SparseValue) -> tuple[list[Data], tuple[Pattern, SparseKind]]:
     return [x.matrix.entries], (x.matrix.pattern, x.kind)
 
 
-def _unflatten(layout: tuple[Pattern, Kind], leaves: Data) -> Data:
+def _unflatten(layout: tuple[Pattern, SparseKind], leaves: Data) -> Data:
     (pattern, kind), (entries,) = layout, leaves
     if trees.is_numeric(entries) and shape_of(entries) != (len(pattern),):
         raise UnsupportedError(
@@ -297,7 +299,7 @@ def _unflatten(layout: tuple[Pattern, Kind], leaves: Data) -> Data:
         )
     if type(entries) is np.ndarray:
         return to_scipy(pattern, np.require(entries, requirements="W"), kind)
-    return SparseValue(Matrix(pattern, entries), kind)
+    return SparseValue(SparseMatrix(pattern, entries), kind)
 
 
 optree.register_pytree_node(SparseValue, _flatten, _unflatten, namespace=trees.NAMESPACE)  # type: ignore[arg-type]

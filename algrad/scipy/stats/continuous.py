@@ -14,7 +14,7 @@ from algrad.scipy.stats.families import Continuous, Positive, Symmetric
 
 # Pickles of release 0.1.0 look for these here.
 from algrad.scipy.stats.gamma_beta import Beta, ChiSquared, Gamma, InverseGamma, StudentT  # noqa: F401
-from algrad.scipy.stats.patterns import ByLogTails, Lifetime, PowerAtZero, Transformed
+from algrad.scipy.stats.patterns import ByLogTails, ChangeOfVariable, Lifetime, PowerAtZero
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
@@ -37,7 +37,7 @@ class Normal(Symmetric):
         return special.ndtri(q)
 
 
-class LogNormal(Transformed, Positive):
+class LogNormal(ChangeOfVariable, Positive):
     _base = Normal("norm")
 
     def _to_base(self, z: Data, s: Data) -> tuple[Data, ...]:

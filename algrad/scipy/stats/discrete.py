@@ -14,7 +14,7 @@ from algrad.scipy.special import betaln, gammaln, logsumexp, xlog1py, xlogy
 from algrad.scipy.stats.continuous import Uniform
 from algrad.scipy.stats.counts import Discrete
 from algrad.scipy.stats.gamma_beta import BETA, GAMMA
-from algrad.scipy.stats.patterns import ByLogTails, Lifetime, Transformed
+from algrad.scipy.stats.patterns import ByLogTails, ChangeOfVariable, Lifetime
 
 _MOST_TERMS = 10_000
 
@@ -32,7 +32,7 @@ def _is_count(n: Data) -> Data:
     return (n >= 0) & (np.floor(n) == n)
 
 
-class Poisson(Transformed, Discrete):
+class Poisson(ChangeOfVariable, Discrete):
     _base, _is_decreasing = GAMMA, True
 
     def _to_base(self, k: Data, mu: Data) -> tuple[Data, ...]:
@@ -48,7 +48,7 @@ class Poisson(Transformed, Discrete):
         return GAMMA_PDF(k + 1, mu)
 
 
-class Bernoulli(Transformed, Discrete):
+class Bernoulli(ChangeOfVariable, Discrete):
     _base, _is_decreasing = Uniform("uniform"), True
 
     def _to_base(self, k: Data, p: Data) -> tuple[Data, ...]:
@@ -67,7 +67,7 @@ class Bernoulli(Transformed, Discrete):
         return k * p + (1 - k) * (1 - p)
 
 
-class Binomial(Transformed, Discrete):
+class Binomial(ChangeOfVariable, Discrete):
     _base, _is_decreasing = BETA, True
 
     def _to_base(self, k: Data, n: Data, p: Data) -> tuple[Data, ...]:
@@ -118,7 +118,7 @@ class BetaBinomial(ByLogTails, Discrete):
         return below, above
 
 
-class NegativeBinomial(Transformed, Discrete):
+class NegativeBinomial(ChangeOfVariable, Discrete):
     _base = BETA
 
     def _to_base(self, k: Data, n: Data, p: Data) -> tuple[Data, ...]:

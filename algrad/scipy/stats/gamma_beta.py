@@ -14,7 +14,7 @@ from algrad.scipy import special
 from algrad.scipy.branches import fill_where
 from algrad.scipy.stats import asymptotics
 from algrad.scipy.stats.families import FAR_TAIL, Continuous, Positive, Symmetric, log_probability
-from algrad.scipy.stats.patterns import PowerAtZero, Transformed
+from algrad.scipy.stats.patterns import ChangeOfVariable, PowerAtZero
 
 
 class Gamma(Positive):
@@ -52,7 +52,7 @@ class Gamma(Positive):
 GAMMA = Gamma("gamma")
 
 
-class ChiSquared(Transformed, Positive):
+class ChiSquared(ChangeOfVariable, Positive):
     _base = GAMMA
 
     def _to_base(self, z: Data, df: Data) -> tuple[Data, ...]:
@@ -68,7 +68,7 @@ class ChiSquared(Transformed, Positive):
         return GAMMA_PDF(df / 2, z / 2) / 2
 
 
-class InverseGamma(Transformed, Positive):
+class InverseGamma(ChangeOfVariable, Positive):
     _base, _is_decreasing = GAMMA, True
 
     def _to_base(self, z: Data, a: Data) -> tuple[Data, ...]:
@@ -84,7 +84,7 @@ class InverseGamma(Transformed, Positive):
         return a * (a + 1) * GAMMA_PDF(a + 2, 1 / z)
 
 
-class Chi(Transformed, PowerAtZero):
+class Chi(ChangeOfVariable, PowerAtZero):
     _base = GAMMA
 
     def _to_base(self, z: Data, df: Data) -> tuple[Data, ...]:
@@ -97,7 +97,7 @@ class Chi(Transformed, PowerAtZero):
         return df - 1, (1 - df / 2) * math.log(2) - special.gammaln(df / 2) - z**2 / 2
 
 
-class Nakagami(Transformed, PowerAtZero):
+class Nakagami(ChangeOfVariable, PowerAtZero):
     _base = GAMMA
 
     def _to_base(self, z: Data, nu: Data) -> tuple[Data, ...]:
@@ -178,7 +178,7 @@ class BetaPrime(PowerAtZero):
 BETA, BETA_PRIME = Beta("beta"), BetaPrime("betaprime")
 
 
-class F(Transformed, PowerAtZero):
+class F(ChangeOfVariable, PowerAtZero):
     _base = BETA_PRIME
 
     def _to_base(self, z: Data, dfn: Data, dfd: Data) -> tuple[Data, ...]:

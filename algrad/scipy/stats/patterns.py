@@ -11,7 +11,7 @@ from algrad.scipy.special import xlogy
 from algrad.scipy.stats.families import Positive, Univariate
 
 
-class Transformed(Univariate):
+class ChangeOfVariable(Univariate):
     """A distribution whose tails are those of `_base`, at other arguments."""
 
     _base: ClassVar[Univariate]

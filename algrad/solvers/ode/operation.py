@@ -75,7 +75,7 @@ class Sensitivity(NamedTuple):
 Job: TypeAlias = Callable[[Algebra, Sensitivity, Args], Args]
 
 
-class Routine:
+class TypedJob:
     """A job on arguments of given types, with its code and its derivatives as they are needed."""
 
     def __init__(self, job: Job, sensitivity: Sensitivity, types: list[ArrayType]) -> None:
@@ -83,7 +83,7 @@ class Routine:
         self._program: Program | None = None
         self._compiled: Callable[..., Args] | None = None
         self._budget: list[float] = [_INTERPRETED]
-        self._derived: dict[Hashable, Routine] = {}
+        self._derived: dict[Hashable, TypedJob] = {}
 
     @np.errstate(all="ignore")
     def run(self, g: Algebra, *args: Data) -> Args:
@@ -115,16 +115,16 @@ class Routine:
     def bind(self, g: Algebra, *args: Data) -> tuple[Data, ...]:
         return tuple(g.bind(Integration(self.run, len(args), self, label="solve_ivp"), *args))
 
-    def derived(self, key: Hashable, job: Job, sensitivity: Sensitivity, args: Args) -> Routine:
+    def derived(self, key: Hashable, job: Job, sensitivity: Sensitivity, args: Args) -> TypedJob:
         types = [type_of(x) for x in args]
-        return self._derived.setdefault((key, *types), Routine(job, sensitivity, types))
+        return self._derived.setdefault((key, *types), TypedJob(job, sensitivity, types))
 
 
 @dataclass(eq=False)
 class Integration(Custom):
-    """Runs a `Routine`."""
+    """Runs a `TypedJob`."""
 
-    routine: Routine = field(repr=False)
+    routine: TypedJob = field(repr=False)
 
     def evaluate(self, xp: Namespace, *args: Data) -> Data:
         return tuple(self.routine(*args)) if xp is np else self.expand(Eval(xp), *args)

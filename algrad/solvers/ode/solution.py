@@ -28,9 +28,9 @@ from algrad.shapes.sizes import Dim
 from algrad.solvers.implicit import as_root
 from algrad.solvers.ode.control import RUNNING, Control, Cursor
 from algrad.solvers.ode.flow import flow
-from algrad.solvers.ode.operation import Routine, Sensitivity
+from algrad.solvers.ode.operation import Sensitivity, TypedJob
 from algrad.solvers.ode.steppers import STEPPERS, Segment, Stepper
-from algrad.solvers.ode.survey import Event, Log, survey
+from algrad.solvers.ode.survey import Event, TimeLog, survey
 from algrad.solvers.ode.system import Problem, System, fixed
 from algrad.solvers.slopes import nan_slope, with_slope_of
 from algrad.solvers.sparse.dependence import fingerprint
@@ -39,7 +39,7 @@ SLOTS = 128  # in the logs of the first survey
 _REMEMBERED = 16  # systems whose code is kept
 
 
-class Outcome(NamedTuple):
+class OdeOutcome(NamedTuple):
     status: Data
     end: Data  # the last time that was reached
     attempts: Data
@@ -51,16 +51,16 @@ class States(NamedTuple):
 
     rows: Data
     reached: Data
-    outcome: Outcome
+    outcome: OdeOutcome
     last: Data  # the state at the end of the last step
     progress: Data  # for each time: its step's size and end, and the steps and attempts so far
 
 
 class Findings(NamedTuple):
-    outcome: Outcome
+    outcome: OdeOutcome
     ended_by: Data
-    steps: Log
-    events: list[Log]
+    steps: TimeLog
+    events: list[TimeLog]
 
 
 @dataclass(eq=False)
@@ -69,7 +69,7 @@ class Model:
 
     stepper: Stepper
     events: list[Event]
-    routines: dict[Hashable, Routine] = field(default_factory=dict)
+    routines: dict[Hashable, TypedJob] = field(default_factory=dict)
 
     @property
     def is_traced(self) -> bool:
@@ -119,14 +119,14 @@ class Solution:
             with np.errstate(all="ignore"):
                 return _untraced(flat, plain, args, job is not _survey)
         types = [type_of(x) for x in args]
-        routine = model.routines.setdefault((job, setting, *types), Routine(flat, plain, types))
+        routine = model.routines.setdefault((job, setting, *types), TypedJob(flat, plain, types))
         return routine.bind(owner(*args), *args)
 
     def survey(self, slots: Dim) -> Findings:
         """The times of steps and events, in logs of this size."""
         found = self._run(_survey, slots, *fixed((self.problem, self.captured)))
-        steps, *events = map(Log, found[5::2], found[6::2])
-        return Findings(Outcome(*found[:4]), found[4], steps, events)
+        steps, *events = map(TimeLog, found[5::2], found[6::2])
+        return Findings(OdeOutcome(*found[:4]), found[4], steps, events)
 
     @cached_property
     def findings(self) -> Findings:
@@ -140,7 +140,7 @@ class Solution:
         """The states at `times`, which are in the order of the run. It goes as far as `stop`."""
         stop = fixed(self.problem.end if stop is None else stop)
         rows, reached, last, *found = self._run(_states, progress, self.problem, times, stop)
-        outcome = Outcome(*found[:4])
+        outcome = OdeOutcome(*found[:4])
         return States(self.unless_failed(outcome, rows), reached, outcome, last, found[-1])
 
     def event_times(self, times: Data, which: Data, happened: Data) -> Data:
@@ -149,7 +149,7 @@ class Solution:
         given = times, which, happened, outcome.end, self.captured
         return self.unless_failed(outcome, self._run(_event_times, None, self.problem, *given)[0])
 
-    def unless_failed(self, outcome: Outcome, y: Data) -> Data:
+    def unless_failed(self, outcome: OdeOutcome, y: Data) -> Data:
         """`y`, whose derivatives are NaN after a failure."""
         return _spoiled(self.model, self.problem, outcome.status, y, trees.leaves_of(self.captured))
 
@@ -179,8 +179,8 @@ def _spoiled(model: Model, problem: Problem, status: Data, y: Data, others: Args
     return with_slope_of(y, g.where(status == RUNNING, y, unknown))
 
 
-def _outcome(cursor: Cursor, end: Data) -> Outcome:
-    return Outcome(cursor.status, end, cursor.attempts, cursor.implicit)
+def _outcome(cursor: Cursor, end: Data) -> OdeOutcome:
+    return OdeOutcome(cursor.status, end, cursor.attempts, cursor.implicit)
 
 
 def _survey(model: Model, control: Control, _: Problem, slots: int, captured: Tree) -> Args:

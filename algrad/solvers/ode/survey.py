@@ -29,27 +29,27 @@ class Event(NamedTuple):
     last: int | None
 
 
-class Log(NamedTuple):
+class TimeLog(NamedTuple):
     """The first of some times. The last slot always takes the overflow, so it has the latest."""
 
     count: Data
     times: Data
 
-    def appended(self, t: Data, happened: Data = np.True_) -> Log:
+    def appended(self, t: Data, happened: Data = np.True_) -> TimeLog:
         g = owner(*self, t, happened)
         slot = g.minimum(self.count, shape_of(self.times)[0] - 1)
         times = g.bind(
             Scatter(0), self.times, g.where(happened, t, g.getitem(self.times, slot)), slot
         )
-        return Log(self.count + g.astype(happened, INT), times)
+        return TimeLog(self.count + g.astype(happened, INT), times)
 
 
 class Survey(NamedTuple):
     cursor: Cursor
     end: Data
     ended_by: Data  # the index of an event, or -1
-    steps: Log
-    events: list[Log]
+    steps: TimeLog
+    events: list[TimeLog]
     levels: list[Data]  # of each event's function, at the cursor
 
 
@@ -95,7 +95,7 @@ def survey(
         ]
         return Survey(cursor, end, ended_by, last.steps.appended(end, is_running), logs, levels)
 
-    empty = Log(np.int64(0), g.full((slots,), 0))
+    empty = TimeLog(np.int64(0), g.full((slots,), 0))
     levels = [level(i, problem.start, problem.state) for i in range(len(events))]
     steps, logs = empty.appended(problem.start), [empty] * len(events)
     first = Survey(control.start(), problem.start, np.int64(-1), steps, logs, levels)

@@ -16,7 +16,7 @@ from algrad.numpy.operands import cast, operand
 from algrad.shapes.sizes import Dim
 from algrad.solvers.ode.control import RUNNING
 from algrad.solvers.ode.ragged import Ragged, Source, length_from, require_index
-from algrad.solvers.ode.solution import SLOTS, Findings, Outcome, Solution, States
+from algrad.solvers.ode.solution import SLOTS, Findings, OdeOutcome, Solution, States
 from algrad.solvers.ode.system import fixed
 
 
@@ -44,7 +44,7 @@ class Trajectory:
         return self.solution.states(times, end)
 
     @cached_property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> OdeOutcome:
         return self.solution.findings.outcome if self.solution.can_end_early else self._run.outcome
 
     @cached_property

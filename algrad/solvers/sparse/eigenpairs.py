@@ -23,12 +23,12 @@ from algrad.backends.drivers import jvp_flat, vjp_flat
 from algrad.backends.plain import owner
 from algrad.control.scan import one_example_at_a_time
 from algrad.control.staged import are_present, split
-from algrad.solvers.sparse.matrix import Matrix
-from algrad.solvers.sparse.methods import Direct, Krylov, Method
+from algrad.solvers.sparse.matrix import SparseMatrix
+from algrad.solvers.sparse.methods import Direct, Krylov, SolveMethod
 from algrad.solvers.sparse.operators import (
-    Argument,
     Bound,
     Operator,
+    ScipyArgument,
     SparseOperator,
     for_scipy,
     require_numpy,
@@ -48,7 +48,7 @@ class Eigsh(Operation):
     vectors: ArrayType
     is_general: bool = field(default=False, repr=False)
     options: Mapping[str, Data] = field(default_factory=dict, repr=False)
-    arguments: Mapping[str, Argument] = field(default_factory=dict, repr=False)
+    arguments: Mapping[str, ScipyArgument] = field(default_factory=dict, repr=False)
 
     def evaluate(self, xp: Namespace, *arrays: Data) -> tuple[Data, Data]:
         require_numpy(self, xp)
@@ -115,15 +115,17 @@ class Eigsh(Operation):
         w, v, b = g.getitem(y[0], i), *(g.getitem(x, (slice(None), [i])) for x in (y[1], b))
         h, n = owner(w, v, *a, *m), int(shape_of(v)[0])
         free = h.not_equal(np.arange(n), h.bind(Argmax((0,)), h.abs(h.flat(v))))
-        method: Method
+        method: SolveMethod
         if isinstance(self.A, SparseOperator) and isinstance(self.M, SparseOperator):
-            shift = Matrix(self.M.pattern, h.multiply(h.negative(w), m[0]))
-            shifted = Matrix(self.A.pattern, a[0]).joined(shift)
+            shift = SparseMatrix(self.M.pattern, h.multiply(h.negative(w), m[0]))
+            shifted = SparseMatrix(self.A.pattern, a[0]).joined(shift)
             inside = h.logical_and(
                 *(shifted.gathered(h.reshape(free, s)) for s in [(n, 1), (1, n)])
             )
-            fixed = Matrix.diagonal_of(h.astype(h.logical_not(free), dtype_of(v)))
-            matrix = Matrix(shifted.pattern, h.where(inside, shifted.entries, 0)).joined(fixed)
+            fixed = SparseMatrix.diagonal_of(h.astype(h.logical_not(free), dtype_of(v)))
+            matrix = SparseMatrix(shifted.pattern, h.where(inside, shifted.entries, 0)).joined(
+                fixed
+            )
             method, arrays = Direct(SparseOperator(matrix.pattern)), [matrix.entries]
         else:
 

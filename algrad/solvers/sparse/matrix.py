@@ -18,27 +18,27 @@ from algrad.solvers.sparse.pattern import Indices, Pattern, add_at, frozen, rang
 
 
 @dataclass(frozen=True)
-class Matrix:
+class SparseMatrix:
     """`entries` is an ndarray or a value, with one element for each position of the pattern."""
 
     pattern: Pattern
     entries: Data
 
     @classmethod
-    def of(cls, matrix: Data) -> Matrix:
+    def of(cls, matrix: Data) -> SparseMatrix:
         """From one of SciPy's, whose later changes it does not see."""
         coo = matrix.tocoo(copy=False)
         return cls(Pattern.of(coo), frozen(coo.data, coo.dtype))
 
     @classmethod
-    def full(cls, x: Data) -> Matrix:
+    def full(cls, x: Data) -> SparseMatrix:
         """From a dense matrix, with an entry at every position."""
         shape: Data = tuple(map(int, x.shape))
         rows, columns = np.indices(shape).reshape(2, -1)
         return cls(Pattern(rows, columns, shape), owner(x).flat(x))
 
     @classmethod
-    def diagonal_of(cls, entries: Data) -> Matrix:
+    def diagonal_of(cls, entries: Data) -> SparseMatrix:
         steps = np.arange(len(entries))
         return cls(Pattern(steps, steps, (len(steps), len(steps))), entries)
 
@@ -51,32 +51,34 @@ class Matrix:
         return self.pattern.shape
 
     @property
-    def T(self) -> Matrix:
-        return Matrix(self.pattern.T, self.entries)
+    def T(self) -> SparseMatrix:
+        return SparseMatrix(self.pattern.T, self.entries)
 
-    def canonical(self) -> Matrix:
+    def canonical(self) -> SparseMatrix:
         """With its entries sorted by row and column, and no duplicates."""
         merged, places = self.pattern.merged
         if merged == self.pattern:
-            return Matrix(self.pattern, self.g.copy(self.entries))
-        return Matrix(merged, add_at(self.g, self.entries, places, len(merged)))
+            return SparseMatrix(self.pattern, self.g.copy(self.entries))
+        return SparseMatrix(merged, add_at(self.g, self.entries, places, len(merged)))
 
-    def select(self, kept: Data) -> Matrix:
+    def select(self, kept: Data) -> SparseMatrix:
         """With only the entries for which `kept` is true."""
-        return Matrix(self.pattern.select(kept), take(self.g, self.entries, np.flatnonzero(kept)))
+        return SparseMatrix(
+            self.pattern.select(kept), take(self.g, self.entries, np.flatnonzero(kept))
+        )
 
-    def joined(self, other: Matrix) -> Matrix:
+    def joined(self, other: SparseMatrix) -> SparseMatrix:
         """The sum, as the entries of both side by side."""
         a, b = self.pattern, other.pattern
         pattern = Pattern(np.append(a.rows, b.rows), np.append(a.columns, b.columns), a.shape)
         g = owner(self.entries, other.entries)
-        return Matrix(pattern, g.concat([self.entries, other.entries]))
+        return SparseMatrix(pattern, g.concat([self.entries, other.entries]))
 
     def times(self, x: Data) -> Data:
         """The product with a dense array, along the first axis of that."""
         return self.pattern.times(owner(self.entries, x), self.entries, x)
 
-    def product(self, other: Matrix) -> Matrix:
+    def product(self, other: SparseMatrix) -> SparseMatrix:
         """The matrix product, with a duplicate for each of its terms."""
         other = other.canonical()
         starts = other.pattern.compressed[1]
@@ -85,27 +87,27 @@ class Matrix:
         right = ranges(starts[self.pattern.columns], lengths)
         shape = self.shape[0], other.shape[1]
         pattern = Pattern(self.pattern.rows[left], other.pattern.columns[right], shape)
-        return Matrix(pattern, _products(self, left, other, right))
+        return SparseMatrix(pattern, _products(self, left, other, right))
 
-    def multiply(self, other: Matrix) -> Matrix:
+    def multiply(self, other: SparseMatrix) -> SparseMatrix:
         """The elementwise product of two matrices of one shape."""
         a, b = self.canonical(), other.canonical()
         _, left, right = np.intersect1d(a.pattern.keys, b.pattern.keys, True, return_indices=True)
-        return Matrix(a.pattern.select(left), _products(a, left, b, right))
+        return SparseMatrix(a.pattern.select(left), _products(a, left, b, right))
 
-    def kron(self, other: Matrix) -> Matrix:
+    def kron(self, other: SparseMatrix) -> SparseMatrix:
         a, b = self.pattern, other.pattern
         rows = np.add.outer(a.rows * b.shape[0], b.rows).ravel()
         columns = np.add.outer(a.columns * b.shape[1], b.columns).ravel()
         g = owner(self.entries, other.entries)
         entries = g.flat(g.multiply(g.expand_dims(self.entries, 1), other.entries))
         shape = a.shape[0] * b.shape[0], a.shape[1] * b.shape[1]
-        return Matrix(Pattern(rows, columns, shape), entries)
+        return SparseMatrix(Pattern(rows, columns, shape), entries)
 
-    def broadcast_to(self, shape: tuple[int, int]) -> Matrix:
+    def broadcast_to(self, shape: tuple[int, int]) -> SparseMatrix:
         if shape == self.shape:
             return self
-        return self.kron(Matrix.full(np.ones(np.floor_divide(shape, self.shape), bool)))
+        return self.kron(SparseMatrix.full(np.ones(np.floor_divide(shape, self.shape), bool)))
 
     def gathered(self, x: Data) -> Data:
         """What a dense matrix that broadcasts to this shape has at each entry."""
@@ -118,7 +120,7 @@ class Matrix:
         return self.g.reshape(flat, self.shape)
 
 
-def _products(a: Matrix, left: Indices, b: Matrix, right: Indices) -> Data:
+def _products(a: SparseMatrix, left: Indices, b: SparseMatrix, right: Indices) -> Data:
     g = owner(a.entries, b.entries)
     return g.multiply(take(a.g, a.entries, left), take(b.g, b.entries, right))
 

@@ -13,11 +13,11 @@ import scipy.sparse.linalg
 from algrad.algebra.arraytype import Data
 from algrad.algebra.operation import Args
 from algrad.errors import user_location
-from algrad.solvers.sparse.operators import Argument, Operator, SparseOperator, for_scipy
+from algrad.solvers.sparse.operators import Operator, ScipyArgument, SparseOperator, for_scipy
 from algrad.solvers.sparse.pattern import frozen
 
 
-class Method:
+class SolveMethod:
     """Solves systems with `operator`, whose arrays come first among those that it is given."""
 
     operator: Operator
@@ -42,7 +42,7 @@ _IN_USE: WeakValueDictionary[object, Factors] = WeakValueDictionary()
 
 
 @dataclass(eq=False)
-class Direct(Method):
+class Direct(SolveMethod):
     """An LU factorisation, which is kept for the solves of the derivative rules.
 
     With `keeps`, it also serves the user's later solves. `on_singular` raises or warns.
@@ -89,13 +89,13 @@ _REUSED = "M", "restart", "inner_m", "outer_k", "m", "k", "truncate"
 
 
 @dataclass(eq=False)
-class Krylov(Method):
+class Krylov(SolveMethod):
     """`function` is `cg` or one of its kin. `arguments` are its keywords made of arrays."""
 
     operator: Operator
     function: Callable[..., Data]
     options: Mapping[str, Data]
-    arguments: Mapping[str, Argument] = field(default_factory=dict)
+    arguments: Mapping[str, ScipyArgument] = field(default_factory=dict)
     warns: bool = True
 
     def solve(self, arrays: Args, b: Data, transposed: bool, chain: bool) -> tuple[Data, Data]:

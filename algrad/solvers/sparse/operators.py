@@ -20,7 +20,7 @@ from algrad.errors import UnsupportedError
 from algrad.solvers.sparse.pattern import Pattern
 
 
-class Argument:
+class ScipyArgument:
     """How to make one argument of SciPy's from `arity` arrays. By default it is the one array."""
 
     arity = 1
@@ -29,7 +29,7 @@ class Argument:
         return np.array(arrays[0])[()]
 
 
-class Operator(Argument):
+class Operator(ScipyArgument):
     """An argument that is a square matrix, or acts as one."""
 
     def times(self, g: Algebra, arrays: Args, x: Data, transposed: bool = False) -> Data:
@@ -111,7 +111,7 @@ class OpaqueOperator(Operator):
 class Bound(NamedTuple):
     """An argument together with its arrays."""
 
-    argument: Argument
+    argument: ScipyArgument
     arrays: Args
 
     @classmethod
@@ -123,7 +123,7 @@ class Bound(NamedTuple):
 
 
 def for_scipy(
-    arguments: Mapping[str, Argument], arrays: Args, transposed: bool = False
+    arguments: Mapping[str, ScipyArgument], arrays: Args, transposed: bool = False
 ) -> dict[str, Data]:
     """SciPy's keyword arguments, from the arrays of all of them in a row."""
     rest = iter(arrays)

@@ -13,7 +13,7 @@ from algrad.backends.drivers import Flat, jvp_flat, vjp_flat
 from algrad.control.scan import one_example_at_a_time
 from algrad.control.staged import are_present
 from algrad.errors import UnsupportedError
-from algrad.solvers.sparse.methods import Method
+from algrad.solvers.sparse.methods import SolveMethod
 from algrad.solvers.sparse.operators import require_numpy
 
 
@@ -24,7 +24,7 @@ class SparseSolve(Operation):
     A solve that failed has a derivative of NaN.
     """
 
-    method: Method = field(repr=False)
+    method: SolveMethod = field(repr=False)
     transposed: bool = False
     # In a derivative rule, a column of zeros gives zeros whatever the matrix is, and needs no work.
     chain: bool = field(default=False, repr=False)

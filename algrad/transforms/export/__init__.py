@@ -52,7 +52,9 @@ def to_source(f: Function, *args_or_specs: Tree) -> str:
         raise ArgumentError(f"a size cannot be called {clashes[0]} in Python source", "Rename it.")
     writer = Writer(described.sizes | {*described.names, *described.parameters})
     results = iter(writer.block(described.program, described.names))
-    leaves = leaves_of(described.result([_Code(next(results)) for _ in described.result.leaves]))
+    leaves = leaves_of(
+        described.result([_SourceText(next(results)) for _ in described.result.leaves])
+    )
     returned = _tree(described.result.structure, iter(leaves))
     body = [*_prologue(described), *writer.lines, f"return {returned}"]
     wish = getattr(f, "__name__", "<lambda>").replace("<lambda>", "function")
@@ -61,7 +63,7 @@ def to_source(f: Function, *args_or_specs: Tree) -> str:
     return writer.preamble.text(function)
 
 
-class _Code(str):
+class _SourceText(str):
     """A leaf of the result that is source code, and not a string to be quoted."""
 
     __slots__ = ()
@@ -104,7 +106,7 @@ def _tree(structure: Structure, leaves: Iterator[object]) -> str:
     """The source of a tree of results. A class that would have to be imported becomes a dict."""
     if structure.is_leaf(strict=True):
         leaf = next(leaves)
-        return str(leaf) if type(leaf) is _Code else literal(None if callable(leaf) else leaf)
+        return str(leaf) if type(leaf) is _SourceText else literal(None if callable(leaf) else leaf)
     kind, items = structure.type, [_tree(child, leaves) for child in structure.children()]
     if kind is type(None):
         return "None"

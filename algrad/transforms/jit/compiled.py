@@ -19,8 +19,8 @@ from algrad.errors import AlgradError, PathVariesError, PythonIntegerError, warn
 from algrad.transforms.arguments import Argnums, Function
 from algrad.transforms.jit.guards import SideExit
 from algrad.transforms.jit.objects import Watch, holds_objects
-from algrad.transforms.jit.paths import Miss, Path, Paths, RunInPython
-from algrad.transforms.jit.signature import SWAPPING, Call, Signature, static_places
+from algrad.transforms.jit.paths import CompiledPath, Miss, Paths, RunInPython
+from algrad.transforms.jit.signature import SWAPPING, JitCall, Signature, static_places
 from algrad.transforms.jit.tracing import Tracing, check_repeatable, is_setting
 from algrad.transforms.wrappers import Wrapper
 
@@ -73,7 +73,7 @@ class Compiled(Wrapper):
 
     def _compiled(self, roots: Sequence[object], /, *args: Tree, **options: Tree) -> Tree:
         signature = Signature(
-            Call(self._f, args, options, self._static, self._is_bound), self._watch
+            JitCall(self._f, args, options, self._static, self._is_bound), self._watch
         )
         if signature.must_run_in_python or DEBUGGING.get():
             raise RunInPython  # a trace outside, or the debugger, is to see each operation
@@ -142,7 +142,7 @@ class Compiled(Wrapper):
             self._keep(traced.signature.key, paths)
         elif signature.is_tracked:
             self._is_traceable_in_transforms = False  # tracing every call would only slow it down
-        path = Path(traced, self._general)
+        path = CompiledPath(traced, self._general)
         try:
             result = path.run(traced.signature, roots)
         except SideExit:  # machine code rounded a test otherwise than NumPy did

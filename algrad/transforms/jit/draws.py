@@ -36,13 +36,13 @@ class Draws:
         self._copies[place] = copy.deepcopy(generator)
 
         # A subclass, so that code which checks its argument accepts it.
-        class Proxy(np.random.Generator):
+        class GeneratorProxy(np.random.Generator):
             def __getattribute__(self, name: str) -> Data:
                 if name.startswith("_"):
                     return super().__getattribute__(name)
                 return partial(record, name)
 
-        return Proxy(np.random.PCG64(0))
+        return GeneratorProxy(np.random.PCG64(0))
 
     def _record(self, generator: Data, name: str, /, *args: Data, **options: Data) -> Data:
         if IN_LOOP.get():

@@ -15,11 +15,11 @@ from algrad.algebra.records import is_dataclass_instance
 from algrad.algebra.trees import Tree
 from algrad.errors import UnsupportedError
 from algrad.transforms.holders import are_same, children, is_ordinary, set_children
-from algrad.transforms.jit.objects import Place, State, find
+from algrad.transforms.jit.objects import ObjectState, Place, find
 
 
 @dataclass(frozen=True)
-class _Argument:
+class _ArgumentObject:
     """An object among the arguments. Each call has its own."""
 
     place: Place
@@ -37,7 +37,7 @@ class Effects:
     """Compares the function and its arguments, which are the `roots`, before and after it runs."""
 
     def __init__(self, roots: Sequence[object]) -> None:
-        nodes = State(roots).nodes
+        nodes = ObjectState(roots).nodes
         self._before = {place: (x, children(x) or {}) for place, x in nodes.items()}
         self._places = {id(x): place for place, x in nodes.items()}
         self._changes: list[_Change] = []
@@ -58,7 +58,7 @@ class Effects:
         self._others = {i: x for i, x in enumerate(leaves) if not trees.is_numeric(x)}
         for i, x in self._others.items():
             if id(x) in self._places:
-                self._others[i] = _Argument(self._places[id(x)])
+                self._others[i] = _ArgumentObject(self._places[id(x)])
         self._before, self._places = {}, {}
         return [x for i, x in enumerate(leaves) if i not in self._others]
 
@@ -70,7 +70,7 @@ class Effects:
                 return True
             is_object = is_ordinary(type(x)) and id(x) not in self._places
             is_leaf = is_object and trees.flatten(x)[1].is_leaf()
-            return is_leaf and any(map(is_value, State([x]).leaves.values()))
+            return is_leaf and any(map(is_value, ObjectState([x]).leaves.values()))
 
         try:
             return trees.opened(tree, is_new)
@@ -89,7 +89,7 @@ class Effects:
         """The result of one call. Its arguments are changed as the traced ones were."""
         leaves = list(outputs)
         for i, x in self._others.items():
-            leaves.insert(i, find(roots, x.place) if type(x) is _Argument else x)
+            leaves.insert(i, find(roots, x.place) if type(x) is _ArgumentObject else x)
         everything = trees.unflatten(self.structure, leaves)
         if self.is_pure:
             return everything

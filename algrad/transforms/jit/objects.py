@@ -83,7 +83,7 @@ class Watch:
                 self.varying.add(place[-1])
 
 
-class State:
+class ObjectState:
     """One look into `roots`, at the attributes that are watched, or else at all of them."""
 
     def __init__(self, roots: Sequence[object], watch: Watch | None = None) -> None:
@@ -131,7 +131,7 @@ class State:
         equality: object = type(x).__eq__
         is_marker = len(self.leaves) == count and equality is object.__eq__
         if is_object and (is_marker or id(x) in self._watch.captured):
-            self.key.append(_Identity(x))
+            self.key.append(_SameObject(x))
         self.key.append(None)
 
     @contextmanager
@@ -169,17 +169,17 @@ def comparable(x: Data) -> object:
     is_data = is_plain_sparse or isinstance(x, np.ndarray | array.array | bytearray)
     if is_data or (is_table(x) and not hooks.holds_value(x)):  # it may be changed in place
         return hashlib.sha256(pickle.dumps(x)).digest()
-    return _Identity(x) if type(x).__hash__ is None else static_key(x)
+    return _SameObject(x) if type(x).__hash__ is None else static_key(x)
 
 
-class _Identity:
+class _SameObject:
     """Equal to another that holds the very same object."""
 
     def __init__(self, x: object) -> None:
         self.x = x
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other.x is self.x
+        return isinstance(other, _SameObject) and other.x is self.x
 
     def __hash__(self) -> int:
         return id(self.x)

@@ -23,7 +23,7 @@ UNSEEDED = frozenset(
 REFLECTION = frozenset({"__dict__", "asdict", "astuple", "attrgetter", "getattr", "vars"})
 
 
-class Observer:
+class CodeObserver:
     def __init__(self) -> None:
         self.read_entropy = self.may_have_read_clock = False
         self.names: set[str] | None = None  # the attributes that may have been read; None is all

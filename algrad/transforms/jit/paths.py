@@ -41,7 +41,7 @@ class RunInPython(Exception):
         self.cause = cause
 
 
-class Path:
+class CompiledPath:
     """One traced program, ready to run."""
 
     def __init__(self, traced: Tracing, otherwise: Function) -> None:
@@ -55,7 +55,7 @@ class Path:
         enters = self._effects.is_direct and not traced.draws and traced.signature.is_flat
         self._otherwise = otherwise if enters else None
         self.has_guards = traced.program.has_effect
-        self.branches: dict[SideExit, Path] = {}
+        self.branches: dict[SideExit, CompiledPath] = {}
 
     @cached_property
     def runner(self) -> Native | Handoff | Replay:
@@ -102,7 +102,7 @@ class Path:
 class Miss(NamedTuple):
     """Where a call left the tree: at no path if the tree is empty."""
 
-    path: Path | None = None
+    path: CompiledPath | None = None
     side_exit: SideExit | None = None
 
 
@@ -112,7 +112,7 @@ class Paths:
     def __init__(self, cause: AlgradError | None = None) -> None:
         self.cause = cause
         self.obstacle: AlgradError | None = None  # why calls cannot be compiled at all
-        self.root: Path | None = None
+        self.root: CompiledPath | None = None
         self.count = self._rest = 0
         self._credit, self._next_rest = FIRST_CREDIT, FIRST_REST
 
@@ -140,7 +140,7 @@ class Paths:
         if self._rest or self.count >= MOST_PATHS:
             raise RunInPython(miss.side_exit)
 
-    def attach(self, path: Path, miss: Miss) -> None:
+    def attach(self, path: CompiledPath, miss: Miss) -> None:
         self.count += 1
         if miss.path is None or miss.side_exit is None:
             self.root = path

@@ -29,7 +29,7 @@ from algrad.backends.interpreter import unboxed
 from algrad.backends.plain import running
 from algrad.errors import UsageError
 from algrad.transforms.arguments import Argnums, Function
-from algrad.transforms.jit.objects import Place, State, Watch, holds_objects, static_key
+from algrad.transforms.jit.objects import ObjectState, Place, Watch, holds_objects, static_key
 
 # Held while an object's arrays are swapped for placeholders, and while any object is read.
 SWAPPING = per_process_lock()
@@ -46,7 +46,7 @@ def static_places(f: Function, argnums: Argnums) -> frozenset[int | str]:
     return frozenset([*numbers, *names])
 
 
-class Call(NamedTuple):
+class JitCall(NamedTuple):
     f: Function
     args: Sequence[Tree]
     options: dict[str, Tree]
@@ -60,7 +60,7 @@ class Signature:
     An input's place is its position among the `leaves`, or its `Place` in the `state` of objects.
     """
 
-    def __init__(self, call: Call, watch: Watch) -> None:
+    def __init__(self, call: JitCall, watch: Watch) -> None:
         self.call, (_, args, options, static, _) = call, call
         self.statics: dict[int | str, Tree] = {}
         if static:
@@ -86,7 +86,7 @@ class Signature:
         self.state = None
         if self.objects:
             with SWAPPING():
-                self.state = State(self.objects, watch)
+                self.state = ObjectState(self.objects, watch)
             key += self.state.key
             key += [(place, self._add(place, x)) for place, x in self.state.leaves.items()]
         self.key = self.structure, *key

@@ -8,7 +8,7 @@ from algrad.errors import UsageError
 from algrad.transforms.arguments import Function
 from algrad.transforms.jit.compiled import Compiled
 from algrad.transforms.jit.objects import Watch, holds_objects
-from algrad.transforms.jit.signature import Call, Signature
+from algrad.transforms.jit.signature import JitCall, Signature
 from algrad.transforms.jit.tracing import Tracing
 
 
@@ -30,7 +30,7 @@ def stages(f: Function, *args: Tree, **options: Tree) -> dict[str, str]:
       y0 += t1
     """
     f, static = (f._f, f._static) if isinstance(f, Compiled) else (f, ())
-    call, watch = Call(f, args, options, static, holds_objects(f)), Watch()
+    call, watch = JitCall(f, args, options, static, holds_objects(f)), Watch()
     signature = Signature(call, watch)
     if signature.is_tracked or signature.must_run_in_python:
         raise UsageError("stages takes plain arrays and numbers, outside any transform")

@@ -20,9 +20,9 @@ from algrad.transforms.jit.draws import Draws, frozen_error, frozen_randomness_r
 from algrad.transforms.jit.effects import Effects
 from algrad.transforms.jit.guards import Guards
 from algrad.transforms.jit.objects import Place, Watch, put
-from algrad.transforms.jit.observer import CLOCKS, UNSEEDED, Observer
+from algrad.transforms.jit.observer import CLOCKS, UNSEEDED, CodeObserver
 from algrad.transforms.jit.references import References
-from algrad.transforms.jit.signature import SWAPPING, Call, Signature
+from algrad.transforms.jit.signature import SWAPPING, JitCall, Signature
 from algrad.transforms.jit.unrolling import JitTrace
 
 
@@ -32,14 +32,14 @@ class Tracing:
     With a `cause`, settings are constants behind a guard. That error is why they cannot be inputs.
     """
 
-    def __init__(self, call: Call, watch: Watch, cause: AlgradError | None = None) -> None:
+    def __init__(self, call: JitCall, watch: Watch, cause: AlgradError | None = None) -> None:
         whole = Signature(call, watch.of_everything())
         if whole.state:
             found = References([call.f]).objects.items()
             watch.captured |= {key: x for key, x in found if is_ordinary(type(x))}
         self._trace, self._cause = JitTrace(), cause
         self.guards = Guards(self._trace)
-        self._draws, self._observer = Draws(self._trace, self.guards), Observer()
+        self._draws, self._observer = Draws(self._trace, self.guards), CodeObserver()
         self._variables: dict[int | Place, Var] = {}
         with SWAPPING() if whole.state else ExitStack():
             self._run(whole)

@@ -12,11 +12,11 @@ from algrad.algebra.operations.conversion import WithSlopeOf
 from algrad.backends.trace import traced
 from algrad.control.callback import Callback
 from algrad.scipy.integrate import quad
-from algrad.solvers.ode.operation import TICK, Integration, Routine, Sensitivity
+from algrad.solvers.ode.operation import TICK, Integration, Sensitivity, TypedJob
 from operation_cases import Case, signed
 
 ROW = signed(3)
-CUBE = Routine(lambda g, _, xs: [xs[0] ** 3], Sensitivity(0, (False,)), [type_of(ROW)])
+CUBE = TypedJob(lambda g, _, xs: [xs[0] ** 3], Sensitivity(0, (False,)), [type_of(ROW)])
 
 
 def case(name, function, x):

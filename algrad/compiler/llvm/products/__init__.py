@@ -26,7 +26,7 @@ from algrad.compiler.llvm.ir import I64, PTR, Element, Function, Module, element
 from algrad.compiler.llvm.products.blocks import Task, add_stages, clear
 from algrad.compiler.llvm.products.matrices import steps
 from algrad.compiler.llvm.products.plan import ProductPlan, plan
-from algrad.compiler.llvm.products.problem import BatchAxis, Problem, Strides
+from algrad.compiler.llvm.products.problem import BatchAxis, ProductProblem, Strides
 from algrad.compiler.llvm.subnormals import flushed
 from algrad.compiler.llvm.threads import parallel_for, thread_count
 
@@ -103,7 +103,7 @@ _PARAMETERS = dict.fromkeys(["a", "b", "c", "scratch"], PTR)
 
 def _problem(
     element: Element, batch: Sequence[int], sizes: tuple[int, int, int], *strides: Sequence[int]
-) -> Problem:
+) -> ProductProblem:
     if any(len(each) != len(batch) + 2 for each in strides):
         raise ValueError(f"each matrix needs {len(batch) + 2} strides, but they are {strides}")
     shape = (*batch, *sizes[:2])
@@ -111,7 +111,7 @@ def _problem(
         raise ValueError(f"a result of shape {shape} cannot have the strides {strides[2]}")
     axes = tuple(BatchAxis(*axis) for axis in zip(batch, *strides))
     a, b, c = (Strides(*each[-2:]) for each in strides)
-    return Problem(element.bytes, axes, *sizes, a, b, c).simplified()
+    return ProductProblem(element.bytes, axes, *sizes, a, b, c).simplified()
 
 
 def _emit(

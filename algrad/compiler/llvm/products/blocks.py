@@ -9,7 +9,7 @@ from algrad.compiler.llvm.products.kernels import Block, Microkernel
 from algrad.compiler.llvm.products.matrices import MatrixRef, Piece, pieces, steps
 from algrad.compiler.llvm.products.packing import pack
 from algrad.compiler.llvm.products.plan import ProductPlan, ceil_div
-from algrad.compiler.llvm.products.problem import Problem, Strides
+from algrad.compiler.llvm.products.problem import ProductProblem, Strides
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def add_stages(
             add(piece, p.n - piece.size)
 
 
-def clear(p: Problem, element: Element, c: Register) -> None:
+def clear(p: ProductProblem, element: Element, c: Register) -> None:
     """Write the result of an empty sum."""
     f = c.function
     with f.loop(0, p.count) as matrix, f.loop(0, p.m) as row, f.loop(0, p.n) as column:
@@ -114,7 +114,7 @@ def clear(p: Problem, element: Element, c: Register) -> None:
 
 
 def operands(
-    p: Problem, element: Element, matrix: Register, *addresses: Register
+    p: ProductProblem, element: Element, matrix: Register, *addresses: Register
 ) -> list[MatrixRef]:
     """`a`, `b` and `c` at a flat index of the batch."""
     indices = unravel(matrix, [axis.size for axis in p.batch])

@@ -15,7 +15,7 @@ from algrad.compiler.llvm.ir import (
     store,
 )
 from algrad.compiler.llvm.products.matrices import MatrixRef, opaque
-from algrad.compiler.llvm.products.problem import Problem
+from algrad.compiler.llvm.products.problem import ProductProblem
 
 _PARAMETERS = {
     "source": PTR,
@@ -29,7 +29,7 @@ _PARAMETERS = {
 
 
 def pack(
-    source: MatrixRef, p: Problem, target: MatrixRef, rows: Register, columns: Register
+    source: MatrixRef, p: ProductProblem, target: MatrixRef, rows: Register, columns: Register
 ) -> None:
     """`target[:rows, :columns] = source[:rows, :columns]`, where the source is part of `p.b`.
 

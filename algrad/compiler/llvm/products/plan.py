@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from algrad.compiler.llvm.products.problem import Problem
+from algrad.compiler.llvm.products.problem import ProductProblem
 from algrad.compiler.llvm.targets import Target
 
 IN_FLIGHT = 8  # Independent sums that keep two multiply-add units of four cycles busy.
@@ -59,7 +59,7 @@ class ProductPlan:
     A `staged` plan writes the result of each span to scratch, to be added into `c` afterwards.
     """
 
-    problem: Problem
+    problem: ProductProblem
     transposed: bool  # Whether `problem` is the transpose of the one that was posed.
     tile: Tile
     unroll: int
@@ -86,7 +86,7 @@ class ProductPlan:
         return groups, self.splits, ceil_div(p.m, self.rows), ceil_div(p.n, self.columns)
 
 
-def plan(problem: Problem, target: Target, threads: int | None) -> ProductPlan:
+def plan(problem: ProductProblem, target: Target, threads: int | None) -> ProductPlan:
     """The best way found for a problem with no size of zero. `threads` is None for serial code."""
     options = [(p, tile) for p in (problem, problem.transposed()) for tile in _tiles(p, target)]
     p, tile = min(options, key=lambda option: _cost(*option) * _rarity(option[1], target))
@@ -117,11 +117,11 @@ def _part(size: int, parts: int, unit: int) -> int:
     return ceil_div(ceil_div(size, unit), parts) * unit
 
 
-def _bytes(p: Problem) -> int:
+def _bytes(p: ProductProblem) -> int:
     return p.count * (p.m * p.k + p.k * p.n + p.m * p.n) * p.itemsize
 
 
-def _tiles(p: Problem, target: Target) -> Iterator[Tile]:
+def _tiles(p: ProductProblem, target: Target) -> Iterator[Tile]:
     """Every tile that fits the problem and the registers."""
     lanes = target.lanes(8 * p.itemsize)
     registers = target.vector_registers - (0 if target.has_fma else 1)
@@ -139,7 +139,7 @@ def _tiles(p: Problem, target: Target) -> Iterator[Tile]:
             yield Tile(rows, columns, width, dots)
 
 
-def _cost(p: Problem, tile: Tile) -> float:
+def _cost(p: ProductProblem, tile: Tile) -> float:
     whole, rest = divmod(p.n, tile.columns)
     strip, code = whole * _tile_cost(p, tile), tile.sums
     if rest:
@@ -159,7 +159,7 @@ def _rarity(tile: Tile, target: Target) -> float:
     return 1 if tile == (6, target.vector_registers // 8 * tile.lanes, tile.lanes, False) else 1.05
 
 
-def _tile_cost(p: Problem, tile: Tile) -> float:
+def _tile_cost(p: ProductProblem, tile: Tile) -> float:
     gathers = tile.lanes if tile.dots and p.a.column != 1 else 1
     loads = tile.rows * gathers + 2 * tile.vectors  # A vector often straddles two cache lines.
     step = max(tile.sums / 2, loads / 2, 4 / _chains(p, tile)) + (loads + 2) / 10
@@ -167,16 +167,16 @@ def _tile_cost(p: Problem, tile: Tile) -> float:
     return ceil_div(p.k, tile.step) * step + across + tile.sums + 10
 
 
-def _chains(p: Problem, tile: Tile) -> int:
+def _chains(p: ProductProblem, tile: Tile) -> int:
     return max(1, min(IN_FLIGHT // tile.sums, 4, p.k // (8 * tile.step)))
 
 
-def _unrolling(p: Problem, tile: Tile) -> tuple[int, int]:
+def _unrolling(p: ProductProblem, tile: Tile) -> tuple[int, int]:
     steps, chains = ceil_div(p.k, tile.step), _chains(p, tile)
     return (steps, 1) if steps <= 4 and steps * tile.sums <= 32 else (chains, chains)
 
 
-def _splits(p: Problem, worthwhile: int) -> int:
+def _splits(p: ProductProblem, worthwhile: int) -> int:
     """Split-K: cut a long sum so that threads share no operands and partial results stay small."""
     most = min(worthwhile // p.count, MOST_SPLITS // p.count, p.k * (p.m + p.n) // (8 * p.m * p.n))
     if p.b.row == 1 and p.a.column == 1 and max(p.m, p.n) >= 64:
@@ -185,7 +185,7 @@ def _splits(p: Problem, worthwhile: int) -> int:
     return power_of_two(most + 1) // 2 if most > 1 else 1
 
 
-def _deepest(p: Problem, tile: Tile, chains: int) -> int:
+def _deepest(p: ProductProblem, tile: Tile, chains: int) -> int:
     if not tile.dots and p.m <= tile.rows and p.b.column == 1 and p.n > 2 * tile.columns:
         return 8  # Each row of `b` is a stream, read once, and prefetchers follow only so many.
     cheap_passes = p.m * p.n * p.itemsize <= BLOCK_BYTES and p.k <= 64 * LONGEST_SUM

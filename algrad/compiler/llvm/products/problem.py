@@ -25,7 +25,7 @@ class Strides(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Problem:
+class ProductProblem:
     """`c[m n] = a[m k] @ b[k n]`, for each index of the batch axes."""
 
     itemsize: int
@@ -42,13 +42,13 @@ class Problem:
         """The number of matrices in `c`."""
         return math.prod(axis.size for axis in self.batch)
 
-    def transposed(self) -> "Problem":
+    def transposed(self) -> "ProductProblem":
         """`c.T = b.T @ a.T`, in which the operands change places."""
         batch = tuple(BatchAxis(axis.size, axis.b, axis.a, axis.c) for axis in self.batch)
         a, b, c = self.b.transposed(), self.a.transposed(), self.c.transposed()
-        return Problem(self.itemsize, batch, self.n, self.m, self.k, a, b, c)
+        return ProductProblem(self.itemsize, batch, self.n, self.m, self.k, a, b, c)
 
-    def simplified(self) -> "Problem":
+    def simplified(self) -> "ProductProblem":
         """The same product with fewer batch axes, and a stride of 1 wherever it is never used."""
         problem = replace(self, batch=_merged(self.batch))
         problem = problem._with_stacked_rows().transposed()._with_stacked_rows().transposed()
@@ -56,7 +56,7 @@ class Problem:
         a, b, c = _tidy(problem.a, m, k), _tidy(problem.b, k, n), _tidy(problem.c, m, n)
         return replace(problem, a=a, b=b, c=c)
 
-    def _with_stacked_rows(self) -> "Problem":
+    def _with_stacked_rows(self) -> "ProductProblem":
         """Matrices that share one `b` and follow on from each other are one tall matrix."""
         for axis in self.batch:
             a_row, c_row = (axis.a, axis.c) if self.m == 1 else (self.a.row, self.c.row)

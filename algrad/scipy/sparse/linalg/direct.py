@@ -17,27 +17,27 @@ from algrad.errors import ArgumentError, MemberError, ShapeError, UsageError
 from algrad.numpy.linalg.arguments import has_contents
 from algrad.numpy.operands import cast, concrete, operand, owner
 from algrad.scipy.sparse.construction import is_tracked, stands_for
-from algrad.scipy.sparse.formats import Kind
+from algrad.scipy.sparse.formats import SparseKind
 from algrad.scipy.sparse.linalg.operators import square_size
 from algrad.scipy.sparse.value import SparseValue
 from algrad.shapes.constraints import unify
-from algrad.solvers.sparse.matrix import Matrix
+from algrad.solvers.sparse.matrix import SparseMatrix
 from algrad.solvers.sparse.methods import Direct, warn_at_user
 from algrad.solvers.sparse.operators import SparseOperator
 from algrad.solvers.sparse.pattern import Pattern
 from algrad.solvers.sparse.solve import SparseSolve
 
 
-def _square(A: Data, *others: Data) -> Matrix:
+def _square(A: Data, *others: Data) -> SparseMatrix:
     """A copy of `A`, in the dtype in which SciPy would solve with the `others`."""
     square_size(A := SparseValue.of(A))
     matrix = A.matrix
     floating = np.promote_types(A.dtype, np.float32)
     dtype = lapack_dtype(np.ones((), np.result_type(floating, *map(dtype_of, others))))
-    return Matrix(matrix.pattern, matrix.g.copy(unboxed(cast(matrix.entries, dtype))))
+    return SparseMatrix(matrix.pattern, matrix.g.copy(unboxed(cast(matrix.entries, dtype))))
 
 
-def _solved(op: SparseSolve, matrix: Matrix, b: Data) -> Data:
+def _solved(op: SparseSolve, matrix: SparseMatrix, b: Data) -> Data:
     if b.ndim not in (1, 2):
         raise ShapeError(f"the right-hand side must have one or two axes, but it has {b.ndim}")
     unify(matrix.shape[0], b.shape[0], "the matrix has {a} rows, but the right-hand side has {b}")
@@ -64,11 +64,13 @@ def spsolve(A: Data, b: Data, permc_spec: str | None = None, use_umfpack: bool =
     given = SparseValue.of(b).matrix
     used, columns = np.unique(given.pattern.columns, return_inverse=True)
     narrow = Pattern(given.pattern.rows, columns, (b.shape[0], len(used)))
-    x = Matrix.full(_solved(SparseSolve(method), matrix, Matrix(narrow, given.entries).dense()))
+    x = SparseMatrix.full(
+        _solved(SparseSolve(method), matrix, SparseMatrix(narrow, given.entries).dense())
+    )
     kind = SparseValue.of(A).kind
     return SparseValue.ordered(
-        Matrix(Pattern(x.pattern.rows, used[x.pattern.columns], b.shape), x.entries),
-        kind if kind.format in ("csr", "csc") else Kind("csc"),
+        SparseMatrix(Pattern(x.pattern.rows, used[x.pattern.columns], b.shape), x.entries),
+        kind if kind.format in ("csr", "csc") else SparseKind("csc"),
     )
 
 
@@ -96,7 +98,9 @@ def spsolve_triangular(
     depth = (matrix.pattern.rows - matrix.pattern.columns) * (1 if lower else -1)
     matrix = matrix.select(depth >= unit_diagonal)
     if unit_diagonal:
-        matrix = matrix.joined(Matrix.diagonal_of(np.ones(A.shape[0], dtype_of(matrix.entries))))
+        matrix = matrix.joined(
+            SparseMatrix.diagonal_of(np.ones(A.shape[0], dtype_of(matrix.entries)))
+        )
     # In its own order and with no pivoting, a triangular matrix is its own factor.
     options = {"permc_spec": "NATURAL", "diag_pivot_thresh": 0}
     refuse = partial(_raise, np.linalg.LinAlgError, "A is singular: zero entry on diagonal.")

@@ -20,9 +20,9 @@ from algrad.scipy.sparse.linalg.operators import as_bound, is_operator, square_s
 from algrad.scipy.sparse.value import SparseValue
 from algrad.shapes.constraints import unify
 from algrad.solvers.sparse.eigenpairs import Eigsh
-from algrad.solvers.sparse.matrix import Matrix
+from algrad.solvers.sparse.matrix import SparseMatrix
 from algrad.solvers.sparse.methods import Krylov
-from algrad.solvers.sparse.operators import Argument, Bound, SparseOperator
+from algrad.solvers.sparse.operators import Bound, ScipyArgument, SparseOperator
 from algrad.solvers.sparse.solve import SparseSolve
 
 
@@ -43,7 +43,7 @@ def _drop_in(original: Function, implementation: Function, doc: str) -> Function
 
 def _settings(
     options: dict[str, Data], operators: tuple[str, ...], dtype: DType
-) -> tuple[dict[str, Argument], list[Data]]:
+) -> tuple[dict[str, ScipyArgument], list[Data]]:
     """Take out of `options` those that are made of arrays: preconditioners and starting points.
 
     They change how the answer is found and not what it is, so no derivative flows into them.
@@ -54,7 +54,7 @@ def _settings(
             # If a preconditioner cannot be transposed, it is still likely to help as it is.
             found[name] = as_bound(options.pop(name), dtype, is_hermitian=True)
         elif involves_algrad([x]):
-            found[name] = Bound(Argument(), [operand(options.pop(name))])
+            found[name] = Bound(ScipyArgument(), [operand(options.pop(name))])
     arrays = [owner(x).stop_gradient(unboxed(x)) for each in found.values() for x in each.arrays]
     return {name: each.argument for name, each in found.items()}, arrays
 
@@ -109,7 +109,7 @@ def _eigenpairs(
     dtype = lapack_dtype(*given)
     sides: list[Data] = [as_bound(x, dtype, is_hermitian=True) for x in given]
     if M is None:
-        identity = Matrix.diagonal_of(np.ones(n, dtype))
+        identity = SparseMatrix.diagonal_of(np.ones(n, dtype))
         sides.append(Bound(SparseOperator(identity.pattern), [identity.entries]))
     arguments, more = _settings(options, ("Minv", "OPinv"), dtype)
     (a, a_arrays), (m, m_arrays) = sides
