@@ -7,13 +7,13 @@ It runs the workloads whose names match the pattern. Times are the best of sever
 
 import re
 import sys
-import time
 from functools import partial
 
 import jax
 import jax.scipy.linalg
 import jax.scipy.special
 import numpy
+from timing import first_and_best
 
 import algrad as ag
 import algrad.scipy.linalg
@@ -81,13 +81,7 @@ def workloads():
 
 
 def seconds(run, x):
-    """The time of the first call, and the least of the later ones."""
-    times = []
-    while len(times) < 4 or sum(times[1:]) < 0.08:
-        start = time.perf_counter()
-        jax.block_until_ready(run(x))
-        times.append(time.perf_counter() - start)
-    return times[0], min(times[1:])
+    return first_and_best(lambda x: jax.block_until_ready(run(x)), x, budget=0.08)
 
 
 def main(pattern=""):

@@ -6,11 +6,11 @@ Run `python benchmarks/dry_run.py`, or with `large` or `peaks` for one half.
 
 import gc
 import sys
-import time
 import tracemalloc
 from functools import partial
 
 import numpy as np
+from timing import seconds
 from workloads import WORKLOADS
 
 import algrad as ag
@@ -77,9 +77,7 @@ def dry_run(depth):
 
 def seconds_for(depth):
     gc.collect()  # or this run would pay for the last one's garbage
-    start = time.perf_counter()
-    dry_run(depth)
-    return time.perf_counter() - start
+    return seconds(dry_run, depth)
 
 
 def traced_peak(function, *args):

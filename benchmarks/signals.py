@@ -7,10 +7,10 @@ Each gradient is that of the sum of squares, in every argument. Times are the be
 
 import importlib
 import sys
-import time
 
 import numpy as np
 import scipy
+from timing import first_and_best
 
 import algrad as ag
 import algrad.scipy
@@ -58,13 +58,8 @@ PROBLEMS = {
 
 
 def times(f, args):
-    """The milliseconds of the first call, and of the best of the next few."""
-    found = []
-    while len(found) < 3 or (len(found) < 20 and sum(found[1:]) < 300):
-        start = time.perf_counter()
-        f(*args)
-        found.append(1e3 * (time.perf_counter() - start))
-    return found[0], min(found[1:])
+    """The milliseconds of the first call, and of the best of the later ones."""
+    return [1e3 * t for t in first_and_best(lambda xs: f(*xs), args)]
 
 
 def in_jax(f, args):

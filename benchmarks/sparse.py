@@ -9,11 +9,11 @@ compilation and SuperLU's factors included. No two calls in a row get the same a
 import resource
 import subprocess
 import sys
-import time
 
 import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
+from timing import first_and_best
 
 import algrad as ag
 from algrad.scipy import sparse
@@ -85,26 +85,17 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
-def seconds(f, points, budget=0.3):
-    """The time of the first call, and the least of the later ones."""
-    times = []
-    while len(times) < 2 or sum(times[1:]) < budget:
-        start = time.perf_counter()
-        f(points[len(times) % 2])
-        times.append(time.perf_counter() - start)
-    return times[0], min(times[1:])
-
-
 def row(name, n):
     ours, by_hand = PROBLEMS[name](n)
     points = np.random.default_rng(0).uniform(0.5, 1, (2, n * n))
     ag.jit(np.sin)(points[0])  # so that loading LLVM is not counted
     compiled, before = ag.jit(ours), peak_megabytes()
-    first, later = seconds(compiled, points)
+    first, later = first_and_best(compiled, *points)
     memory = peak_megabytes() - before
     found, wanted = compiled(points[0]), by_hand(points[0])
     assert abs(found - wanted).max() < 1e-6 * abs(wanted).max()
-    times = first, later, seconds(ours, 1.1 * points)[1], seconds(by_hand, points)[1]
+    eager, manual = first_and_best(ours, *1.1 * points)[1], first_and_best(by_hand, *points)[1]
+    times = first, later, eager, manual
     cells = " | ".join(f"{float(f'{1e3 * t:.2g}'):,g} ms" for t in times)
     print(f"| `{name}` | {n * n:,} | {cells} | {memory:.0f} MB |", flush=True)
 

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from layers import LAYERS
 
 import algrad as ag
 from algrad.compiler.pipeline import PASSES
@@ -36,6 +37,23 @@ def test_the_files_to_read_are_as_long_as_the_page_says():
     files = re.findall(r"^\| `(.*?)`", section("The idea"), re.MULTILINE)
     texts = [(Path(ag.__file__).parent / name).read_text("utf-8") for name in files]
     assert abs(sum(text.count("\n") for text in texts) - stated) < 150
+
+
+def test_the_layout_is_the_one_that_imports_obey():
+    rows = re.findall(r"^\| (`.*?) \|", section("Layout"), re.MULTILINE)
+    assert [re.findall(r"`(\w+)", row) for row in rows] == LAYERS
+
+
+def test_every_file_that_is_named_exists():
+    repository = Path(__file__).parents[1]
+    paths = [
+        path.as_posix() + "/" * path.is_dir()
+        for folder in (Path(ag.__file__).parent, repository / "tests")
+        for path in (folder, *folder.rglob("*"))
+    ]
+    named = re.findall(r"`([\w/]+(?:\.py|\.txt|/))`", PAGE)
+    assert len(named) > 50
+    assert [name for name in named if not any(path.endswith(f"/{name}") for path in paths)] == []
 
 
 def test_the_passes_are_listed_in_order():

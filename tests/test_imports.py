@@ -8,27 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from layers import LAYERS
 
 import algrad
 
 ROOT = Path(algrad.__file__).parent
-LAYERS = [
-    ["introspection", "packages"],
-    ["errors", "atomic"],
-    ["shapes"],
-    ["algebra"],
-    ["backends"],
-    ["control"],
-    ["numpy", "math", "compiler", "symbolic"],
-    ["solvers"],
-    ["scipy"],
-    ["tables"],
-    ["transforms"],
-    ["tensors", "torch_spellings"],
-    ["frontends"],
-    ["checks"],
-    ["nn", "display"],
-]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 MODULES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): (

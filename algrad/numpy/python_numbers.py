@@ -35,8 +35,11 @@ def converted(x: Data, kind: type) -> Data:
     return item(x if x.dtype == dtype else x.algebra.astype(x, dtype))
 
 
-def known(x: Data) -> Data:
-    """The numbers in `x`, or None while it is traced, batched, symbolic or on another device."""
+def plain_numbers(x: Data) -> Data:
+    """The numbers in `x`, or None while it is traced, batched, symbolic or on another device.
+
+    Unlike `peek`, it gives only what Python's own functions can take, and it asks no algebra.
+    """
     if not is_value(x):
         return x
     while is_value(x):
@@ -59,7 +62,7 @@ def smooth(original: Function, rule: Function, kind: type = float) -> Function:
         if not any(map(is_value, args)):
             return original(*args, **options)
         args = tuple(x if type(x) is int else converted(x, kind) for x in args)
-        contents = list(map(known, args))
+        contents = list(map(plain_numbers, args))
         if None not in contents:
             y = original(*contents, **options)
             if not any(map(is_value, args)):
@@ -79,9 +82,11 @@ def stepwise(original: Function, rule: Function) -> Function:
 
     @wraps(original, ("__name__", "__qualname__", "__doc__"), ())
     def drop_in(*args: Data, **options: Data) -> Data:
-        if any(is_value(x) and known(x) is None for x in (*args, *options.values())):
+        if any(is_value(x) and plain_numbers(x) is None for x in (*args, *options.values())):
             return item(rule(*args, **options))
-        return original(*map(known, args), **{name: known(x) for name, x in options.items()})
+        return original(
+            *map(plain_numbers, args), **{name: plain_numbers(x) for name, x in options.items()}
+        )
 
     return drop_in
 
@@ -96,7 +101,7 @@ def closeness(kind: type) -> Function:
 
     def rule(a: Data, b: Data, *, rel_tol: Data = 1e-9, abs_tol: Data = 0.0) -> Data:
         a, b = converted(a, kind), converted(b, kind)
-        if any(x is not None and x < 0 for x in map(known, (rel_tol, abs_tol))):
+        if any(x is not None and x < 0 for x in map(plain_numbers, (rel_tol, abs_tol))):
             raise ValueError("tolerances must be non-negative")
         tolerance = np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
         return (a == b) | (np.isfinite(a) & np.isfinite(b) & (abs(a - b) <= tolerance))

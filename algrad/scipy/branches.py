@@ -30,8 +30,11 @@ def stabilized(plain: Data, mask: Data, stable: Callable[[], Data]) -> Data:
     return plain if _is_nowhere(mask) else STABILIZED(mask, stable(), plain)[()]
 
 
-def with_slope_of(value: Data, surrogate: Data) -> Data:
-    """`value`, differentiated as `surrogate`: the same function, in a form with better slopes."""
+def differentiated_as(value: Data, surrogate: Data) -> Data:
+    """`value`, differentiated as `surrogate`: the same function, in a form with better slopes.
+
+    Where the surrogate is NaN, `value` keeps its own slope.
+    """
     g = owner(value, surrogate)
     zero = GAP(surrogate, g.stop_gradient(surrogate))
     return np.where(np.isnan(zero), value, g.stop_gradient(value) + zero)

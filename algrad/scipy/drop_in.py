@@ -66,7 +66,7 @@ class _Watched:
         return y if type(y) in _PLAIN_TYPES else _untracked(y)
 
 
-def parts_of(x: object) -> dict[str, Data] | None:
+def constraint_arguments(x: object) -> dict[str, Data] | None:
     """The arguments that would make a copy of one of SciPy's bounds or constraints, or None."""
     if not str(type(x).__module__).startswith(_HOMES) or type(x).__name__ not in _RECORDS:
         return None
@@ -93,7 +93,7 @@ def _watched(name: str, x: Data) -> Data:
         return x
     if name in _FUNCTIONS and callable(x):
         return x if _is_compiled_or_scipys(x) else _Watched(x)
-    if parts := parts_of(x):
+    if parts := constraint_arguments(x):
         return type(x)(**_watched("constraints", parts))
     if name == "constraints" and type(x) is dict:
         return {key: _watched(key, part) for key, part in x.items()}

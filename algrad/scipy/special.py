@@ -31,7 +31,7 @@ from algrad.numpy.operands import cast, inexact, operand, owner, weak_operand
 from algrad.numpy.reductions import finite_shift
 from algrad.numpy.registry import UFUNCS, Function, implements
 from algrad.numpy.ufunc import Ufunc
-from algrad.scipy.branches import nan_where, stabilized, with_slope_of
+from algrad.scipy.branches import differentiated_as, nan_where, stabilized
 from algrad.scipy.refusals import fallback_getattr
 
 
@@ -209,7 +209,7 @@ def _log_sum(terms: Data, axis: Axes) -> Data:
 
     def by_log1p() -> Data:
         others = np.sum(np.where(terms == 1, 0, terms), axis, keepdims=True)
-        return with_slope_of(np.log1p(others), y)
+        return differentiated_as(np.log1p(others), y)
 
     return y if y.dtype.kind == "c" else stabilized(y, abs(y) < 1e-3, by_log1p)
 

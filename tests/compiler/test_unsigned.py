@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compiled import assert_compiles
+from compiled import assert_compiles, assert_native
 
 import algrad as ag
 
@@ -15,11 +15,6 @@ def edges(dtype):
     limits = np.iinfo(dtype)
     numbers = 0, 1, 3, 7, limits.bits, limits.max // 2, limits.max // 2 + 1, limits.max, limits.min
     return np.array(numbers, dtype)
-
-
-def assert_native(f, *args):
-    assert_compiles(f, *args)
-    assert not ag.stages(f, *args)["numpy"]
 
 
 @pytest.mark.parametrize("dtype", [*UNSIGNED, np.int8, np.int64])

@@ -38,3 +38,13 @@ def assert_same(got, want, rtol=None):
 def assert_compiles(f, *args, rtol=None):
     with np.errstate(all="ignore"):
         assert_same(ag.jit(f)(*args), f(*args), rtol)
+
+
+def assert_native(f, *args, rtol=None):
+    """It compiles to the plain call's results, and leaves no step to NumPy."""
+    assert_compiles(f, *args, rtol=rtol)
+    assert not ag.stages(f, *args)["numpy"]
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape)

@@ -1,30 +1,29 @@
-"""Reruns the model with other pins and branches, to separate its own faults from theirs."""
+"""Compares many runs of the model, to separate its own faults from those of one choice of sizes."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import islice
 
-from algrad.checks.dry.diagnostics import Diagnostic, Line, Point, format_point
-from algrad.checks.dry.facts import RunConfig
+from algrad.checks.dry.diagnostics import Diagnostic, Point, format_point
 from algrad.checks.dry.independence.findings import leaks, with_fixed_size_as_error
 from algrad.checks.dry.model_run import ModelRun, Outcome
 from algrad.checks.dry.paths import on_all_paths
 from algrad.checks.dry.request import CheckRequest
+from algrad.checks.dry.reruns import (
+    run_until_consistent,
+    with_integers,
+    with_op_limit,
+    with_other_pins,
+)
+from algrad.checks.dry.retries import retry_failures
 from algrad.checks.dry.settings import with_settings
 from algrad.frontends.adapt import Adaptation
 from algrad.introspection import package_of
 from algrad.shapes.conditions import Condition, solve
 from algrad.shapes.limits import LIMIT_ADVICE
 from algrad.shapes.sizes import Size
-
-_MAX_RESTARTS, _MAX_FAILURES, _MAX_ALTERNATIVES = 32, 8, 16
-_MAX_ASSERTIONS = 256
-_ROUND_NUMBERS = (12, 16)
-_LARGEST_PIN, _MAX_OPS = 4096, 20_000
 
 
 def search(request: CheckRequest) -> Outcome:
@@ -80,7 +79,7 @@ def _adapted_note(unadapted: ModelRun) -> Diagnostic:
 
 
 def _search(request: CheckRequest) -> Outcome:
-    run, downgraded = _retry_failures(request, _run_until_consistent(request, request.config))
+    run, downgraded = retry_failures(request, run_until_consistent(request, request.config))
     facts = run.recorder.facts
     failed = {error.line for error in run.errors}
     constraints = [
@@ -94,7 +93,7 @@ def _search(request: CheckRequest) -> Outcome:
     diagnostics += [] if failed else run.recorder.met_by_pins
     general = not run.recorder.gave_integer
     if facts.free_pins and (general or any(map(_may_come_from_pins, diagnostics))):
-        other = _run_until_consistent(request, _with_other_pins(run))
+        other = run_until_consistent(request, with_other_pins(run))
         diagnostics = list(_independent_of_pins(diagnostics, run, other))
         general = general and _summary(run) == _summary(other)
     diagnostics = [r for diagnostic in diagnostics if (r := _confirmed(request, run, diagnostic))]
@@ -102,7 +101,7 @@ def _search(request: CheckRequest) -> Outcome:
     if name := request.config.independent:
         diagnostics = _with_independence(request, run, diagnostics, name)
     if facts.pins and not general and not run.errors and not run.stop:
-        concrete = _with_integers(request, run.config, facts.pins, backward=True)
+        concrete = with_integers(request, run.config, facts.pins, backward=True)
         run = run if concrete.stop or concrete.errors else concrete
     return Outcome(run, diagnostics, not run.stop)
 
@@ -143,181 +142,6 @@ def _is_redundant(diagnostic: Diagnostic, run: ModelRun) -> bool:
         constraint.condition == diagnostic.condition for constraint in run.config.constraints
     )
     return constrained or diagnostic.condition.names <= run.recorder.facts.pins.keys()
-
-
-def _run_until_consistent(request: CheckRequest, config: RunConfig) -> ModelRun:
-    """Rerun until the pins and branches meet every requirement that the run finds."""
-    for _ in range(_MAX_RESTARTS):
-        run = _past_assertions(request, config)
-        following = run.recorder.next_config()
-        if following is None:
-            return run
-        config = following
-    run.stop = Diagnostic(
-        "note", "could not find sizes that meet every requirement", request.location
-    )
-    return run
-
-
-def _past_assertions(request: CheckRequest, config: RunConfig) -> ModelRun:
-    """A run in which each branch on data that leads straight to a `raise` goes the other way."""
-    run, assertions = ModelRun(request, config), config.path.assertions
-    while run.stop and run.fails_assertion and len(assertions) < _MAX_ASSERTIONS:
-        site, answer, _ = run.recorder.branches.decisions[-1]
-        if site in assertions:
-            break
-        assertions[site] = not answer
-        other = ModelRun(request, config)
-        last = [x.site for x in other.recorder.branches.decisions[-1:]]
-        if not other.stop or last != [site]:
-            run = other
-        elif other.stop.line == _progress(run)[1]:
-            assertions[site] = None
-        elif other.fails_assertion and _progress(other) < _progress(run):
-            assertions[site] = answer  # it had passed, and what followed was at fault
-        else:
-            run = other
-    return run
-
-
-def _progress(run: ModelRun) -> tuple[int, Line]:
-    return len(run.interpreter.line_stats), run.stop.line if run.stop else ("", 0)
-
-
-def _with_integers(
-    request: CheckRequest, config: RunConfig, point: Point, backward: bool = False
-) -> ModelRun:
-    """A run in which the names in `point` are plain integers."""
-    point = {name: value for name, value in point.items() if name in config.names}
-    given = replace(
-        config, bound={**config.bound, **point}, concrete=frozenset(point), constraints=()
-    )
-    return ModelRun(request, given, backward)
-
-
-def _retry_failures(request: CheckRequest, run: ModelRun) -> tuple[ModelRun, list[Diagnostic]]:
-    """Retry each failure with other choices. One that they avoid is at most a requirement."""
-    downgraded: list[Diagnostic] = []
-    examined: set[Line] = set()
-    for _ in range(_MAX_FAILURES):
-        failures = run.errors + ([run.stop] if run.stop and not run.needs_data else [])
-        failure = next((f for f in failures if f.line not in examined), None)
-        if failure is None:
-            break
-        examined.add(failure.line)
-        others = (
-            _run_until_consistent(request, p)
-            for p in islice(_alternatives(run, failure), _MAX_ALTERNATIVES)
-        )
-        better, is_repeated = None, False
-        for other in others:
-            if _gets_past(other, failure, run):
-                better = other
-                break
-            is_repeated |= any(
-                (x.line, x.reason) == (failure.line, failure.reason) and x.pins != failure.pins
-                for x in other.errors
-            )
-        failure.fails_always &= is_repeated or not failure.pins
-        if better is not None:
-            downgraded += _as_requirement(failure, run, better)
-            run = better
-        elif failure is run.stop and failure.pins and failure.severity == "error":
-            _downgrade_if_pins_matter(request, run, failure)
-    return run, downgraded
-
-
-def _alternatives(run: ModelRun, failure: Diagnostic) -> Iterator[RunConfig]:
-    """Configurations that might avoid `failure`: other branches, pins or concrete sizes."""
-    config = _with_op_limit(run.config, run)
-    for taken in reversed(failure.branches[-4:]):
-        constraint = replace(failure, condition=taken.negated(), pins=None)
-        if not taken.negated().is_coincidence():
-            constraint.severity, constraint.reason = (
-                "requirement",
-                f"needs {constraint.condition}: {failure.reason}",
-            )
-        if failure.severity == "error" and run.recorder.facts.could_allow(
-            taken.negated(), constraint.line
-        ):
-            yield replace(config, constraints=(*config.constraints, constraint))
-    tied = failure.condition.names if failure.condition and _ties_names(failure.condition) else None
-    if failure.pins and (tied is None or tied & failure.pins.keys()):
-        yield _with_other_pins(run)
-    text = failure.reason + " " + (failure.location.text if failure.location else "")
-    mentioned = config.names & set(re.findall(r"\w+", failure.reason))
-    if failure is run.stop and (names := config.names - config.concrete):
-        # Perhaps the code only cannot work with a named size.
-        singles = sorted(mentioned & names) or sorted(names)
-        for chosen in (*({name} for name in singles[:4]), *[names] * (len(names) > 1)):
-            yield replace(config, concrete=config.concrete | chosen, outgrown=run.outgrown)
-    if failure is run.stop or (failure.pins and not _ties_names(failure.condition)):
-        numbers = [int(n) + extra for extra in (0, 1) for n in re.findall(r"\b\d{1,4}\b", text)]
-        for value in dict.fromkeys(
-            [*(n for n in numbers if 1 < n <= _LARGEST_PIN), *_ROUND_NUMBERS]
-        ):
-            for name in sorted((failure.pins or mentioned) - config.bound.keys()):
-                concrete = config.concrete | ({name} & mentioned)
-                yield replace(
-                    config, preferred={**config.preferred, name: value}, concrete=concrete
-                )
-
-
-def _with_op_limit(config: RunConfig, run: ModelRun) -> RunConfig:
-    return replace(config, max_ops=_MAX_OPS + 20 * run.interpreter.op_count)
-
-
-def _ties_names(condition: Condition | None) -> bool:
-    return condition is not None and condition.is_coincidence()
-
-
-def _with_other_pins(run: ModelRun) -> RunConfig:
-    """The same configuration, with other pins."""
-    pins = sorted(run.recorder.facts.free_pins.values())
-    # Giving up the least of consecutive pins moves them all, and keeps nested loops short.
-    avoided = run.config.avoided | set(pins[:1] if run.config.small_pins else pins)
-    constraints = tuple(constraint for constraint in run.config.constraints if not constraint.pins)
-    return replace(run.config, avoided=avoided, constraints=constraints, retried_lines=())
-
-
-def _gets_past(other: ModelRun, failure: Diagnostic, run: ModelRun) -> bool:
-    if any(
-        diagnostic.line == failure.line for diagnostic in (*other.errors, other.stop) if diagnostic
-    ):
-        return False
-    if other.interpreter.op_count > other.config.max_ops:
-        return False
-    return (
-        other.stop is None
-        or other.interpreter.line_stats.keys() >= run.interpreter.line_stats.keys()
-    )
-
-
-def _as_requirement(failure: Diagnostic, run: ModelRun, better: ModelRun) -> list[Diagnostic]:
-    """The requirement that replaces an error which the run `better` has avoided."""
-    said = [*better.diagnostics, *better.config.constraints]
-    if failure.severity != "error" or any(r.line == failure.line and r.condition for r in said):
-        return []
-    works = better.recorder.facts.free_pins
-    reason = f"works for some sizes only, such as {format_point(works)}: {failure.reason}"
-    return (
-        [replace(failure, severity="requirement", reason=reason, condition=None)] if works else []
-    )
-
-
-def _downgrade_if_pins_matter(request: CheckRequest, run: ModelRun, failure: Diagnostic) -> None:
-    """Make the exception a note if it changes with the pins, which may be its cause."""
-    other = _run_until_consistent(request, _with_other_pins(run)).stop
-    # A complaint that quotes sizes would change with the pins if it were about them.
-    is_specific = not re.match(r"\w+Error\b", failure.reason) or re.search(
-        r"\s\d+\s", failure.reason
-    )
-    if not (is_specific and other and other.reason == failure.reason):
-        assert failure.pins is not None
-        failure.severity, failure.counterexample = "note", None
-        failure.reason = (
-            f"could not check from here on; at {format_point(failure.pins)}: {failure.reason}"
-        )
 
 
 def _independent_of_pins(
@@ -396,8 +220,8 @@ def _as_note(diagnostic: Diagnostic) -> Diagnostic:
 
 
 def _fails_at(request: CheckRequest, point: Point, run: ModelRun) -> bool:
-    config = replace(_with_op_limit(request.config, run), keep_going=False)
-    concrete = _with_integers(replace(request, out=None), config, point)
+    config = replace(with_op_limit(request.config, run), keep_going=False)
+    concrete = with_integers(replace(request, out=None), config, point)
     return bool(concrete.errors or concrete.stop)
 
 
@@ -414,7 +238,7 @@ def _squeeze_diagnostics(request: CheckRequest, run: ModelRun) -> Iterator[Diagn
         diagnostic = Diagnostic(
             "requirement", reason, location, "Name the axes to drop, with axis=."
         )
-        concrete = _with_integers(request, request.config, point)
+        concrete = with_integers(request, request.config, point)
         if not run.errors and (concrete.errors or concrete.stop):
             diagnostic.counterexample = point if _fails_at(request, point, run) else None
             yield diagnostic

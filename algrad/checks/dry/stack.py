@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from types import FrameType
 
 from algrad.algebra.arraytype import Data
 from algrad.checks.dry.holdings import parts_of
+from algrad.frontends.translation.observer import BATCH_NORM
 from algrad.introspection import outer_frames
-
-BATCH_NORM = re.compile(r"batch_?norm(?!.*<locals>)", re.IGNORECASE)  # in a qualified name
 
 
 def model_frames(frame: FrameType | None) -> Iterator[FrameType]:

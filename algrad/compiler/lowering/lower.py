@@ -1,12 +1,11 @@
 """Lowers operations on values to nodes on buffers.
 
-Layout operations become views. A write reuses its target's buffer where nothing else needs the
-old contents. Whatever has no native form becomes a host callback to NumPy.
+A write, a loop or a branch reuses its target's buffer where nothing else needs the old contents.
+The other rules are in `rules.py`. Whatever has no native form becomes a host callback to NumPy.
 """
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -14,31 +13,33 @@ from typing import Any
 import numpy as np
 
 from algrad.algebra.arraytype import Data, DType, dtype_of, is_weak, shape_of
-from algrad.algebra.indices import Span, whole
+from algrad.algebra.indices import whole
 from algrad.algebra.operation import Args, Elementwise
-from algrad.algebra.operations import accumulations, indexing, layout, products, reductions
-from algrad.algebra.operations.arithmetic import ADD, Chain, Multiply
-from algrad.algebra.operations.fourier import Fft, Rfft
-from algrad.algebra.operations.guard import Guard
+from algrad.algebra.operations import indexing
+from algrad.algebra.operations.arithmetic import ADD
 from algrad.algebra.program import Instruction, Program, Var
-from algrad.compiler.emit.intrinsics import INTRINSICS, NATIVE, SCAN_STEPS, Copy, operand_dtypes
-from algrad.compiler.llvm.products import worth_blas
+from algrad.compiler.emit.intrinsics import INTRINSICS, NATIVE, Copy, operand_dtypes
 from algrad.compiler.lowering.branches import with_carry
 from algrad.compiler.lowering.dataflow import Dataflow, Picks
 from algrad.compiler.lowering.decompositions import BATCHED, lower_batched, plan_of
 from algrad.compiler.lowering.linalg import DENSE, Factorisations, is_dense
 from algrad.compiler.lowering.nodes import CallNode, HostCall, Routine
-from algrad.compiler.lowering.views import ArrayBuffer, BufferView, Sizes, memory_order, new_view
+from algrad.compiler.lowering.rules import (
+    FOURIER,
+    RULES,
+    VIEWS,
+    new_array,
+    sizes_of,
+    with_axis_of_parts,
+)
+from algrad.compiler.lowering.views import ArrayBuffer, BufferView, memory_order
 from algrad.compiler.passes.complex.operations import PARTS, Interleave, Part
-from algrad.compiler.passes.pads import Pad
-from algrad.compiler.passes.panels import PanelProduct
-from algrad.compiler.passes.scalars import Scalars, group_scalars
+from algrad.compiler.passes.scalars import group_scalars
 from algrad.compiler.passes.tapes.operations import Pop, Push
 from algrad.control.cond import Cond
 from algrad.control.scan import Scan
 from algrad.control.while_loop import WhileLoop
 
-_MOST_FUSED_PRODUCTS = 512  # multiplications in a matrix product that a loop's body has inline
 _MOST_UNGROUPED = 3000  # instructions of a loop's body, which is compiled whole up to about there
 
 
@@ -61,7 +62,7 @@ class Lowering(Dataflow):
         self.dying: list[Var] = []  # the variables that the current instruction uses last
         self.factorisations = Factorisations(self)
         for slot, x in enumerate(program.inputs):
-            self._assign(x, _new_array(x, slot=slot, writable=slot < carried))
+            self._assign(x, new_array(x, slot=slot, writable=slot < carried))
         self.carry = [self.views[x] for x in program.inputs[:carried]]
 
     def routine(self) -> Routine:
@@ -108,9 +109,9 @@ class Lowering(Dataflow):
     def _lowered(self, instruction: Instruction) -> list[BufferView]:
         op: Any = instruction.op
         found: BufferView | list[BufferView] | None = None
-        if type(op) in _VIEWS:
-            op = _with_axis_of_parts(op) if instruction.results[0].dtype in PARTS else op
-            found = _VIEWS[type(op)](self, op, self.view(instruction.args[0]))
+        if type(op) in VIEWS:
+            op = with_axis_of_parts(op) if instruction.results[0].dtype in PARTS else op
+            found = VIEWS[type(op)](self, op, self.view(instruction.args[0]))
         elif isinstance(op, Elementwise):
             found = self._elementwise(op, instruction.results[0], instruction.args)
         elif type(op) in _FOR_ANY_DTYPE or (
@@ -131,7 +132,7 @@ class Lowering(Dataflow):
 
     def _host(self, instruction: Instruction) -> HostCall:
         operands = [self.views[x] for x in instruction.variables]
-        call = HostCall([], instruction.op, operands, list(map(_new_array, instruction.results)))
+        call = HostCall([], instruction.op, operands, list(map(new_array, instruction.results)))
         call.args, call.several = instruction.args, instruction.several
         call.location = instruction.location
         call.complex = [x.dtype in PARTS for x in (*instruction.variables, *instruction.results)]
@@ -148,7 +149,7 @@ class Lowering(Dataflow):
                 return None
         if op is ADD and self.carry and (total := self._accumulate_in_place(y, *args)):
             return total
-        shape = _sizes(y)
+        shape = sizes_of(y)
         if len(shape) < 2 or not (order := memory_order(operands, shape)):
             return self.map(type(op), operands, shape, y.dtype, dtypes)
         # Work on transposed arrays goes through them in order, and gives a transposed result.
@@ -164,17 +165,6 @@ class Lowering(Dataflow):
                 self.write(target, self.view(b, y.dtype), "add")
                 return target
         return None
-
-    def _reduction(self, op: reductions.Reduction, y: Var, x: Data) -> BufferView | None:
-        return self.reduce(_COMBINES[type(op)], self.view(x), op.axes, y.dtype).reshaped(_sizes(y))
-
-    def _concat(self, op: layout.Concat, y: Var, *xs: Data) -> BufferView:
-        result, index, start = new_view(y.dtype, _sizes(y)), list(whole(y.shape)), 0
-        for x in xs:
-            index[op.axis] = Span(start, 1, _sizes(x)[op.axis])
-            self.write(result.sliced(index), self.view(x), disjoint=True)
-            start += _sizes(x)[op.axis]
-        return result
 
     def _gather(self, op: indexing.Gather, y: Var, x: Data, *indices: Data) -> BufferView:
         source, picks = self._indexed(self.view(x), op.axis, indices)
@@ -195,7 +185,7 @@ class Lowering(Dataflow):
 
     def _indexed(self, x: BufferView, axis: int, indices: Data) -> tuple[BufferView, Picks]:
         """A view of `x` in the shape of the indexed result, and the index arrays to apply."""
-        stop, middle = axis + len(indices), np.broadcast_shapes(*map(_sizes, indices))
+        stop, middle = axis + len(indices), np.broadcast_shapes(*map(sizes_of, indices))
         shape = x.shape[:axis] + middle + x.shape[stop:]
         strides = x.strides[:axis] + (0,) * len(middle) + x.strides[stop:]
         trailing = (None,) * len(x.shape[stop:])
@@ -218,106 +208,6 @@ class Lowering(Dataflow):
             self._assign(holder, self.copy(self.views[holder]))
         return view
 
-    def _matmul(self, op: products.Matmul, y: Var, *args: Data) -> BufferView | None:
-        if y.dtype.kind != "f":
-            return None
-        a, b = (self.view(x) for x in args)
-        a = a if len(a.shape) > 1 else a.sliced((None, *whole(a.shape)))
-        b = b if len(b.shape) > 1 else b.sliced((*whole(b.shape), None))
-        batch, (m, k), n = (
-            np.broadcast_shapes(a.shape[:-2], b.shape[:-2]),
-            a.shape[-2:],
-            b.shape[-1],
-        )
-        if worth_blas(y.dtype, batch, m, n, k):
-            return None
-        a, b = (x if x.buffer.dtype == y.dtype else self.copy(x, y.dtype) for x in (a, b))
-        if self.is_nested and 0 < math.prod(batch) * m * n * k <= _MOST_FUSED_PRODUCTS:
-            kind = Chain if isinstance(op, products.ChainMatmul) else Multiply
-            rows = a.sliced((*whole(a.shape), None))
-            columns = b.sliced((*whole(b.shape[:-2]), None, *whole(b.shape[-2:])))
-            terms = self.map(kind, [rows, columns], (*batch, m, k, n), y.dtype)
-            return self.reduce("add", terms, (len(batch) + 1,), y.dtype).reshaped(_sizes(y))
-        result = new_view(y.dtype, (*batch, m, n))
-        self.call(
-            CallNode([], op, [a.broadcast((*batch, m, k)), b.broadcast((*batch, k, n))], [result])
-        )
-        return result.reshaped(_sizes(y))
-
-    def _panel_product(self, op: PanelProduct, y: Var, a: Data, b: Data) -> BufferView:
-        (panels, k, width), (m, n) = _sizes(b), _sizes(y)
-        result = new_view(y.dtype, (m, n))
-        strips = BufferView(result.buffer, (panels, m, width), (width, n, 1))
-        operands = [self.view(a).broadcast((panels, m, k)), self.view(b)]
-        self.call(CallNode([], op.product, operands, [strips]))
-        return result
-
-    def _prefix_scan(
-        self, op: accumulations.AlongLastAxis, y: Var, *args: Data
-    ) -> BufferView | None:
-        shape = _sizes(y)
-        if 0 in shape or not operand_dtypes(SCAN_STEPS[type(op)], args, y.dtype):
-            return None
-        # The result is laid out as its argument is, wherever that puts the last axis.
-        views = [self.view(x) for x in args]
-        order = memory_order(views[-1:], shape) or tuple(range(len(shape)))
-        result = new_view(y.dtype, views[-1].permuted(order).shape)
-        axis = order.index(len(shape) - 1)
-        sizes = math.prod(result.shape[:axis]), shape[-1], math.prod(result.shape[axis + 1 :])
-
-        def as_rows(x: BufferView) -> BufferView:
-            fitting = x.reshaped(sizes) if x.buffer.dtype == y.dtype else None
-            if fitting is None:
-                return as_rows(self.copy(x, y.dtype))
-            return fitting.permuted((0, 2, 1) if sizes[2] > 1 else (2, 0, 1))
-
-        self.call(CallNode([], op, [as_rows(x.permuted(order)) for x in views], [as_rows(result)]))
-        return result.permuted(tuple(map(order.index, range(len(order)))))
-
-    def _interleave(self, op: Interleave, y: Var, *parts: Data) -> BufferView:
-        views = [self.view(x) for x in parts]
-        order = memory_order(views, _sizes(y)) or tuple(range(len(y.shape)))
-        result = new_view(PARTS[y.dtype], (*views[0].permuted(order).shape, 2))
-        for i, view in enumerate(views):
-            self.write(_part(result, i), view.permuted(order), disjoint=True)
-        return result.permuted((*map(order.index, range(len(order))), len(order)))
-
-    def _fourier(self, op: Fft, y: Var, x: Data) -> BufferView | None:
-        """The result is laid out as the argument is, so no axis is ever transposed in memory."""
-        real, source = PARTS.get(y.dtype, y.dtype), self.view(x)
-        if real not in NATIVE or source.buffer.dtype != real or 0 in (*shape_of(x), *y.shape):
-            return None
-        if (dtype_of(x) in PARTS) == (type(op) is Rfft):  # `split_complex` converts it otherwise
-            return None
-        if dtype_of(x) not in PARTS:
-            source = source.sliced((*whole(source.shape), None))
-        last, shape = len(y.shape), (*_sizes(y), 1 + (y.dtype in PARTS))
-        order = memory_order([_part(source, 0)], _sizes(x)) or tuple(range(last))
-        result = new_view(real, tuple(shape[axis] for axis in (*order, last)))
-        result = result.permuted((*map(order.index, range(last)), last))
-        by_rows = (*(axis for axis in order if axis != last - 1), last - 1, last)
-        self.call(CallNode([], op, [source.permuted(by_rows)], [result.permuted(by_rows)]))
-        return result if y.dtype in PARTS else _part(result, 0)
-
-    def _guard(self, op: Guard, y: Var, holds: Data) -> BufferView:
-        self.call(CallNode([], op, [self.view(holds)], []))
-        return self.constant(True, y.dtype)
-
-    def _scalars(self, op: Scalars, _: Var, *args: Data) -> list[BufferView]:
-        results = [new_view(y.dtype, ()) for y in op.body.outputs]
-        self.call(CallNode([], op, [self.view(x) for x in args], results))
-        return results
-
-    def _push(self, op: Push, y: Var, *args: Data) -> BufferView:
-        operands, height = [self.contiguous(self.view(x)) for x in args], new_view(y.dtype, ())
-        self.call(CallNode([], op, operands, [height]))
-        return height
-
-    def _pop(self, op: Pop, y: Var, height: Data) -> list[BufferView]:
-        results = list(map(_new_array, op.infer(y.type)))
-        self.call(CallNode([], op, [self.view(height)], results))
-        return results
-
     def _scan(self, op: Scan, _: Var, *args: Data) -> list[BufferView]:
         n = op.carried
         return self._control(op, args[:n], args[n:], [lower(op.body, n, True)])
@@ -339,73 +229,20 @@ class Lowering(Dataflow):
         """A loop or branch that overwrites the `first` operands with its first results."""
         carry = [self._target(x, *first[:i], *first[i + 1 :], *rest) for i, x in enumerate(first)]
         operands = carry + [self.contiguous(self.view(x)) for x in rest]
-        results = carry + list(map(_new_array, op.infer()[len(carry) :]))
+        results = carry + list(map(new_array, op.infer()[len(carry) :]))
         self.call(CallNode([], op, operands, results, routines))
         return results
 
 
-def _sizes(x: Data) -> Sizes:
-    """A shape, which under `jit` holds only integers."""
-    return shape_of(x)  # type: ignore[return-value]
-
-
-def _new_array(of: Data, **options: Data) -> BufferView:
-    """Room for a value of this type. A complex one is real, with a last axis for its two parts."""
-    if of.dtype in PARTS:
-        return new_view(PARTS[of.dtype], (*of.shape, 2), **options)
-    return new_view(of.dtype, of.shape, **options)
-
-
-def _part(z: BufferView, i: int) -> BufferView:
-    return z.sliced((*whole(z.shape[:-1]), i))
-
-
-def _with_axis_of_parts(op: Data) -> Data:
-    if type(op) is indexing.Slice:
-        return indexing.Slice((*op.index, Span(0, 1, 2)))
-    if type(op) is layout.Permute:
-        return layout.Permute((*op.axes, len(op.axes)))
-    return type(op)((*op.shape, 2))
-
-
-_COMBINES = {
-    reductions.Sum: "add",
-    reductions.Max: "max",
-    reductions.Min: "min",
-    reductions.Any: "or",
-    reductions.All: "and",
-}
-
-_VIEWS: dict[type, Callable[[Lowering, Any, BufferView], BufferView | None]] = {
-    indexing.Slice: lambda flow, op, x: x.sliced(op.index),
-    layout.Permute: lambda flow, op, x: x.permuted(op.axes),
-    layout.Broadcast: lambda flow, op, x: x.broadcast(op.shape),
-    layout.Reshape: lambda flow, op, x: x.reshaped(op.shape) or flow.copy(x).reshaped(op.shape),
-}
-
-_FOURIER: list[type] = [Fft, *Fft.__subclasses__()]
 _RULES: dict[type, Callable[..., BufferView | list[BufferView] | None]] = {
-    **dict.fromkeys(_COMBINES, Lowering._reduction),
-    layout.Concat: Lowering._concat,
-    Pad: lambda flow, op, y, x: flow.pad(flow.view(x), op.index, op.shape),
+    **RULES,
     indexing.Gather: Lowering._gather,
     indexing.Update: Lowering._update,
     indexing.Scatter: Lowering._scatter,
-    products.Matmul: Lowering._matmul,
-    products.ChainMatmul: Lowering._matmul,
-    PanelProduct: Lowering._panel_product,
-    **dict.fromkeys(SCAN_STEPS, Lowering._prefix_scan),
-    Part: lambda flow, op, y, z: _part(flow.view(z), int(op.is_imaginary)),
-    Interleave: Lowering._interleave,
-    **dict.fromkeys(_FOURIER, Lowering._fourier),
-    Guard: Lowering._guard,
-    Push: Lowering._push,
-    Pop: Lowering._pop,
-    Scalars: Lowering._scalars,
     Scan: Lowering._scan,
     WhileLoop: Lowering._while,
     Cond: Lowering._cond,
 }
-_FOR_ANY_DTYPE = frozenset({Push, Pop, Scan, WhileLoop, Cond, Part, Interleave, *_FOURIER})
+_FOR_ANY_DTYPE = frozenset({Push, Pop, Scan, WhileLoop, Cond, Part, Interleave, *FOURIER})
 # The classes that have a rule here. A rule may still leave some dtypes or sizes to NumPy.
-LOWERED = frozenset({*_VIEWS, *_RULES, *INTRINSICS, *DENSE, *BATCHED})
+LOWERED = frozenset({*VIEWS, *_RULES, *INTRINSICS, *DENSE, *BATCHED})

@@ -7,12 +7,12 @@ from types import FrameType
 from algrad.algebra.arraytype import Data
 from algrad.algebra.value import Value
 from algrad.frontends.adapt import is_adapted
-from algrad.numpy.python_numbers import converted, known
+from algrad.numpy.python_numbers import converted, plain_numbers
 
 
 def keeps_values(x: Value, caller: FrameType) -> bool:
     """Whether `caller` is adapted, and the bare numbers of `x` would not do."""
-    return is_adapted(caller) and (known(x) is None or _is_tracked(x))
+    return is_adapted(caller) and (plain_numbers(x) is None or _is_tracked(x))
 
 
 def python_numbers(x: Data) -> Data:

@@ -19,12 +19,12 @@ from algrad.algebra.dispatch import is_value
 from algrad.algebra.impersonation import apparent_class
 from algrad.algebra.value import Value
 from algrad.numpy.operands import owner
-from algrad.numpy.python_numbers import converted, item, known, rounding
+from algrad.numpy.python_numbers import converted, item, plain_numbers, rounding
 from algrad.numpy.registry import Function
 
 
 def _is_unknown(x: Data) -> bool:
-    return is_value(x) and known(x) is None
+    return is_value(x) and plain_numbers(x) is None
 
 
 def _float(*args: Data, **options: Data) -> Data:

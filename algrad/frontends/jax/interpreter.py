@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -25,7 +24,7 @@ from algrad.frontends.jax.rules import ELEMENTWISE, FUNCTIONS, RULES
 from algrad.frontends.jax.sizes import DimensionVariables
 from algrad.frontends.jax.unit_axes import added_axes
 from algrad.frontends.translation.library_call import Function, LibraryCall
-from algrad.frontends.translation.observer import Observer
+from algrad.frontends.translation.observer import BATCH_NORM, Observer
 from algrad.numpy.operands import operand
 from algrad.shapes.sizes import Size
 from algrad.transforms.control import checkpoint, cond, scan, while_loop
@@ -36,7 +35,6 @@ _CALLS = frozenset({"jit", "pjit", "closed_call", "core_call", "remat2", "checkp
 _CUSTOM = frozenset({"custom_jvp_call", "custom_vjp_call"})
 _LINTED = ELEMENTWISE | {"reshape"}
 _RULES = RULES | INDEXING_RULES
-_BATCH_NORM = re.compile(r"batch_?norm(?!.*<locals>)", re.IGNORECASE)
 
 
 def is_key(x: Data) -> bool:
@@ -129,7 +127,7 @@ class JaxprInterpreter:
 
     def _is_batch_norm(self, eqn: Data) -> bool:
         names = (code.co_qualname for code, _ in internals.frames_of(eqn))
-        return bool(self._dry) and any(map(_BATCH_NORM.search, names))
+        return bool(self._dry) and any(map(BATCH_NORM.search, names))
 
     def _apply_batch_norm(self, *args: Data) -> Args:
         """`_apply`, under the name by which a dry run knows that examples are mixed on purpose."""

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from algrad.algebra.arraytype import ArrayType, Data
 from algrad.algebra.protocols import Algebra
+
+# Only a function's qualified name tells batch normalisation from a mistake that mixes examples.
+BATCH_NORM = re.compile(r"batch_?norm(?!.*<locals>)", re.IGNORECASE)
 
 
 class Observer:

@@ -22,7 +22,7 @@ from algrad.numpy.linalg.arguments import (
 )
 from algrad.numpy.operands import cast, iota, operand, owner
 from algrad.numpy.registry import implements
-from algrad.scipy.branches import with_slope_of
+from algrad.scipy.branches import differentiated_as
 from algrad.scipy.linalg.solving import finite_operand
 from algrad.shapes.constraints import at_most
 
@@ -160,7 +160,7 @@ def _eigensystem(matrices: list[Data], left: bool, right: bool) -> list[Data]:
             is_finite = beta != 0
             exact = np.where(alpha == 0, np.nan, np.inf).astype(alpha.real.dtype)
             exact = np.where(is_finite, alpha / np.where(is_finite, beta, 1), exact)
-            w = with_slope_of(exact, (s * w - q) / np.where(is_finite, p - r * w, 1))
+            w = differentiated_as(exact, (s * w - q) / np.where(is_finite, p - r * w, 1))
             w = np.where(is_finite, w, exact)
         adjoint = la.solve(conjugate_transpose(b), conjugate_transpose(a)) if left else None
     found = [_as_given(adjoint, np.conj(ratios), on_left)[1]] if left else []

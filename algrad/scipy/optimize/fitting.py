@@ -135,7 +135,7 @@ def curve_fit(f: Data, xdata: Data, kwargs: dict[str, Data], **options: Data) ->
     given = kwargs | options | given | {"full_output": True}
     found = solve("curve_fit", _curve_fit, given, lambda: fields)
 
-    weighted = _weighting(sigma, ydata)
+    weighted = _weighting(sigma)
     residuals = lambda p: weighted(vector(result_of(model)(p) - ydata))  # noqa: E731
     cost = _Cost(residuals, kwargs.get("loss", "linear"), kwargs.get("f_scale", 1.0))
     x = as_minimum(cost, found["x"], "curve_fit", True, [p0], _bounds(options["bounds"]))
@@ -178,7 +178,7 @@ def _without_nans(xdata: Data, ydata: Data, sigma: Data) -> tuple[Data, Data, Da
     return xdata[..., kept], ydata[kept], sigma
 
 
-def _weighting(sigma: Data, ydata: Data) -> Function:
+def _weighting(sigma: Data) -> Function:
     """What makes residuals independent, and of variance 1."""
     if sigma is None:
         return lambda r: r

@@ -13,7 +13,7 @@ from algrad.algebra.operation import Args
 from algrad.algebra.sparse_protocol import is_sparse
 from algrad.errors import UnsupportedError
 from algrad.numpy.operands import cast, operand, owner
-from algrad.scipy.drop_in import as_real, parts_of, result_of, solver, traced
+from algrad.scipy.drop_in import as_real, constraint_arguments, result_of, solver, traced
 from algrad.scipy.optimize.results import OptimizeResult, with_derivatives
 from algrad.solvers.closure import Closure
 from algrad.solvers.host import COUNT, FLAG, REAL, Fields, Later, solve
@@ -27,7 +27,7 @@ _COMMON: Fields = {"fun": REAL, "success": FLAG, "message": str, "nfev": COUNT}
 
 def portable(bounds: Data) -> Data:
     """Bounds or a constraint in a form whose values `solve` can find."""
-    return Later(type(bounds), **parts) if (parts := parts_of(bounds)) else bounds
+    return Later(type(bounds), **parts) if (parts := constraint_arguments(bounds)) else bounds
 
 
 def vector(x: Data) -> Data:
@@ -99,7 +99,11 @@ def _bounds(bounds: Data) -> tuple[Data, Data]:
 def _listed(constraints: Data) -> Args:
     if constraints is None:
         return []
-    return [constraints] if isinstance(constraints, dict) or parts_of(constraints) else constraints
+    return (
+        [constraints]
+        if isinstance(constraints, dict) or constraint_arguments(constraints)
+        else constraints
+    )
 
 
 def _constraint(constraint: Data, of: ArrayType) -> tuple[Data, Limits]:
@@ -110,7 +114,7 @@ def _constraint(constraint: Data, of: ArrayType) -> tuple[Data, Limits]:
         parts.pop("args", None)
         upper = 0.0 if parts["type"].lower() == "eq" else np.inf
         return parts, Limits(result_of(parts["fun"]), 0.0, upper)
-    parts = parts_of(constraint) or {}
+    parts = constraint_arguments(constraint) or {}
     if "A" in parts:
         matrix = parts["A"] if is_sparse(parts["A"]) else operand(parts["A"])
         return portable(constraint), Limits(lambda x: matrix @ x, parts["lb"], parts["ub"])

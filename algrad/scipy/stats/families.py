@@ -14,7 +14,7 @@ from algrad.algebra.arraytype import Data
 from algrad.errors import UnsupportedError
 from algrad.numpy.operands import cast, operand
 from algrad.numpy.registry import DEFAULT_ADVICE, involves_algrad
-from algrad.scipy.branches import fill_where, nan_where, stabilized, with_slope_of
+from algrad.scipy.branches import differentiated_as, fill_where, nan_where, stabilized
 from algrad.scipy.refusals import fallback_getattr
 
 # Below this probability, the slope of a log tail comes from a formula for the far tail.
@@ -157,7 +157,7 @@ def log_probability(
 ) -> Data:
     """`log(p)`. Where `p` underflows this is `-inf`, as in SciPy, but it keeps its true slope."""
     y = np.where(p < 0.5, np.log(p), np.log1p(-complement))
-    return stabilized(y, p < far, lambda: with_slope_of(y, tail()))
+    return stabilized(y, p < far, lambda: differentiated_as(y, tail()))
 
 
 class Continuous(Univariate):

@@ -2,16 +2,11 @@
 
 import numpy as np
 import pytest
-from compiled import assert_compiles
+from compiled import assert_native
 
 import algrad as ag
 
 RNG = np.random.default_rng(0)
-
-
-def assert_native(f, *args):
-    assert_compiles(f, *args)
-    assert not ag.stages(f, *args)["numpy"]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

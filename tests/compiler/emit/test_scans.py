@@ -1,12 +1,8 @@
 import numpy as np
 import pytest
-from compiled import assert_compiles
+from compiled import assert_compiles, normal
 
 import algrad as ag
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).normal(size=shape)
 
 
 @pytest.mark.parametrize("shape", [(1,), (9,), (3, 1), (7, 19), (2, 5, 3), (301, 70), (0, 2)])

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from compiled import normal
 
 import algrad as ag
 from algrad.compiler.emit import host
@@ -19,10 +20,6 @@ def handed_over(monkeypatch):
 
     monkeypatch.setattr(host, "callback", callback)
     return names
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).normal(size=shape)
 
 
 def definite(*shape):

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from compiled import assert_compiles, assert_same
+from compiled import assert_compiles, assert_native, assert_same
 from numpy.testing import assert_allclose, assert_array_equal
 
 import algrad as ag
@@ -18,11 +18,6 @@ def sample(*shape):
 
 def grid(numbers, dtype):
     return np.array([complex(*pair) for pair in itertools.product(numbers, repeat=2)], dtype)
-
-
-def assert_native(f, *args, rtol=None):
-    assert_compiles(f, *args, rtol=rtol)
-    assert not ag.stages(f, *args)["numpy"]
 
 
 UNARY = """negative square reciprocal conj real imag abs sign exp exp2 expm1 log log2 log10 log1p

@@ -39,12 +39,12 @@ from algrad.checks.dry.independence.labels import (
     with_rank,
 )
 from algrad.checks.dry.independence.rules import Operand, result_labels
-from algrad.checks.dry.stack import BATCH_NORM
 from algrad.control.cond import Cond
 from algrad.control.scan import Scan
 from algrad.control.staged import split
 from algrad.control.while_loop import WhileLoop
 from algrad.errors import Location
+from algrad.frontends.translation.observer import BATCH_NORM
 from algrad.shapes.quantities import Scalar
 from algrad.shapes.sizes import Dim, Size
 
