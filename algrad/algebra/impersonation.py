@@ -16,9 +16,12 @@ from algrad.algebra import uses, views
 from algrad.algebra.arraytype import Data
 from algrad.algebra.call_sites import callee_at
 from algrad.algebra.dispatch import contents_of, is_value
+from algrad.algebra.handlers import RERUNS
+from algrad.algebra.operations.guard import Guard
 from algrad.algebra.sparse_protocol import is_in_sparse_operator
-from algrad.introspection import package_of
-from algrad.packages import NOT_IMPERSONATED
+from algrad.errors import NeedsDataError, is_users
+from algrad.introspection import frame_package, package_of
+from algrad.packages import NOT_IMPERSONATED, STANDARD
 
 if TYPE_CHECKING:
     from algrad.algebra.value import Value
@@ -55,6 +58,20 @@ def hash_of(value: Value, asker: FrameType) -> int:
     if value.shape or not value.algebra.stands_in or _is_calling_a_cache(asker):
         return object.__hash__(value)
     return hash(np.asarray(contents_of(value, uses.HASH)).item())
+
+
+def digits_of(value: Value, asker: FrameType) -> str | None:
+    """The text of an integer, which code may use in a key or a name. `print` needs no guard."""
+    if value.shape or value.dtype.kind not in "iub" or not value.algebra.stands_in:
+        return None
+    if not is_users(asker) or frame_package(asker) in STANDARD or callee_at(asker) == ["print"]:
+        return None
+    try:
+        return str(contents_of(value, uses.FORMAT))
+    except NeedsDataError as error:
+        if RERUNS.get():  # a call that comes this way, as it may not for a `raise`, runs in Python
+            value.algebra.bind(Guard(error), value.algebra.not_equal(value, value))
+        return None
 
 
 def _is_calling_a_cache(frame: FrameType) -> bool:

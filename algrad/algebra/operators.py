@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -10,6 +12,7 @@ from algrad.algebra import hooks, views
 from algrad.algebra.arraytype import Data, dtype_of, is_weak
 from algrad.algebra.deferral import NEVER_DEFERRED_TO, defers_to
 from algrad.algebra.dispatch import Handle
+from algrad.algebra.handlers import as_python_raises
 from algrad.algebra.operation import Operation
 from algrad.algebra.operations import arithmetic, comparison
 from algrad.algebra.operations.conversion import AS_PYTHON
@@ -110,29 +113,36 @@ class Operators(Handle):
         if type(other) not in NEVER_DEFERRED_TO and defers_to(self, other, "__rtruediv__"):
             return NotImplemented
         if type(self.origin) is Root:
-            return self.algebra.divide(self, other)
-        return self.algebra.bind(arithmetic.DIVIDE, self, other)
+            y = self.algebra.divide(self, other)
+        else:
+            y = self.algebra.bind(arithmetic.DIVIDE, self, other)
+        return y if self._shape else _checked(operator.truediv, self, other, y)
 
     def __rtruediv__(self, other: Data) -> Data:
-        return self.algebra.bind(arithmetic.DIVIDE, other, self)
+        y = self.algebra.bind(arithmetic.DIVIDE, other, self)
+        return y if self._shape else _checked(operator.truediv, other, self, y)
 
     def __itruediv__(self, other: Data) -> Data:
         return self._in_place(self.__truediv__(other))
 
     def __floordiv__(self, other: Data) -> Data:
-        return self._as_python_does(arithmetic.FLOOR_DIVIDE, self, other)
+        y = self._as_python_does(arithmetic.FLOOR_DIVIDE, self, other)
+        return _checked(operator.floordiv, self, other, y)
 
     def __rfloordiv__(self, other: Data) -> Data:
-        return self._as_python_does(arithmetic.FLOOR_DIVIDE, other, self)
+        y = self._as_python_does(arithmetic.FLOOR_DIVIDE, other, self)
+        return _checked(operator.floordiv, other, self, y)
 
     def __ifloordiv__(self, other: Data) -> Data:
         return self._in_place(self.__floordiv__(other))
 
     def __mod__(self, other: Data) -> Data:
-        return self._as_python_does(arithmetic.REMAINDER, self, other)
+        y = self._as_python_does(arithmetic.REMAINDER, self, other)
+        return _checked(operator.mod, self, other, y)
 
     def __rmod__(self, other: Data) -> Data:
-        return self._as_python_does(arithmetic.REMAINDER, other, self)
+        y = self._as_python_does(arithmetic.REMAINDER, other, self)
+        return _checked(operator.mod, other, self, y)
 
     def __imod__(self, other: Data) -> Data:
         return self._in_place(self.__mod__(other))
@@ -140,10 +150,12 @@ class Operators(Handle):
     def __pow__(self, other: Data) -> Data:
         if type(other) not in NEVER_DEFERRED_TO and defers_to(self, other, "__rpow__"):
             return NotImplemented
-        return self.algebra.pow(self, other)
+        y = self.algebra.pow(self, other)
+        return y if self._shape else _checked(operator.pow, self, other, y)
 
     def __rpow__(self, other: Data) -> Data:
-        return self.algebra.pow(other, self)
+        y = self.algebra.pow(other, self)
+        return y if self._shape else _checked(operator.pow, other, self, y)
 
     def __ipow__(self, other: Data) -> Data:
         return self._in_place(self.__pow__(other))
@@ -221,6 +233,15 @@ class Operators(Handle):
 
     def __ge__(self, other: Data) -> Data:
         return self._as_python_does(comparison.GREATER_EQUAL, self, other)
+
+
+def _checked(function: Callable[[Data, Data], object], a: Data, b: Data, y: Data) -> Data:
+    """`y`, unless these are Python's numbers, and the user's code waits for their error."""
+    if not (is_weak(a) and is_weak(b)):
+        return y
+    if function is operator.pow:
+        return as_python_raises(function, (a, b), y, ZeroDivisionError, OverflowError)
+    return as_python_raises(function, (a, b), y, ZeroDivisionError)
 
 
 def _shifted_left(a: Data, b: Data) -> Data:

@@ -25,6 +25,7 @@ ROUND = Use("round(x)")
 FLOOR = Use("math.floor(x)")
 CEIL = Use("math.ceil(x)")
 FORMAT = Use("formatting")
+FAILURE = Use("an error that the function catches")
 MASK = Use("a boolean mask or nonzero, whose result's shape depends on data,")
 # Asks only for contents that are at hand. It never makes a guard, or splits a batch.
 PEEK = Use("a look at the contents", is_guarded=False)

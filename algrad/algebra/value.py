@@ -7,6 +7,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import FrameType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -347,7 +348,13 @@ class Value(Operators):
         return hooks.array_namespace()
 
     def __format__(self, spec: str) -> str:
-        return format(self._number(uses.FORMAT), spec) if spec else str(self)
+        return format(self._number(uses.FORMAT), spec) if spec else self._text(sys._getframe(1))
+
+    def __str__(self) -> str:
+        return self._text(sys._getframe(1))
+
+    def _text(self, asker: FrameType) -> str:
+        return impersonation.digits_of(self, asker) or repr(self)
 
     def _repr_html_(self) -> str:
         return hooks.html(self)

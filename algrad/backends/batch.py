@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from algrad.algebra.arraytype import Data, type_of
+from algrad.algebra.handlers import DATA_ERRORS
 from algrad.algebra.operation import Call, Operation, infer_types, needs_running
 from algrad.algebra.operations.indexing import Nonzero
 from algrad.algebra.questions import is_decision, nonzero_by_counting
@@ -21,6 +22,8 @@ class Batch(Interpreter):
 
     # Set by `vmap`, to answer Python's questions about a value that stands for a batch.
     oracle: Callable[[Value, Use], Data] | None = None
+    # Whether an operation raised for the contents of some example, which the others need not share.
+    has_failed = False
 
     def apply(self, op: Operation, *args: Data) -> Data:
         data, links = self.unwrap(args)
@@ -32,7 +35,11 @@ class Batch(Interpreter):
         if not needs_running(op) and type(op).infer is not Operation.infer:
             infer_types(op, [type_of(x) for x in args])
         batched = [link is not None for link in links]
-        y = op.batch(self._rule_algebra(data), data, batched)
+        try:
+            y = op.batch(self._rule_algebra(data), data, batched)
+        except DATA_ERRORS:
+            self.has_failed = True
+            raise
         if type(y) is tuple:
             self._refuse_captured(op, y)
             flags = isinstance(op, Call) and op.batched_results(batched)

@@ -7,11 +7,9 @@ that the plain call does not. A handler that names `TypeError` expects other typ
 
 from __future__ import annotations
 
-import ast
-import linecache
 from collections.abc import Iterable
-from functools import lru_cache
 
+from algrad.algebra.handlers import handlers_in
 from algrad.errors import AlgradError, is_users
 from algrad.introspection import CONVERSION_METHODS, frame_package
 from algrad.packages import STANDARD
@@ -21,7 +19,7 @@ def raise_if_swallowed(refusals: Iterable[AlgradError]) -> None:
     """Check the refusals that were made while a function ran, which then returned normally."""
     for error in refusals:
         place = _caught_at(error)
-        if place and place[1] in _lines_under_catch_all("".join(linecache.getlines(place[0]))):
+        if place and _is_under_catch_all(*place):
             error.add_note(
                 f"  The `try` around line {place[1]} of {place[0]} caught this error, and went on "
                 "in a way that the plain call does not."
@@ -41,25 +39,11 @@ def _caught_at(error: AlgradError) -> tuple[str, int] | None:
     return frame.f_code.co_filename, last.tb_lineno
 
 
-@lru_cache(maxsize=16)
-def _lines_under_catch_all(source: str) -> set[int]:
-    """The lines at which a `TypeError` goes to a handler that was not written for it."""
-    lines: set[int] = set()
-    try:
-        statements = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Try)]
-    except (SyntaxError, ValueError):
-        return lines
-    for statement in statements:  # the outer ones come first, and the inner ones overrule them
-        body = range(statement.body[0].lineno, (statement.body[-1].end_lineno or 0) + 1)
-        for handler in statement.handlers:
-            kinds = getattr(handler.type, "elts", [handler.type])
-            names = {
-                ast.unparse(kind).rpartition(".")[2] if kind else "Exception" for kind in kinds
-            }
-            if names & {"TypeError", "NotImplementedError", "UnsupportedError"}:
-                lines.difference_update(body)
-                break
-            if names & {"Exception", "BaseException"}:
-                lines.update(body)
-                break
-    return lines
+def _is_under_catch_all(filename: str, line: int) -> bool:
+    """Whether a `TypeError` at this line goes to a handler that was not written for it."""
+    for names in handlers_in(filename).get(line, ()):
+        if names & {"TypeError", "NotImplementedError", "UnsupportedError"}:
+            return False
+        if names & {"Exception", "BaseException"}:
+            return True
+    return False

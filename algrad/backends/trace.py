@@ -10,6 +10,7 @@ from algrad.algebra import uses
 from algrad.algebra.arraytype import ArrayType, Data, type_of
 from algrad.algebra.buffers import Snapshots
 from algrad.algebra.dispatch import Handle, is_value, snapshot
+from algrad.algebra.handlers import RERUNS, guard_if_handled
 from algrad.algebra.operation import Args, Call, Elementwise, Operation
 from algrad.algebra.operations.indexing import Nonzero, Write
 from algrad.algebra.program import Inference, Instruction, Program, Var
@@ -60,7 +61,10 @@ class Trace(AbstractInterpreter):
         )
         location = None if trivial else user_location()
         self.instructions.append(Instruction(op, operands, results, several, location))
-        return tuple(map(self.wrap, results)) if several else self.wrap(results[0])
+        y = tuple(map(self.wrap, results)) if several else self.wrap(results[0])
+        if reruns := RERUNS.get():
+            guard_if_handled(reruns, op, args, y)
+        return y
 
     def program(self, outputs: Args) -> tuple[Program, list[Value]]:
         """The program so far, and the captured values to pass it after its own arguments."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from functools import wraps
+from functools import partial, wraps
 
 import numpy as np
 
 from algrad.algebra import views
 from algrad.algebra.arraytype import Data
 from algrad.algebra.dispatch import is_value, refreshed
+from algrad.algebra.handlers import as_python_raises
 from algrad.algebra.operations.conversion import AS_PYTHON
 from algrad.backends.batch import Batch
 from algrad.backends.interpreter import unboxed
@@ -69,6 +70,8 @@ def smooth(original: Function, rule: Function, kind: type = float) -> Function:
                 return y
         with np.errstate(all="ignore"):
             y = rule(*args, **options)
+        if None in contents:
+            as_python_raises(partial(original, **options), args, y, ValueError, OverflowError)
         return tuple(map(item, y)) if type(y) is tuple else item(y)
 
     return drop_in

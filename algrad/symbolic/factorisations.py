@@ -148,7 +148,8 @@ class Factorisations(SympyAlgebra):
         if type(op) is ties.ShareTies:
             return args[0]
         of = infer_types(op, [*map(type_of, (w, *args))])
-        identity = Delta(*axes(of.shape)[-2:], exact(of.shape[-1]))
+        row, column = axes(of.shape)[-2:]
+        identity = Delta(row, column, exact(of.shape[-1]))
         return IndexedArray(identity if type(op) is ties.Untie else sp.S.Zero, of.shape, of.dtype)
 
     def _apply_recompose(self, op: Operation, *args: IndexedArray) -> Data:

@@ -106,7 +106,7 @@ def _index_counts(
         return sum(parts, Counter())
     if x.is_Pow and x.exp.is_Rational:
         return Counter({size: n * abs(x.exp.p) for size, n in parts[0].items()})
-    most = reduce(or_, parts, Counter())
+    most: Counter[Expr] = reduce(or_, parts, Counter())
     # The argument of a function is an identity of its own.
     return most if x.is_Add or max(most.values(), default=0) > _LENGTH - 2 else Counter()
 
@@ -195,7 +195,7 @@ class _Evaluation:
         places = np.arange(_LENGTH**ndim).reshape([_LENGTH] * ndim)
         return self._function(x, places, np.array(self._trial * is_marked))
 
-    def _function(self, key: Hashable, *args: Data) -> Data:
+    def _function(self, key: object, *args: Data) -> Data:
         """An arbitrary function of the elements, by the mixing step of SplitMix64."""
         if key not in self._seeds:  # both trials meet the keys in one order
             self._seeds[key] = random.Random(len(self._seeds)).getrandbits(64)

@@ -106,7 +106,7 @@ def _step_of_sorted(z: Expr, below: Expr, at: Expr, above: Expr) -> Expr:
                 extreme = extreme_of_sorted(x, k, role)
                 if extreme is not None and z in (x - extreme, extreme - x):
                     rest = above if z == sign * (x - extreme) else below
-                    return where(Delta(k, *extreme.positions, k.size), at, rest)
+                    return where(Delta(k, extreme.positions[0], k.size), at, rest)
     return None
 
 

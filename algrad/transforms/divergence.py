@@ -52,6 +52,10 @@ class _BatchRun:
                 raise
         finally:
             batch.oracle = None
+        if batch.has_failed and self.groups is None and not is_staged(g):
+            # The function caught the error, and sent every example to its handler.
+            size = int(shape_of(select(args, batched)[0])[0])
+            self.groups = np.array_split(np.arange(size), 2) if size > 1 else None
 
     def _answer(self, value: Value, use: Use) -> Data:
         g, size = owner(value.payload), shape_of(value.payload)[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from enum import Enum
 from functools import lru_cache, partial
@@ -41,7 +42,7 @@ def children(x: object) -> dict[Data, Data] | None:
     kind = type(x)
     if issubclass(kind, dict):
         return dict(x)  # type: ignore[call-overload, no-any-return]
-    if issubclass(kind, tuple | list):
+    if issubclass(kind, tuple | list | deque):
         return dict(enumerate(x))  # type: ignore[arg-type]
     if kind in _CALLABLES or issubclass(kind, Wrapper):
         return {name: getattr(x, name) for name in _CALLABLES.get(kind, ["__wrapped__"])}
@@ -52,6 +53,9 @@ def set_children(x: Data, items: dict[Data, Data]) -> None:
     """Make a mutable `x` hold exactly these."""
     if isinstance(x, list):
         x[:] = items.values()
+    elif isinstance(x, deque):
+        x.clear()
+        x.extend(items.values())
     elif isinstance(x, dict):
         x.clear()
         x.update(items)

@@ -103,5 +103,6 @@ def typeset(x: Expr) -> Expr:
     """
     if isinstance(x, Typeset | AppliedUndef) or not (x.args or x.is_Symbol):
         return x
-    root = _remade(x, _root_class(type(x)))
+    kind: type = type(x)
+    root = _remade(x, _root_class(kind))
     return root if isinstance(root, _Root) and root == x else x

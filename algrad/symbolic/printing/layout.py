@@ -286,7 +286,7 @@ class Layout:
             ends = [self._print(n) if n != end else "" for n, end in ((start, 0), (stop, size))]
             return ":".join(ends)
 
-        spans = [span(*s[:2], n) for s, n in zip((x.rowslice, x.colslice), x.parent.shape)]
+        spans = [span(s[0], s[1], n) for s, n in zip((x.rowslice, x.colslice), x.parent.shape)]
         return self._subscripted(x.parent, spans[: 1 + (x.parent.cols != 1)])
 
     def _print_FunctionMatrix(self, x: Expr) -> str:

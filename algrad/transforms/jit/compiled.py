@@ -17,9 +17,9 @@ from algrad.backends.foreign import lifting
 from algrad.backends.graph.nodes import DEBUGGING, ON_DEBUGGING
 from algrad.errors import AlgradError, PathVariesError, PythonIntegerError, warn
 from algrad.transforms.arguments import Argnums, Function
-from algrad.transforms.jit.guards import SideExit
+from algrad.transforms.jit.guards import RunInPython, SideExit
 from algrad.transforms.jit.objects import Watch, holds_objects
-from algrad.transforms.jit.paths import CompiledPath, Miss, Paths, RunInPython
+from algrad.transforms.jit.paths import CompiledPath, Miss, Paths
 from algrad.transforms.jit.signature import SWAPPING, JitCall, Signature, static_places
 from algrad.transforms.jit.tracing import Tracing, check_repeatable, is_setting
 from algrad.transforms.wrappers import Wrapper
@@ -148,7 +148,7 @@ class Compiled(Wrapper):
         except SideExit:  # machine code rounded a test otherwise than NumPy did
             raise RunInPython from None
         except Exception as error:
-            if is_from_guard(error) or isinstance(error, IndexError):
+            if is_from_guard(error) or isinstance(error, IndexError | RunInPython):
                 paths.attach(path, miss)
             raise
         paths.attach(path, miss)

@@ -10,9 +10,10 @@ import numpy as np
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data
-from algrad.algebra.dispatch import is_value
+from algrad.algebra.dispatch import contents_of, is_value
 from algrad.algebra.records import is_dataclass_instance
 from algrad.algebra.trees import Tree
+from algrad.algebra.uses import HASH
 from algrad.errors import UnsupportedError
 from algrad.transforms.holders import are_same, children, is_ordinary, set_children
 from algrad.transforms.jit.objects import ObjectState, Place, find
@@ -49,7 +50,10 @@ class Effects:
         for place, (x, before) in self._before.items():
             if not are_same(after := children(x) or {}, before):
                 new = {k: y for k, y in after.items() if k not in before or y is not before[k]}
-                self._changes.append(_Change(place, list(new), before.keys() - after.keys()))
+                deleted = before.keys() - after.keys()
+                if [k for k in before | after if k in after] != list(after):  # it was reordered
+                    new, deleted = after, set(before)
+                self._changes.append(_Change(place, list(map(_bare_key, new)), deleted))
                 self.grows |= len(after) > len(before) and not is_ordinary(type(x))
                 stored.append(list(new.values()))
         self.is_pure = not (stored or written)
@@ -101,6 +105,16 @@ class Effects:
         for array, y in zip(written, contents):
             array[...] = y
         return result
+
+
+def _bare_key(key: Data) -> Data:
+    """A key without the values in it. Hashing them has already made a guard of their contents."""
+    if type(key) is tuple:
+        return tuple(map(_bare_key, key))
+    if not is_value(key) or key.shape:
+        return key
+    number = np.asarray(contents_of(key, HASH))
+    return number.item() if key.weak else number[()]
 
 
 def overlaps(written: Sequence[Data], inputs: Sequence[Data]) -> bool:

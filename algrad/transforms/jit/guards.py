@@ -10,6 +10,7 @@ import numpy as np
 
 from algrad.algebra.arraytype import Data, is_inexact
 from algrad.algebra.dispatch import contents_of
+from algrad.algebra.handlers import DATA_ERRORS
 from algrad.algebra.operations.comparison import ISNAN
 from algrad.algebra.operations.guard import Guard
 from algrad.algebra.operations.reductions import All
@@ -28,11 +29,20 @@ class SideExit(AlgradError):
     """A call has left the path that its program was traced on."""
 
 
+class RunInPython(Exception):
+    """This call is to be made without compiling. The user is told of any `cause`, once."""
+
+    def __init__(self, cause: AlgradError | None = None) -> None:
+        self.cause = cause
+
+
 class Guards:
     """The oracle of one trace, and the `exits` of the guards that it has recorded."""
 
     def __init__(self, trace: Trace) -> None:
         self._trace, trace.oracle = trace, self._answer
+        # The error of an operation arrives late, where a handler that is not its own may catch it.
+        self.has_failed = False
         self.exits: list[SideExit] = []
         self._inputs: dict[Var, Data] = {}
         self._results: dict[Var, Data] = {}
@@ -90,7 +100,11 @@ class Guards:
                 pending += missing
                 continue
             args = [inputs.get(x, results.get(x)) if type(x) is Var else x for x in step.args]
-            y = default_algebra(args).bind(step.op, *args)
+            try:
+                y = default_algebra(args).bind(step.op, *args)
+            except DATA_ERRORS:
+                self.has_failed = True
+                raise
             results.update(zip(step.results, y if step.several else [y]))
             self._bytes += sum(map(_bytes, step.results))
         return inputs[wanted] if wanted in inputs else results[wanted]

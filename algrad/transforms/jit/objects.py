@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import hashlib
 import pickle
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -36,12 +37,12 @@ def holds_objects(x: object) -> bool:
 
 
 def is_mutable(x: object) -> bool:
-    return isinstance(x, dict | list) or is_ordinary(type(x))
+    return isinstance(x, dict | list | deque) or is_ordinary(type(x))
 
 
 def find(root: Data, place: Place) -> Data:
     for key in place:
-        root = root[key] if isinstance(root, dict | list | tuple) else getattr(root, key)
+        root = root[key] if isinstance(root, dict | list | tuple | deque) else getattr(root, key)
     return root
 
 
@@ -51,7 +52,7 @@ def put(root: Data, place: Place, x: Data) -> None:
     if isinstance(holder, tuple):
         items = (*holder[:key], x, *holder[key + 1 :])
         put(root, place[:-1], getattr(holder, "_make", tuple)(items))
-    elif isinstance(holder, dict | list):
+    elif isinstance(holder, dict | list | deque):
         holder[key] = x
     elif type(holder) is partial:
         state: Data = holder.__reduce__()[2]
@@ -92,6 +93,7 @@ class ObjectState:
         self.leaves: dict[Place, Data] = {}  # arrays, generators and the numbers that vary
         self.numbers: dict[Place, Data] = {}  # those that are in the key, and could be leaves
         self.nodes: dict[Place, Data] = {}  # whatever is mutable
+        self.others: dict[Place, Data] = {}  # what is in the key whole, and is not looked into
         self.aliases: dict[Place, Place] = {}  # where an array is met again, and where it was first
         self._places: dict[int, Place] = {}
         self._visit(self.roots, (), False)
@@ -111,6 +113,7 @@ class ObjectState:
             self.leaves[place], self._places[id(x)] = x, place
         elif (items := children(x)) is None:
             self.key.append(comparable(x))
+            self.others[place] = x
         else:
             self._visit_items(x, items, place)
 

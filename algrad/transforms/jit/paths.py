@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from algrad.algebra import trees
 from algrad.algebra.arraytype import Data
+from algrad.algebra.handlers import DATA_ERRORS
 from algrad.algebra.locks import cached_property
 from algrad.algebra.trees import Tree
 from algrad.backends.plain import owner
@@ -21,7 +22,7 @@ from algrad.errors import AlgradError
 from algrad.transforms.arguments import Function
 from algrad.transforms.jit.compiled_call import CompiledCall
 from algrad.transforms.jit.effects import overlaps
-from algrad.transforms.jit.guards import SideExit
+from algrad.transforms.jit.guards import RunInPython, SideExit
 from algrad.transforms.jit.signature import Signature
 from algrad.transforms.jit.tracing import Tracing
 
@@ -32,13 +33,6 @@ MOST_PATHS = 64
 # A new path costs one credit, and a call that reuses a path earns one. With none left, compiling
 # is not paying off, and calls run in Python: this many at first, and twice as many each time.
 FIRST_CREDIT, MOST_CREDIT, FIRST_REST = 12, 16, 512
-
-
-class RunInPython(Exception):
-    """This call is to be made without compiling. The user is told of any `cause`, once."""
-
-    def __init__(self, cause: AlgradError | None = None) -> None:
-        self.cause = cause
 
 
 class CompiledPath:
@@ -53,7 +47,8 @@ class CompiledPath:
         self._places, self._draws, self._written = traced.places, traced.draws, traced.written
         self._is_foreign = traced.signature.foreign
         enters = self._effects.is_direct and not traced.draws and traced.signature.is_flat
-        self._otherwise = otherwise if enters else None
+        self._is_handled = traced.reruns.is_needed
+        self._otherwise = otherwise if enters and not self._is_handled else None
         self.has_guards = traced.program.has_effect
         self.branches: dict[SideExit, CompiledPath] = {}
 
@@ -82,9 +77,11 @@ class CompiledPath:
         try:
             inputs += [draw(signature.generators[place]) for place, draw in self._draws]
             outputs = self._outputs(inputs, signature.is_tracked)
-        except Exception:
+        except Exception as error:
             for source, state in states:  # whatever runs next must get the same numbers
                 source.state = state
+            if self._is_handled and isinstance(error, DATA_ERRORS):
+                raise RunInPython from None
             raise
         if self._effects.is_direct and not signature.is_tracked:
             return outputs

@@ -9,6 +9,7 @@ import numpy as np
 from algrad.algebra.arraytype import WEAK_TYPES, Data
 from algrad.algebra.buffers import same_bits
 from algrad.algebra.dispatch import is_value, refreshed
+from algrad.algebra.handlers import FLOAT_ERRORS, RERUNS, Reruns
 from algrad.algebra.program import Program, Var, all_instructions, eliminate_dead_code
 from algrad.algebra.value import read_only
 from algrad.algebra.views import CONTIGUOUS
@@ -18,9 +19,10 @@ from algrad.transforms.arguments import mark_as_argument
 from algrad.transforms.holders import is_ordinary
 from algrad.transforms.jit.draws import Draws, frozen_error, frozen_randomness_refused
 from algrad.transforms.jit.effects import Effects
-from algrad.transforms.jit.guards import Guards
+from algrad.transforms.jit.guards import Guards, RunInPython
 from algrad.transforms.jit.objects import Place, Watch, put
 from algrad.transforms.jit.observer import CLOCKS, UNSEEDED, CodeObserver
+from algrad.transforms.jit.opaque import opaque_state_kept
 from algrad.transforms.jit.references import References
 from algrad.transforms.jit.signature import SWAPPING, JitCall, Signature
 from algrad.transforms.jit.unrolling import JitTrace
@@ -68,12 +70,19 @@ class Tracing:
             references = References(
                 [f, *signature.objects, *(x for x in signature.leaves if callable(x))]
             )
+            stack.enter_context(opaque_state_kept([f, args, options]))
             self.effects = Effects((f, args, options))
             stack.enter_context(Running(self._trace))
             stack.enter_context(frozen_randomness_refused(references.generators))
+            self.reruns = Reruns(any(x.__name__ in references.names for x in FLOAT_ERRORS))
+            stack.callback(RERUNS.reset, RERUNS.set(self.reruns))
             is_watched = state or not references.names.isdisjoint(CLOCKS | UNSEEDED)
-            with self._observer.watching() if is_watched else ExitStack():
-                result = f(*args, **options)
+            try:
+                with self._observer.watching() if is_watched else ExitStack():
+                    result = f(*args, **options)
+            finally:
+                if self.guards.has_failed:
+                    raise RunInPython from None
             self.written = [at for at in self._variables if self._was_written(at, given[at])]
             outputs = self.effects.outputs(result, [given[at] for at in self.written])
             self.program, self.captured = self._trace.program(outputs)

@@ -1,0 +1,160 @@
+"""Makes the `try` statements of a transformed function catch what they catch in the plain call.
+
+Values compute as NumPy does, so `1 / x` gives an infinity where a Python float raises. A traced
+program fails only after the `try` has ended. Neither matters unless a handler is waiting, so only
+then does algrad pay for a check. Handlers are found in the source.
+"""
+
+from __future__ import annotations
+
+import ast
+import cmath
+import linecache
+import sys
+from collections.abc import Callable, Collection, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType, FrameType
+from typing import TypeAlias
+
+import numpy as np
+
+from algrad.algebra import uses
+from algrad.algebra.arraytype import FLOAT, Data, is_inexact
+from algrad.algebra.dispatch import contents_of, is_value
+from algrad.algebra.operation import Elementwise, Operation
+from algrad.algebra.operations.comparison import ISFINITE
+from algrad.algebra.operations.guard import Guard
+from algrad.algebra.operations.indexing import Gather, Scatter
+from algrad.algebra.operations.linalg.matrices import Stacked
+from algrad.algebra.operations.reductions import All
+from algrad.errors import is_users
+from algrad.introspection import frame_package, outer_frames
+from algrad.packages import STANDARD
+
+Handlers: TypeAlias = dict[int, list[frozenset[str]]]
+
+# Under `np.errstate` or a filter of warnings, any arithmetic can raise one of these.
+FLOAT_ERRORS = FloatingPointError, RuntimeWarning
+# What an operation may raise for some contents and not for others. `LinAlgError` is a `ValueError`.
+DATA_ERRORS = ArithmeticError, IndexError, RuntimeWarning, ValueError
+
+
+@dataclass
+class Reruns:
+    """What `jit` learns of the handlers in the function that it traces."""
+
+    watches_floats: bool  # whether the function names one of `FLOAT_ERRORS`
+    is_needed: bool = False  # whether a call whose program raises must run again, in Python
+    is_guarding: bool = False
+
+
+RERUNS: ContextVar[Reruns | None] = ContextVar("reruns", default=None)
+
+
+def handlers_in(filename: str) -> Handlers:
+    """For each line under a `try`, the names that each handler catches, from the innermost."""
+    return _handlers("".join(linecache.getlines(filename)))
+
+
+@lru_cache(maxsize=16)
+def _handlers(source: str) -> Handlers:
+    found: Handlers = {}
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return found
+    for node in ast.walk(tree):  # the outer statements come first
+        if isinstance(node, ast.Try):
+            caught = [getattr(x.type, "elts", [x.type]) for x in node.handlers]
+        elif isinstance(node, ast.With):
+            calls = [x.context_expr for x in node.items if isinstance(x.context_expr, ast.Call)]
+            caught = [call.args for call in calls if _name(call.func) == "suppress"]
+        else:
+            continue
+        names = [frozenset(map(_name, kinds)) for kinds in caught]
+        for line in range(node.body[0].lineno, (node.body[-1].end_lineno or 0) + 1):
+            found[line] = names + found.get(line, [])
+    return found
+
+
+def _name(kind: ast.expr | None) -> str:
+    return ast.unparse(kind).rpartition(".")[2] if kind else "BaseException"
+
+
+@lru_cache(maxsize=256)
+def _handlers_of(code: CodeType, filename: str) -> Handlers:
+    return handlers_in(filename)
+
+
+def is_handled(kinds: Collection[type[Exception]]) -> bool:
+    """Whether the user's code inside the running transforms would catch one of these here."""
+    inside: list[FrameType] = []
+    pending: list[FrameType] = []  # outside, unless a frame of algrad follows
+    for frame in outer_frames(sys._getframe(1)):
+        if (package := frame_package(frame)) == "algrad":
+            inside += pending
+            pending = []
+        elif frame.f_code.co_exceptiontable and is_users(frame) and package not in STANDARD:
+            pending.append(frame)
+    return any(
+        base.__name__ in names
+        for frame in inside
+        for names in _handlers_of(frame.f_code, frame.f_code.co_filename).get(frame.f_lineno, ())
+        for kind in kinds
+        for base in kind.__mro__
+    )
+
+
+def guard_if_handled(reruns: Reruns, op: Operation, args: Sequence[Data], y: Data) -> None:
+    """Keep a traced operation in the program, even if only its failure interests the function."""
+    kinds: Sequence[type[Exception]]
+    if isinstance(op, Stacked):
+        kinds = [np.linalg.LinAlgError]
+    elif isinstance(op, Gather | Scatter) and any(map(_is_index, args[1:])):
+        kinds = [IndexError]
+    elif reruns.watches_floats and isinstance(op, Elementwise) and is_inexact(y):
+        kinds = FLOAT_ERRORS
+    else:
+        return
+    if not reruns.is_guarding and is_handled(kinds):
+        reruns.is_needed = True
+        _guard_finite(reruns, y[0] if type(y) is tuple else y)
+
+
+def _is_index(x: Data) -> bool:
+    return is_value(x) and x.dtype.kind in "iu"
+
+
+def _guard_finite(reruns: Reruns, y: Data) -> None:
+    """A call in which `y` is not finite runs in Python."""
+    g, reruns.is_guarding = y.algebra, True
+    try:
+        finite = g.bind(ISFINITE, y if is_inexact(y) else g.astype(y, FLOAT))
+        holds = g.bind(All(tuple(range(y.ndim))), finite) if y.shape else finite
+        g.bind(Guard(FloatingPointError("a result under a `try` is not finite")), holds)
+    finally:
+        reruns.is_guarding = False
+
+
+def as_python_raises(
+    function: Callable[..., object], args: Sequence[Data], y: Data, *kinds: type[Exception]
+) -> Data:
+    """`y`, unless `function` raises one of `kinds` on these Python numbers, and that is caught."""
+    bottom, is_traced = y, False
+    while is_value(bottom):
+        is_traced |= bottom.algebra.is_abstract
+        bottom = bottom.payload
+    if is_traced:
+        if (reruns := RERUNS.get()) and is_handled(kinds):
+            _guard_finite(reruns, y)
+    elif _has_non_finite(bottom) and is_handled(kinds) and not np.isfinite(y):
+        function(*(np.asarray(contents_of(x, uses.FAILURE)).item() for x in args))
+    return y
+
+
+def _has_non_finite(x: object) -> bool:
+    if isinstance(x, float | complex):
+        return not cmath.isfinite(x)
+    return isinstance(x, np.ndarray) and x.dtype.kind in "fc" and not np.isfinite(x).all()
