@@ -1,5 +1,6 @@
 """The manual builds without a warning, and its reference is complete."""
 
+import inspect
 import re
 import subprocess
 import sys
@@ -34,6 +35,17 @@ def test_every_public_name_is_on_one_page_to_which_the_index_links(site):
         homes = [page for page, text in pages.items() if f'id="{name}"' in text]
         assert len(homes) == 1, (name, homes)
         assert index.count(f'href="api/{homes[0]}#{name}"') == 1, name
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_every_parameter_is_explained(name):
+    x = PUBLIC[name]
+    text = inspect.getdoc(x) or ""
+    assert text
+    # Users do not call a class that has no constructor of its own, or that algrad makes for them.
+    if inspect.isfunction(x) or (inspect.isclass(x) and ":param" in text):
+        explained = re.findall(r"^:param \W*(\w+):", text, re.M)
+        assert sorted(explained) == sorted(inspect.signature(x).parameters)
 
 
 def test_the_front_page_links_to_every_page():

@@ -27,10 +27,14 @@ from algrad.transforms.formula_trace import FormulaTrace
 def formula(f: Function, *specs: Tree, symmetric: Iterable[str] = ()) -> Tree:
     """The result of `f` as a SymPy expression, in symbols named after its parameters.
 
-    Each spec describes one argument, as for `check`; an array or a tree of either will do too.
     A scalar becomes a `Symbol`, a vector a column `MatrixSymbol`, a matrix a `MatrixSymbol` and
     anything larger an `IndexedBase`. A part that repeats is named after the variable that held it.
-    `symmetric` names the parameters that are symmetric matrices.
+
+    :param f: the function, which may be the result of a transform such as `grad`.
+    :param specs: the shape of each argument, as for `check`. An array, or a tree of specs and
+        arrays, will do too.
+    :param symmetric: the names of the parameters that are symmetric matrices.
+    :returns: an expression, or a tree of them if `f` returns a tree.
 
     >>> import algrad as ag, numpy as np
     >>> def loss(w, X, y):

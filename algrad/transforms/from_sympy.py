@@ -29,12 +29,14 @@ _FUNCTIONS = AppliedUndef | sp.Derivative
 def from_sympy(expr: Tree, *symbols: Any) -> Function:
     """The function that computes `expr`, a SymPy expression or a tree of them.
 
-    Its parameters are the `symbols`, or their names; by default, all of them in alphabetical
-    order. Named sizes are read from the arguments. A column stands for a vector, and so comes
-    back as one, unless a column was passed with two axes.
+    Named sizes are read from the arguments. A column stands for a vector, and so comes back as
+    one, unless a column was passed with two axes.
 
-    A function of time such as `q(t)`, or its derivative, may be listed as a symbol. A list or a
-    `Matrix` of symbols is one parameter: an array with an element for each.
+    :param expr: what to compute. A tuple, list or dict of expressions gives one of results.
+    :param symbols: the function's parameters, as symbols or their names. By default they are all
+        the symbols, in alphabetical order. A function of time such as `q(t)`, or its derivative,
+        may be listed. A list or a `Matrix` of symbols is one array, with an element for each.
+    :returns: a function that every transform takes.
 
     >>> import algrad as ag, numpy as np, sympy
     >>> n = sympy.Symbol("n")

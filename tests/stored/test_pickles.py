@@ -19,7 +19,7 @@ import pytest
 import algrad as ag
 
 HERE = Path(__file__).parent
-RELEASES = ["0.1.0"]
+RELEASES = ["0.1.0", "0.2.0"]
 
 
 def read(release):

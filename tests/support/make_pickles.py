@@ -18,17 +18,21 @@ import pickled_code as user
 from pickle_uses import X
 
 import algrad as ag
+import algrad.math
 import algrad.numpy as anp
 from algrad import nn
-from algrad.scipy import linalg, special, stats
+from algrad.scipy import interpolate, linalg, special, stats
 
 STORED = Path(__file__).parents[1] / "stored"
 PROTOCOL = 4  # the default of Python 3.11
 RNG = np.random.default_rng(0)
 NAMESPACES = """algrad algrad.nn algrad.numpy algrad.numpy.linalg algrad.numpy.fft
-    algrad.scipy.special algrad.scipy.linalg algrad.scipy.stats algrad.scipy.integrate"""
+    algrad.scipy.special algrad.scipy.linalg algrad.scipy.stats algrad.scipy.integrate algrad.math
+    algrad.scipy.optimize algrad.scipy.interpolate algrad.scipy.ndimage algrad.scipy.signal
+    algrad.scipy.sparse algrad.scipy.sparse.linalg"""
 # Of the top level, these are what a model or a transformed function can refer to.
 TOP_LEVEL = "algrad.transforms", "algrad.tensors", "algrad.algebra.operation"
+TOP_LEVEL += "algrad.frontends", "algrad.solvers"
 
 
 def linear(n_in=4, n_out=4, **options):
@@ -46,6 +50,9 @@ def layers():
     yield "Linear in float32", nn.astype(linear(), "f4"), X.astype("f4")
     yield "Embedding", nn.Embedding(3, 2, rng=RNG), np.array([[0, 2, 2]])
     yield "Conv2d", nn.Conv2d(2, 3, 2, rng=RNG, stride=2, padding=1, dilation=2), images
+    yield "Conv2d in groups", nn.Conv2d(2, 4, 3, rng=RNG, padding="same", groups=2), images
+    yield "Conv1d", nn.Conv1d(3, 2, 2, rng=RNG, stride=2, padding=1), sequences
+    yield "RMSNorm", nn.RMSNorm(4, eps=0.1), X
     for pool in nn.MaxPool2d, nn.AvgPool2d:
         model = nn.Sequential(nn.Conv2d(2, 1, 1, rng=RNG), pool(3, stride=2, padding=1), nn.flatten)
         yield pool.__name__, model, images
@@ -161,6 +168,15 @@ def calls():
     yield "nested", ag.jit(ag.vmap(ag.grad(ag.checkpoint(user.cubes)))), X
     yield "grad of a loss", ag.jit(ag.value_and_grad(user.error)), network(), X
     yield "losses", ag.grad(nn.cross_entropy), X, np.array([0, 3, 1])
+    yield "loops", ag.jit(ag.grad(ag.loops(user.running_peak, checkpoint_every=2))), x
+    yield "loops as a decorator", ag.grad(user.decorated_loop), x
+    yield "solvers", ag.jit(ag.grad(user.time_to_halve)), 0.7
+    yield "math", ag.grad(algrad.math.erf), 0.7
+    yield "sparse jacobian", partial(user.dense, ag.jacobian(user.times, 1, sparse=True)), 2.0, x
+    yield "sparse hessian", partial(user.dense, ag.hessian(user.cubes, sparse=True)), x
+    yield "spline", interpolate.CubicSpline(np.arange(4.0), x), X[1]
+    formulas = ag.formula(ag.value_and_grad(user.evidence), "d d", "d", symmetric=["K"])
+    yield "formulas", user.evaluate, formulas, {"K": np.diag(1 + x), "y": X[1]}
     yield "r_", anp.r_.__getitem__, (x, 1.0)
     yield "c_", anp.c_.__getitem__, (x, x)
 

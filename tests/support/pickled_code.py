@@ -6,6 +6,7 @@ import numpy as np
 
 import algrad as ag
 from algrad import nn
+from algrad.scipy import integrate, optimize
 
 
 class Power(nn.Layer):
@@ -84,3 +85,36 @@ def times_jvp(scale, primals, tangents):
 @ag.jit
 def decorated(x):
     return np.sum(np.sin(x))
+
+
+def running_peak(x):
+    peak = 0.0
+    for each in x:
+        peak = each**2 if each > peak else 0.9 * peak
+    return peak
+
+
+@ag.loops
+def decorated_loop(x):
+    return running_peak(x)
+
+
+def time_to_halve(rate):
+    def excess(t):
+        solution = integrate.solve_ivp(lambda _, y: -rate * y, (0, t), [1.0], rtol=1e-12, atol=0)
+        return solution.y[0, -1] - 0.5
+
+    return optimize.brentq(excess, 0.1, 10)
+
+
+def dense(f, *args):
+    return f(*args).toarray()
+
+
+def evidence(K, y):
+    alpha = np.linalg.solve(K, y)
+    return y @ alpha + np.linalg.slogdet(K)[1] + np.sum(nn.softmax(y) * nn.sigmoid(alpha))
+
+
+def evaluate(formulas, arguments):
+    return ag.from_sympy(formulas, *arguments)(*arguments.values())
