@@ -33,7 +33,8 @@ NOWHERE = """beta betainc betaln bitwise_count dawsn digamma ellipe ellipk erfci
     ive j0 j1 jv k0 k0e k1 k1e kv kve lambertw loggamma logm lu ndtri permutation rgamma
     solve_sylvester spacing sqrtm stdtr y0 y1 yv zeta beta_pdf betaincc boxcox boxcox1p gamma_pdf
     polygamma polygamma_difference gammaincinv gammainccinv betaincinv betainccinv stdtrit
-    ndtri_exp gamma_tail_moment beta_tail_moment discrete_quantile
+    ndtri_exp gamma_tail_moment beta_tail_moment discrete_quantile complex_expm expm_frechet relaxed
+    trigamma tetragamma digamma_difference trigamma_difference i2 i2e
     callback eigsh sparse_solve eig_as_given eigensystem linear_filter qr_pivots solve_banded"""
 ONLY_IN_TORCH = "erf erfc erfinv exponent gcd lcm log_ndtr ndtr"
 REFUSED = {Strict: {*NOWHERE.split(), *ONLY_IN_TORCH.split()}, Torch: set(NOWHERE.split())}

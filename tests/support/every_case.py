@@ -54,6 +54,7 @@ def operations_in(package):
     internal = "complex.operations", "panels", "tapes.operations"
     modules -= {f"algrad.compiler.passes.{name}" for name in internal}
     modules.discard("algrad.frontends.translation.library_call")  # tested with its libraries
+    modules.discard("algrad.symbolic.step_functions")  # made and used up inside `formula`
     kinds = (kind for kind in descendants(ag.Operation) if kind.__module__ in modules)
     return sorted(set(kinds) - {Gate}, key=lambda kind: kind.name)
 

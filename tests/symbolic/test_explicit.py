@@ -122,7 +122,7 @@ def test_it_passes_the_conformance_kit():
 # These have no closed form, or are about the bits of a number, which a symbol does not have.
 NO_FORM = """across_ties argmax argmin argsort chain_convolve convolve eig eigh expm fft
     ifft irfft logm lu nextafter pinv qr rfft searchsorted share_ties solve_sylvester sort
-    sort_like spacing sqrtm svd tied untie
+    sort_like spacing sqrtm svd tied untie complex_expm expm_frechet relaxed
     callback eigsh sparse_solve eigensystem linear_filter qr_pivots solve_banded"""
 
 

@@ -227,7 +227,7 @@ NO_FORMULA = """across_ties argmax argmin argsort chain_convolve convolve
     deferred eig expm fft ifft irfft last_write logm lu nonzero permutation pinv qr
     rfft searchsorted share_ties solve_sylvester sort sort_like sqrtm tied untie while_loop
     callback eigsh sparse_solve eigensystem guard linear_filter loop_pullback
-    qr_pivots solve_banded"""
+    qr_pivots solve_banded complex_expm expm_frechet"""
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -27,7 +27,7 @@ class OneOrder(Elementwise):
     differentiable = False
 
     def evaluate(self, xp: Namespace, *args: Data) -> Data:
-        y = self.general.evaluate(xp, *self.leading, *args)
+        y = self.general(*self.leading, *args)
         return y.astype(np.result_type(*args))
 
 

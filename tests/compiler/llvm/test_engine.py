@@ -5,8 +5,8 @@ import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
+from every_case import CASES
 
 from algrad.compiler.emit.intrinsics import INTRINSICS
 from algrad.compiler.llvm import c_library
@@ -83,11 +83,9 @@ def test_every_c_function_that_an_intrinsic_calls_is_listed_and_links(target):
     # The assembler's names for what is called, or has its address taken to be called.
     pattern = r"^\s*(?:callq?|bl|movabsq)\s+\$?_?([a-z]\w*)"
     called = set(re.findall(pattern, assembly(module), re.MULTILINE))
-    assert {"cbrtf", "fmod", "erfc"} <= called <= c_library.NAMES
+    assert {"cbrtf", "fmod", "acos"} <= called <= c_library.NAMES
     compile(module)
 
 
 def arity(kind):
-    ufunc = getattr(np, kind.name, None)
-    binary = kind.name in ("chain", "chain_divide", "gap")
-    return ufunc.nin if isinstance(ufunc, np.ufunc) else 1 + binary
+    return next((len(case.args) for case in CASES if type(case.op) is kind), 1)
