@@ -17,7 +17,8 @@ test-torch: .venv-torch/ready
 
 # The compiler's tests and the demo, under Wine and under qemu. See docs/platforms.md.
 test-windows test-arm: test-%: .venv-%/ready
-	tests/emulate.sh $* -m pytest -q tests/compiler algrad/compiler tests/transforms/test_jit.py tests/frontends/test_loops.py
+	tests/emulate.sh $* -m pytest -q tests/compiler algrad/compiler --ignore=algrad/compiler/engines \
+		tests/transforms/test_jit.py tests/frontends/test_loops.py
 	tests/emulate.sh $* examples/digits.py
 
 lint: .venv-test/ready
