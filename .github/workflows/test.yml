@@ -38,7 +38,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install -e . hypothesis mpmath pytest scikit-learn
-      - run: python -m pytest -q tests/compiler algrad/compiler tests/transforms/test_jit.py tests/frontends/test_loops.py
+      - run: python -m pytest -q tests/compiler algrad/compiler --ignore=algrad/compiler/engines tests/transforms/test_jit.py tests/frontends/test_loops.py
       - run: python examples/digits.py
 
   colab:
@@ -53,12 +53,12 @@ jobs:
           python-version: "3.13"
       - name: Install Colab's versions
         run: xargs python -m pip install <<<"$VERSIONS"
-      - run: python -m pip install . hypothesis mpmath pytest
+      - run: python -m pip install . hypothesis markdown-it-py mpmath pytest
       - name: Check that they are still there
         run: for version in $VERSIONS; do python -m pip freeze | grep -Fx "$version"; done
       - name: Run Numba and jit in one process
         run: >-
           python -W error -c "import algrad, numba, numpy;
           assert algrad.jit(numpy.cos)(0.0) == numba.njit(lambda x: numpy.cos(x))(0.0) == 1"
-      - run: python -m doctest README.md
-      - run: python -m pytest -q tests/compiler algrad/compiler tests/transforms/test_jit.py tests/frontends/test_loops.py
+      - run: python -m pytest -q tests/test_docs.py -k README
+      - run: python -m pytest -q tests/compiler algrad/compiler --ignore=algrad/compiler/engines tests/transforms/test_jit.py tests/frontends/test_loops.py
