@@ -50,6 +50,9 @@ def test_a_write_in_place_disturbs_no_other_value(f):
 
 @pytest.mark.parametrize("dtype", [np.float16, np.longdouble, np.clongdouble])
 def test_numpy_runs_dtypes_that_have_no_machine_code(dtype):
+    if np.dtype(dtype) in (np.float64, np.complex128):
+        pytest.skip("long double is double on this platform")
+
     def f(x):
         return (x.T + x.T[0]).reshape(-1), x[::2], np.sum(abs(x).astype(float) ** 2)
 

@@ -2,6 +2,7 @@
 
 import itertools
 
+import mpmath
 import numpy as np
 import pytest
 from compiled import assert_compiles, assert_native, assert_same
@@ -64,7 +65,8 @@ def test_what_is_not_finite_stays_so(f):
 
 def test_the_exponential_is_finite_wherever_its_parts_are():
     z = np.array([710 + 0.8j, -800 + 1j])
-    assert_allclose(ag.jit(np.exp)(z).view(float), np.exp(z).view(float), 1e-14)
+    exact = np.array([complex(mpmath.exp(x)) for x in z])  # on Windows, NumPy's overflows
+    assert_allclose(ag.jit(np.exp)(z).view(float), exact.view(float), 1e-14)
 
 
 @pytest.mark.parametrize(
