@@ -75,7 +75,8 @@ def test_nan_wins_an_extreme(name):
 def test_convert_is_astype(source, result):
     x = np.array([0, 1, -2.75, 100.5]).astype(source)
     got = elementwise(lambda r: r.convert(element_of(result)), result, x, lanes=4)
-    assert_identical(got, x.astype(result))
+    # NumPy leaves a negative float as an unsigned integer to the processor. Ours always wraps.
+    assert_identical(got, (x.astype("i8") if np.dtype(result).kind == "u" else x).astype(result))
 
 
 def test_floats_out_of_range_saturate():
