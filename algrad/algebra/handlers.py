@@ -39,6 +39,7 @@ Handlers: TypeAlias = dict[int, list[frozenset[str]]]
 FLOAT_ERRORS = FloatingPointError, RuntimeWarning
 # What an operation may raise for some contents and not for others. `LinAlgError` is a `ValueError`.
 DATA_ERRORS = ArithmeticError, IndexError, RuntimeWarning, ValueError
+_INDEXED = Gather, Scatter
 
 
 @dataclass
@@ -112,7 +113,7 @@ def guard_if_handled(reruns: Reruns, op: Operation, args: Sequence[Data], y: Dat
     kinds: Sequence[type[Exception]]
     if isinstance(op, Stacked):
         kinds = [np.linalg.LinAlgError]
-    elif isinstance(op, Gather | Scatter) and any(map(_is_index, args[1:])):
+    elif isinstance(op, _INDEXED) and any(map(_is_index, args[1:])):
         kinds = [IndexError]
     elif reruns.watches_floats and isinstance(op, Elementwise) and is_inexact(y):
         kinds = FLOAT_ERRORS

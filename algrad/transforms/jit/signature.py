@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from types import FunctionType
 from typing import NamedTuple
 
 import numpy as np
@@ -81,6 +82,8 @@ class Signature:
             if type(leaf) is np.ndarray and leaf.dtype.kind in "biufc":
                 self.inputs[i] = leaf
                 key.append((leaf.shape, leaf.dtype))
+            elif type(leaf) is FunctionType:  # as most models hold, and quicker to tell here
+                key.append(leaf)
             else:
                 key.append(self._add(i, leaf))
         self.state = None
@@ -97,6 +100,8 @@ class Signature:
         records: list[object] = []
 
         def note(node: Tree) -> bool:
+            if type(node) is np.ndarray:
+                return True
             # To optree, dicts in different orders are equal. SciPy's DOK arrays are dicts too.
             if isinstance(node, dict) and not is_sparse(node):
                 keys.append(static_key(tuple(node)))
@@ -110,7 +115,8 @@ class Signature:
         if records:
             tree = trees.opened(tree)
             self.leaves, self.structure = optree.tree_flatten(tree, note, namespace=trees.NAMESPACE)
-        if any(map(is_sparse, self.leaves)):  # its entries are an input, and its pattern a key
+        # The entries of a sparse array are an input, and its pattern is a key.
+        if any(is_sparse(x) for x in self.leaves if type(x) is not np.ndarray):
             self.leaves, self.structure = trees.flatten(trees.with_sparse_nodes(tree))
         return keys
 

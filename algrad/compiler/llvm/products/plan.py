@@ -6,6 +6,7 @@ number of threads never changes a result. Costs are rough counts of cycles on on
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from algrad.compiler.llvm.products.problem import ProductProblem
@@ -86,6 +87,7 @@ class ProductPlan:
         return groups, self.splits, ceil_div(p.m, self.rows), ceil_div(p.n, self.columns)
 
 
+@lru_cache(maxsize=256)  # an unrolled loop poses the same few problems on every pass
 def plan(problem: ProductProblem, target: Target, threads: int | None) -> ProductPlan:
     """The best way found for a problem with no size of zero. `threads` is None for serial code."""
     options = [(p, tile) for p in (problem, problem.transposed()) for tile in _tiles(p, target)]
