@@ -143,6 +143,10 @@ class Dispatcher:
     is_abstract: ClassVar[bool] = False
     # Whether it, or an algebra under it, writes a program whose instructions have the user's lines.
     keeps_locations: bool = False
+    # For a trace, the `id` of the user's frame that was running when it began.
+    caller: int = 0
+    # For a trace outside `jit`, whether it gives NaN or infinity where a handler would run.
+    skips_handler: bool = False
     # Whether its values stand in for a transform's plain arguments, as `impersonation.py` explains.
     stands_in: bool = False
     # Whether its values are ordinary ndarrays, which it wraps only so that they can take writes.

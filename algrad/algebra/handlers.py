@@ -23,13 +23,13 @@ import numpy as np
 from algrad.algebra import uses
 from algrad.algebra.arraytype import FLOAT, Data, is_inexact
 from algrad.algebra.dispatch import contents_of, is_value
-from algrad.algebra.operation import Elementwise, Operation
+from algrad.algebra.operation import Call, Elementwise, Operation
 from algrad.algebra.operations.comparison import ISFINITE
 from algrad.algebra.operations.guard import Guard
 from algrad.algebra.operations.indexing import Gather, Scatter
 from algrad.algebra.operations.linalg.matrices import Stacked
 from algrad.algebra.operations.reductions import All
-from algrad.errors import is_users
+from algrad.errors import is_users, user_frame
 from algrad.introspection import frame_package, outer_frames
 from algrad.packages import STANDARD
 
@@ -38,7 +38,7 @@ Handlers: TypeAlias = dict[int, list[frozenset[str]]]
 # Under `np.errstate` or a filter of warnings, any arithmetic can raise one of these.
 FLOAT_ERRORS = FloatingPointError, RuntimeWarning
 # What an operation may raise for some contents and not for others. `LinAlgError` is a `ValueError`.
-DATA_ERRORS = ArithmeticError, IndexError, RuntimeWarning, ValueError
+DATA_ERRORS = ArithmeticError, IndexError, RuntimeError, RuntimeWarning, ValueError
 _INDEXED = Gather, Scatter
 
 
@@ -89,11 +89,16 @@ def _handlers_of(code: CodeType, filename: str) -> Handlers:
     return handlers_in(filename)
 
 
-def is_handled(kinds: Collection[type[Exception]]) -> bool:
-    """Whether the user's code inside the running transforms would catch one of these here."""
+def is_handled(kinds: Collection[type[Exception]], until: int = 0) -> bool:
+    """Whether the user's code inside the running transforms would catch one of these here.
+
+    The search ends short of the frame whose `id` is `until`.
+    """
     inside: list[FrameType] = []
     pending: list[FrameType] = []  # outside, unless a frame of algrad follows
     for frame in outer_frames(sys._getframe(1)):
+        if id(frame) == until:
+            break
         if (package := frame_package(frame)) == "algrad":
             inside += pending
             pending = []
@@ -111,6 +116,8 @@ def is_handled(kinds: Collection[type[Exception]]) -> bool:
 def guard_if_handled(reruns: Reruns, op: Operation, args: Sequence[Data], y: Data) -> None:
     """Keep a traced operation in the program, even if only its failure interests the function."""
     kinds: Sequence[type[Exception]]
+    if isinstance(op, Call):
+        return rerun_if_handled(DATA_ERRORS)
     if isinstance(op, Stacked):
         kinds = [np.linalg.LinAlgError]
     elif isinstance(op, _INDEXED) and any(map(_is_index, args[1:])):
@@ -124,12 +131,21 @@ def guard_if_handled(reruns: Reruns, op: Operation, args: Sequence[Data], y: Dat
         _guard_finite(reruns, y[0] if type(y) is tuple else y)
 
 
+def rerun_if_handled(kinds: Collection[type[Exception]]) -> None:
+    """Note that what is being traced may raise one of these when it runs."""
+    if (reruns := RERUNS.get()) and not reruns.is_needed:
+        reruns.is_needed = is_handled(kinds)
+
+
 def _is_index(x: Data) -> bool:
     return is_value(x) and x.dtype.kind in "iu"
 
 
 def _guard_finite(reruns: Reruns, y: Data) -> None:
     """A call in which `y` is not finite runs in Python."""
+    # A solver's own program may hold NaN, and is kept for calls that have no handler.
+    if id(user_frame()) == _bottom(y).algebra.caller:
+        return
     g, reruns.is_guarding = y.algebra, True
     try:
         finite = g.bind(ISFINITE, y if is_inexact(y) else g.astype(y, FLOAT))
@@ -143,16 +159,22 @@ def as_python_raises(
     function: Callable[..., object], args: Sequence[Data], y: Data, *kinds: type[Exception]
 ) -> Data:
     """`y`, unless `function` raises one of `kinds` on these Python numbers, and that is caught."""
-    bottom, is_traced = y, False
-    while is_value(bottom):
-        is_traced |= bottom.algebra.is_abstract
-        bottom = bottom.payload
-    if is_traced:
-        if (reruns := RERUNS.get()) and is_handled(kinds):
-            _guard_finite(reruns, y)
+    if is_value(bottom := _bottom(y)):
+        if reruns := RERUNS.get():
+            if is_handled(kinds):
+                _guard_finite(reruns, y)
+        elif is_handled(kinds, until=bottom.algebra.caller):
+            bottom.algebra.skips_handler = True
     elif _has_non_finite(bottom) and is_handled(kinds) and not np.isfinite(y):
         function(*(np.asarray(contents_of(x, uses.FAILURE)).item() for x in args))
     return y
+
+
+def _bottom(x: Data) -> Data:
+    """The contents of `x`, or else the value under it that has only a shape."""
+    while is_value(x) and not x.algebra.is_abstract:
+        x = x.payload
+    return x
 
 
 def _has_non_finite(x: object) -> bool:

@@ -20,7 +20,7 @@ from algrad.algebra.value import Value
 from algrad.backends.interpreter import AbstractInterpreter, unboxed
 from algrad.backends.plain import Running
 from algrad.backends.steps import STEP_WATCH
-from algrad.errors import NeedsDataError, PathVariesError, UsageError, user_location
+from algrad.errors import NeedsDataError, PathVariesError, UsageError, user_frame, user_location
 
 
 class Trace(AbstractInterpreter):
@@ -32,7 +32,7 @@ class Trace(AbstractInterpreter):
 
     def __init__(self, transform: str = "jit") -> None:
         super().__init__()
-        self._transform = transform
+        self._transform, self.caller = transform, id(user_frame())
         self._infer = Inference()
         self.snapshots = Snapshots()
         self._captured: dict[tuple[int, int], tuple[Value, Var]] = {}

@@ -83,8 +83,13 @@ class Closure:
         """Trace every path through `function`, on arguments of the given types."""
         layouts = []
 
-        def flat(_: Algebra, *xs: Data) -> Args:
+        def flat(trace: Algebra, *xs: Data) -> Args:
             result = trees.with_sparse_nodes(trees.without_labels(function(*xs)))
+            if trace.skips_handler:
+                raise UnsupportedError(
+                    f"a function given to {name} catches an arithmetic error, and cannot be traced",
+                    "Test the argument with `if` or np.where, in place of the `try`.",
+                )
             leaves, structure = trees.flatten(result)
             layouts.append((structure, [None if trees.is_numeric(y) else y for y in leaves]))
             if layouts[-1] != layouts[0] or any(map(callable, leaves)):

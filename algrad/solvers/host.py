@@ -11,6 +11,7 @@ import numpy as np
 from algrad.algebra import trees
 from algrad.algebra.arraytype import BOOL, FLOAT, INT, ArrayType, Data
 from algrad.algebra.dispatch import is_value
+from algrad.algebra.handlers import DATA_ERRORS, rerun_if_handled
 from algrad.algebra.operation import Args
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.questions import peek
@@ -123,6 +124,7 @@ def solve(
         if isinstance(x, Untraced):
             raise x.error
     types, g = fields(), owner(*values)
+    rerun_if_handled(DATA_ERRORS)
     op = Callback(label, lambda *xs: _encoded(run(*xs), types), [*map(_stored, types.values())])
     fixed = [g.stop_gradient(x) for x in values]
     if shortcut is None:

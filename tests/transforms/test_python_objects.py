@@ -11,6 +11,9 @@ from numpy.testing import assert_allclose
 from object_programs import CONVERSIONS, READS, WRITES, State, function_of
 
 import algrad as ag
+import algrad.math
+from algrad.scipy.integrate import solve_ivp
+from algrad.scipy.optimize import brentq
 
 XS = np.array([[0.6, 0.3, -0.8], [-0.7, 0.9, 0.2], [1.3, -0.4, 0.5], [-0.2, 0.1, 1.1]])
 XS = np.concatenate([XS, XS[:2] + 0.01])  # the last two calls can reuse a path
@@ -123,6 +126,51 @@ def test_a_python_float_divides_by_zero_as_python_does_for_a_handler(transform):
 
     slope = transform(ratio)
     assert [slope(2.0), slope(0.0)] == [1, 1]
+
+
+def test_a_handler_around_a_solver_leaves_the_solvers_own_code_alone():
+    traces, times = [], np.linspace(0, 1, 5)
+
+    def total(k):
+        traces.append(k)
+        try:
+            return solve_ivp(lambda t, y: -k * y, (0, 1), [1.0], t_eval=times, rtol=1e-8).y.sum()
+        except Exception:
+            return 1e10
+
+    compiled = ag.jit(total)
+    assert_allclose([compiled(1.0), compiled(2.0)], np.exp(-np.outer([1, 2], times)).sum(1), 1e-5)
+    assert len(traces) == 1
+    assert_allclose(ag.grad(total)(1.0), -times @ np.exp(-times), 1e-4)
+
+
+def test_a_solvers_error_reaches_its_handler():
+    def root(a):
+        try:
+            return brentq(lambda x: x - a, 0, 3)
+        except ValueError:
+            return -a
+
+    compiled = ag.jit(root)
+    assert_allclose([compiled(a) for a in (1.0, 5.0, 2.0)], [1, -5, 2])
+    assert_allclose(ag.vmap(root)(np.array([1.0, 5.0, 2.0])), [1, -5, 2])
+
+
+def test_a_handler_inside_the_rates_of_an_ode():
+    def end(k):
+        def rates(t, y):
+            try:
+                return [algrad.math.sqrt(k - t)]
+            except ValueError:
+                return [0.0]
+
+        return solve_ivp(rates, (0, 1), [0.0], rtol=1e-8, atol=1e-10).y[0, -1]
+
+    compiled = ag.jit(end)
+    assert_allclose(compiled(2.0), (2**1.5 - 1) * 2 / 3, 1e-6)
+    assert_allclose(compiled(0.5), 0.5**1.5 * 2 / 3, 1e-5)
+    value, slope = ag.value_and_grad(end)(0.5)
+    assert_allclose([value, slope], [0.5**1.5 * 2 / 3, 0.5**0.5], 1e-2)
 
 
 def test_a_handler_outside_the_transform_changes_nothing():
