@@ -13,8 +13,8 @@ from itertools import islice
 from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import Any, NamedTuple, TypeVar
 
-from algrad.introspection import frame_module, package_of
-from algrad.packages import NOT_BLAMED
+from algrad.introspection import frame_module, frame_package, package_of
+from algrad.packages import NOT_BLAMED, STANDARD
 
 T = TypeVar("T")
 
@@ -70,6 +70,11 @@ _LOCATION: ContextVar[Location | None] = ContextVar("location", default=None)
 def is_users(frame: FrameType) -> bool:
     """Whether a frame belongs to neither algrad nor a library that it works through."""
     return _is_users(frame.f_globals.get("__name__", ""))
+
+
+def is_users_own(frame: FrameType) -> bool:
+    """As `is_users`, but Python's standard library does not count either."""
+    return is_users(frame) and frame_package(frame) not in STANDARD
 
 
 @lru_cache(maxsize=1024)

@@ -29,9 +29,8 @@ from algrad.algebra.operations.guard import Guard
 from algrad.algebra.operations.indexing import Gather, Scatter
 from algrad.algebra.operations.linalg.matrices import Stacked
 from algrad.algebra.operations.reductions import All
-from algrad.errors import is_users, user_frame
+from algrad.errors import is_users_own, user_frame
 from algrad.introspection import frame_package, outer_frames
-from algrad.packages import STANDARD
 
 Handlers: TypeAlias = dict[int, list[frozenset[str]]]
 
@@ -48,7 +47,6 @@ class Reruns:
 
     watches_floats: bool  # whether the function names one of `FLOAT_ERRORS`
     is_needed: bool = False  # whether a call whose program raises must run again, in Python
-    is_guarding: bool = False
 
 
 RERUNS: ContextVar[Reruns | None] = ContextVar("reruns", default=None)
@@ -99,10 +97,10 @@ def is_handled(kinds: Collection[type[Exception]], until: int = 0) -> bool:
     for frame in outer_frames(sys._getframe(1)):
         if id(frame) == until:
             break
-        if (package := frame_package(frame)) == "algrad":
+        if frame_package(frame) == "algrad":
             inside += pending
             pending = []
-        elif frame.f_code.co_exceptiontable and is_users(frame) and package not in STANDARD:
+        elif frame.f_code.co_exceptiontable and is_users_own(frame):
             pending.append(frame)
     return any(
         base.__name__ in names
@@ -126,9 +124,9 @@ def guard_if_handled(reruns: Reruns, op: Operation, args: Sequence[Data], y: Dat
         kinds = FLOAT_ERRORS
     else:
         return
-    if not reruns.is_guarding and is_handled(kinds):
+    if is_handled(kinds):
         reruns.is_needed = True
-        _guard_finite(reruns, y[0] if type(y) is tuple else y)
+        _guard_finite(y[0] if type(y) is tuple else y)
 
 
 def rerun_if_handled(kinds: Collection[type[Exception]]) -> None:
@@ -141,18 +139,15 @@ def _is_index(x: Data) -> bool:
     return is_value(x) and x.dtype.kind in "iu"
 
 
-def _guard_finite(reruns: Reruns, y: Data) -> None:
+def _guard_finite(y: Data) -> None:
     """A call in which `y` is not finite runs in Python."""
     # A solver's own program may hold NaN, and is kept for calls that have no handler.
     if id(user_frame()) == _bottom(y).algebra.caller:
         return
-    g, reruns.is_guarding = y.algebra, True
-    try:
-        finite = g.bind(ISFINITE, y if is_inexact(y) else g.astype(y, FLOAT))
-        holds = g.bind(All(tuple(range(y.ndim))), finite) if y.shape else finite
-        g.bind(Guard(FloatingPointError("a result under a `try` is not finite")), holds)
-    finally:
-        reruns.is_guarding = False
+    g = y.algebra
+    finite = g.bind(ISFINITE, y if is_inexact(y) else g.astype(y, FLOAT))
+    holds = g.bind(All(tuple(range(y.ndim))), finite) if y.shape else finite
+    g.bind(Guard(FloatingPointError("a result under a `try` is not finite")), holds)
 
 
 def as_python_raises(
@@ -160,9 +155,9 @@ def as_python_raises(
 ) -> Data:
     """`y`, unless `function` raises one of `kinds` on these Python numbers, and that is caught."""
     if is_value(bottom := _bottom(y)):
-        if reruns := RERUNS.get():
+        if RERUNS.get():
             if is_handled(kinds):
-                _guard_finite(reruns, y)
+                _guard_finite(y)
         elif is_handled(kinds, until=bottom.algebra.caller):
             bottom.algebra.skips_handler = True
     elif _has_non_finite(bottom) and is_handled(kinds) and not np.isfinite(y):

@@ -19,9 +19,9 @@ from algrad.algebra.dispatch import contents_of, is_value
 from algrad.algebra.handlers import RERUNS
 from algrad.algebra.operations.guard import Guard
 from algrad.algebra.sparse_protocol import is_in_sparse_operator
-from algrad.errors import NeedsDataError, is_users
-from algrad.introspection import frame_package, package_of
-from algrad.packages import NOT_IMPERSONATED, STANDARD
+from algrad.errors import NeedsDataError, is_users_own
+from algrad.introspection import package_of
+from algrad.packages import NOT_IMPERSONATED
 
 if TYPE_CHECKING:
     from algrad.algebra.value import Value
@@ -64,7 +64,7 @@ def digits_of(value: Value, asker: FrameType) -> str | None:
     """The text of an integer, which code may use in a key or a name. `print` needs no guard."""
     if value.shape or value.dtype.kind not in "iub" or not value.algebra.stands_in:
         return None
-    if not is_users(asker) or frame_package(asker) in STANDARD or callee_at(asker) == ["print"]:
+    if not is_users_own(asker) or callee_at(asker) == ["print"]:
         return None
     try:
         return str(contents_of(value, uses.FORMAT))

@@ -10,9 +10,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from algrad.algebra.handlers import handlers_in
-from algrad.errors import AlgradError, is_users
-from algrad.introspection import CONVERSION_METHODS, frame_package
-from algrad.packages import STANDARD
+from algrad.errors import AlgradError, is_users_own
+from algrad.introspection import CONVERSION_METHODS
 
 
 def raise_if_swallowed(refusals: Iterable[AlgradError]) -> None:
@@ -34,7 +33,7 @@ def _caught_at(error: AlgradError) -> tuple[str, int] | None:
     frame = last.tb_frame
     if frame.f_code.co_name in CONVERSION_METHODS:  # NumPy has put an error of its own in its place
         return error.location and (error.location.filename, error.location.lineno)
-    if not is_users(frame) or frame_package(frame) in STANDARD:  # such as logging
+    if not is_users_own(frame):  # such as logging
         return None
     return frame.f_code.co_filename, last.tb_lineno
 

@@ -60,12 +60,12 @@ def steps_for(
 ) -> Steps:
     """Earlier steps serve only if nothing that their code can read has changed since."""
     trained = [is_parameter(leaf) for leaf in flatten_trainable(model)[0]]
-    steps, outline = (
-        Steps(loss, optimiser, scores, trained, compile),
-        tree_map(_outline, opened(model)),
-    )
+    steps = Steps(loss, optimiser, scores, trained, compile)
+    if not compile:
+        return steps
+    outline = tree_map(_outline, opened(model))
     steps.key = captured_state([*steps.given, outline])
-    if not compile or steps.key is None:
+    if steps.key is None:
         return steps
     for old in list(_LATEST):
         is_same_code = old.given[0] == loss and old.given[2] == scores

@@ -11,9 +11,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from algrad.algebra.arraytype import Data, dtype_of, is_inexact
+from algrad.algebra.arraytype import Data, count, dtype_of, is_inexact, shape_of
 from algrad.algebra.operation import Args, Call, is_builtin
 from algrad.algebra.program import Instruction, Program, all_instructions
+from algrad.algebra.protocols import Algebra
 from algrad.backends.plain import owner
 from algrad.control.callback import Callback
 from algrad.control.cond import Cond
@@ -124,13 +125,18 @@ def narrowed(sample: Sampler, first: Bracket, floor: Data, loop: Callable[..., D
     return last
 
 
+def phases(g: Algebra, x: Data, seed: int) -> Data:
+    """An angle for each element of `x`, in no regular pattern."""
+    places = g.reshape(g.astype(g.arange(count(shape_of(x))), float), shape_of(x))
+    return 2.399963 * g.square(places) + 1.7 * seed
+
+
 def nudged(x: Data, seed: int) -> Data:
     """`x`, with each element a little larger, by irregular shares. A jump that moves then does."""
     if not is_inexact(x):
         return x
     g = owner(x)
-    places = g.reshape(g.astype(g.arange(g.type_of(x).size), float), g.type_of(x).shape)
-    share = _NUDGE * (2 + g.sin(2.399963 * g.square(places) + 1.7 * seed))
+    share = _NUDGE * (2 + g.sin(phases(g, x, seed)))
     return g.astype(x + share * g.where(x == 0, 1, x), dtype_of(x))
 
 

@@ -266,7 +266,7 @@ class Jumps:
                 is_defined = (before != _UNDEFINED) & (after != _UNDEFINED)
                 i = int(np.argmax((before != after) * (1 + is_defined)))
                 # A margin is also undefined outside its branch, whose edge may be at a fixed place.
-                others = self._nudged(parameters)
+                others = parameters if is_defined[i] else self._nudged(parameters)
                 if is_defined[i] or levels(left, others)[i] == levels(right, others)[i]:
                     # A margin such as `x - max(x)` is flat on the side where it is zero.
                     yield left, right, i, left if before[i] else right

@@ -20,6 +20,7 @@ from algrad.symbolic.index_notation import (
     in_order,
     index,
     indices,
+    markers_in,
     unused_index,
     weight,
 )
@@ -114,7 +115,7 @@ class NodeTable:
         node = self._known[key] = ArrayNode(f"{key[0]}{len(self._known):05}", **facts)
         node.role, node.body, node.bound = key
         node.serial = len(self._known)
-        node.markers = frozenset().union(*(part.markers for part in node.body.atoms(ArrayNode)))
+        node.markers = markers_in(node.body)
         node.slots, node.has_steps = slots, has_steps(node.body)
         node.weight = 1 if node.role == "given" else min(weight(node.body), _HEAVIEST_NODE)
         return node

@@ -29,6 +29,7 @@ from algrad.symbolic.index_notation import (
     in_order,
     index,
     indices,
+    markers_in,
 )
 from algrad.symbolic.numbers import Expr
 from algrad.symbolic.step_functions import StepFunction
@@ -191,7 +192,7 @@ class _Evaluation:
     def _arbitrary(self, x: Expr, ndim: int) -> Data:
         if ndim > _MOST_AXES:
             raise _TooLargeError
-        is_marked = any(self._marker in node.markers for node in x.atoms(ArrayNode))
+        is_marked = self._marker in markers_in(x)
         places = np.arange(_LENGTH**ndim).reshape([_LENGTH] * ndim)
         return self._function(x, places, np.array(self._trial * is_marked))
 

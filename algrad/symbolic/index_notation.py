@@ -234,3 +234,7 @@ def leading_sign(x: Expr) -> int:
         return unsigned == 1, axes, weight(unsigned), name, sp.default_sort_key(unsigned)
 
     return -1 if max(sp.Add.make_args(x), key=rank).as_coeff_Mul()[0].is_negative else 1
+
+
+def markers_in(x: Expr) -> frozenset[ArrayNode]:
+    return frozenset().union(*(node.markers for node in x.atoms(ArrayNode)))

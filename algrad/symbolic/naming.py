@@ -148,12 +148,10 @@ def _worth_naming(results: Sequence[Expr], definitions: Definitions) -> set[Arra
     element equal to the maximum.
     """
     values = [*results, *(value for _, value in definitions.values())]
-    chosen = {
-        node
-        for extreme in definitions
-        if extreme.role in ("max", "min") and any(x.has(sp.Piecewise, Choice) for x in values)
-        for node in _nodes_in(extreme.body)
-    }
+    extremes = [node for node in definitions if node.role in ("max", "min")]
+    chosen: set[ArrayNode] = set()
+    if extremes and any(x.has(sp.Piecewise, Choice) for x in values):
+        chosen = {node for extreme in extremes for node in _nodes_in(extreme.body)}
     lengths: dict[Expr, int] = {}
     for name, value in definitions.values():
         lengths[name] = length(value, lengths)

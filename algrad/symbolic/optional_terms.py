@@ -15,7 +15,7 @@ import sympy as sp
 
 from algrad.symbolic.contraction import NodeTable
 from algrad.symbolic.fingerprints import is_independent
-from algrad.symbolic.index_notation import ArrayNode, Entry
+from algrad.symbolic.index_notation import ArrayNode, Entry, markers_in
 from algrad.symbolic.numbers import Expr
 
 
@@ -50,7 +50,3 @@ class OptionalTerms:
             for marker in markers_in(x)
             if not is_independent(x, marker)
         }
-
-
-def markers_in(x: Expr) -> frozenset[ArrayNode]:
-    return frozenset().union(*(node.markers for node in x.atoms(ArrayNode)))

@@ -31,9 +31,9 @@ def shortest(x: Expr) -> Expr:
     uses: Counter[Expr] = Counter()
     rational = _with_unknowns(x, unknowns, uses)
     has_sum = x.is_Add or any(f.as_base_exp()[0].is_Add for f in x.args)
-    logistic = _logistic_unknowns(rational, unknowns)
     if not (has_sum and uses) or len(unknowns) > _MOST_UNKNOWNS:
         return x
+    logistic = _logistic_unknowns(rational, unknowns)
     if max(uses.values()) < 2 and not logistic:
         return x
     if max(_term_counts(rational)) > _MOST_TERMS:

@@ -16,9 +16,9 @@ from algrad.errors import AlgradError, ArgumentError, located
 from algrad.symbolic.containers import as_display
 from algrad.symbolic.factorisations import TriangularGradient
 from algrad.symbolic.index_algebra import IndexAlgebra
+from algrad.symbolic.index_notation import markers_in
 from algrad.symbolic.indexed_array import IndexedArray, axes
 from algrad.symbolic.naming import to_sympy
-from algrad.symbolic.optional_terms import markers_in
 from algrad.transforms.arguments import Function
 from algrad.transforms.described import NamedProgram, NeedsIntegerError
 from algrad.transforms.formula_trace import FormulaTrace

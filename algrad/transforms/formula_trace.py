@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterator
+from itertools import takewhile
 from types import FrameType
 from typing import Self
 
@@ -15,6 +15,7 @@ from algrad.algebra.operations.comparison import Equal, Where
 from algrad.algebra.program import Var
 from algrad.backends.trace import Trace
 from algrad.errors import is_users
+from algrad.introspection import frame_module, outer_frames
 from algrad.symbolic.index_algebra import MOST_OPERATIONS, too_long
 from algrad.symbolic.step_functions import IsLabel
 
@@ -47,7 +48,7 @@ class FormulaTrace(Trace):
     def apply(self, op: Operation, *args: Data) -> Data:
         if len(self.instructions) >= MOST_OPERATIONS:
             raise too_long()
-        frames = list(self._frames())
+        frames = list(takewhile(lambda f: f is not self._base, outer_frames(sys._getframe())))
         self._read_names()
         now = len(self._serials)
         self._calls = {f: self._calls.get(f, now) for f in reversed(frames) if is_users(f)}
@@ -61,12 +62,6 @@ class FormulaTrace(Trace):
             if is_value(result):
                 self._serials.setdefault(result.payload, len(self._serials))
         return y
-
-    def _frames(self) -> Iterator[FrameType]:
-        frame: FrameType | None = sys._getframe(1)
-        while frame is not None and frame is not self._base:
-            yield frame
-            frame = frame.f_back
 
     def _read_names(self) -> None:
         """A caller's name is preferred. A frame that has returned still has its variables."""
@@ -88,6 +83,6 @@ def _is_from(modules: tuple[str, ...], frames: list[FrameType]) -> bool:
     for frame in frames:
         if is_users(frame):
             return False
-        if frame.f_globals.get("__name__", "").startswith(modules):
+        if frame_module(frame).startswith(modules):
             return True
     return False

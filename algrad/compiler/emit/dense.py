@@ -49,9 +49,7 @@ def dense_step(module: Module, node: DenseCall, threads: bool) -> tuple[str, int
     name = f"{type(plan).__name__}.{plan.name}{layout}"
     if name not in module.functions:
         f = module.function(name, schedule.STEP, I32)
-        context = f.alloca(PTR, 3)
-        for i, word in enumerate([f["frame"], f["pointers"], f.constant(0)]):
-            ir.store(context, word, i)
+        context = ir.on_stack([f["frame"], f["pointers"], f.constant(0)])
         parallel_for(f, _task(f, node, tasks), context, tasks)
         if node.host:
             with f.when(ir.load(context, I64, 2) != 0, rare=True):
@@ -90,9 +88,7 @@ def _batched(
         ir.offset(start, first * (x.size // count * x.buffer.dtype.itemsize))
         for start, x in zip(starts, node.operands + node.results)
     )
-    table = f.alloca(PTR, len(arrays))
-    for i, array in enumerate(arrays):
-        ir.store(table, array, i)
+    table = ir.on_stack(arrays)
     batch = Batch(table, ir.minimum(count - first, plan.lanes), scratch, flags)
     failed = plan.routine(f, batch, *plan.options, lanes=plan.lanes) != 0
     if plan.lanes == 1:

@@ -62,9 +62,7 @@ def fourier_step(module: Module, call: CallNode, threads: bool) -> str:
         [step * real.itemsize for step in steps],
     )
 
-    context = f.alloca(PTR, 2)
-    for i, address in enumerate(schedule.addresses(f["frame"], f["pointers"], 2)):
-        ir.store(context, address, i)
+    context = ir.on_stack(schedule.addresses(f["frame"], f["pointers"], 2))
     if wanted > 1:
         parallel_for(f, task, context, math.prod(grid))
     else:

@@ -65,9 +65,7 @@ def prefix_scan_step(module: Module, call: CallNode, threads: bool) -> str:
             loop.carry(*walk(loop.index, loop.carried))
 
     step = module.function(name, schedule.STEP, I32)
-    context = step.alloca(PTR, 2)
-    for i, address in enumerate(step.parameters):
-        ir.store(context, address, i)
+    context = ir.on_stack(step.parameters)
     parallel_for(step, f, context, tasks)
     step.ret(0)
     return name

@@ -389,3 +389,11 @@ class Function:
 
 def _split(shape: Shape) -> tuple[Element, int]:
     return (shape, 1) if isinstance(shape, Element) else shape
+
+
+def on_stack(words: Sequence[Register]) -> Register:
+    """The address of a new array that holds these addresses or 64-bit integers."""
+    array = words[0].function.alloca(PTR, len(words))
+    for i, word in enumerate(words):
+        store(array, word, i)
+    return array

@@ -104,6 +104,9 @@ class Dataflow:
     def contiguous(self, view: BufferView) -> BufferView:
         return view if view.is_contiguous else self.copy(view)
 
+    def typed(self, view: BufferView, dtype: DType) -> BufferView:
+        return view if view.buffer.dtype == dtype else self.copy(view, dtype)
+
     def write(
         self,
         target: BufferView,

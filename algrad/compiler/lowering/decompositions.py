@@ -56,18 +56,14 @@ def lower_batched(
     flow: Dataflow, plan: Batched, host: HostCall, args: list[BufferView]
 ) -> list[BufferView]:
     """Lower an operation by its plan, with the callback `host` for the matrices that it fails."""
-
-    def typed(x: BufferView, dtype: Data) -> BufferView:
-        return x if x.buffer.dtype == dtype else flow.copy(x, dtype)
-
     dtypes = [y.buffer.dtype for y in host.results]
     host.results = [
         new_view(t if t == BOOL else FLOAT, y.shape) for y, t in zip(host.results, dtypes)
     ]
     host.where = new_view(BOOL, args[0].shape[: -1 if isinstance(host.op, OnSpectrum) else -2])
-    operands = [flow.contiguous(typed(x, FLOAT)) for x in args]
+    operands = [flow.contiguous(flow.typed(x, FLOAT)) for x in args]
     flow.call(DenseCall([], host.op, operands, [*host.results, host.where], plan=plan, host=host))
-    return list(map(typed, host.results, dtypes))
+    return list(map(flow.typed, host.results, dtypes))
 
 
 def _spectral(given: Spectral | Relaxed, shape: Sizes, single: bool, _: int) -> Batched | None:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from algrad.algebra.arraytype import FLOAT, Data, dtype_of, shape_of
+from algrad.algebra.arraytype import FLOAT, dtype_of, shape_of
 from algrad.algebra.indices import whole
 from algrad.algebra.operation import Args, Operation
 from algrad.algebra.operations.linalg.determinants import Cofactors, Det, Slogdet
@@ -58,7 +58,7 @@ class Factorisations:
             self._call(host, Unrolled(formula, options), args)
         else:
             rule(self, host, *args)
-        results = [self._as(y, like.buffer.dtype) for y, like in zip(host.results, wanted)]
+        results = [self._flow.typed(y, like.buffer.dtype) for y, like in zip(host.results, wanted)]
         if type(op) is Cholesky:
             self._triangular.add(_key(results[0]))
         return results
@@ -131,10 +131,7 @@ class Factorisations:
         self._flow.call(DenseCall([], host.op, stacks, results, plan=plan, host=host))
 
     def _stacks(self, views: list[BufferView], batch: Sizes) -> list[BufferView]:
-        return [self._as(x, FLOAT).broadcast(batch + x.shape[-2:]) for x in views]
-
-    def _as(self, x: BufferView, dtype: Data) -> BufferView:
-        return x if x.buffer.dtype == dtype else self._flow.copy(x, dtype)
+        return [self._flow.typed(x, FLOAT).broadcast(batch + x.shape[-2:]) for x in views]
 
 
 def _transposed(x: BufferView) -> BufferView:

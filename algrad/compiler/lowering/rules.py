@@ -57,7 +57,7 @@ def _matmul(flow: Lowering, op: products.Matmul, y: Var, *args: Data) -> BufferV
     )
     if worth_blas(y.dtype, batch, m, n, k):
         return None
-    a, b = (x if x.buffer.dtype == y.dtype else flow.copy(x, y.dtype) for x in (a, b))
+    a, b = (flow.typed(x, y.dtype) for x in (a, b))
     if flow.is_nested and 0 < math.prod(batch) * m * n * k <= _MOST_FUSED_PRODUCTS:
         kind = Chain if isinstance(op, products.ChainMatmul) else Multiply
         rows = a.sliced((*whole(a.shape), None))

@@ -31,9 +31,9 @@ from algrad.shapes.env import SHAPE_ENV
 from algrad.shapes.quantities import Scalar
 from algrad.shapes.sizes import Dim, Size, evaluate, minimum
 
-# The first name takes these values in turn. They differ in parity and in magnitude.
 _FAILURES = RuntimeError, ValueError, IndexError
 _ABOUT_SHAPES = re.compile(r"shape|dim|size|match|square|\dD\b", re.IGNORECASE)
+# The first name takes these values in turn. They differ in parity and in magnitude.
 _PROBES = 5, 8, 19, 30, 47, 1201
 _LARGEST_REAL_PROBE = 2**24  # elements, for an operation that the meta device lacks
 

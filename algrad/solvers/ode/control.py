@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from algrad.algebra import trees
-from algrad.algebra.arraytype import INT, Data, count, dtype_of, is_inexact, shape_of
+from algrad.algebra.arraytype import INT, Data, dtype_of, is_inexact, shape_of
 from algrad.algebra.operation import Args, or_zeros
 from algrad.algebra.protocols import Algebra
 from algrad.algebra.trees import Tree
@@ -22,6 +22,7 @@ from algrad.backends.drivers import jvp_flat
 from algrad.backends.plain import owner
 from algrad.control.staged import stage
 from algrad.errors import UnsupportedError
+from algrad.solvers.hidden_jumps import phases
 from algrad.solvers.ode.operation import TICK
 from algrad.solvers.ode.steppers import Segment, Step, Stepper
 from algrad.solvers.ode.system import Problem, either, fixed
@@ -230,6 +231,5 @@ def _states(found: list[Step]) -> list[list[Data]]:
 
 def _irregular(g: Algebra, x: Data, seed: int) -> Data:
     """A change of each element by about its own size, or by about 1, with irregular signs."""
-    places = g.reshape(g.astype(g.arange(count(shape_of(x))), float), shape_of(x))
-    wave = g.sin(2.399963 * g.square(places) + 1.7 * seed + 0.9)
+    wave = g.sin(phases(g, x, seed) + 0.9)
     return g.astype((wave + g.sign(wave)) / 2 * g.maximum(g.abs(x), 1), dtype_of(x))

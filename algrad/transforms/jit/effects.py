@@ -35,10 +35,9 @@ class _Change(NamedTuple):
 
 
 class Effects:
-    """Compares the function and its arguments, which are the `roots`, before and after it runs."""
+    """Compares the mutable `nodes` of the function and its arguments, before and after it runs."""
 
-    def __init__(self, roots: Sequence[object]) -> None:
-        nodes = ObjectState(roots).nodes
+    def __init__(self, nodes: dict[Place, Data]) -> None:
         self._before = {place: (x, children(x) or {}) for place, x in nodes.items()}
         self._places = {id(x): place for place, x in nodes.items()}
         self._changes: list[_Change] = []

@@ -11,9 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType
 
-from algrad.errors import is_users
-from algrad.introspection import frame_module, frame_package, outer_frames
-from algrad.packages import STANDARD
+from algrad.errors import is_users_own
+from algrad.introspection import frame_module, outer_frames
 
 CLOCKS = frozenset({"time", "time_ns", "perf_counter", "perf_counter_ns", "monotonic", "now"})
 # The names through which code may make a generator that has no seed.
@@ -45,7 +44,7 @@ class CodeObserver:
 
     def _note(self, frame: FrameType, event: str, called: object) -> None:
         if event == "call":
-            if is_users(frame) and frame_package(frame) not in STANDARD:
+            if is_users_own(frame):
                 self._code.add(frame.f_code)
         elif event == "c_call":
             name = getattr(called, "__name__", "")

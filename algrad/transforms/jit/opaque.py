@@ -5,7 +5,7 @@ from __future__ import annotations
 import array
 import copy
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from algrad.algebra.arraytype import Data
@@ -14,12 +14,11 @@ from algrad.transforms.jit.objects import ObjectState, put
 
 
 @contextmanager
-def opaque_state_kept(roots: Sequence[object]) -> Iterator[None]:
-    """A context that leaves such things in `roots` as they were, and raises if code changes one.
+def opaque_state_kept(state: ObjectState) -> Iterator[None]:
+    """A context that leaves such things in `state` as they were, and raises if code changes one.
 
     A file is taken to be for messages, which a trace writes once.
     """
-    state = ObjectState(roots)
     saved = [(x, copy.copy(x)) for x in state.others.values() if isinstance(x, _COPIED)]
     iterators = {
         place: _Withheld(x)

@@ -20,7 +20,7 @@ from algrad.transforms.holders import is_ordinary
 from algrad.transforms.jit.draws import Draws, frozen_error, frozen_randomness_refused
 from algrad.transforms.jit.effects import Effects
 from algrad.transforms.jit.guards import Guards, RunInPython
-from algrad.transforms.jit.objects import Place, Watch, put
+from algrad.transforms.jit.objects import ObjectState, Place, Watch, put
 from algrad.transforms.jit.observer import CLOCKS, UNSEEDED, CodeObserver
 from algrad.transforms.jit.opaque import opaque_state_kept
 from algrad.transforms.jit.references import References
@@ -70,8 +70,9 @@ class Tracing:
             references = References(
                 [f, *signature.objects, *(x for x in signature.leaves if callable(x))]
             )
-            stack.enter_context(opaque_state_kept([f, args, options]))
-            self.effects = Effects((f, args, options))
+            before = ObjectState([f, args, options])
+            stack.enter_context(opaque_state_kept(before))
+            self.effects = Effects(before.nodes)
             stack.enter_context(Running(self._trace))
             stack.enter_context(frozen_randomness_refused(references.generators))
             self.reruns = Reruns(any(x.__name__ in references.names for x in FLOAT_ERRORS))

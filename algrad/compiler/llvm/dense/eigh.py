@@ -6,6 +6,8 @@ The diagonal is `d`, and `e[i]` joins `d[i]` to `d[i + 1]`. The signs are those 
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from algrad.compiler.llvm import ir
 from algrad.compiler.llvm.dense import lanes as shared
 from algrad.compiler.llvm.dense.lanes import (
@@ -25,6 +27,17 @@ from algrad.compiler.llvm.dense.routines import Batch, DenseRoutine, Interleaved
 from algrad.compiler.llvm.ir import F64, Function, Register, fma, select
 
 _MOST_SWEEPS = 30  # for one eigenvalue
+
+
+class _Tridiagonal(NamedTuple):
+    """The matrix, the sine that last changed each of `e`, and the rotations so far."""
+
+    n: Register
+    d: Interleaved
+    e: Interleaved
+    sines: Interleaved
+    z: Interleaved
+    rows: Register  # of `z`: 0 if only the values are wanted
 
 
 @DenseRoutine
@@ -52,9 +65,10 @@ def eigh(
     a = as_lower(as_lower(a, n).transposed, n).transposed
     _tridiagonalise(f, a, n, as_lower(d, n), as_lower(e, n - 1), taus, spare, doubts)
     e[n - 1] = 0
-    mirrored = _start(f, n, d, e, z, rows, spare, doubts)
-    _iterate(f, n, d, e, z, rows, spare, doubts)
-    _finish_pairs(f, n, d, e, z, rows, mirrored, doubts)
+    t = _Tridiagonal(n, d, e, spare, z, rows)
+    mirrored = _start(f, t, doubts)
+    _iterate(f, t, doubts)
+    _finish_pairs(f, t, mirrored, doubts)
     shared.rank(f, order, d, n, 1, wanted, single, doubts.state)
     shared.store(batch, 1, d.transposed, 1, n, order)
     with f.when(wanted != VALUES):
@@ -96,17 +110,9 @@ def _tridiagonalise(
     d[n - 1] = a[n - 1, n - 1]
 
 
-def _start(
-    f: Function,
-    n: Register,
-    d: Interleaved,
-    e: Interleaved,
-    z: Interleaved,
-    rows: Register,
-    sines: Interleaved,
-    doubts: Doubts,
-) -> Register:
+def _start(f: Function, t: _Tridiagonal, doubts: Doubts) -> Register:
     """Mirror the lanes in which LAPACK would converge at the last row, and say which they are."""
+    n, d, e, sines, z, rows = t
     top, bottom = abs(d[0]), abs(d[n - 1])
     mirrored = bottom < top
     doubts.doubt((abs(top - bottom) < doubts.noise) & (n > 2).splat(d.lanes))
@@ -121,17 +127,9 @@ def _start(
     return mirrored
 
 
-def _iterate(
-    f: Function,
-    n: Register,
-    d: Interleaved,
-    e: Interleaved,
-    z: Interleaved,
-    rows: Register,
-    sines: Interleaved,
-    doubts: Doubts,
-) -> None:
+def _iterate(f: Function, t: _Tridiagonal, doubts: Doubts) -> None:
     """Sweep until the matrix falls into blocks of one or two rows."""
+    n, d, e, sines, _, _ = t
     last = (n - 1).convert(F64).splat(d.lanes)
     end, first_end = Variable(last), Variable(-last)
 
@@ -155,24 +153,14 @@ def _iterate(
             active = end() > (top + 1).convert(F64)
             # If the matrix starts in several blocks, LAPACK chooses a direction for each.
             doubts.doubt(active & (first_end() < last))
-            _sweep(f, n, top, select(active, end(), 0), d, e, z, rows, sines, doubts)
+            _sweep(f, t, top, select(active, end(), 0), doubts)
             loop.carry(loop.carried[0] - 1)
         doubts.fail(end() > (top + 1).convert(F64))
 
 
-def _sweep(
-    f: Function,
-    n: Register,
-    top: Register,
-    end: Register,
-    d: Interleaved,
-    e: Interleaved,
-    z: Interleaved,
-    rows: Register,
-    sines: Interleaved,
-    doubts: Doubts,
-) -> None:
+def _sweep(f: Function, t: _Tridiagonal, top: Register, end: Register, doubts: Doubts) -> None:
     """One QL step with Wilkinson's shift. It chases a bulge from each lane's `end` up to `top`."""
+    n, d, e, sines, z, rows = t
     active, gap, link = end > 0, d[top + 1] - d[top], e[top]
     doubts.round(active)
     doubts.doubt(active & (abs(gap) < doubts.noise))
@@ -196,17 +184,9 @@ def _sweep(
     d[top], e[top] = d[top] - loop.results[3], select(active, loop.results[0], link)
 
 
-def _finish_pairs(
-    f: Function,
-    n: Register,
-    d: Interleaved,
-    e: Interleaved,
-    z: Interleaved,
-    rows: Register,
-    mirrored: Register,
-    doubts: Doubts,
-) -> None:
+def _finish_pairs(f: Function, t: _Tridiagonal, mirrored: Register, doubts: Doubts) -> None:
     """Solve each block of two rows. The value of the greater size comes first, before mirroring."""
+    n, d, e, _, z, rows = t
     with span(f, 0, n - 1) as i, f.when(any_lane(e[i] != 0)):
         a, b, c = select(mirrored, d[i + 1], d[i]), e[i], select(mirrored, d[i], d[i + 1])
         paired, total, gap = b != 0, a + c, a - c

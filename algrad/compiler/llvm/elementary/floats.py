@@ -1,11 +1,12 @@
 """The bits of a float, and error-free transformations of sums and products."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
 from algrad.compiler.llvm.elements import F32, F64, I32, I64, Element
-from algrad.compiler.llvm.registers import Operand, Register, fma
+from algrad.compiler.llvm.registers import Operand, Register, fma, reduce, select
 
 
 @dataclass(frozen=True)
@@ -74,3 +75,10 @@ def exact_product(a: Register, b: Operand) -> tuple[Register, Register]:
 def _halves(x: Register) -> tuple[Register, Register]:
     high = (bits(x) & (-1 << (FORMATS[x.element].fraction_bits // 2 + 1))).bitcast(x.element)
     return high, x - high
+
+
+def mended(where: Register, y: Register, mend: Callable[[], Register]) -> Register:
+    """`select(where, mend(), y)`, which costs little if it holds in no lane."""
+    return y.function.choose(
+        reduce("or", where), lambda: [select(where, mend(), y)], lambda: [y], rare=True
+    )[0]

@@ -3,11 +3,11 @@
 import math
 from fractions import Fraction
 
-from algrad.compiler.llvm.elementary.floats import FORMATS, bits, flip_sign, split
+from algrad.compiler.llvm.elementary.floats import FORMATS, bits, flip_sign, mended, split
 from algrad.compiler.llvm.elementary.library import libm
 from algrad.compiler.llvm.elementary.polynomials import economise, polynomial
 from algrad.compiler.llvm.elements import F32, F64
-from algrad.compiler.llvm.registers import Register, fma, reduce, select
+from algrad.compiler.llvm.registers import Register, fma, select
 
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755291048747")
 
@@ -49,10 +49,7 @@ def _sine(x: Register, quarter_turns: int) -> Register:
 
 
 def _unless_huge(name: str, x: Register, inline: Register) -> Register:
-    huge = abs(x) > _reduction(x)[0]
-    return x.function.choose(
-        reduce("or", huge), lambda: [select(huge, libm(name, x), inline)], lambda: [inline], True
-    )[0]
+    return mended(abs(x) > _reduction(x)[0], inline, lambda: libm(name, x))
 
 
 def _reduction(x: Register) -> tuple[float, list[float]]:

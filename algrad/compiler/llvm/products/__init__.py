@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from algrad.compiler.llvm.ir import I64, PTR, Element, Function, Module, element_of, load, store
+from algrad.compiler.llvm.ir import I64, PTR, Element, Function, Module, element_of, load, on_stack
 from algrad.compiler.llvm.products.blocks import Task, add_stages, clear
 from algrad.compiler.llvm.products.matrices import steps
 from algrad.compiler.llvm.products.plan import ProductPlan, plan
@@ -123,9 +123,7 @@ def _emit(
         task = f.module.function(
             f"{f.name}.task", {"context": PTR, "index": I64}, quick=plan.shares
         )
-        context = f.alloca(PTR, len(addresses))
-        for i, address in enumerate(addresses):
-            store(context, address, i)
+        context = on_stack(addresses)
         a, b, c = (load(task["context"], PTR, i) for i in range(len(addresses)))
         with flushed(task, flush):
             Task(task, plan, element, accumulate, zero_wins).emit(a, b, c, task["index"])

@@ -7,6 +7,7 @@ so their large terms are cancelled on paper.
 import math
 
 from algrad.compiler.llvm.elementary.exponential import LOG2
+from algrad.compiler.llvm.elementary.floats import mended
 from algrad.compiler.llvm.elementary.logarithm import assemble, decompose, log, log1p
 from algrad.compiler.llvm.ir import Register, fma, intrinsic, maximum, minimum, reduce, select
 from algrad.compiler.llvm.special.coefficients import FITS
@@ -16,7 +17,6 @@ from algrad.compiler.llvm.special.gamma import (
     HALF_LOG_TAU,
     digamma,
     is_pole,
-    mended,
     polygamma,
     sine,
 )

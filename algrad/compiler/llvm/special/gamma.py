@@ -9,10 +9,10 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 
-from algrad.compiler.llvm.elementary.floats import FORMATS, split
+from algrad.compiler.llvm.elementary.floats import FORMATS, mended, split
 from algrad.compiler.llvm.elementary.logarithm import assemble, decompose, log
 from algrad.compiler.llvm.elements import F32, F64
-from algrad.compiler.llvm.ir import Register, fma, intrinsic, minimum, reduce, select
+from algrad.compiler.llvm.ir import Register, fma, intrinsic, minimum, select
 from algrad.compiler.llvm.special.fits import either, fitted, quotient
 
 FAR = 8
@@ -65,13 +65,6 @@ def sine(x: Register) -> Register:
     """`sin(pi x) / pi`, apart from a factor of -1 where the nearest integer is odd."""
     r = x - intrinsic("rint", x)
     return r * fitted("sine", r * r)
-
-
-def mended(where: Register, y: Register, mend: Callable[[], Register]) -> Register:
-    """`select(where, mend(), y)`, which costs little if it holds in no lane."""
-    return y.function.choose(
-        reduce("or", where), lambda: [select(where, mend(), y)], lambda: [y], rare=True
-    )[0]
 
 
 def _with_reflection(

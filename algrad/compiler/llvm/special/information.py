@@ -2,10 +2,9 @@
 
 import math
 
-from algrad.compiler.llvm.elementary.floats import FORMATS
+from algrad.compiler.llvm.elementary.floats import FORMATS, mended
 from algrad.compiler.llvm.elementary.logarithm import assemble, decompose, log, log1p, with_limits
 from algrad.compiler.llvm.ir import Register, fma, select
-from algrad.compiler.llvm.special.gamma import mended
 
 
 def xlogy(x: Register, y: Register) -> Register:
