@@ -124,7 +124,9 @@ def trial(page, first_screen):
 def saved(page, trial, course):
     """The trial's file, after a click on the stepper and Ctrl+S."""
     trial.locator("algrad-stepper .next").click()
-    page.keyboard.press("ControlOrMeta+s")
+    # An earlier test may have saved the file, and this save empties it for a moment.
+    with page.expect_response(lambda x: x.request.method == "PUT" and "trial.ipynb" in x.url):
+        page.keyboard.press("ControlOrMeta+s")
     wait_for(lambda: is_saved_with_outputs(course / "trial.ipynb"), 30)
     return course / "trial.ipynb"
 
